@@ -1,9 +1,12 @@
 """What is special to `env.backend=ray`. The contract of all back ends is in test_backends.py."""
 
+import contextlib
 import os
 import signal
 import socket
 import sys
+import threading
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,30 +16,67 @@ from tests.helpers import TINY_WORDS, assert_identical, on_ray, run_command, wei
 from tests.test_backends import make
 from trpo_kfac import RunError
 from trpo_kfac.cli.main import main
+from trpo_kfac.envs import ray_link
 from trpo_kfac.envs.ray_cluster import _require_listener
 from trpo_kfac.errors import InputError
 
 
+def kill(process):
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(process, signal.SIGKILL)
+
+
 @on_ray
-def test_training_on_a_cluster_gives_the_weights_of_one_process(train):
+@pytest.mark.parametrize("reachable", [True, False], ids=["own connection", "ray calls"])
+def test_training_on_a_cluster_gives_the_weights_of_one_process(train, monkeypatch, reachable):
+    lines = mock.Mock(wraps=ray_link._as_line, side_effect=None if reachable else ConnectionRefusedError)
+    monkeypatch.setattr(ray_link, "_as_line", lines)
     assert_identical(weights(train("env.backend=ray")), weights(train()))
+    assert lines.called
 
 
 @on_ray
-@pytest.mark.parametrize("loss", ["worker", "node"])
+def test_a_worker_answers_only_the_holder_of_its_key():
+    class Echo(ray_link.Responder):
+        def answer(self, message):
+            return message[::-1]
+
+    echo = Echo()
+    address, key = echo.listen()
+    assert address[0] == "127.0.0.1"
+    with socket.create_connection(address) as stranger, socket.create_connection(address) as trainer:
+        stranger.sendall(bytes(len(key)))
+        trainer.sendall(key)
+        serving = threading.Thread(target=echo.serve)
+        serving.start()
+        with ray_link._as_line(trainer) as line:
+            line.send_bytes(b"abc")
+            assert line.recv_bytes() == b"cba"
+        serving.join()
+        assert stranger.recv(1) == b""
+
+
+@on_ray
+@pytest.mark.parametrize("loss", ["worker", "node", "silent node"])
 def test_a_lost_worker_is_replaced_and_its_episodes_are_truncated(cluster, capsys, loss):
     with make("env.backend=ray", "env.num_envs=4", "env.workers=0", "env.id=tests.toy_envs:Whereabouts") as envs:
         envs.reset()
         before = envs.step(np.zeros((4, 1))).observation["vector"]
         doomed = before[:, 2] == cluster.second.all_processes["raylet"][0].process.pid
         assert doomed.sum() == 2, "each node has one of the two workers"
+        process = int(before[doomed][0, 1])
         if loss == "worker":
-            os.kill(int(before[doomed][0, 1]), signal.SIGKILL)
+            os.kill(process, signal.SIGKILL)
             step = envs.step(np.zeros((4, 1)))
         else:
-            with cluster.without_second_node():
-                os.kill(int(before[doomed][0, 1]), signal.SIGKILL)  # as it would go with its machine
-                step = envs.step(np.zeros((4, 1)))
+            os.kill(process, signal.SIGSTOP)  # a machine that loses power closes no connection
+            try:
+                with cluster.without_second_node():
+                    if loss == "node":
+                        kill(process)
+                    step = envs.step(np.zeros((4, 1)))
+            finally:
+                kill(process)
         following = envs.step(np.zeros((4, 1)))
     np.testing.assert_array_equal([step.truncated, step.episode_over, step.reward], [doomed, doomed, ~doomed])
     np.testing.assert_array_equal(step.final_observation["vector"], before[doomed])

@@ -15,6 +15,7 @@ from trpo_kfac.config.schema import EnvConfig
 from trpo_kfac.envs.gym_backend import GymEnvs
 from trpo_kfac.envs.observations import Observations
 from trpo_kfac.envs.ray_cluster import connected, node_cpus
+from trpo_kfac.envs.ray_link import Link, Lost, Responder
 from trpo_kfac.envs.seeding import env_seed
 from trpo_kfac.envs.shares import PROTOCOL, Share, joined, split
 from trpo_kfac.envs.single import EnvFactory
@@ -26,9 +27,7 @@ MOST_LOSSES = 3  # of one worker in a row, with no step between them
 _GRACE_SECONDS = 2.0
 
 
-class _Host:
-    """The far end. Messages are bytes: Ray passes those on more quickly than it does small arrays."""
-
+class _Host(Responder):
     def __init__(self, share: Share, search_path: List[str]) -> None:
         extend_search_path(search_path)
         threadpoolctl.threadpool_limits(1)
@@ -44,20 +43,40 @@ class _Host:
             reply = error  # type: ignore[assignment]
         return cloudpickle.dumps(reply, PROTOCOL)
 
+    def close(self) -> None:
+        if self._envs:
+            self._envs.close()
 
-_REQUESTS: Any = {"spaces": lambda envs: envs.spaces, "reset": GymEnvs.reset, "close": GymEnvs.close}
+
+_REQUESTS: Any = {"spaces": lambda envs: envs.spaces, "reset": GymEnvs.reset}
 
 
 @dataclasses.dataclass
 class _Worker:
     share: Share
     node: Optional[str] = None
-    actor: Any = None
+    link: Any = None
     observation: Optional[Observations] = None  # its latest
     losses: int = 0
+    last_loss: str = ""
 
-    def ask(self, request: Any) -> Any:
-        return self.actor.answer.remote(cloudpickle.dumps(request, PROTOCOL))
+    def reply(self) -> Any:
+        """None if it is lost."""
+        try:
+            return cloudpickle.loads(self.link.receive())
+        except Lost as loss:
+            self.last_loss = str(loss)
+            return None
+
+
+def _replies(workers: List[_Worker], requests: List[Any]) -> List[Any]:
+    for worker, request in zip(workers, requests):
+        worker.link.send(cloudpickle.dumps(request, PROTOCOL))
+    replies = [worker.reply() for worker in workers]
+    for reply in replies:
+        if isinstance(reply, Exception):
+            raise reply
+    return replies
 
 
 class RayEnvs(VectorEnv):
@@ -85,9 +104,9 @@ class RayEnvs(VectorEnv):
         return joined(observations)
 
     def step(self, actions: np.ndarray) -> Step:
-        calls = [worker.ask(worker.share.of(actions)) for worker in self._workers]
+        replies = _replies(self._workers, [worker.share.of(actions) for worker in self._workers])
         steps = []
-        for worker, step in zip(self._workers, self._replies(calls)):
+        for worker, step in zip(self._workers, replies):
             if step is None:
                 step = self._cut_short(worker, self._replace(worker, "reset"))
             else:
@@ -100,36 +119,21 @@ class RayEnvs(VectorEnv):
         self._open.close()
 
     def _ask_all(self, request: str) -> List[Any]:
-        replies = self._replies([worker.ask(request) for worker in self._workers])
+        replies = _replies(self._workers, [request] * len(self._workers))
         return [reply or self._replace(worker, request) for worker, reply in zip(self._workers, replies)]
-
-    def _replies(self, calls: List[Any]) -> List[Any]:
-        """None for a worker that is lost."""
-        try:
-            replies = [cloudpickle.loads(reply) for reply in self._ray.get(calls)]
-        except self._ray.exceptions.RayError as error:
-            if len(calls) > 1:
-                return [self._replies([call])[0] for call in calls]
-            if isinstance(error, self._ray.exceptions.RayTaskError):
-                raise RunError(f"A Ray worker failed. Is the same trpo_kfac on every node?\n{error}") from error
-            self._last_loss = str(error).strip()
-            return [None]
-        for reply in replies:
-            if isinstance(reply, Exception):
-                raise reply
-        return replies
 
     def _replace(self, worker: _Worker, request: str) -> Any:
         """The first answer of a new worker for the same envs. It has new seeds, so as not to replay old episodes."""
         while True:
             worker.losses += 1
             if worker.losses >= MOST_LOSSES:
-                raise RunError(f"The Ray worker of {worker.share} was lost {MOST_LOSSES} times: {self._last_loss}")
+                raise RunError(f"The Ray worker of {worker.share} was lost {MOST_LOSSES} times: {worker.last_loss}")
             say(f"warning: the Ray worker of {worker.share} was lost. A new one takes over, with new episodes.")
-            self._ray.kill(worker.actor)
+            worker.link.hang_up()
+            self._ray.kill(worker.link.actor)
             worker.share = worker.share._replace(seed=env_seed(worker.share.seed, "training envs", 1))
             self._place(worker)
-            reply = self._replies([worker.ask(request)])[0]
+            reply = _replies([worker], [request])[0]
             if reply is not None:
                 return reply
 
@@ -151,12 +155,15 @@ class RayEnvs(VectorEnv):
         worker.node = min(cpus, key=lambda node: (taken[node] + 1) / cpus[node])
         # Ray ignores a soft wish of an actor that reserves nothing. If the node is gone, that is one more loss.
         strategy = NodeAffinitySchedulingStrategy(worker.node, soft=False)
-        worker.actor = self._host.options(scheduling_strategy=strategy).remote(worker.share, list(map(str, sys.path)))
+        actor = self._host.options(scheduling_strategy=strategy).remote(worker.share, list(map(str, sys.path)))
+        worker.link = Link(self._ray, actor)
 
     def _dismiss(self) -> None:
-        workers = [worker for worker in self._workers if worker.actor]
-        if workers and self._ray.is_initialized():
-            calls = [worker.ask("close") for worker in workers]
+        links = [worker.link for worker in self._workers if worker.link]
+        for link in links:
+            link.hang_up()
+        if links and self._ray.is_initialized():
+            calls = [link.actor.close.remote() for link in links]
             self._ray.wait(calls, num_returns=len(calls), timeout=_GRACE_SECONDS)
-            for worker in workers:
-                self._ray.kill(worker.actor)
+            for link in links:
+                self._ray.kill(link.actor)
