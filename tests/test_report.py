@@ -162,6 +162,14 @@ def test_text_stays_text_in_every_table():
     assert Table(["a", "b"], [["-a", -1.5]]).as_csv() == "a,b\n'-a,-1.5\n"
 
 
+def test_prose_columns_become_notes_where_they_cannot_wrap():
+    table = Table(["name", "x", "source", "protocol"], [["a", Figure("1"), "b_c", "5 seeds"]], note_columns=2)
+    assert table.as_text().splitlines()[1:] == ["[1]  a     1", "", "[1] b_c: 5 seeds."]
+    inside, below = table.as_latex().split(r"\end{tabular}")
+    assert "{lr}" in inside and r"a\textsuperscript{1} & 1 \\" in inside and r"{1}b\_c: 5 seeds." in below
+    assert "5 seeds" in table.as_markdown().splitlines()[2]
+
+
 @pytest.mark.parametrize("name", ["acktr-paper", "atari", "classic-control", "mujoco", "pixels", "procgen"])
 def test_each_suite_is_whole_and_its_estimate_shrinks(tmp_path, capsys, name):
     suite = load_suite(name)

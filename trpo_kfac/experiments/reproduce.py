@@ -59,11 +59,7 @@ def conclude(suite: Suite, trials: Sequence[Trial], out: Path) -> str:
     beside, folder = _beside_published(suite, runs), report.free_folder(out)
     section = report.Section("published", "Beside published results", _NOTE, beside)
     results = report.write_report(runs, folder, f"trpo_kfac: {suite.name}", suite.score, [section])
-    scores = Table(
-        ["", *beside.header[:-2]], [[f"[{number}]", *row[:-2]] for number, row in enumerate(beside.rows, 1)]
-    ).as_text()
-    sources = "".join(f"[{number}] {row[-2]}: {row[-1]}.\n" for number, row in enumerate(beside.rows, 1))
-    return f"{results.as_text()}\n{scores}\n{sources}{_NOTE}\n\n{folder / report.PAGE}"
+    return f"{results.as_text()}\n{beside.as_text()}{_NOTE}\n\n{folder / report.PAGE}"
 
 
 def _beside_published(suite: Suite, runs: Sequence[Run]) -> Table:
@@ -80,4 +76,4 @@ def _beside_published(suite: Suite, runs: Sequence[Run]) -> Table:
         cells = [Figure(entry.scores.get(task, "")) for task in tasks]
         if any(cells):
             rows.append([entry.method, *cells, entry.source, entry.protocol])
-    return Table(["Method", *tasks, "Source", "Protocol"], rows)
+    return Table(["Method", *tasks, "Source", "Protocol"], rows, note_columns=2)

@@ -5,7 +5,7 @@ import html
 import io
 import math
 import re
-from typing import Any, List, NamedTuple, Sequence
+from typing import Any, List, NamedTuple, Sequence, Tuple
 
 from trpo_kfac.rundir.tables import inert
 
@@ -28,6 +28,7 @@ class Figure(str):
 class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
+    note_columns: int = 0  # the last ones hold prose. Text and LaTeX can't wrap it, and make it numbered notes.
 
     def as_csv(self) -> str:
         """Numbers keep their digits, and NaN is an empty cell."""
@@ -36,6 +37,11 @@ class Table(NamedTuple):
         return text.getvalue()
 
     def as_text(self) -> str:
+        if self.note_columns:
+            table, notes = self._apart_from_notes()
+            numbered = [[f"[{number}]", *row] for number, row in enumerate(table.rows, 1)]
+            lines = [f"[{number}] {_one_line(note)}\n" for number, note in enumerate(notes, 1)]
+            return "".join([Table(["", *table.header], numbered).as_text(), "\n", *lines])
         rows = [[_one_line(cell) for cell in row] for row in [self.header, *self.rows]]
         widths = [max(map(len, column)) for column in zip(*rows)]
         layouts = [f"{'>' if right else '<'}{width}" for right, width in zip(self._flush_right(), widths)]
@@ -48,10 +54,16 @@ class Table(NamedTuple):
 
     def as_latex(self) -> str:
         """Needs the booktabs package."""
-        head, *rows = [" & ".join(map(_latex, row)) + r" \\" for row in [self.header, *self.rows]]
-        layout = "".join("r" if right else "l" for right in self._flush_right())
+        table, notes = self._apart_from_notes()
+        cells = [list(map(_latex, row)) for row in [table.header, *table.rows]]
+        below = []
+        for number, note in enumerate(notes, 1):
+            cells[number][0] += rf"\textsuperscript{{{number}}}"
+            below.append(rf"\par\noindent{{\footnotesize\textsuperscript{{{number}}}{_latex(note)}\par}}")
+        head, *rows = [" & ".join(row) + r" \\" for row in cells]
+        layout = "".join("r" if right else "l" for right in table._flush_right())
         lines = [rf"\begin{{tabular}}{{{layout}}}", r"\toprule", head, r"\midrule", *rows, r"\bottomrule"]
-        return "\n".join([*lines, r"\end{tabular}", ""])
+        return "\n".join([*lines, r"\end{tabular}", *below, ""])
 
     def as_html(self) -> str:
         kinds = [' class="figure"' if right else "" for right in self._flush_right()]
@@ -62,6 +74,11 @@ class Table(NamedTuple):
 
         body = "".join(line("td", row) for row in self.rows)
         return f'<div class="table"><table><thead>{line("th", self.header)}</thead><tbody>{body}</tbody></table></div>'
+
+    def _apart_from_notes(self) -> Tuple["Table", List[str]]:
+        kept = len(self.header) - self.note_columns
+        notes = [": ".join(map(str, row[kept:])) + "." for row in self.rows if self.note_columns]
+        return Table(self.header[:kept], [row[:kept] for row in self.rows]), notes
 
     def _flush_right(self) -> List[bool]:
         return [any(isinstance(row[index], Figure) for row in self.rows) for index in range(len(self.header))]
