@@ -7,9 +7,12 @@ import pytest
 
 import trpo_kfac
 from tests import toy_envs
-from tests.helpers import ALGORITHMS, Rig, assert_identical, column, monitor, weights
+from tests.helpers import ALGORITHMS, TINY, Rig, assert_identical, column, monitor, weights
+from trpo_kfac.envs.envpool_backend import PoolEnvs
+from trpo_kfac.errors import RunError
 from trpo_kfac.playback.evaluation import play, summarize
 from trpo_kfac.playback.scoring import playing_config, score
+from trpo_kfac.rollouts.collector import Collector
 from trpo_kfac.rundir.sources import open_source
 
 RAW = ["inputs.normalize=false", "rewards.scale=none"]
@@ -120,7 +123,33 @@ def test_one_seed_gives_the_same_weights_with_or_without_evaluation(train, algo)
 
 
 def test_envpool_runs_repeat_whatever_the_thread_count(train):
-    assert_identical(*(weights(train("env.id=Hopper-v4", "steps=1024", f"threads={threads}")) for threads in (1, 2)))
+    runs = [train("env.id=Hopper-v4", "steps=1024", f"threads={threads}") for threads in (1, 2)]
+    assert_identical(*map(weights, runs))
+    assert_identical(*(weights(run, "best") for run in runs))
+    assert_identical(*(column(run, "value_loss") for run in runs))
+    assert_identical(*(monitor(run)[:, :2] for run in runs))
+
+
+def test_a_failure_while_collecting_ahead_keeps_the_iteration_before_it(tmp_path, monkeypatch):
+    calls, real_step = itertools.count(), PoolEnvs.step
+
+    def step(envs, actions):
+        result = real_step(envs, actions)
+        return result._replace(reward=result.reward * np.nan) if next(calls) == 3 * 8 else result
+
+    monkeypatch.setattr(PoolEnvs, "step", step)
+    with pytest.raises(RunError, match="(?s)nan as its reward.*checkpoint is of iteration 2"):
+        trpo_kfac.train(TINY, ["env.id=Hopper-v4", "threads=2"], tmp_path, progress=False)
+    assert column(tmp_path, "iteration") == [1, 2]
+
+
+@pytest.mark.parametrize(("backend", "ahead"), [("gym", 0), ("envpool", 1)])
+def test_only_envpool_runs_ahead_of_the_callbacks_and_never_past_the_end(train, monkeypatch, backend, ahead):
+    batches, seen, real = [], [], Collector._collect
+    monkeypatch.setattr(Collector, "_collect", lambda *arguments: batches.append(1) or real(*arguments))
+    settings = ["env.id=Pendulum-v1", f"env.backend={backend}", "threads=2", "inputs.warmup_steps=0"]
+    train(*settings, callbacks=[lambda _: seen.append(len(batches))])
+    assert seen == [1 + ahead, 2 + ahead, 3 + ahead, 4]
 
 
 def test_evaluation_has_its_own_env_chooses_the_best_and_logs_info(train):

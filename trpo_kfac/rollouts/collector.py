@@ -1,6 +1,6 @@
 """Runs the policy in the envs and lays the transitions out as [T, N] arrays."""
 
-from typing import Callable, Dict, List, NamedTuple, Sequence, Tuple
+from typing import Callable, Dict, List, NamedTuple, Sequence, Tuple, Union
 
 import numpy as np
 
@@ -42,14 +42,29 @@ class Collector:
         self._config, self._envs, self._normalizer, self._actor = config, envs, normalizer, actor
         self._actions = ActionCodec(envs.spaces.action, config.policy.rescale_actions)
         self._stream = InputStream(config.inputs, envs.spaces, normalizer, envs.num_envs)
+        self._ahead: Union[Batch, Exception, None] = None
         if normalizer.needs_warmup and config.inputs.warmup_steps:
             self._restart("the normaliser's warm-up", 0)
             self._warm_up()
         self._restart("training", timesteps)
 
     def collect(self) -> Batch:
+        ahead, self._ahead = self._ahead, None
+        if isinstance(ahead, Exception):
+            raise ahead
         rollout = self._config.rollout
-        return self._collect(rollout.steps, rollout.steps + LONGEST_OVERRUN * rollout.whole_episodes)
+        return ahead or self._collect(rollout.steps, rollout.steps + LONGEST_OVERRUN * rollout.whole_episodes)
+
+    def collect_ahead(self) -> None:
+        """Make the batch, or meet the failure, that the next `collect` gives.
+
+        Only on envpool: a callback may change an env that is written in Python, and expects the next batch to show it.
+        """
+        if self._envs.backend == "envpool":
+            try:
+                self._ahead = self.collect()
+            except Exception as error:
+                self._ahead = error
 
     def _warm_up(self) -> None:
         steps = -(-self._config.inputs.warmup_steps // self._envs.num_envs)

@@ -2,7 +2,7 @@
 
 import functools
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Callable, Dict, Tuple
+from typing import Any, Callable, Dict, Optional, Tuple
 
 import numpy as np
 
@@ -41,17 +41,22 @@ class Learner:
             raise RunError("The policy's output overflowed. Keep inputs.normalize on, or lower its step size.")
         return outputs
 
-    def update(self, batch: Batch, progress: float) -> Dict[str, float]:
-        """Learn from the batch, and return columns of progress.csv."""
+    def update(self, batch: Batch, progress: float, meanwhile: Optional[Callable[[], None]] = None) -> Dict[str, float]:
+        """Learn from the batch, and return columns of progress.csv.
+
+        If another thread fits the critic, `meanwhile` is called once all that `act` uses is up to date.
+        """
         values, advantages = self.advantages(batch)
         targets = values + advantages
         rows = {**batch.inputs, **batch.outputs, "advantages": self._signal(advantages), "targets": _float32(targets)}
         critic_result = self._begin_critic(rows, advantages)
         try:
             stats, measured = self._update_policy(self._objective.with_old_policy(rows), progress)
+            self.agent.observations.update(batch.raw_vectors)
+            if meanwhile and self._helper and self._critic:
+                meanwhile()
         finally:
             critic_stats = critic_result()
-        self.agent.observations.update(batch.raw_vectors)
         fit = {"explained_variance": explained_variance(values, targets)}
         return {**fit, **measured._asdict(), **stats._asdict(), **critic_stats._asdict()}
 

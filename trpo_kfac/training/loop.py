@@ -61,7 +61,9 @@ class Loop:
         config, tally = self._config, self.tally
         self._logged_iteration = tally.iteration
         batch = self.collector.collect()
-        stats = self.learner.update(batch, tally.timesteps / config.steps)
+        goes_on = tally.timesteps + batch.rewards.size < config.steps
+        meanwhile = self.collector.collect_ahead if goes_on else None
+        stats = self.learner.update(batch, tally.timesteps / config.steps, meanwhile)
         tally.add(batch.rewards.size, batch.episodes)
         row = {**tally.columns(config.env.info_keys), **stats}
         try:
