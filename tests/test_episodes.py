@@ -138,7 +138,7 @@ def test_a_failure_while_collecting_ahead_keeps_the_iteration_before_it(tmp_path
         return result._replace(reward=result.reward * np.nan) if next(calls) == 3 * 8 else result
 
     monkeypatch.setattr(PoolEnvs, "step", step)
-    with pytest.raises(RunError, match="(?s)nan as its reward.*checkpoint is of iteration 2"):
+    with pytest.raises(RunError, match=r"(?s)nan as its reward.*checkpoint is of iteration 2"):
         trpo_kfac.train(TINY, ["env.id=Hopper-v4", "threads=2"], tmp_path, progress=False)
     assert column(tmp_path, "iteration") == [1, 2]
 
