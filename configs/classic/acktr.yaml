@@ -19,6 +19,7 @@ rewards:
   scale: reward
   clip: 10
 policy:
+  hidden: [64, 64]
   output_scale: 0.1
   log_std: 0
   bound_penalty: 0
@@ -40,6 +41,7 @@ acktr:
   kl_limit_ratio: null
 critic:  # for the authors' other fits: critic.optimizer=adam (or momentum) critic.epochs=50
   shared: false
+  hidden: [64, 64]
   action_features: true
   step_feature: 0.1
   weight_decay: 3e-4

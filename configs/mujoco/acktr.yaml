@@ -8,6 +8,5 @@ env:
   id: HalfCheetah-v4
   num_envs: 16
 acktr:
-  kl_target: 0.06
+  kl_target: 0.04
   kl_schedule: linear
-  momentum: 0.5

@@ -7,6 +7,7 @@ from trpo_kfac.config.schema import Config
 
 Values = Dict[str, Any]
 
+_ACKTR = {"policy.hidden": [128, 128], "critic.hidden": [128, 128], "policy.log_std": -0.8, "policy.bound_penalty": 0.1}
 _FIRST_ORDER_CRITIC = {"critic.learning_rate": 1e-3, "critic.epochs": 10, "critic.minibatches": 16}
 _IMAGES = {
     **{f"{network}.torso": "small" for network in ("policy", "critic")},
@@ -29,8 +30,8 @@ _IMAGES = {
 _IMAGES_ACKTR = {
     "kfac.damping": 0.01,
     "acktr.kl_target": 0.01,
-    "acktr.kl_limit_ratio": 3.0,
-    "acktr.log_std_step": 1.0,
+    "acktr.momentum": 0.5,
+    "policy.log_std": -0.5,
     "policy.bound_penalty": 0.0,
 }
 _GAMES = {"env.num_envs": 32, "rollout.steps": 20, "policy.entropy_bonus": 0.01}
@@ -38,7 +39,7 @@ _GAMES = {"env.num_envs": 32, "rollout.steps": 20, "policy.entropy_bonus": 0.01}
 # (condition, defaults). A later entry wins, and its condition sees the defaults of the earlier ones.
 # "env" is a kind of env. Whether it has images shows only once it is made, so those entries set no `env.` key.
 DEPENDENT: List[Tuple[Values, Values]] = [
-    ({"algo": "acktr"}, {"policy.bound_penalty": 0.1}),
+    ({"algo": "acktr"}, _ACKTR),
     ({"algo": "trpo"}, {"kfac.damping": 0.2}),
     ({"trpo.preconditioner": "none"}, {"trpo.cg_iterations": 10}),
     ({"algo": "ppo"}, {"critic.optimizer": "adam"}),

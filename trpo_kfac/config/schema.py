@@ -145,7 +145,7 @@ class CriticConfig(NetworkConfig):
 @dataclass(frozen=True)
 class KfacConfig:
     engine: str = setting("builtin", "For policy and critic. `package` is `kfac`.", choices=("builtin", "package"))
-    damping: float = setting(0.1, "The policy's factored Tikhonov damping.", least=0)
+    damping: float = setting(0.03, "The policy's factored Tikhonov damping.", least=0)
     decay: float = setting(0.7, "Decay of its running factors, at each update.", least=0, below=1)
     samples: Optional[int] = setting(1024, "Rows of a batch that feed its factors; null is all.", least=1)
     update_every: int = setting(1, "Iterations between updates of the factors.", least=1)
@@ -156,14 +156,14 @@ class KfacConfig:
 
 @dataclass(frozen=True)
 class AcktrConfig:
-    kl_target: float = setting(0.06, "The step is scaled to this predicted KL.", above=0)
+    kl_target: float = setting(0.04, "The step is scaled to this predicted KL.", above=0)
     kl_schedule: str = setting("linear", "How that target falls over the run.", choices=SCHEDULES)
     step_size: float = setting(1.0, "Largest multiple of the natural gradient.", above=0)
     step_size_schedule: str = setting("constant", "How that bound moves.", choices=(*SCHEDULES, "adaptive"))
     adaptive_kl: float = setting(0.002, "`adaptive` keeps the measured KL within a factor 2 of this.", above=0)
-    momentum: float = setting(0.5, "Applied after the scaling.", least=0, below=1)
-    log_std_step: float = setting(0.8, "Multiplies the natural gradient of the log standard deviation.", above=0)
-    kl_limit_ratio: Optional[float] = setting(1.0, "Shrink a step whose KL is above this times the target.", above=0)
+    momentum: float = setting(0.0, "Applied after the scaling.", least=0, below=1)
+    log_std_step: float = setting(1.0, "Multiplies the natural gradient of the log standard deviation.", above=0)
+    kl_limit_ratio: Optional[float] = setting(3.0, "Shrink a step whose KL is above this times the target.", above=0)
     backtracks: int = setting(8, "Shrinks before the step is undone.", least=0, most=100)
 
 
