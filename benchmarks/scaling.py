@@ -6,11 +6,11 @@ from timing import alone, peak_megabytes, rows_until, steps_per_second
 
 SECONDS = 8.0
 CASES = {
-    "16 envs x 128 steps, 64 wide": [],
+    "16 envs x 128 steps, 128 wide": [],
     "160 envs x 13 steps": ["env.num_envs=160", "rollout.steps=13"],
     "16 envs x 1,280 steps": ["rollout.steps=1280"],
     "160 envs x 128 steps": ["env.num_envs=160"],
-    "640 wide": ["policy.hidden=[640,640]", "critic.hidden=[640,640]"],
+    "1,280 wide": ["policy.hidden=[1280,1280]", "critic.hidden=[1280,1280]"],
 }
 
 
