@@ -14,8 +14,9 @@ tasks:
   Humanoid-v4:
     speed: {acktr: 1800, trpo: 1700, ppo: 1600}
   Swimmer-v4:
-    settings: [gamma=0.9999, gae_lambda=1, env.num_envs=2, rollout.steps=1000]  # its strokes pay late, so whole episodes
-    speed: {acktr: 11000, trpo: 10000, ppo: 5700}
+    # Its strokes pay late, so a batch is whole episodes. With gamma 0.9999, some seeds stall near half the score.
+    settings: [gamma=0.999, gae_lambda=1, env.num_envs=2, rollout.steps=1000]
+    speed: {acktr: 4600, trpo: 4500, ppo: 3300}
   Reacher-v4:
     speed: {acktr: 18000, trpo: 17000, ppo: 7200}
 published:
