@@ -1,7 +1,7 @@
 """ACKTR beside stable-baselines' ACKTR, sb3-contrib's TRPO and SB3's PPO, one after another on this machine.
 
 `speed` is steps a second on HalfCheetah-v4 after the first iteration. All have batches of 2,048 and otherwise their
-defaults, so our networks are 128 wide and the peers' 64. Each peer counts with the best of several ways to run its envs.
+defaults, so our networks are 128 wide and the peers' 64. Each peer counts with its fastest way to run the envs.
 `race` is the time from the first step until the last 100 training episodes average a target. There the peers have their
 published tuned settings. `make peers` installs them.
 """

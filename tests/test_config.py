@@ -109,7 +109,8 @@ def test_one_argument_is_added_and_a_mapping_replaces():
 def test_changing_the_algorithm_drops_the_files_own_section_and_brings_defaults():
     config = load_config("mujoco/acktr", ["algo=ppo"])
     assert config.critic.optimizer == "adam" and "acktr" not in nested_values(config)
-    assert load_config(None, ["algo=ppo", "critic.optimizer=kfac"]).critic == load_config().critic
+    like_acktr = load_config(None, ["algo=ppo", "critic.optimizer=kfac", "critic.hidden=[128,128]"])
+    assert like_acktr.critic == load_config().critic
 
 
 def test_mangled_files_give_a_config_or_an_input_error(tmp_path):
