@@ -5,6 +5,9 @@ steps: 1_000_000
 env:
   id: HalfCheetah-v4
   num_envs: 16
+policy:
+  log_std: -0.8
+  bound_penalty: 0.1
 rollout:
   steps: 128
 trpo:
