@@ -68,9 +68,10 @@ class Agent:
         return dict(zip(self.models.memory, self._memory(inputs)))
 
     def sample(self, inputs: Inputs, rng: np.random.Generator) -> Dict[str, np.ndarray]:
-        """The "samples", and for images the other outputs that an update needs."""
+        """The "samples", and what else an update needs to know of this step."""
         noise = self.policy.distribution.draw_noise(rng, len(inputs["step"]))
-        return dict(zip(self._kept_names, self._sample({**inputs, "noise": noise})))
+        outputs = dict(zip(self._kept_names, self._sample({**inputs, "noise": noise})))
+        return {**outputs, "noise": noise} if self.config.kfac.targets == "played" else outputs
 
     def choose(self, inputs: Inputs, rng: Optional[np.random.Generator]) -> np.ndarray:
         """Samples; or with no `rng`, the mode."""

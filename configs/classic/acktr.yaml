@@ -13,11 +13,14 @@ rollout:
   bootstrap_time_limits: false
 inputs:
   clip: 5
+  warmup_steps: 2500
+  update_every_step: true
   previous_observation: true
   previous_action: true
 rewards:
   scale: reward
   clip: 10
+  update_every_step: true
 policy:
   hidden: [64, 64]
   output_scale: 0.1
@@ -25,37 +28,49 @@ policy:
   bound_penalty: 0
   weight_decay: 3e-4
 kfac:
-  engine: package  # on TensorFlow 2, add kfac.engine=builtin
-  damping: 0.01
+  damping: 0.0103  # their 0.01, plus the weight decay
+  damping_form: exact
+  debias: false
+  targets: played
+  quick_log_std: true
   decay: 0.99
   samples: null
   invert_every: 2
 acktr:
   kl_target: 0.001  # a squared Fisher norm of 0.002
   kl_schedule: constant
+  scale_up: true
   step_size: 0.03
   step_size_schedule: adaptive
   adaptive_kl: 0.002
   momentum: 0.9
-  log_std_step: 3  # their code under-estimates this curvature; 3 comes closest to their Reacher curve
+  adapt_momentum: true
+  warmup_steps: 2
   kl_limit_ratio: null
 critic:  # for the authors' other fits: critic.optimizer=adam (or momentum) critic.epochs=50
   shared: false
   hidden: [64, 64]
   action_features: true
   step_feature: 0.1
-  weight_decay: 3e-4
+  constant_feature: true
+  output_init: uniform
+  # Their loss is the whole squared error and ours is half of it, so their gradient is twice ours and their
+  # Fisher matrix four times ours. The numbers below are theirs in our units.
+  weight_decay: 1.5e-4
   learning_rate: 0.001
   momentum: 0.9
-  max_gradient_norm: 100  # on long episodes the step feature is large, and the SGD warm-up would diverge
   epochs: 25
   minibatches: 1
   ema_decay: 0
   kfac:
-    damping: 0.1
+    damping: 0.025
+    damping_form: exact
+    debias: false
     decay: 0.95
-    samples: null
+    samples: 500  # they use the whole batch, but the 25 steps on it draw five times its rows between them
     update_every: 1
     invert_every: 2
-    kl_target: 0.15  # a squared Fisher norm of 0.3
-    warmup_steps: 50
+    kl_target: 0.0375
+    scale_up: true
+    warmup_steps: 51
+    warmup_rate: 6.67e-4

@@ -9,9 +9,12 @@ from trpo_kfac.algorithms.curvature import Curvature
 from trpo_kfac.algorithms.objective import Objective
 from trpo_kfac.config.schema import Config
 from trpo_kfac.nets.model import Rows
+from trpo_kfac.optim.first_order import FirstOrder
 from trpo_kfac.optim.kfac.optimizer import KfacOptimizer, Proposal
 from trpo_kfac.optim.line_search import line_search
 from trpo_kfac.optim.schedules import adapted, scheduled
+
+_NOT_FINITE = UpdateStats(rejected_steps=1, non_finite_steps=1)
 
 
 class Acktr(Algorithm):
@@ -19,34 +22,50 @@ class Acktr(Algorithm):
         self._config, self._objective = config.acktr, objective
         self._curvature = Curvature.of_policy(objective.models, config, rng)
         self._gradient = objective.gradient_function(objective.loss)
-        self._optimizer = KfacOptimizer(
-            self._curvature.preconditioner, self._config.momentum, self._config.log_std_step
-        )
+        own = config.acktr
+        self._optimizer = KfacOptimizer(self._curvature.preconditioner, own.momentum, own.log_std_step, own.scale_up)
+        self._warmup = FirstOrder(objective.parameters, "momentum", own.momentum)
         self._adaptation = 1.0  # the adapted bound on the step size, over the configured one
 
     def update(self, rows: Rows, progress: float) -> UpdateStats:
-        config, preconditioner = self._config, self._optimizer.preconditioner
-        kl_target = scheduled(config.kl_target, config.kl_schedule, progress)
-        proposal = None
-        if self._curvature.observe(rows):
-            proposal = self._optimizer.propose(self._gradient(rows), self._max_step_size(progress), kl_target)
-        if proposal is None or not proposal.step_size:
-            stats = UpdateStats(rejected_steps=1, non_finite_steps=int(proposal is None))
+        config = self._config
+        if not self._curvature.observe(rows):
+            stats = _NOT_FINITE
+        elif self._warmup.steps < config.warmup_steps:
+            rate = self._max_step_size(progress) * config.warmup_share
+            stats = UpdateStats(step_size=rate) if self._warmup.step(self._gradient(rows), rate) else _NOT_FINITE
         else:
-            stats = self._take(proposal, rows, kl_target * (config.kl_limit_ratio or np.inf))
+            stats = self._natural_step(rows, progress)
         if config.step_size_schedule == "adaptive" and stats.step_size:
-            kl = self._objective.measure(rows).kl
-            self._adaptation = adapted(self._max_step_size(progress), kl, config.adaptive_kl) / config.step_size
-        report = preconditioner.take_report()
+            self._adapt(self._objective.measure(rows).kl, progress)
+        report = self._optimizer.preconditioner.take_report()
         return stats._replace(factor_condition=report.condition, inversion_failures=report.failures)
 
     def state(self) -> Dict[str, Any]:
-        return {**self._optimizer.state(), "kfac": self._curvature.state(), "adaptation": self._adaptation}
+        state = {**self._optimizer.state(), "kfac": self._curvature.state(), "adaptation": self._adaptation}
+        return {**state, "warmup": self._warmup.state()} if self._config.warmup_steps else state
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self._optimizer.load_state(state)
         self._curvature.load_state(state["kfac"])
         self._adaptation = state["adaptation"]
+        if self._config.warmup_steps:
+            self._warmup.load_state(state["warmup"])
+
+    def _natural_step(self, rows: Rows, progress: float) -> UpdateStats:
+        config = self._config
+        kl_target = scheduled(config.kl_target, config.kl_schedule, progress)
+        proposal = self._optimizer.propose(self._gradient(rows), self._max_step_size(progress), kl_target)
+        if proposal is None or not proposal.step_size:
+            return UpdateStats(rejected_steps=1, non_finite_steps=int(proposal is None))
+        return self._take(proposal, rows, kl_target * (config.kl_limit_ratio or np.inf))
+
+    def _adapt(self, kl: float, progress: float) -> None:
+        config, before = self._config, self._max_step_size(progress)
+        after = adapted(before, kl, config.adaptive_kl)
+        self._adaptation = after / config.step_size
+        if config.adapt_momentum:
+            self._optimizer.scale_momentum(after / before)
 
     def _max_step_size(self, progress: float) -> float:
         if self._config.step_size_schedule == "adaptive":

@@ -36,7 +36,7 @@ class Critic:
         self._kfac: Optional[KfacOptimizer] = None
         if critic.optimizer == "kfac":
             self._curvature = Curvature([model], critic.kfac, config, rng)
-            self._kfac = KfacOptimizer(self._curvature.preconditioner, critic.momentum)
+            self._kfac = KfacOptimizer(self._curvature.preconditioner, critic.momentum, scale_up=critic.kfac.scale_up)
         kind = "momentum" if self._kfac else critic.optimizer  # K-FAC's warm-up steps
         self._first_order = FirstOrder(self._parameters, kind, critic.momentum, critic.max_gradient_norm)
         self._live: Optional[np.ndarray] = None  # before the first fit, the variables' own values
@@ -81,8 +81,9 @@ class Critic:
             return False
         if self._kfac is None:
             return self._first_order.step(gradient, config.learning_rate)
-        if self._steps < config.kfac.warmup_steps:  # at the scale of K-FAC's steps, whose momentum is an average
-            return self._first_order.step(gradient, (1 - config.momentum) * config.learning_rate)
+        if self._steps < config.kfac.warmup_steps:
+            like_kfac = (1 - config.momentum) * config.learning_rate  # K-FAC's momentum is an average, SGD's a sum
+            return self._first_order.step(gradient, config.kfac.warmup_rate or like_kfac)
         proposal = self._kfac.propose(gradient, config.learning_rate, config.kfac.kl_target)
         if proposal is None or not self._parameters.assign(self._parameters.values + proposal.step):
             return False

@@ -32,8 +32,13 @@ class Curvature:
             kfac.patches,
             kfac.calibrate,
             config.limits.network_gb,
+            own.damping_form == "exact",
+            own.debias,
         )
         self.preconditioner = Preconditioner(first.runtime, first.parameters, outputs, inputs, settings)
+        is_policy = isinstance(own, KfacConfig)
+        self._replays_noise = is_policy and kfac.targets == "played"
+        self._quick_log_std = is_policy and kfac.quick_log_std and "log_std" in self.preconditioner.free_fisher
         self._steps = 0
 
     @classmethod
@@ -46,6 +51,10 @@ class Curvature:
         """Call before each step. False if the factors were due, and these rows gave some that are not finite."""
         if self._steps % self._own.update_every == 0 and not self.preconditioner.update(self._feed(rows)):
             return False
+        if self._quick_log_std:
+            parameters = self.preconditioner.parameters
+            variance = np.exp(2 * parameters.split(parameters.values)["log_std/value"])
+            self.preconditioner.free_fisher["log_std"] = 2 / (len(rows["vector"]) * variance)
         self._steps += 1
         return True
 
@@ -58,10 +67,11 @@ class Curvature:
 
     def _feed(self, rows: Rows) -> Rows:
         """A sample of the inputs, and noise for targets. Images are always shuffled: convolutions use the first few."""
-        rows = {name: rows[name] for name in self._models[0].inputs}
+        rows = {name: rows[name] for name in [*self._models[0].inputs, *["noise"] * self._replays_noise]}
         total = len(rows["vector"])
         size = min(total, self._own.samples or total)
         if size < total or "image" in rows:
             rows = take(rows, self._rng.permutation(total)[:size])
         noises = [model.distribution.draw_noise(self._rng, size) for model in self._models]
+        noises[0] = rows.pop("noise", noises[0])  # with the weights that played, it gives the played actions again
         return {**rows, **{f"noise_{index}": noise for index, noise in enumerate(noises)}}

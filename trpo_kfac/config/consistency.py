@@ -41,10 +41,10 @@ def check_consistency(config: Config) -> None:
     if config.algo_kwargs and config.algo in ALGORITHMS:
         raise InputError(f"algo_kwargs is for your own algorithm. The settings of this one are under '{config.algo}'.")
     critic = config.critic
-    if critic.shared and (critic.action_features or critic.step_feature or critic.ema_decay):
+    if critic.shared and (critic.action_features or critic.step_feature or critic.constant_feature or critic.ema_decay):
         raise InputError(
             "A shared critic has no inputs or weights of its own. Set critic.shared=false, "
-            "or turn off critic.ema_decay, critic.action_features and critic.step_feature."
+            "or turn off critic.ema_decay, critic.action_features, critic.step_feature and critic.constant_feature."
         )
     for name, network in (("policy", config.policy), ("critic", config.critic)):
         if len(network.hidden) > MAX_LAYERS:

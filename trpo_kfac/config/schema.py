@@ -14,6 +14,8 @@ ALGORITHMS = ("acktr", "trpo", "a2c", "ppo")
 FIRST_ORDER = ("adam", "rmsprop", "momentum")
 SCHEDULES = ("linear", "constant")
 TORSOS = ("mlp", "small", "nature", "impala", "clear", "lstm")
+INITIALIZERS = ("columns", "orthogonal", "uniform")
+DAMPING_FORMS = ("factored", "exact")
 ACTIVATIONS = ("tanh", "elu", "relu")
 MACHINE_KEYS = ("threads", "time_limit_minutes", "env.ray_address")  # they say how a run uses the machine, no more
 
@@ -71,6 +73,7 @@ class InputsConfig:
     clip: float = setting(10.0, "Bound on a standardised observation.", above=0)
     min_std: float = setting(0.0, "Floor under the standard deviation that divides it.", least=0)
     warmup_steps: int = setting(1024, "Steps that only start those moments; not counted in `steps`.", least=0)
+    update_every_step: bool = setting(False, "The moments take in each observation at once, not after its batch.")
     previous_observation: bool = setting(False, "Both networks also get the previous observation.", fixed=True)
     previous_action: bool = setting(False, "Both networks also get the previous action.", fixed=True)
 
@@ -84,6 +87,7 @@ class RewardsConfig:
         fixed=True,
     )
     clip: Optional[float] = setting(None, "Bound on a reward after scaling.", above=0)
+    update_every_step: bool = setting(False, "Each step is divided by the deviation up to that step, not its batch's.")
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,8 @@ class NetworkConfig:
         [], "Filters of each convolution or stack; [] is the torso's own.", least=1, fixed=True
     )
     activation: str = setting("tanh", "Its non-linearity.", choices=ACTIVATIONS, fixed=True)
-    init: str = setting("columns", "The initialiser.", choices=("columns", "orthogonal"), fixed=True)
+    init: str = setting("columns", "The initialiser.", choices=INITIALIZERS, fixed=True)
+    output_init: Optional[str] = setting(None, "The last layer's, if it differs.", choices=INITIALIZERS, fixed=True)
     init_scale: float = setting(1.0, "Scale of the hidden layers' first weights.", above=0, most=100, fixed=True)
     output_scale: float = setting(0.01, "Scale of the last layer's first weights.", above=0, most=100, fixed=True)
     weight_decay: float = setting(1e-5, "Adds this times half the squared weights to the loss.", least=0, most=1)
@@ -115,13 +120,17 @@ class PolicyConfig(NetworkConfig):
 
 @dataclass(frozen=True)
 class CriticKfacConfig:
-    damping: float = setting(0.01, "Factored Tikhonov damping.", least=0)
+    damping: float = setting(0.01, "Tikhonov damping.", least=0)
+    damping_form: str = setting("factored", "As `kfac.damping_form`.", choices=DAMPING_FORMS, fixed=True)
+    debias: bool = setting(True, "As `kfac.debias`.", fixed=True)
     decay: float = setting(0.8, "Decay of the running factors, at each of their updates.", least=0, below=1)
     samples: Optional[int] = setting(256, "Rows of a minibatch that feed the factors; null is all.", least=1)
     update_every: int = setting(2, "Steps between updates of the factors.", least=1)
     invert_every: int = setting(2, "Updates of the factors between inversions.", least=1)
     kl_target: float = setting(0.3, "Largest predicted KL of a step, under unit Gaussian noise.", above=0)
+    scale_up: bool = setting(False, "Lengthen a shorter step to that KL too, whatever `critic.learning_rate` is.")
     warmup_steps: int = setting(0, "The first steps are momentum SGD, while the factors fill.", least=0)
+    warmup_rate: Optional[float] = setting(None, "Their rate; null is (1 - momentum) times `learning_rate`.", above=0)
 
 
 @dataclass(frozen=True)
@@ -132,6 +141,7 @@ class CriticConfig(NetworkConfig):
     loss_weight: float = setting(1.0, "If shared, the weight of half the squared error in the loss.", above=0)
     action_features: bool = setting(False, "Also gets the policy's mean and std, or probabilities.", fixed=True)
     step_feature: float = setting(0.0, "If not 0, also gets the step's index times this.", least=0, fixed=True)
+    constant_feature: bool = setting(False, "Also gets a constant 1, which acts as a second bias.", fixed=True)
     optimizer: str = setting("kfac", "What fits it.", choices=("kfac", *FIRST_ORDER), fixed=True)
     learning_rate: float = setting(0.05, "Its step size; for K-FAC, the largest one.", above=0)
     momentum: float = setting(0.0, "For `kfac` and `momentum`.", least=0, below=1)
@@ -145,7 +155,20 @@ class CriticConfig(NetworkConfig):
 @dataclass(frozen=True)
 class KfacConfig:
     engine: str = setting("builtin", "For policy and critic. `package` is `kfac`.", choices=("builtin", "package"))
-    damping: float = setting(0.03, "The policy's factored Tikhonov damping.", least=0)
+    damping: float = setting(0.03, "The policy's Tikhonov damping.", least=0)
+    damping_form: str = setting(
+        "factored",
+        "Split it between the two factors, or add it to the products of their eigenvalues, which damps less.",
+        choices=DAMPING_FORMS,
+        fixed=True,
+    )
+    debias: bool = setting(True, "Correct the running factors for having started at zero.", fixed=True)
+    targets: str = setting(
+        "sampled", "The actions whose gradients feed the factors: new ones, or the batch's.", choices=("sampled", "played")
+    )
+    quick_log_std: bool = setting(
+        False, "Take the log-std's curvature as 2 / (batch x std^2) in place of 2, so that the noise changes far sooner."
+    )
     decay: float = setting(0.7, "Decay of its running factors, at each update.", least=0, below=1)
     samples: Optional[int] = setting(1024, "Rows of a batch that feed its factors; null is all.", least=1)
     update_every: int = setting(1, "Iterations between updates of the factors.", least=1)
@@ -158,10 +181,14 @@ class KfacConfig:
 class AcktrConfig:
     kl_target: float = setting(0.04, "The step is scaled to this predicted KL.", above=0)
     kl_schedule: str = setting("linear", "How that target falls over the run.", choices=SCHEDULES)
+    scale_up: bool = setting(False, "Lengthen a shorter step to that KL too, whatever `step_size` is.")
     step_size: float = setting(1.0, "Largest multiple of the natural gradient.", above=0)
     step_size_schedule: str = setting("constant", "How that bound moves.", choices=(*SCHEDULES, "adaptive"))
     adaptive_kl: float = setting(0.002, "`adaptive` keeps the measured KL within a factor 2 of this.", above=0)
     momentum: float = setting(0.0, "Applied after the scaling.", least=0, below=1)
+    adapt_momentum: bool = setting(False, "When `adaptive` moves the step size, the momentum so far moves with it.")
+    warmup_steps: int = setting(0, "The first steps are momentum SGD, with no KL check.", least=0, fixed=True)
+    warmup_share: float = setting(0.333, "Their rate, as a share of the step size.", above=0)
     log_std_step: float = setting(1.0, "Multiplies the natural gradient of the log standard deviation.", above=0)
     kl_limit_ratio: Optional[float] = setting(3.0, "Shrink a step whose KL is above this times the target.", above=0)
     backtracks: int = setting(8, "Shrinks before the step is undone.", least=0, most=100)

@@ -129,7 +129,7 @@ def _require_expressible(config: Config, spaces: Spaces, agent: Dict[str, Any]) 
         )
     needed: Dict[str, Any] = {"inputs.normalize": True, "inputs.clip": CLIP, "critic.shared": False}
     needed.update(dict.fromkeys(["inputs.previous_observation", "inputs.previous_action"], False))
-    needed.update(dict.fromkeys(["critic.action_features", "critic.step_feature"], False))
+    needed.update(dict.fromkeys(["critic.action_features", "critic.step_feature", "critic.constant_feature"], False))
     if config.policy.torso != "lstm":
         for tower in ("policy", "critic"):
             needed.update({f"{tower}.torso": "mlp", f"{tower}.hidden": [64, 64], f"{tower}.activation": "tanh"})

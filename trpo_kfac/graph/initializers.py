@@ -19,6 +19,16 @@ def ortho_init(scale: float = 1.0) -> Initializer:
     return initialize
 
 
+def uniform_initializer(scale: float = 1.0) -> Initializer:
+    """Uniform within `scale` * sqrt(6 / (inputs + outputs)) (Glorot and Bengio 2010), which is TensorFlow's default."""
+
+    def initialize(shape: Sequence[int], rng: np.random.Generator) -> np.ndarray:
+        bound = scale * (6 / (np.prod(shape[:-1]) + np.prod(shape[:-2]) * shape[-1])) ** 0.5
+        return rng.uniform(-bound, bound, shape).astype(np.float32)
+
+    return initialize
+
+
 def normalized_columns_initializer(scale: float = 1.0) -> Initializer:
     """Gaussian weights, with those into each output scaled to the norm `scale`."""
 

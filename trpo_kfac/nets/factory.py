@@ -11,7 +11,7 @@ from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.spaces import Space, Spaces
 from trpo_kfac.errors import InputError, one_line
 from trpo_kfac.graph.backend import Tensor, tf
-from trpo_kfac.graph.initializers import normalized_columns_initializer, ortho_init
+from trpo_kfac.graph.initializers import normalized_columns_initializer, ortho_init, uniform_initializer
 from trpo_kfac.graph.layers import flatten, free_parameter, linear
 from trpo_kfac.graph.network import Network
 from trpo_kfac.graph.parameters import Parameters
@@ -23,7 +23,7 @@ from trpo_kfac.rollouts.inputs import input_width
 
 LOG_STD_BOUNDS = (-7.0, 2.0)  # a std from 0.001 to 7 half-ranges: float32 likelihoods stay accurate
 LOG_STD_FISHER = 2.0
-_INITIALIZERS = {"columns": normalized_columns_initializer, "orthogonal": ortho_init}
+_INITIALIZERS = {"columns": normalized_columns_initializer, "orthogonal": ortho_init, "uniform": uniform_initializer}
 _CONVOLUTIONS: Dict[str, Any] = {"small": small_cnn, "nature": nature_cnn, "impala": impala_cnn, "clear": clear_cnn}
 
 
@@ -64,6 +64,8 @@ def build_models(runtime: Runtime, config: Config, spaces: Spaces, rng: np.rando
     if config.critic.step_feature:
         inputs["step"] = tf.placeholder(tf.float32, [None], "step")
         columns.append(config.critic.step_feature * inputs["step"][:, None])
+    if config.critic.constant_feature:
+        columns.append(tf.ones([tf.shape(inputs["vector"])[0], 1]))
     network = _network("critic", config.critic, config, rng)
     features = _features(network, config.critic, tf.concat(columns, axis=1), image)
     features = _recur(network, config.critic, features, inputs, memory)
@@ -91,7 +93,8 @@ def _distribution(network: Network, outputs: Tensor, action: Space, log_std: flo
 
 
 def _head(network: Network, config: NetworkConfig, features: Tensor, size: int, name: str) -> Tensor:
-    return linear(network, features, size, name, initializer=_INITIALIZERS[config.init](config.output_scale))
+    initializer = _INITIALIZERS[config.output_init or config.init](config.output_scale)
+    return linear(network, features, size, name, initializer=initializer)
 
 
 def _features(network: Network, config: NetworkConfig, vector: Tensor, image: Optional[Tensor]) -> Tensor:

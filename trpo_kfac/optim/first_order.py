@@ -21,14 +21,14 @@ class FirstOrder:
         self._parameters, self._kind = parameters, kind
         self._momentum, self._max_norm = momentum, max_gradient_norm
         self._first = self._second = np.zeros(parameters.size, np.float32)
-        self._steps = 0
+        self.steps = 0
 
     @tolerant
     def step(self, gradient: np.ndarray, learning_rate: float) -> bool:
         """Descend. If anything is not finite, change nothing and return False."""
         if self._max_norm is not None:
             gradient = gradient * min(1.0, self._max_norm / (dot(gradient, gradient) ** 0.5 + 1e-12))
-        first, second, steps = self._first, self._second, self._steps + 1
+        first, second, steps = self._first, self._second, self.steps + 1
         if self._kind == "momentum":
             direction = first = self._momentum * first + gradient
         elif self._kind == "rmsprop":
@@ -40,16 +40,16 @@ class FirstOrder:
             direction = first / (np.sqrt(second) + EPSILON) * ((1 - beta2**steps) ** 0.5 / (1 - beta1**steps))
         if not (all_finite(second) and self._parameters.assign(self._parameters.values - learning_rate * direction)):
             return False
-        self._first, self._second, self._steps = first, second, steps
+        self._first, self._second, self.steps = first, second, steps
         return True
 
     def state(self) -> Dict[str, Any]:
         split = self._parameters.split
-        return {"steps": self._steps, "first_moment": split(self._first), "second_moment": split(self._second)}
+        return {"steps": self.steps, "first_moment": split(self._first), "second_moment": split(self._second)}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         join = self._parameters.join
-        self._steps, self._first, self._second = (
+        self.steps, self._first, self._second = (
             state["steps"],
             join(state["first_moment"]),
             join(state["second_moment"]),

@@ -59,8 +59,9 @@ class Collector:
         """Make the batch, or meet the failure, that the next `collect` gives.
 
         Only on envpool: a callback may change an env that is written in Python, and expects the next batch to show it.
+        And not if collecting moves the normaliser: this iteration's checkpoint would then depend on `threads`.
         """
-        if self._envs.backend == "envpool":
+        if self._envs.backend == "envpool" and not self._config.inputs.update_every_step:
             try:
                 self._ahead = self.collect()
             except Exception as error:
@@ -71,7 +72,9 @@ class Collector:
         longest = self._config.rollout.steps  # the length whose memory has been checked
         for done in range(0, steps, longest):
             length = min(longest, steps - done)
-            self._normalizer.update(self._collect(length, length).raw_vectors)
+            batch = self._collect(length, length)
+            if not self._config.inputs.update_every_step:
+                self._normalizer.update(batch.raw_vectors)
 
     def _restart(self, activity: str, timesteps: int) -> None:
         self._tracker = EpisodeTracker(self._envs, self._config.env.info_keys, activity, timesteps)
@@ -88,6 +91,8 @@ class Collector:
         episodes: List[Episode] = []
         rows: List[Tuple[np.ndarray, ...]] = []
         while len(rows) < least or (len(rows) < most and not self._tracker.finished):
+            if self._config.inputs.update_every_step:
+                self._normalizer.update(self._observation["vector"])
             seen = self._stream.inputs(self._observation)
             outputs.append(self._actor(seen))
             samples = outputs[-1]["samples"]

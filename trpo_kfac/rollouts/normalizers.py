@@ -1,4 +1,4 @@
-"""Running statistics of observations and rewards. They change only in `update`, never in use."""
+"""Running statistics of observations and rewards. Using them never changes them."""
 
 from typing import Any, Dict, Tuple
 
@@ -15,12 +15,21 @@ class Moments:
         self.mean, self.variance = np.zeros(shape), np.ones(shape)
 
     def update(self, rows: np.ndarray) -> None:
-        rows = rows.astype(np.float64)
-        self.count += len(rows)
-        share = len(rows) / self.count
-        shift = rows.mean(axis=0) - self.mean
+        rows, size = rows.astype(np.float64), len(rows)
+        mean = np.add.reduce(rows) / size  # on a few rows, several times quicker than mean() and var()
+        variance = np.add.reduce(np.square(rows - mean)) / size
+        self.count += size
+        share, shift = size / self.count, mean - self.mean
         self.mean = self.mean + share * shift
-        self.variance = (1 - share) * self.variance + share * rows.var(axis=0) + share * (1 - share) * shift**2
+        self.variance = (1 - share) * self.variance + share * variance + share * (1 - share) * shift**2
+
+    def running(self, numbers: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
+        """The means and variances [T] that updates with the rows of [T, N], one by one, would give. Changes nothing."""
+        origin = self.mean if self.count else numbers[0, 0]
+        counts = self.count + numbers.shape[1] * np.arange(1, len(numbers) + 1)
+        shifts = np.cumsum((numbers - origin).sum(axis=1)) / counts
+        squares = (self.count * self.variance + np.cumsum(np.square(numbers - origin).sum(axis=1))) / counts
+        return origin + shifts, np.maximum(squares - shifts**2, 0)
 
     def state(self) -> Dict[str, Any]:
         return {"count": self.count, "mean": np.array(self.mean), "variance": np.array(self.variance)}
@@ -76,17 +85,32 @@ class RewardNormalizer:
     @property
     def scale(self) -> float:
         """The env's reward units in one of the learner's."""
-        if self._config.scale == "none":
-            return 1.0
-        size, spread = abs(float(self._moments.mean)), float(np.sqrt(self._moments.variance))
-        return spread if spread > 1e-4 * size else size or 1.0  # a constant has no spread to divide by
+        return float(self._scale(self._moments.mean, self._moments.variance))
 
     def __call__(self, rewards: np.ndarray) -> np.ndarray:
-        clip = self._config.clip or np.inf
-        return np.clip(rewards / self.scale, -clip, clip)
+        return self._clipped(rewards / self.scale)
 
     def update(self, rewards: np.ndarray, discounted_sums: np.ndarray) -> None:
         self._moments.update((discounted_sums if self._config.scale == "return" else rewards).ravel())
+
+    def take_in(self, rewards: np.ndarray, discounted_sums: np.ndarray) -> np.ndarray:
+        """Update with a batch [T, N], and return its rewards in the learner's units."""
+        if not self._config.update_every_step:
+            self.update(rewards, discounted_sums)
+            return self(rewards)
+        means, variances = self._moments.running(discounted_sums if self._config.scale == "return" else rewards)
+        self.update(rewards, discounted_sums)
+        return self._clipped(rewards / self._scale(means, variances)[:, None])
+
+    def _scale(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        size, spread = np.abs(mean), np.sqrt(variance)
+        if self._config.scale == "none":
+            return np.ones_like(size)
+        return np.where(spread > 1e-4 * size, spread, np.where(size, size, 1))  # a constant has no spread to divide by
+
+    def _clipped(self, rewards: np.ndarray) -> np.ndarray:
+        clip = self._config.clip or np.inf
+        return np.clip(rewards, -clip, clip)
 
     def state(self) -> Dict[str, Any]:
         return self._moments.state()

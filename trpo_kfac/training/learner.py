@@ -52,7 +52,8 @@ class Learner:
         critic_result = self._begin_critic(rows, advantages)
         try:
             stats, measured = self._update_policy(self._objective.with_old_policy(rows), progress)
-            self.agent.observations.update(batch.raw_vectors)
+            if not self._config.inputs.update_every_step:
+                self.agent.observations.update(batch.raw_vectors)
             if meanwhile and self._helper and self._critic:
                 meanwhile()
         finally:
@@ -70,10 +71,10 @@ class Learner:
             raise RunError(
                 "The critic's predictions overflowed. Lower critic.learning_rate, or keep inputs.normalize on."
             )
-        agent.rewards.update(batch.rewards, batch.discounted_sums)
+        rewards = agent.rewards.take_in(batch.rewards, batch.discounted_sums)
         following = batch.next_values(values, bootstrap_values, config.rollout.bootstrap_time_limits)
         ends = batch.terminated | batch.truncated
-        advantages = gae(agent.rewards(batch.rewards), values, following, ends, config.gamma, config.gae_lambda)
+        advantages = gae(rewards, values, following, ends, config.gamma, config.gae_lambda)
         return values.ravel(), advantages.ravel()
 
     def state(self) -> Dict[str, Any]:

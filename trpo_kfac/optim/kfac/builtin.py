@@ -61,7 +61,6 @@ class BuiltinEngine(Engine):
             zeros = [np.zeros((size, size), np.float32) for size in layer.block_shape]
             self._blocks.append(Block(np.zeros((), np.float32), *zeros, *zeros))
         self._batch_factors = runtime.function(inputs, factors)
-        self._locations = [layer.locations for layer in layers]
 
     @tolerant
     def update_statistics(self, feed: Feed) -> bool:
@@ -92,16 +91,6 @@ class BuiltinEngine(Engine):
             condition = max(condition, condition_number(matrix, inverse))
         self._blocks[index] = block._replace(input_inverse=inverses[0], output_inverse=inverses[1])
         return condition
-
-    @tolerant
-    def precondition(self, gradient: np.ndarray) -> np.ndarray:
-        result, start = np.empty_like(gradient), 0
-        for block, locations in zip(self._blocks, self._locations):
-            end = start + len(block.input_inverse) * len(block.output_inverse)
-            matrix = gradient[start:end].reshape(len(block.input_inverse), -1)
-            result[start:end] = (block.input_inverse @ matrix @ block.output_inverse).ravel() / locations
-            start = end
-        return result
 
     def blocks(self) -> List[Block]:
         return list(self._blocks)

@@ -59,12 +59,9 @@ class Calibration:
         if not size:
             return
         first, second = ({name: array[start : start + size] for name, array in feed.items()} for start in (0, size))
-        blocks, predicted = self._engine.blocks(), []
+        predicted = []
         for index, name, score in zip(self._indices, self._names, self._scores(first)):
-            layer, block = self._engine.layers[index], blocks[index]
-            second[name] = (
-                block.input_inverse @ score.reshape(layer.block_shape) @ block.output_inverse / layer.locations
-            )
+            second[name] = self._engine.solve(index, score.reshape(self._engine.layers[index].block_shape))
             predicted.append(dot(second[name].ravel(), score))
         for (name, sums), *pair in zip(list(self._sums.items()), self._curvatures(second), predicted):
             if all_finite(np.array(pair)):

@@ -1,4 +1,4 @@
-"""The K-FAC step, written once above both engines: scaling to a KL target, then momentum."""
+"""The K-FAC step, written once above all engines: scaling to a KL target, then momentum."""
 
 from typing import Any, Dict, NamedTuple, Optional
 
@@ -15,11 +15,13 @@ class Proposal(NamedTuple):
 
 
 class KfacOptimizer:
-    def __init__(self, preconditioner: Preconditioner, momentum: float = 0.0, free_step: float = 1.0) -> None:
-        """`free_step` multiplies the natural gradient of the free parameters."""
+    def __init__(
+        self, preconditioner: Preconditioner, momentum: float = 0.0, free_step: float = 1.0, scale_up: bool = False
+    ) -> None:
+        """`free_step` multiplies the natural gradient of the free parameters. `scale_up` lifts the largest step size."""
         self.preconditioner = preconditioner
         self._parameters = preconditioner.parameters
-        self._momentum, self._free_step = momentum, free_step
+        self._momentum, self._free_step, self._scale_up = momentum, free_step, scale_up
         self._velocity = np.zeros(self._parameters.size, np.float32)
 
     @tolerant
@@ -38,13 +40,16 @@ class KfacOptimizer:
             return None
         if curvature <= 0:
             return Proposal(np.zeros_like(direction), 0.0, 0.0)
-        step_size = min(max_step_size, (2 * kl_target / curvature) ** 0.5)
+        step_size = min(np.inf if self._scale_up else max_step_size, (2 * kl_target / curvature) ** 0.5)
         step = self._momentum * self._velocity - (1 - self._momentum) * step_size * direction
         return Proposal(step, step_size, step_size**2 * curvature / 2) if all_finite(step) else None
 
     def taken(self, step: np.ndarray) -> None:
         """Momentum carries on from the step that was really taken."""
         self._velocity = step
+
+    def scale_momentum(self, factor: float) -> None:
+        self._velocity = np.float32(factor) * self._velocity
 
     def state(self) -> Dict[str, Any]:
         return {"velocity": self._parameters.split(self._velocity)}

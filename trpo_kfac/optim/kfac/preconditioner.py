@@ -14,6 +14,7 @@ from trpo_kfac.optim.arithmetic import tolerant
 from trpo_kfac.optim.kfac.builtin import BuiltinEngine
 from trpo_kfac.optim.kfac.calibration import Calibration
 from trpo_kfac.optim.kfac.engine import Engine, Inversion
+from trpo_kfac.optim.kfac.exact_damping import ExactDamping
 from trpo_kfac.optim.kfac.package import PackageEngine
 
 BYTES_PER_FACTOR_ENTRY = 48  # the sum, the inverse, the batch's factor and the working copies of an inversion
@@ -27,6 +28,8 @@ class KfacSettings(NamedTuple):
     patches: int = 4096
     calibrate: bool = False
     max_gigabytes: float = float("inf")
+    exact_damping: bool = False
+    debias: bool = True
 
 
 class Preconditioner:
@@ -43,6 +46,9 @@ class Preconditioner:
         arguments = runtime, parameters.network.layers, outputs, inputs, settings.decay
         is_builtin = settings.engine == "builtin"
         self.engine: Engine = BuiltinEngine(*arguments, settings.patches) if is_builtin else PackageEngine(*arguments)
+        if settings.exact_damping:
+            self.engine = ExactDamping(self.engine)
+        self.free_fisher: Dict[str, Any] = {free.name: free.fisher for free in parameters.network.free}
         self._layer_size = sum(int(np.prod(layer.block_shape)) for layer in parameters.network.layers)
         calibrates = settings.calibrate and any(layer.convolution for layer in parameters.network.layers)
         self.calibration = Calibration(runtime, self.engine, outputs, inputs, settings.decay) if calibrates else None
@@ -51,6 +57,8 @@ class Preconditioner:
 
     def update(self, feed: Feed) -> bool:
         """Fold in a batch and invert when due. False, with nothing changed, if its factors are not finite."""
+        if not (self._updates or self._settings.debias):  # the zeros that the sums start from count in full
+            self.engine.load_blocks([block._replace(weight=np.ones((), np.float32)) for block in self.engine.blocks()])
         if not self.engine.update_statistics(feed):
             return False
         count, every = self._updates, self._settings.invert_every
@@ -72,7 +80,7 @@ class Preconditioner:
             for key, piece in pieces.items():
                 piece /= scales.get(key.partition("/")[0], 1.0)
         for where, free in self.parameters.free_slices:
-            result[where] /= free.fisher + self._settings.damping
+            result[where] /= self.free_fisher[free.name] + self._settings.damping
         return result
 
     def take_report(self) -> Inversion:
