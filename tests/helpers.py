@@ -43,9 +43,9 @@ TINY_WORDS = [f"{key}={value if isinstance(value, str) else json.dumps(value)}" 
 class Rig:
     """A learner and its collector, without a folder."""
 
-    def __init__(self, *overrides, env=None):
-        self.envs = make_envs(load_config(TINY, overrides).env, seed=0, threads=1, factory=env)
-        self.config = load_config(TINY, overrides, image_kinds(self.envs.spaces))
+    def __init__(self, *overrides, env=None, source=TINY):
+        self.envs = make_envs(load_config(source, overrides).env, seed=0, threads=1, factory=env)
+        self.config = load_config(source, overrides, image_kinds(self.envs.spaces))
         self.agent = Agent(self.config, self.envs.spaces)
         self.learner = Learner(self.agent)
         self.collector = Collector(self.config, self.envs, self.agent.observations, self.learner.act)

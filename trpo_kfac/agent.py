@@ -29,7 +29,7 @@ class Agent:
         if self.has_images:
             keep_freed_memory()
         self.runtime = runtime = Runtime(self.threads)
-        self.observations = ObservationNormalizer(config.inputs, codec.continuous)
+        self.observations = ObservationNormalizer(config.inputs, codec.continuous, codec.category_counts)
         self.actions = ActionCodec(spaces.action, config.policy.rescale_actions)
         self.rewards = RewardNormalizer(config.rewards)
         with runtime.graph.as_default():

@@ -46,6 +46,7 @@ acktr:
   momentum: 0.9
   adapt_momentum: true
   warmup_steps: 2
+  warmup_share: 0.333
   kl_limit_ratio: null
 critic:  # for the authors' other fits: critic.optimizer=adam (or momentum) critic.epochs=50
   shared: false
@@ -57,7 +58,7 @@ critic:  # for the authors' other fits: critic.optimizer=adam (or momentum) crit
   # Their loss is the whole squared error and ours is half of it, so their gradient is twice ours and their
   # Fisher matrix four times ours. The numbers below are theirs in our units.
   weight_decay: 1.5e-4
-  learning_rate: 0.001
+  learning_rate: 0.002
   momentum: 0.9
   epochs: 25
   minibatches: 1
@@ -73,4 +74,4 @@ critic:  # for the authors' other fits: critic.optimizer=adam (or momentum) crit
     kl_target: 0.0375
     scale_up: true
     warmup_steps: 51
-    warmup_rate: 6.67e-4
+    warmup_share: 0.333

@@ -33,7 +33,8 @@ class Acktr(Algorithm):
             stats = _NOT_FINITE
         elif self._warmup.steps < config.warmup_steps:
             rate = self._max_step_size(progress) * config.warmup_share
-            stats = UpdateStats(step_size=rate) if self._warmup.step(self._gradient(rows), rate) else _NOT_FINITE
+            is_finite = self._warmup.step(self._gradient(rows), (1 - config.momentum) * rate)
+            stats = UpdateStats(step_size=rate) if is_finite else _NOT_FINITE
         else:
             stats = self._natural_step(rows, progress)
         if config.step_size_schedule == "adaptive" and stats.step_size:

@@ -5,6 +5,7 @@ from typing import Any, Dict, Iterator, NamedTuple
 
 import numpy as np
 
+from trpo_kfac.config.schema import RolloutConfig
 from trpo_kfac.nets.model import Rows, take
 from trpo_kfac.optim.line_search import Search
 
@@ -44,6 +45,14 @@ class Algorithm(abc.ABC):
 
     @abc.abstractmethod
     def load_state(self, state: Dict[str, Any]) -> None: ...
+
+
+def signal_share(rows: Rows, config: RolloutConfig) -> float:
+    """From 0 to 1: what `rollout.advantage_floor` has left of the advantages' size.
+
+    For the algorithms whose steps would otherwise be as long for small advantages as for large ones.
+    """
+    return float(rows["advantages"].std()) if config.standardize_advantages and config.advantage_floor else 1.0
 
 
 def minibatches(rows: Rows, epochs: int, count: int, rng: np.random.Generator) -> Iterator[Rows]:

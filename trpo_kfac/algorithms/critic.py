@@ -81,9 +81,9 @@ class Critic:
             return False
         if self._kfac is None:
             return self._first_order.step(gradient, config.learning_rate)
-        if self._steps < config.kfac.warmup_steps:
-            like_kfac = (1 - config.momentum) * config.learning_rate  # K-FAC's momentum is an average, SGD's a sum
-            return self._first_order.step(gradient, config.kfac.warmup_rate or like_kfac)
+        if self._steps < config.kfac.warmup_steps:  # at the scale of K-FAC's steps, whose momentum is an average
+            rate = (1 - config.momentum) * config.learning_rate * config.kfac.warmup_share
+            return self._first_order.step(gradient, rate)
         proposal = self._kfac.propose(gradient, config.learning_rate, config.kfac.kl_target)
         if proposal is None or not self._parameters.assign(self._parameters.values + proposal.step):
             return False

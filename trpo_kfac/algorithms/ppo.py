@@ -4,7 +4,7 @@ from typing import Any, Dict
 
 import numpy as np
 
-from trpo_kfac.algorithms.base import Algorithm, UpdateStats, minibatches
+from trpo_kfac.algorithms.base import Algorithm, UpdateStats, minibatches, signal_share
 from trpo_kfac.algorithms.objective import Objective
 from trpo_kfac.config.schema import Config
 from trpo_kfac.graph.backend import Tensor, tf
@@ -20,14 +20,16 @@ def clipped_loss(ratio: Tensor, advantages: Tensor, clip: float) -> Tensor:
 
 class Ppo(Algorithm):
     def __init__(self, config: Config, objective: Objective, rng: np.random.Generator) -> None:
-        self._config, self._rng = config.ppo, rng
+        self._config, self._rollout, self._rng = config.ppo, config.rollout, rng
         ppo = config.ppo
         loss = clipped_loss(objective.ratio, objective.advantages, ppo.clip) + objective.side_loss
         self._gradient = objective.gradient_function(loss)
         self._optimizer = FirstOrder(objective.parameters, ppo.optimizer, ppo.momentum, ppo.max_gradient_norm)
 
     def update(self, rows: Rows, progress: float) -> UpdateStats:
-        rate = scheduled(self._config.learning_rate, self._config.schedule, progress)
+        rate = scheduled(self._config.learning_rate, self._config.schedule, progress) * signal_share(
+            rows, self._rollout
+        )
         parts = minibatches(rows, self._config.epochs, self._config.minibatches, self._rng)
         failures = sum(not self._optimizer.step(self._gradient(part), rate) for part in parts)
         return UpdateStats(step_size=rate, rejected_steps=failures, non_finite_steps=failures)

@@ -117,7 +117,7 @@ def reproduce(arguments: Namespace) -> None:
     from trpo_kfac.messages import say
 
     suite, out = load_suite(arguments.suite), arguments.out
-    trials = reproduce.runnable(suite.trials(arguments.overrides, arguments.seeds), arguments.overrides)
+    trials = suite.trials(arguments.overrides, arguments.seeds)
     estimate = reproduce.estimate(suite, trials, out, arguments.jobs)
     if arguments.estimate:
         print(estimate)

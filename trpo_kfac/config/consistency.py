@@ -30,8 +30,8 @@ def wrapper_entries(env: EnvConfig) -> List[Tuple[str, Dict[str, Any]]]:
 
 def check_consistency(config: Config) -> None:
     wrapper_entries(config.env)
-    if config.version != CONFIG_VERSION:
-        raise InputError(f"version is the config format's, and must be {CONFIG_VERSION}. Leave it out.")
+    if config.version > CONFIG_VERSION:
+        raise InputError(f"version is the config format's, and is at most {CONFIG_VERSION}. Leave it out.")
     if config.batch_size < 2:
         raise InputError("A batch of one step has nothing to compare it with. Raise rollout.steps or env.num_envs.")
     if config.rollout.whole_episodes and config.env.num_envs != 1:

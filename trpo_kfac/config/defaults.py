@@ -34,11 +34,20 @@ _IMAGES_ACKTR = {
     "policy.log_std": -0.5,
     "policy.bound_penalty": 0.0,
 }
+# Version 1 had none of these, and from images they have not been measured.
+_PLAIN_LEARNER = {
+    "rollout.advantage_floor": 0.0,
+    "inputs.scale_categories": False,
+    "exploration.novelty": 0.0,
+    "exploration.longest_horizon": None,
+}
 _GAMES = {"env.num_envs": 32, "rollout.steps": 20, "policy.entropy_bonus": 0.01}
 
 # (condition, defaults). A later entry wins, and its condition sees the defaults of the earlier ones.
 # "env" is a kind of env. Whether it has images shows only once it is made, so those entries set no `env.` key.
 DEPENDENT: List[Tuple[Values, Values]] = [
+    ({"version": 1}, _PLAIN_LEARNER),
+    ({"env": "images"}, _PLAIN_LEARNER),
     ({"algo": "acktr"}, _ACKTR),
     ({"algo": "trpo"}, {"kfac.damping": 0.2}),
     ({"trpo.preconditioner": "none"}, {"trpo.cg_iterations": 10}),
@@ -75,7 +84,7 @@ DEPENDENT: List[Tuple[Values, Values]] = [
 
 def with_defaults(given: Values, kinds: Sequence[str]) -> Values:
     values = {**{name: key.default for name, key in keys_of(Config).items()}, **given}
-    defaults: Values = {}
+    defaults: Values = {"exploration.longest_horizon": None} if "gamma" in given else {}
     for condition, entry in DEPENDENT:
         if all(value in kinds if name == "env" else values[name] == value for name, value in condition.items()):
             defaults.update(entry)

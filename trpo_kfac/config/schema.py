@@ -1,7 +1,7 @@
 """Every config key. `docs/config-keys.md` is generated from this file.
 
-Stored configs list all the keys of their day, so a default may change. A new key's default must keep
-the behaviour that runs had before the key existed.
+Stored configs list all the keys of their day, so a default may change. A new key's default either keeps the
+behaviour that runs had before the key existed, or comes with a new version, and a row for the old one in `defaults.py`.
 """
 
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from typing import Any, Dict, List, Optional
 
 from trpo_kfac.config.fields import setting
 
-CONFIG_VERSION = 1
+CONFIG_VERSION = 2
 ALGORITHMS = ("acktr", "trpo", "a2c", "ppo")
 FIRST_ORDER = ("adam", "rmsprop", "momentum")
 SCHEDULES = ("linear", "constant")
@@ -65,11 +65,15 @@ class RolloutConfig:
     whole_episodes: bool = setting(False, "Go on to the end of the episode. Needs `env.num_envs=1`.")
     bootstrap_time_limits: bool = setting(True, "At a time limit, add the value of the last observation.")
     standardize_advantages: bool = setting(True, "Give each batch's advantages mean 0 and standard deviation 1.")
+    advantage_floor: float = setting(
+        0.1, "Added to that deviation before it divides them, so that steps shrink when little is at stake.", least=0
+    )
 
 
 @dataclass(frozen=True)
 class InputsConfig:
     normalize: bool = setting(True, "Standardise continuous observations by running moments.", fixed=True)
+    scale_categories: bool = setting(True, "Scale a one-hot of n categories by sqrt(n), like the rest.", fixed=True)
     clip: float = setting(10.0, "Bound on a standardised observation.", above=0)
     min_std: float = setting(0.0, "Floor under the standard deviation that divides it.", least=0)
     warmup_steps: int = setting(1024, "Steps that only start those moments; not counted in `steps`.", least=0)
@@ -88,6 +92,17 @@ class RewardsConfig:
     )
     clip: Optional[float] = setting(None, "Bound on a reward after scaling.", above=0)
     update_every_step: bool = setting(False, "Each step is divided by the deviation up to that step, not its batch's.")
+
+
+@dataclass(frozen=True)
+class ExplorationConfig:
+    novelty: float = setting(0.04, "Largest weight of the bonus for unusual observations, in scaled rewards.", least=0)
+    longest_horizon: Optional[int] = setting(
+        1000,
+        "While the return stands still, 1 / (1 - gamma) may grow to this many steps. Null if you set `gamma`.",
+        least=1,
+    )
+    until: float = setting(0.5, "The share of the run after which both have stopped.", above=0, most=1)
 
 
 @dataclass(frozen=True)
@@ -130,7 +145,7 @@ class CriticKfacConfig:
     kl_target: float = setting(0.3, "Largest predicted KL of a step, under unit Gaussian noise.", above=0)
     scale_up: bool = setting(False, "Lengthen a shorter step to that KL too, whatever `critic.learning_rate` is.")
     warmup_steps: int = setting(0, "The first steps are momentum SGD, while the factors fill.", least=0)
-    warmup_rate: Optional[float] = setting(None, "Their rate; null is (1 - momentum) times `learning_rate`.", above=0)
+    warmup_share: float = setting(1.0, "Their rate, as a share of `critic.learning_rate`.", above=0)
 
 
 @dataclass(frozen=True)
@@ -164,10 +179,13 @@ class KfacConfig:
     )
     debias: bool = setting(True, "Correct the running factors for having started at zero.", fixed=True)
     targets: str = setting(
-        "sampled", "The actions whose gradients feed the factors: new ones, or the batch's.", choices=("sampled", "played")
+        "sampled",
+        "The actions whose gradients feed the factors: new ones, or the batch's.",
+        choices=("sampled", "played"),
     )
     quick_log_std: bool = setting(
-        False, "Take the log-std's curvature as 2 / (batch x std^2) in place of 2, so that the noise changes far sooner."
+        False,
+        "Take the log-std's curvature as 2 / (batch x std^2) in place of 2, so that the noise changes far sooner.",
     )
     decay: float = setting(0.7, "Decay of its running factors, at each update.", least=0, below=1)
     samples: Optional[int] = setting(1024, "Rows of a batch that feed its factors; null is all.", least=1)
@@ -188,7 +206,7 @@ class AcktrConfig:
     momentum: float = setting(0.0, "Applied after the scaling.", least=0, below=1)
     adapt_momentum: bool = setting(False, "When `adaptive` moves the step size, the momentum so far moves with it.")
     warmup_steps: int = setting(0, "The first steps are momentum SGD, with no KL check.", least=0, fixed=True)
-    warmup_share: float = setting(0.333, "Their rate, as a share of the step size.", above=0)
+    warmup_share: float = setting(1.0, "Their rate, as a share of the step size.", above=0)
     log_std_step: float = setting(1.0, "Multiplies the natural gradient of the log standard deviation.", above=0)
     kl_limit_ratio: Optional[float] = setting(3.0, "Shrink a step whose KL is above this times the target.", above=0)
     backtracks: int = setting(8, "Shrinks before the step is undone.", least=0, most=100)
@@ -207,7 +225,7 @@ class TrpoConfig:
 
 
 @dataclass(frozen=True)
-class A2cConfig:
+class FirstOrderConfig:
     optimizer: str = setting("adam", "The policy's optimiser.", choices=FIRST_ORDER, fixed=True)
     learning_rate: float = setting(3e-3, "Its step size.", above=0)
     schedule: str = setting("linear", "How that falls over the run.", choices=SCHEDULES)
@@ -216,7 +234,13 @@ class A2cConfig:
 
 
 @dataclass(frozen=True)
-class PpoConfig(A2cConfig):
+class A2cConfig(FirstOrderConfig):
+    schedule: str = setting("linear", "How that moves over the run.", choices=(*SCHEDULES, "adaptive"))
+    adaptive_kl: float = setting(0.002, "`adaptive` keeps the measured KL within a factor 2 of this.", above=0)
+
+
+@dataclass(frozen=True)
+class PpoConfig(FirstOrderConfig):
     learning_rate: float = setting(3e-4, "Its step size.", above=0)
     clip: float = setting(0.2, "How far the likelihood ratio may gain from leaving 1.", above=0)
     epochs: int = setting(10, "Passes over each batch.", least=1)
@@ -260,7 +284,9 @@ class LimitsConfig:
 
 @dataclass(frozen=True)
 class Config:
-    version: int = setting(CONFIG_VERSION, "Version of the config format.", least=1)
+    version: int = setting(
+        CONFIG_VERSION, "Version of the config format. An older one keeps its own defaults.", least=1
+    )
     algo: str = setting("acktr", "The algorithm.", choices=ALGORITHMS, importable=True, fixed=True)
     algo_kwargs: Dict[str, Any] = setting({}, "Arguments for your own algorithm.")
     steps: int = setting(1_000_000, "Env steps to train for, rounded up to whole batches.", least=1)
@@ -276,6 +302,7 @@ class Config:
     rollout: RolloutConfig = RolloutConfig()
     inputs: InputsConfig = InputsConfig()
     rewards: RewardsConfig = RewardsConfig()
+    exploration: ExplorationConfig = ExplorationConfig()
     policy: PolicyConfig = PolicyConfig()
     critic: CriticConfig = CriticConfig()
     kfac: KfacConfig = KfacConfig()

@@ -38,6 +38,12 @@ class ObservationCodec:
         """Which columns may be normalised."""
         return np.repeat([leaf.kind == "Box" for _, leaf in self._leaves], self._widths)
 
+    @property
+    def category_counts(self) -> np.ndarray:
+        """For each column, the size of the one-hot that it is part of; 1 if it is in none."""
+        sizes = [leaf.categories or [1] * width for (_, leaf), width in zip(self._leaves, self._widths)]
+        return np.array([size for each in sizes for size in each for _ in range(size)], int)
+
     def column_name(self, column: int) -> str:
         ends = np.cumsum(self._widths)
         index = int(np.searchsorted(ends, column, side="right"))

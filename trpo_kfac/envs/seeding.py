@@ -14,6 +14,7 @@ _PURPOSES = (
     "training envs",
     "evaluation envs",
     "playing",
+    "novelty",
 )  # only ever append
 
 

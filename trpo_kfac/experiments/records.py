@@ -1,12 +1,13 @@
 """A sweep's folder: beside each trial's run lie its record, `<run>.trial.json`, and its messages, `<run>.log`."""
 
+import dataclasses
 import json
 import os
 from pathlib import Path
-from typing import Dict, List, NamedTuple, Optional, Sequence
+from typing import Dict, List, NamedTuple, Optional, Sequence, Set
 
 from trpo_kfac.config.changes import changes
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config.schema import CONFIG_VERSION, Config
 from trpo_kfac.errors import InputError
 from trpo_kfac.experiments.grid import Trial, identity
 from trpo_kfac.rundir.atomic import PARTIAL_SUFFIX, write_text
@@ -28,7 +29,8 @@ def log_path(run: Path) -> Path:
 def write_record(out: Path, trial: Trial, failure: Optional[str] = None) -> None:
     path = out / (trial.name + SUFFIX)
     path.parent.mkdir(exist_ok=True)
-    document = {"version": RECORD_VERSION, "settings": trial.settings, "swept": trial.swept, "failure": failure}
+    settings = {"version": CONFIG_VERSION, **trial.settings}
+    document = {"version": RECORD_VERSION, "settings": settings, "swept": trial.swept, "failure": failure}
     write_text(path, json.dumps(document, indent=2) + "\n")
 
 
@@ -40,7 +42,8 @@ def read_record(run: Path) -> Optional[Record]:
     try:
         document = json.loads(path.read_bytes())
         if document["version"] <= RECORD_VERSION:
-            trial = Trial(f"{run.parent.name}/{run.name}", dict(document["settings"]), list(document["swept"]))
+            settings = {"version": 1, **document["settings"]}  # the first release left it out
+            trial = Trial(f"{run.parent.name}/{run.name}", settings, list(document["swept"]))
             return Record(trial, document["failure"])
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged. Remove it, and run the sweep's command again to rewrite it.") from None
@@ -65,8 +68,9 @@ def settled(out: Path, trials: Sequence[Trial]) -> List[Trial]:
     records = filter(None, (read_record(run_of(path)) for path in sorted(out.glob(f"*/*{SUFFIX}"))))
     configs: Dict[str, Config] = {record.trial.name: record.trial.config for record in records}
     names = {identity(config): name for name, config in configs.items()}
+    methods = {_method(config) for config in configs.values()}
     result = []
-    for trial in trials:
+    for trial in (_in_its_version(trial, methods) for trial in trials):
         config = trial.config
         key = identity(config)
         if key not in names and trial.name in configs:
@@ -78,6 +82,19 @@ def settled(out: Path, trials: Sequence[Trial]) -> List[Trial]:
         result.append(trial._replace(name=names.setdefault(key, trial.name)))
         configs[result[-1].name] = config
     return result
+
+
+def _method(config: Config) -> str:
+    return identity(dataclasses.replace(config, seed=0))
+
+
+def _in_its_version(trial: Trial, methods: Set[str]) -> Trial:
+    """A sweep that an older release began goes on under that release's defaults, in its new seeds too."""
+    for version in range(CONFIG_VERSION, 0, -1) if methods else ():
+        older = trial._replace(settings={"version": version, **trial.settings})
+        if _method(older.config) in methods:
+            return trial if version == CONFIG_VERSION else older
+    return trial
 
 
 def reached_its_end(config: Config, last_row: Dict[str, float]) -> bool:

@@ -1,13 +1,12 @@
 """Runs a shipped suite, and sets its results beside the published ones."""
 
-import importlib.util
 from pathlib import Path
-from typing import List, Optional, Sequence
+from typing import Optional, Sequence
 
 from tqdm import tqdm
 
 from trpo_kfac.envs.cores import usable_cores
-from trpo_kfac.experiments import records, report
+from trpo_kfac.experiments import records, report, solved
 from trpo_kfac.experiments.grid import Trial
 from trpo_kfac.experiments.groups import grouped
 from trpo_kfac.experiments.runs import Run, find_runs
@@ -15,7 +14,6 @@ from trpo_kfac.experiments.suite import Suite
 from trpo_kfac.experiments.summaries import result_of
 from trpo_kfac.experiments.sweep import is_finished
 from trpo_kfac.experiments.tables import Figure, Table, decimals_for, figure
-from trpo_kfac.messages import say
 from trpo_kfac.rundir.tables import last_timesteps
 
 START_SECONDS = 5.0  # of each run, for imports and its graph
@@ -24,17 +22,6 @@ _OUR_PROTOCOLS = {
     "training": "mean return of the last 100 training episodes",
     "evaluation": "mean return of the final policy's deterministic episodes",
 }
-
-
-def runnable(trials: Sequence[Trial], words: Sequence[str]) -> List[Trial]:
-    """On TensorFlow 2, the builtin engine stands in for a config's `kfac` package."""
-    if importlib.util.find_spec("kfac") or any(word.startswith("kfac.engine=") for word in words):
-        return list(trials)
-    packaged = [trial for trial in trials if trial.settings.get("kfac.engine") == "package"]
-    if packaged:
-        say("The kfac package needs TensorFlow 1.15, so this uses kfac.engine=builtin.")
-    builtin = {"kfac.engine": "builtin"}
-    return [trial._replace(settings={**trial.settings, **builtin}) if trial in packaged else trial for trial in trials]
 
 
 def estimate(suite: Suite, trials: Sequence[Trial], out: Path, jobs: Optional[int]) -> str:
@@ -56,10 +43,14 @@ def conclude(suite: Suite, trials: Sequence[Trial], out: Path) -> str:
     """Write the report of these trials, and return what to print."""
     wanted = {(out / trial.name).resolve() for trial in trials}
     runs = [run for run in find_runs([out]) if run.path in wanted]
-    beside, folder = _beside_published(suite, runs), report.free_folder(out)
-    section = report.Section("published", "Beside published results", _NOTE, beside)
-    results = report.write_report(runs, folder, f"trpo_kfac: {suite.name}", suite.score, [section])
-    return f"{results.as_text()}\n{beside.as_text()}{_NOTE}\n\n{folder / report.PAGE}"
+    marks = solved.solved_table(suite, grouped(runs), report.SCORES[suite.score])
+    sections = [report.Section("solved", "Tasks solved", solved.NOTE, marks)] if marks.rows else []
+    if suite.published:
+        sections.append(report.Section("published", "Beside published results", _NOTE, _beside_published(suite, runs)))
+    folder = report.free_folder(out)
+    results = report.write_report(runs, folder, f"trpo_kfac: {suite.name}", suite.score, sections)
+    tables = "".join(f"{section.table.as_text()}{section.note}\n\n" for section in sections)
+    return f"{results.as_text()}\n{tables}{folder / report.PAGE}"
 
 
 def _beside_published(suite: Suite, runs: Sequence[Run]) -> Table:

@@ -1,11 +1,13 @@
 """The shipped sweeps that `reproduce` runs, and the published figures that belong beside them."""
 
 from pathlib import Path
-from typing import Any, Dict, List, NamedTuple, Optional, Sequence
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from trpo_kfac.config import yaml_text
 from trpo_kfac.config.consistency import owner_of
 from trpo_kfac.config.loading import load_config
+from trpo_kfac.config.schema import ALGORITHMS, EnvConfig
+from trpo_kfac.envs.factory import require_known
 from trpo_kfac.errors import InputError, nearest
 from trpo_kfac.experiments.grid import Trial, axes_of, expand
 
@@ -24,16 +26,17 @@ class Suite(NamedTuple):
     name: str
     seeds: int
     score: str  # a key of `report.SCORES`
-    configs: List[str]
+    configs: List[str]  # shipped names; or an algorithm's, which stands for its defaults
     settings: List[str]  # overrides for all runs
     # By env id: more `settings`, yet more under an algorithm's name, and each algorithm's `speed`.
+    # A task with a mark to reach gives it as `solved`, beside a `random` policy's score.
     tasks: Dict[str, Dict[str, Any]]
     published: List[Published]
 
     def trials(self, words: Sequence[str], seeds: Optional[int]) -> List[Trial]:
         """`env.id` and `algo` choose among the suite's; other words are as in a sweep."""
         axes = axes_of(words)
-        configs = {load_config(name).algo: name for name in self.configs}
+        configs = dict(map(_algorithm_and_config, self.configs))
         tasks, algorithms = self._chosen(axes, "env.id", self.tasks), self._chosen(axes, "algo", configs)
         listed = len(axes.get("seed", [])) > 1
         trials = []
@@ -43,7 +46,8 @@ class Suite(NamedTuple):
                 own = axes_of([f"seed={FIRST_SEED}", *self.settings, *entry.get("settings", []), *entry.get(algo, [])])
                 foreign = set(algorithms) - {algo}
                 own = {name: values for name, values in {**own, **axes}.items() if owner_of(name) not in foreign}
-                trials += expand(configs[algo], {"env.id": [task], **own}, seeds or (None if listed else self.seeds))
+                own = {"env.id": [task], **({} if configs[algo] else {"algo": [algo]}), **own}
+                trials += expand(configs[algo], own, seeds or (None if listed else self.seeds))
         return sorted(trials, key=lambda trial: trial.settings["seed"])
 
     def speed(self, trial: Trial) -> float:
@@ -59,6 +63,20 @@ class Suite(NamedTuple):
         return chosen
 
 
+def _algorithm_and_config(name: str) -> Tuple[str, Optional[str]]:
+    return (name, None) if name in ALGORITHMS else (load_config(name).algo, name)
+
+
+def _installed_id(task: str, entry: Dict[str, Any]) -> str:
+    """Where the installed gym has dropped a task for a later version of it, that version stands in."""
+    if "newer_id" in entry:
+        try:
+            require_known(EnvConfig(id=task))
+        except InputError:
+            return entry["newer_id"]
+    return task
+
+
 def suite_names() -> List[str]:
     return sorted(path.stem for path in _FOLDER.glob("*.yaml"))
 
@@ -70,4 +88,5 @@ def load_suite(name: str) -> Suite:
         )
     document = yaml_text.parse((_FOLDER / f"{name}.yaml").read_bytes(), name)
     published = [Published(**entry) for entry in document.pop("published")]
+    document["tasks"] = {_installed_id(task, entry): entry for task, entry in document["tasks"].items()}
     return Suite(name, published=published, **document)

@@ -39,9 +39,13 @@ class Moments:
 
 
 class ObservationNormalizer:
-    """clip((x - mean) / max(sqrt(variance + 1e-8), min_std)) on the continuous columns; the others pass."""
+    """clip((x - mean) / max(sqrt(variance + 1e-8), min_std)) on the continuous columns.
 
-    def __init__(self, config: InputsConfig, continuous: np.ndarray) -> None:
+    The others pass. With `scale_categories`, a one-hot is scaled to a mean square of 1, which the continuous have too.
+    """
+
+    def __init__(self, config: InputsConfig, continuous: np.ndarray, category_counts: Any = 1) -> None:
+        self._other_scale = np.sqrt(category_counts) if config.scale_categories else 1
         self._columns, self._min_std = continuous & config.normalize, config.min_std
         self.clip = np.where(self._columns, config.clip, np.inf)
         self._moments = Moments(continuous.shape)
@@ -68,7 +72,8 @@ class ObservationNormalizer:
 
     def _refresh(self) -> None:
         self.shift = np.where(self._columns, self._moments.mean, 0)
-        self.scale = np.where(self._columns, 1 / np.maximum(np.sqrt(self._moments.variance + 1e-8), self._min_std), 1)
+        spread = np.maximum(np.sqrt(self._moments.variance + 1e-8), self._min_std)
+        self.scale = np.where(self._columns, 1 / spread, self._other_scale)
 
 
 class RewardNormalizer:
@@ -77,6 +82,7 @@ class RewardNormalizer:
     def __init__(self, config: RewardsConfig) -> None:
         self._config = config
         self._moments = Moments()
+        self.stretch = 1.0  # under a horizon this many times as long, rewards shrink so that values keep their size
 
     @property
     def has_seen_reward(self) -> bool:
@@ -85,10 +91,10 @@ class RewardNormalizer:
     @property
     def scale(self) -> float:
         """The env's reward units in one of the learner's."""
-        return float(self._scale(self._moments.mean, self._moments.variance))
+        return self.stretch * float(self._scale(self._moments.mean, self._moments.variance))
 
     def __call__(self, rewards: np.ndarray) -> np.ndarray:
-        return self._clipped(rewards / self.scale)
+        return self._scaled(rewards, self._scale(self._moments.mean, self._moments.variance))
 
     def update(self, rewards: np.ndarray, discounted_sums: np.ndarray) -> None:
         self._moments.update((discounted_sums if self._config.scale == "return" else rewards).ravel())
@@ -100,7 +106,7 @@ class RewardNormalizer:
             return self(rewards)
         means, variances = self._moments.running(discounted_sums if self._config.scale == "return" else rewards)
         self.update(rewards, discounted_sums)
-        return self._clipped(rewards / self._scale(means, variances)[:, None])
+        return self._scaled(rewards, self._scale(means, variances)[:, None])
 
     def _scale(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         size, spread = np.abs(mean), np.sqrt(variance)
@@ -108,12 +114,13 @@ class RewardNormalizer:
             return np.ones_like(size)
         return np.where(spread > 1e-4 * size, spread, np.where(size, size, 1))  # a constant has no spread to divide by
 
-    def _clipped(self, rewards: np.ndarray) -> np.ndarray:
+    def _scaled(self, rewards: np.ndarray, scale: np.ndarray) -> np.ndarray:
         clip = self._config.clip or np.inf
-        return np.clip(rewards, -clip, clip)
+        return np.clip(rewards / scale, -clip, clip) / self.stretch
 
     def state(self) -> Dict[str, Any]:
-        return self._moments.state()
+        return {**self._moments.state(), "stretch": self.stretch}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self._moments.load_state(state)
+        self.stretch = state.get("stretch", 1.0)  # imported and older checkpoints have none

@@ -41,7 +41,8 @@ def explained_variance(predictions: np.ndarray, targets: np.ndarray) -> float:
     return float(1 - (targets - predictions).var() / variance) if variance > 0 else float("nan")
 
 
-def standardize(values: np.ndarray) -> np.ndarray:
-    """Mean 0 and standard deviation 1; zeros where the values differ by no more than rounding."""
+def standardize(values: np.ndarray, floor: float = 0.0) -> np.ndarray:
+    """(values - mean) / (standard deviation + floor); zeros where the values differ by no more than rounding."""
     spread = values.std()
-    return (values - values.mean()) / spread if spread > 1e-7 * np.abs(values).max() else np.zeros_like(values)
+    differ = spread > 1e-7 * np.abs(values).max()
+    return (values - values.mean()) / (spread + floor) if differ else np.zeros_like(values)

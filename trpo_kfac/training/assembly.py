@@ -19,6 +19,7 @@ from trpo_kfac.rundir import folder
 from trpo_kfac.rundir.checkpoint import Checkpoint
 from trpo_kfac.rundir.curve import draw_curve
 from trpo_kfac.rundir.logs import Logs
+from trpo_kfac.training.briefing import briefing
 from trpo_kfac.training.display import Display
 from trpo_kfac.training.environments import Environments
 from trpo_kfac.training.evaluator import Evaluator
@@ -91,6 +92,7 @@ class Run:
     def _train(self, path: Path, learner: Learner, tally: Tally, start: Start) -> RunResult:
         config, envs = self.config, self.envs.training
         self._say(f"Training {config.algo} on {config.env.id} ({envs.num_envs} x {envs.backend}) into {path}")
+        self._say(briefing(config, envs.spaces))
         saver = Saver(path, learner, tally)
         saver.saved_iteration = start.resumed.iteration if start.resumed else None
         try:

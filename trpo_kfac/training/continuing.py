@@ -19,6 +19,7 @@ from trpo_kfac.rundir.tables import read_progress
 # Settings that give stored weights their meaning, and that their shapes don't reveal.
 _MEANING = (
     "inputs.normalize",
+    "inputs.scale_categories",
     "inputs.previous_observation",
     "inputs.previous_action",
     "rewards.scale",

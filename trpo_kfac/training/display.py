@@ -19,6 +19,7 @@ class Display:
         self._unsaid: Optional[str] = None
         self._said_at = -math.inf
         self._evaluation = ""
+        self._gamma = math.inf
         if enabled and sys.stderr.isatty():
             layout = "{percentage:3.0f}%|{bar}| {desc}"
             self._bar = tqdm(total=total, initial=min(done, total), bar_format=layout, dynamic_ncols=True, miniters=1)
@@ -27,6 +28,9 @@ class Display:
         done, speed = min(row["timesteps"], self._total), row["steps_per_second"]
         if math.isfinite(row.get("eval_return_mean", math.nan)):
             self._evaluation = f" eval {_number(row['eval_return_mean'], '.1f')}"
+        if self._enabled and row["gamma"] > self._gamma:
+            say(f"The return stands still, so gamma is now {row['gamma']:.5g}.")
+        self._gamma = row["gamma"]
         text = (
             f"return {_number(row['return_mean'], '.1f')}{self._evaluation}  "
             f"expl.var {_number(row['explained_variance'], '.2f')}  KL {_number(row['kl'], '.4f')}  "

@@ -17,7 +17,8 @@ from trpo_kfac.errors import RunError
 from trpo_kfac.nets.model import Rows
 from trpo_kfac.optim.arithmetic import all_finite, tolerant
 from trpo_kfac.rollouts.collector import Batch
-from trpo_kfac.rollouts.inputs import Inputs
+from trpo_kfac.rollouts.exploration import Exploration
+from trpo_kfac.rollouts.inputs import Inputs, input_width
 from trpo_kfac.rollouts.returns import explained_variance, gae, standardize
 
 
@@ -27,6 +28,8 @@ class Learner:
     def __init__(self, agent: Agent) -> None:
         self.agent, self._config = agent, agent.config
         self._rngs = {name: generator(self._config.seed, name) for name in ("actions", "policy", "critic")}
+        width = input_width(self._config.inputs, agent.spaces)
+        self.exploration = Exploration(self._config, width, generator(self._config.seed, "novelty"))
         self._helper = ThreadPoolExecutor(1) if (self._config.threads or usable_cores()) > agent.threads else None
         with agent.runtime.graph.as_default():
             self._objective = Objective(agent.models, self._config)
@@ -46,6 +49,7 @@ class Learner:
 
         If another thread fits the critic, `meanwhile` is called once all that `act` uses is up to date.
         """
+        self.exploration.follow(batch.episodes, progress)
         values, advantages = self.advantages(batch)
         targets = values + advantages
         rows = {**batch.inputs, **batch.outputs, "advantages": self._signal(advantages), "targets": _float32(targets)}
@@ -59,11 +63,13 @@ class Learner:
         finally:
             critic_stats = critic_result()
         fit = {"explained_variance": explained_variance(values, targets)}
-        return {**fit, **measured._asdict(), **stats._asdict(), **critic_stats._asdict()}
+        chosen = {"gamma": self.exploration.gamma, "novelty_weight": self.exploration.novelty_weight}
+        signal = {"advantage_std": float(advantages.std()), **chosen}
+        return {**fit, **measured._asdict(), **stats._asdict(), **critic_stats._asdict(), **signal}
 
     def advantages(self, batch: Batch) -> Tuple[np.ndarray, np.ndarray]:
         """Values and advantages [T * N] in the learner's units, after the reward scale has taken in this batch."""
-        config, agent = self._config, self.agent
+        config, agent, exploration = self._config, self.agent, self.exploration
         known = batch.outputs.get("old_values")
         values = (agent.value(batch.inputs) if known is None else known.astype(np.float64)).reshape(batch.rewards.shape)
         bootstrap_values = agent.value(batch.bootstrap_inputs)
@@ -71,16 +77,19 @@ class Learner:
             raise RunError(
                 "The critic's predictions overflowed. Lower critic.learning_rate, or keep inputs.normalize on."
             )
+        agent.rewards.stretch = exploration.stretch
         rewards = agent.rewards.take_in(batch.rewards, batch.discounted_sums)
+        rewards += exploration.bonus(batch.inputs["vector"]).reshape(rewards.shape) / exploration.stretch
         following = batch.next_values(values, bootstrap_values, config.rollout.bootstrap_time_limits)
         ends = batch.terminated | batch.truncated
-        advantages = gae(rewards, values, following, ends, config.gamma, config.gae_lambda)
+        advantages = gae(rewards, values, following, ends, exploration.gamma, exploration.gae_lambda)
         return values.ravel(), advantages.ravel()
 
     def state(self) -> Dict[str, Any]:
         return {
             "algorithm": self._algorithm.state(),
             "critic": self._critic.state() if self._critic else None,
+            "exploration": self.exploration.state(),
             "rng": {name: rng.bit_generator.state for name, rng in self._rngs.items()},
         }
 
@@ -88,6 +97,8 @@ class Learner:
         self._algorithm.load_state(state["algorithm"])
         if self._critic:
             self._critic.load_state(state["critic"])
+        if "exploration" in state:  # not in runs with a config of version 1 that no later release has resumed
+            self.exploration.load_state(state["exploration"])
         for name, rng in self._rngs.items():
             rng.bit_generator.state = state["rng"][name]
 
@@ -108,9 +119,11 @@ class Learner:
         return self._helper.submit(fit).result
 
     def _signal(self, advantages: np.ndarray) -> np.ndarray:
-        if not self.agent.rewards.has_seen_reward:  # until then, advantages are only the critic's initial noise
+        if not (self.agent.rewards.has_seen_reward or self.exploration.novelty_weight):  # only the critic's noise
             return np.zeros(len(advantages), np.float32)
-        return _float32(standardize(advantages) if self._config.rollout.standardize_advantages else advantages)
+        rollout = self._config.rollout
+        floor = rollout.advantage_floor / self.exploration.stretch
+        return _float32(standardize(advantages, floor) if rollout.standardize_advantages else advantages)
 
     def _update_policy(self, rows: Rows, progress: float) -> Tuple[UpdateStats, Measurement]:
         parameters = self._objective.parameters

@@ -11,6 +11,7 @@ from trpo_kfac.messages import say
 from trpo_kfac.policy import Policy
 from trpo_kfac.rollouts.collector import Collector
 from trpo_kfac.rundir.logs import Logs
+from trpo_kfac.training.advice import Adviser
 from trpo_kfac.training.display import Display
 from trpo_kfac.training.evaluator import Evaluator
 from trpo_kfac.training.learner import Learner
@@ -39,6 +40,7 @@ class Loop:
         self._config = self.learner.agent.config
         self._policy = Policy(self.learner.agent, self._config.seed)
         self._troubled = 0
+        self._adviser = Adviser(self.learner)
         self._unreported_keys = set(self._config.env.info_keys)
 
     def run(self) -> RunResult:
@@ -84,6 +86,9 @@ class Loop:
             if math.isnan(row[f"info_{key}"]):
                 say(f"warning: no episode so far has ended with a number in info[{key!r}]. Check env.info_keys.")
             self._unreported_keys.remove(key)
+        advice = self._adviser.advice(row)
+        if advice:
+            say(f"warning: {advice}")
         self._troubled = self._troubled + 1 if row["non_finite_steps"] or row["critic_non_finite_steps"] else 0
         if self._troubled >= PATIENCE:
             raise RunError(

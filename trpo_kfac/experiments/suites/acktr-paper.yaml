@@ -1,28 +1,38 @@
-seeds: 3
+seeds: 5
 score: training
 configs: [classic/acktr, classic/trpo, classic/a2c]
 settings: []
-# Where all episodes are of one length, the whole episodes of an ACKTR batch are played side by side, which is quicker.
+# The recipe plays its episodes one after another. Here several envs play side by side, which takes about half the time.
+# Where all episodes are of one length, that gives the same batch. Elsewhere, an episode may span two batches.
 tasks:
   HalfCheetah-v4:
-    acktr: [rollout.whole_episodes=false, env.num_envs=3, rollout.steps=1000]
-    speed: {acktr: 3600, trpo: 9300, a2c: 7800}
+    acktr: &long_episodes [rollout.whole_episodes=false, env.num_envs=3, rollout.steps=1000]
+    a2c: *long_episodes
+    speed: {acktr: 3600, trpo: 9300, a2c: 3600}
   Hopper-v4:
-    speed: {acktr: 2000, trpo: 5900, a2c: 7900}
+    acktr: &any_episodes [rollout.whole_episodes=false, env.num_envs=5, rollout.steps=500]
+    a2c: *any_episodes
+    speed: {acktr: 3400, trpo: 5900, a2c: 3400}
   Walker2d-v4:
-    speed: {acktr: 2100, trpo: 5000, a2c: 5000}
+    acktr: *any_episodes
+    a2c: *any_episodes
+    speed: {acktr: 3400, trpo: 5000, a2c: 3400}
   Ant-v4:
-    speed: {acktr: 1700, trpo: 3500, a2c: 3500}
+    acktr: *any_episodes
+    a2c: *any_episodes
+    speed: {acktr: 2200, trpo: 3500, a2c: 2200}
   Swimmer-v4:
-    acktr: [rollout.whole_episodes=false, env.num_envs=3, rollout.steps=1000]
-    speed: {acktr: 2700, trpo: 11000, a2c: 11000}
+    acktr: *long_episodes
+    a2c: *long_episodes
+    speed: {acktr: 3600, trpo: 11000, a2c: 3600}
   Reacher-v4:
-    acktr: [rollout.whole_episodes=false, env.num_envs=50, rollout.steps=50]
-    speed: {acktr: 2900, trpo: 18000, a2c: 18000}
+    acktr: &short_episodes [rollout.whole_episodes=false, env.num_envs=50, rollout.steps=50]
+    a2c: *short_episodes
+    speed: {acktr: 7000, trpo: 18000, a2c: 7000}
 published:
   - method: ACKTR
     source: Wu et al. 2017, Figure 3, as kept in openai/baselines-results (acktr_results.ipynb)
-    protocol: training return at 1M steps, 3 seeds
+    protocol: training return at 1M steps, 3 seeds, on the v1 tasks
     scores:
       HalfCheetah-v4: "~2,450"
       Hopper-v4: "~3,500"
@@ -32,7 +42,7 @@ published:
       Reacher-v4: "~-4"
   - method: A2C
     source: Wu et al. 2017, Figure 3, as kept in openai/baselines-results (acktr_results.ipynb)
-    protocol: training return at 1M steps, 3 seeds
+    protocol: training return at 1M steps, 3 seeds, on the v1 tasks
     scores:
       HalfCheetah-v4: "~1,050"
       Hopper-v4: "~2,450"
@@ -41,7 +51,7 @@ published:
       Reacher-v4: "~-9"
   - method: TRPO
     source: Wu et al. 2017, Figure 3, as kept in openai/baselines-results (acktr_results.ipynb)
-    protocol: training return at 1M steps, 3 seeds
+    protocol: training return at 1M steps, 3 seeds, on the v1 tasks
     scores:
       HalfCheetah-v4: "~200"
       Hopper-v4: "~1,400"

@@ -18,7 +18,7 @@ class KfacOptimizer:
     def __init__(
         self, preconditioner: Preconditioner, momentum: float = 0.0, free_step: float = 1.0, scale_up: bool = False
     ) -> None:
-        """`free_step` multiplies the natural gradient of the free parameters. `scale_up` lifts the largest step size."""
+        """`free_step` multiplies the natural gradient of the free parameters. `scale_up` ignores `max_step_size`."""
         self.preconditioner = preconditioner
         self._parameters = preconditioner.parameters
         self._momentum, self._free_step, self._scale_up = momentum, free_step, scale_up

@@ -1,0 +1,75 @@
+"""What the learner does while the return stands still: it pays more for novelty, and looks further ahead."""
+
+from typing import Any, Dict, Optional, Sequence
+
+import numpy as np
+
+from trpo_kfac.config.schema import Config
+from trpo_kfac.errors import InputError
+from trpo_kfac.rollouts.episodes import Episode
+from trpo_kfac.rollouts.novelty import Novelty
+from trpo_kfac.rollouts.trend import Trend
+
+FIRST_SHARE = 0.5  # of `exploration.novelty`
+LEAST_SHARE = 1 / 32  # so that a few periods bring the bonus back
+
+
+class Exploration:
+    def __init__(self, config: Config, width: int, rng: np.random.Generator) -> None:
+        """`width` is that of the policy's input vector."""
+        self._config = config
+        if config.exploration.novelty and not width:
+            raise InputError("exploration.novelty compares vectors, and this env shows images only. Set it to 0.")
+        self._novelty: Optional[Novelty] = Novelty(width, rng) if config.exploration.novelty else None
+        self.trend = Trend()
+        self._share = FIRST_SHARE
+        self._wanted_stretch = 1.0
+        self.novelty_weight = 0.0
+
+    @property
+    def stretch(self) -> float:
+        """The horizon 1 / (1 - gamma), over the configured one."""
+        longest = (self._config.exploration.longest_horizon or 0) * (1 - self._config.gamma)
+        return max(1.0, min(self._wanted_stretch, longest))
+
+    @property
+    def gamma(self) -> float:
+        return self._config.gamma + (1 - self._config.gamma) * (1 - 1 / self.stretch)
+
+    @property
+    def gae_lambda(self) -> float:
+        """Its own horizon grows as the root of gamma's: the critic has further to see, but noise must stay bounded."""
+        return self._config.gae_lambda + (1 - self._config.gae_lambda) * (1 - self.stretch**-0.5)
+
+    def follow(self, episodes: Sequence[Episode], progress: float) -> None:
+        """Take in a batch's raw episodes, and choose the bonus's weight and the horizon for that batch."""
+        own, period_ended = self._config.exploration, self.trend.add(episodes, progress)
+        if period_ended and progress < own.until:
+            if self.trend.is_rising:
+                self._share = max(self._share / 2, LEAST_SHARE)
+            elif self.trend.stands_still:
+                self._share = min(2 * self._share, 1.0)
+                self._lengthen_horizon()
+        self.novelty_weight = own.novelty * self._share * max(0.0, 1 - progress / own.until)
+
+    def bonus(self, vectors: np.ndarray) -> np.ndarray:
+        """What to add to the scaled rewards [B] of the steps taken from these inputs."""
+        if self._novelty is None or not self.novelty_weight:
+            return np.zeros(len(vectors))
+        return self.novelty_weight * self._novelty.visit(vectors)
+
+    def state(self) -> Dict[str, Any]:
+        novelty = self._novelty.state() if self._novelty else None
+        return {"trend": self.trend.state(), "share": self._share, "stretch": self.stretch, "novelty": novelty}
+
+    def load_state(self, state: Dict[str, Any]) -> None:
+        self.trend.load_state(state["trend"])
+        self._share, self._wanted_stretch = state["share"], state["stretch"]
+        if self._novelty and state["novelty"]:
+            self._novelty.load_state(state["novelty"])
+
+    def _lengthen_horizon(self) -> None:
+        """Only where episodes are of about one length. Where the agent can fall, a long horizon blurs why it fell."""
+        shortest, longest = self.trend.lengths
+        if shortest >= longest / 2:
+            self._wanted_stretch = max(self.stretch, min(2 * self.stretch, longest * (1 - self._config.gamma)))

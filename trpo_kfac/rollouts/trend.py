@@ -1,0 +1,85 @@
+"""Whether a run's return is rising or standing still, in terms that don't depend on the reward's scale."""
+
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence
+
+import numpy as np
+
+from trpo_kfac.rollouts.episodes import Episode
+from trpo_kfac.rollouts.normalizers import Moments
+
+PERIOD = 0.02  # of the run
+LEAST_EPISODES = 16  # a period goes on until it has as many
+PATIENCE = 3  # periods with no rise, after which the return stands still
+STANDARD_ERRORS = 1.5  # by which a rise is above the last one
+LEAST_RISE = 0.05  # of all that the return has gained since the first period
+
+
+class Period(NamedTuple):
+    score: float  # the mean of its episodes
+    error: float  # that mean's standard error
+
+    def is_above(self, other: "Period", errors: float) -> bool:
+        """By more than this many standard errors of the difference, and by more than rounding."""
+        return self.score - other.score > errors * np.hypot(self.error, other.error) + 1e-9 * abs(other.score)
+
+    def is_rise(self, last_rise: "Period", first: "Period") -> bool:
+        is_large = self.score - last_rise.score > LEAST_RISE * (self.score - first.score)
+        return is_large and self.is_above(last_rise, STANDARD_ERRORS)
+
+
+class Trend:
+    """Cuts the run into periods, and compares each with the last one that was a rise."""
+
+    def __init__(self) -> None:
+        self.first: Optional[Period] = None
+        self.latest: Optional[Period] = None
+        self._last_rise: Optional[Period] = None
+        self.periods_without_rise = 0
+        self._episodes = Moments()  # scores of the period under way
+        self._began = 0.0
+        self.lengths: List[int] = []  # of the shortest and the longest episode so far
+
+    @property
+    def is_rising(self) -> bool:
+        return self._last_rise != self.first and not self.periods_without_rise
+
+    @property
+    def stands_still(self) -> bool:
+        return self.periods_without_rise >= PATIENCE
+
+    def add(self, episodes: Sequence[Episode], progress: float) -> bool:
+        """Take in a batch's episodes, and say whether that ended a period."""
+        moments = self._episodes
+        if episodes:
+            moments.update(np.array([episode.score for episode in episodes]))
+            lengths = [*self.lengths, *(episode.length for episode in episodes)]
+            self.lengths = [min(lengths), max(lengths)]
+        self._began = min(self._began, progress)  # extending a run sets its progress back
+        if moments.count < LEAST_EPISODES or progress - self._began < PERIOD:
+            return False
+        score = float(moments.mean)
+        self.latest = period = Period(score, float(moments.variance / moments.count) ** 0.5)
+        self._episodes, self._began = Moments(), progress
+        if self.first is None or self._last_rise is None:
+            self.first = self._last_rise = period
+        elif period.is_rise(self._last_rise, self.first):
+            self._last_rise, self.periods_without_rise = period, 0
+        else:
+            self.periods_without_rise += 1
+        return True
+
+    def state(self) -> Dict[str, Any]:
+        periods: List[Any] = [period and list(period) for period in (self.first, self._last_rise, self.latest)]
+        return {
+            "periods": periods,
+            "periods_without_rise": self.periods_without_rise,
+            "episodes": self._episodes.state(),
+            "began": self._began,
+            "lengths": self.lengths,
+        }
+
+    def load_state(self, state: Dict[str, Any]) -> None:
+        self.first, self._last_rise, self.latest = (period and Period(*period) for period in state["periods"])
+        self.periods_without_rise, self._began = state["periods_without_rise"], state["began"]
+        self._episodes.load_state(state["episodes"])
+        self.lengths = state["lengths"]

@@ -1,0 +1,66 @@
+"""The lines at a run's start: how it reads the task, and how it will learn."""
+
+from typing import List
+
+import numpy as np
+
+from trpo_kfac.config.schema import Config
+from trpo_kfac.envs.actions import ActionCodec
+from trpo_kfac.envs.spaces import Path, Space, Spaces
+
+MOST_PARTS = 6
+_REWARD_SCALES = {
+    "return": "divided by the return's running deviation",
+    "reward": "divided by their running deviation",
+    "none": "unscaled",
+}
+
+
+def briefing(config: Config, spaces: Spaces) -> str:
+    lines = {
+        "Sees": _observations(config, spaces.observation),
+        "Acts": _actions(config, spaces.action),
+        "Learns": _learning(config),
+        "Explores": _exploration(config),
+    }
+    return "\n".join(f"  {label + ':':<10}{text}" for label, text in lines.items())
+
+
+def _observations(config: Config, space: Space) -> str:
+    parts = [_part(config, path, leaf) for path, leaf in space.leaves()]
+    more = [f"and {len(parts) - MOST_PARTS} more parts"] * (len(parts) > MOST_PARTS)
+    return "; ".join(parts[:MOST_PARTS] + more)
+
+
+def _part(config: Config, path: Path, leaf: Space) -> str:
+    name = "".join(f"[{key!r}]" for key in path)
+    if leaf.layout:
+        reading = " (env.image.layout=flat reads it as numbers)"
+    elif leaf.categories:
+        reading = ", one-hot"
+    else:
+        reading = ", standardised" if leaf.kind == "Box" and config.inputs.normalize else ", as it is"
+    return f"{name} {leaf}{reading}".lstrip()
+
+
+def _actions(config: Config, space: Space) -> str:
+    if space.kind != "Box":
+        return f"{space}, each equally likely at first"
+    deviations = np.exp(config.policy.log_std) * ActionCodec(space, config.policy.rescale_actions).radius
+    low, high = (f"{deviation:.2g}" for deviation in (deviations.min(), deviations.max()))
+    return f"{space}, with Gaussian noise of {low if low == high else f'{low} to {high}'} at first"
+
+
+def _learning(config: Config) -> str:
+    batch = f"{config.env.num_envs} x {config.rollout.steps} steps"
+    return f"from batches of {batch}, with gamma {config.gamma:g} and rewards {_REWARD_SCALES[config.rewards.scale]}"
+
+
+def _exploration(config: Config) -> str:
+    own = config.exploration
+    means: List[str] = ["a novelty bonus"] if own.novelty else []
+    if (own.longest_horizon or 0) * (1 - config.gamma) > 1:
+        means.append(f"a horizon of up to {own.longest_horizon:,} steps")
+    if not means:
+        return "by the policy's own noise"
+    return f"with {' and '.join(means)} while the return stands still, up to step {own.until * config.steps:,.0f}"
