@@ -85,7 +85,7 @@ def test_eval_chooses_checkpoints_and_refuses_training_settings(train, capsys):
 
 @pytest.mark.skipif(IS_REFERENCE_STACK, reason="the kfac package runs on TensorFlow 1.15")
 def test_the_package_engine_explains_why_it_cannot_run(tmp_path, capsys):
-    assert main(["train", "classic/acktr", "--out", str(tmp_path / "run")]) == 2
+    assert main(["train", "classic/acktr", "kfac.engine=package", "--out", str(tmp_path / "run")]) == 2
     assert "kfac.engine=builtin" in capsys.readouterr().err and not list(tmp_path.iterdir())
 
 

@@ -16,6 +16,7 @@ from trpo_kfac.experiments.grid import axes_of, expand
 from trpo_kfac.experiments.groups import grouped
 from trpo_kfac.experiments.monitors import method_name
 from trpo_kfac.experiments.runs import find_runs
+from trpo_kfac.experiments.solved import solved_table
 from trpo_kfac.experiments.suite import load_suite, suite_names
 from trpo_kfac.experiments.tables import Figure, Table
 from trpo_kfac.rundir import folder
@@ -170,7 +171,7 @@ def test_prose_columns_become_notes_where_they_cannot_wrap():
     assert "5 seeds" in table.as_markdown().splitlines()[2]
 
 
-@pytest.mark.parametrize("name", ["acktr-paper", "atari", "classic-control", "mujoco", "pixels", "procgen"])
+@pytest.mark.parametrize("name", ["acktr-paper", "atari", "classic-control", "gauntlet", "mujoco", "pixels", "procgen"])
 def test_each_suite_is_whole_and_its_estimate_shrinks(tmp_path, capsys, name):
     suite = load_suite(name)
     assert name in suite_names() and all(set(entry.scores) <= set(suite.tasks) for entry in suite.published)
@@ -191,3 +192,20 @@ def test_reproduce_prints_our_result_beside_the_published_ones(tmp_path, capsys)
     ours = float(re.search(r"\] +acktr +(\S+)", printed)[1])
     assert row["seed"] == "10" and ours == pytest.approx(float(row["eval_return_mean"]), abs=0.51)
     assert "Beside published results" in Page(tmp_path / "report/report.html").text
+
+
+def test_the_gauntlet_sets_nothing_for_the_learner():
+    for trial in load_suite("gauntlet").trials([], 1):
+        assert {key for key in trial.settings if not key.startswith("eval.")} == {"env.id", "algo", "steps", "seed"}
+
+
+def test_a_seed_has_solved_or_lost_its_task_by_its_final_policy(tmp_path):
+    """CartPole's mark is 475, and a tenth of the way to a random policy's 22 is 429.7."""
+    seeds = [(500, 475, 1000), (500, 430, 1000), (500, 429, 1000), (470, 100, 1000), (500, 500, 900)]
+    for seed, (peak, _, steps) in enumerate(seeds):
+        write_run(tmp_path / str(seed), peak, steps, seed=seed)
+    runs = find_runs([tmp_path])
+    for run in runs:
+        run.columns["eval_return_mean"][-1] = seeds[run.seed][1]
+    table = solved_table(load_suite("gauntlet"), grouped(runs), "eval_return_mean")
+    assert table.rows == [["CartPole-v1", "acktr", "475", "100", "1 of 5", "1"]]

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 import trpo_kfac
-from tests.helpers import ROOT, TINY_WORDS, column
+from tests.helpers import ALGORITHMS, ROOT, TINY_WORDS, column, weights
 from tests.test_runs import assert_whole_logs
+from trpo_kfac.cli.main import main
 from trpo_kfac.rundir.checkpoint import FORMAT_VERSION
 
 FIXTURES = sorted(path for path in (ROOT / "tests/fixtures").glob("run_v*") if path.is_dir())
@@ -31,6 +32,25 @@ def test_a_stored_run_loads_gives_its_recorded_actions_and_resumes(tmp_path, fix
     assert trpo_kfac.resume(run, ["steps=1200"]).metrics["kl"] > 0
     assert_whole_logs(run, 6)
     assert column(run, "kl")[:3] == column(fixture, "kl")
+
+
+@pytest.mark.parametrize("name", [*ALGORITHMS, "images", "classic"])
+def test_a_run_of_the_first_release_acts_and_goes_on_learning_as_it_did_there(tmp_path, name):
+    """That release wrote each folder, and beside it what it gave for these same calls."""
+    fixture = ROOT / "tests/fixtures/runs_v1" / name
+    run, recorded = shutil.copytree(fixture, tmp_path / "run"), np.load(fixture.with_suffix(".npz"))
+    policy = trpo_kfac.load(run)
+    np.testing.assert_allclose(policy.value(recorded["observations"]), recorded["values"], rtol=1e-4)
+    np.testing.assert_allclose(policy.act(recorded["observations"]), recorded["actions"], atol=1e-5)
+    before = weights(run)
+    trpo_kfac.resume(run, ["steps=128", "kfac.engine=builtin"] if name == "classic" else ["steps=128"])
+    after = weights(run)
+    for key in (key for key in recorded if key.startswith("resumed/")):
+        _, network, array = key.split("/", 2)
+        change, wanted = (each - before[network][array] for each in (after[network][array], recorded[key]))
+        assert np.linalg.norm(change - wanted) <= 0.01 * np.linalg.norm(wanted), key
+    assert_whole_logs(run, 4)
+    assert main(["report", str(run), "--out", str(tmp_path / "report")]) == 0
 
 
 def test_a_run_of_the_other_stack_acts_the_same_and_resumes_here(tmp_path):

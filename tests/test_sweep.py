@@ -189,3 +189,13 @@ def test_a_mirror_writes_the_config_first_and_checkpoints_after_the_logs(train):
     names = [name.rpartition("/")[2] for name in changes.files]
     assert names[:2] == ["config.yaml", "iteration_0000000.npz"]
     assert sorted(names[-2:]) == ["best.npz", "iteration_0000004.npz"]
+
+
+def test_a_sweep_of_the_first_release_gets_its_new_seeds_under_its_own_defaults(tmp_path):
+    (old,) = grid("algo=ppo steps=1000", 1)
+    (tmp_path / old.name).parent.mkdir()
+    record = {"version": 1, "settings": old.settings, "swept": old.swept, "failure": None}
+    (tmp_path / f"{old.name}.trial.json").write_text(json.dumps(record))
+    trials = records.settled(tmp_path, grid("algo=ppo steps=1000", 2))
+    assert trials[0].name == old.name and [trial.config.exploration.novelty for trial in trials] == [0, 0]
+    assert records.settled(tmp_path / "new", grid("algo=ppo steps=1000", 1))[0].config.exploration.novelty > 0

@@ -59,7 +59,7 @@ class Acktr(Algorithm):
         proposal = self._optimizer.propose(self._gradient(rows), self._max_step_size(progress), kl_target)
         if proposal is None or not proposal.step_size:
             return UpdateStats(rejected_steps=1, non_finite_steps=int(proposal is None))
-        return self._take(proposal, rows, kl_target * (config.kl_limit_ratio or np.inf))
+        return self._take(proposal, rows, kl_target)
 
     def _adapt(self, kl: float, progress: float) -> None:
         config, before = self._config, self._max_step_size(progress)
@@ -73,10 +73,16 @@ class Acktr(Algorithm):
             return self._config.step_size * self._adaptation
         return scheduled(self._config.step_size, self._config.step_size_schedule, progress)
 
-    def _take(self, proposal: Proposal, rows: Rows, kl_limit: float) -> UpdateStats:
-        objective, backtracks = self._objective, self._config.backtracks
+    def _take(self, proposal: Proposal, rows: Rows, kl_target: float) -> UpdateStats:
+        config, objective = self._config, self._objective
         search = line_search(
-            objective.parameters, proposal.step, lambda: objective.trial(rows), kl_limit, backtracks, needs_gain=False
+            objective.parameters,
+            proposal.step,
+            lambda: objective.trial(rows),
+            kl_target * (config.kl_limit_ratio or np.inf),
+            config.backtracks,
+            needs_gain=False,
+            last_check=lambda: objective.spares_every_row(rows, kl_target),
         )
         self._optimizer.taken(search.fraction * proposal.step)
         return UpdateStats.of_search(search, proposal.step_size, proposal.predicted_kl)

@@ -40,7 +40,8 @@ class Objective:
         self.log_likelihood = new.log_likelihood(samples)
         log_ratio = self.log_likelihood - old.log_likelihood(samples)
         self.ratio = tf.exp(log_ratio)
-        self.kl, self.entropy = tf.reduce_mean(old.kl(new)), tf.reduce_mean(new.entropy())
+        row_kl = old.kl(new)
+        self.kl, self.entropy = tf.reduce_mean(row_kl), tf.reduce_mean(new.entropy())
         self.divergence, self.side_loss = self.kl, -config.policy.entropy_bonus * self.entropy
         old_side_loss = -config.policy.entropy_bonus * tf.reduce_mean(old.entropy())
         if config.policy.bound_penalty and "mean" in current:
@@ -61,6 +62,7 @@ class Objective:
         self.inputs.update(zip(self._old_names, stored.values()))
         gain = tf.reduce_mean(tf.math.expm1(log_ratio) * self.advantages) + (old_side_loss - self.side_loss)
         self._measure = chunked(self.runtime.function(self.inputs, [gain, self.kl, self.entropy]), average=True)
+        self._row_kl = chunked(self.runtime.function(self.inputs, [row_kl]), average=False)
         self._current = chunked(self.runtime.function(policy.inputs, list(current.values())), average=False)
         self._latest: Optional[Tuple[Rows, np.ndarray, Measurement]] = None  # the log repeats a line search's last
 
@@ -90,6 +92,14 @@ class Objective:
         if exact and self._config.policy.kl_samples:
             return Trial(*map(float, self._measure(rows)[:2]))
         return Trial(*self.measure(rows)[:2])
+
+    def spares_every_row(self, rows: Rows, kl_target: float) -> bool:
+        """Whether no row's KL is above `policy.row_kl_ratio` times the target.
+
+        A small mean can hide a policy that is wrecked on a few rare states, such as the first of a long episode.
+        """
+        ratio = self._config.policy.row_kl_ratio
+        return ratio is None or bool(self._row_kl(rows)[0].max() <= ratio * kl_target)
 
 
 def squared_excess(means: Tensor, bounds: np.ndarray) -> Tensor:

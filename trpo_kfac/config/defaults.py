@@ -38,6 +38,8 @@ _IMAGES_ACKTR = {
 _PLAIN_LEARNER = {
     "rollout.advantage_floor": 0.0,
     "inputs.scale_categories": False,
+    "policy.row_kl_ratio": None,
+    "trpo.step_size": 100.0,
     "exploration.novelty": 0.0,
     "exploration.longest_horizon": None,
 }

@@ -128,6 +128,9 @@ class PolicyConfig(NetworkConfig):
     rescale_actions: bool = setting(True, "Map [-1, 1] onto a Box's bounds. Off, actions are only clipped.", fixed=True)
     entropy_bonus: float = setting(0.0, "Weight of the entropy in the objective.", least=0)
     bound_penalty: float = setting(0.0, "Weight of the squared distance of a mean outside a Box's bounds.", least=0)
+    row_kl_ratio: Optional[float] = setting(
+        30.0, "ACKTR and TRPO shrink a step whose KL on any one row is above this times their target.", least=1
+    )
     kl_samples: Optional[int] = setting(
         None, "Rows on which ACKTR's check and the log measure KL; null is all.", least=1
     )
@@ -216,7 +219,7 @@ class AcktrConfig:
 class TrpoConfig:
     kl_target: float = setting(0.04, "Predicted KL of the full step, damping included; the KL limit too.", above=0)
     kl_schedule: str = setting("linear", "How it falls over the run.", choices=SCHEDULES)
-    step_size: float = setting(100.0, "Largest multiple of the natural gradient.", above=0)
+    step_size: float = setting(2.0, "Largest multiple of the natural gradient.", above=0)
     damping: float = setting(0.2, "Added to the Fisher matrix's diagonal.", least=0)
     preconditioner: str = setting("kfac", "`none` is textbook CG.", choices=("kfac", "none"), fixed=True)
     cg_iterations: int = setting(3, "Conjugate-gradient iterations.", least=1, most=1000)

@@ -29,6 +29,7 @@ def line_search(
     kl_limit: float,
     backtracks: int,
     needs_gain: bool,
+    last_check: Callable[[], bool] = lambda: True,
 ) -> Search:
     """Leave the weights at the first of step, 0.8 step, ... that passes, or exactly where they were."""
     start, saw_finite = parameters.values, False
@@ -37,7 +38,7 @@ def line_search(
             trial = measure()
             finite = bool(np.isfinite(trial).all())
             saw_finite |= finite
-            if finite and trial.kl <= kl_limit and (trial.gain > 0 or not needs_gain):
+            if finite and trial.kl <= kl_limit and (trial.gain > 0 or not needs_gain) and last_check():
                 return Search(SHRINK**index, index, True)
     parameters.assign(start)
     return Search(0.0, backtracks + 1, saw_finite)

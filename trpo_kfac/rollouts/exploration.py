@@ -10,8 +10,24 @@ from trpo_kfac.rollouts.episodes import Episode
 from trpo_kfac.rollouts.novelty import Novelty
 from trpo_kfac.rollouts.trend import Trend
 
-FIRST_SHARE = 0.5  # of `exploration.novelty`
+FIRST_SHARE = 0.5  # of `exploration.novelty`, unless the task gives guidance
 LEAST_SHARE = 1 / 32  # so that a few periods bring the bonus back
+LEAST_CORRELATION = 0.2
+LEAST_OUTCOMES = 5
+
+
+def gives_guidance(rewards: np.ndarray, episodes: Sequence[Episode]) -> bool:
+    """Whether an untrained policy's batch [T, N] already shows that some states are better than others.
+
+    It does if each reward resembles the one before, as states do, or if episodes end in many different ways.
+    A constant reward, a rare one and a cost of random actions show nothing. Where there is guidance, a bonus only
+    misleads: it teaches HalfCheetah to run on its back.
+    """
+    centred = rewards - rewards.mean()
+    varies = rewards.std() > 1e-7 * np.abs(rewards).max()
+    follows_the_state = varies and (centred[1:] * centred[:-1]).sum() > LEAST_CORRELATION * np.square(centred).sum()
+    outcomes = min(len({episode.score for episode in episodes}), len({episode.length for episode in episodes}))
+    return bool(follows_the_state) or outcomes >= LEAST_OUTCOMES
 
 
 class Exploration:
@@ -22,7 +38,7 @@ class Exploration:
             raise InputError("exploration.novelty compares vectors, and this env shows images only. Set it to 0.")
         self._novelty: Optional[Novelty] = Novelty(width, rng) if config.exploration.novelty else None
         self.trend = Trend()
-        self._share = FIRST_SHARE
+        self._share = 0.0  # until the first batch
         self._wanted_stretch = 1.0
         self.novelty_weight = 0.0
 
@@ -41,8 +57,9 @@ class Exploration:
         """Its own horizon grows as the root of gamma's: the critic has further to see, but noise must stay bounded."""
         return self._config.gae_lambda + (1 - self._config.gae_lambda) * (1 - self.stretch**-0.5)
 
-    def follow(self, episodes: Sequence[Episode], progress: float) -> None:
-        """Take in a batch's raw episodes, and choose the bonus's weight and the horizon for that batch."""
+    def follow(self, rewards: np.ndarray, episodes: Sequence[Episode], progress: float) -> None:
+        """Take in a batch's raw rewards [T, N] and episodes, and choose its bonus's weight and its horizon."""
+        self._share = self._share or (LEAST_SHARE if gives_guidance(rewards, episodes) else FIRST_SHARE)
         own, period_ended = self._config.exploration, self.trend.add(episodes, progress)
         if period_ended and progress < own.until:
             if self.trend.is_rising:

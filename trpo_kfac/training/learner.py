@@ -49,7 +49,7 @@ class Learner:
 
         If another thread fits the critic, `meanwhile` is called once all that `act` uses is up to date.
         """
-        self.exploration.follow(batch.episodes, progress)
+        self.exploration.follow(batch.rewards, batch.episodes, progress)
         values, advantages = self.advantages(batch)
         targets = values + advantages
         rows = {**batch.inputs, **batch.outputs, "advantages": self._signal(advantages), "targets": _float32(targets)}
