@@ -72,7 +72,7 @@ class Savings(Task):
     solved = 900
 
     def move(self, action: Any) -> Tuple[float, bool]:
-        self.point = self.point + (1, action)
+        self.point = self.point + np.array([1, action])
         ended = self.time == self.time_limit
         return 1.0 - action + 2 * round(self.point[1]) * ended, ended
 

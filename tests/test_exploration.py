@@ -67,15 +67,15 @@ def test_rewards_that_follow_the_state_and_many_kinds_of_end_are_guidance():
 
 def test_the_bonus_grows_while_the_return_stands_still_goes_when_it_rises_and_ends_halfway():
     fading = 1 - 0.05 * np.arange(1, 9)
-    np.testing.assert_allclose(followed([0] * 8)[1] / fading, [0.02] * 3 + [0.04] * 5)
-    np.testing.assert_allclose(followed(range(0, 80, 10))[1] / fading, 0.04 / np.array([2, 4, 8, 16, 32, 32, 32, 32]))
+    np.testing.assert_allclose(0.04 * fading / followed([0, 10] + [20] * 6)[1], [1, 2, 4, 4, 4, 2, 1, 1])
+    np.testing.assert_allclose(0.04 * fading / followed(range(0, 80, 10))[1], [1, 2, 4, 8, 16, 32, 32, 32])
     assert not followed([0] * 25)[1][19:].any()
 
 
 @pytest.mark.parametrize(
     ("means", "overrides", "lengths", "gamma"),
     [
-        ([0] * 4, [], [1000], 0.995),
+        ([0] * 4, [], [1000], 0.9975),
         ([0] * 12, [], [5000], 0.999),
         ([0] * 12, [], [200], 0.995),
         ([0] * 12, [], [50], 0.99),
@@ -83,7 +83,7 @@ def test_the_bonus_grows_while_the_return_stands_still_goes_when_it_rises_and_en
         ([0] * 12, ["gamma=0.98"], [1000], 0.98),
         (range(0, 120, 10), [], [1000], 0.99),
     ],
-    ids=["doubles", "its limit", "episode's length", "short episodes", "can fall", "user's gamma", "rising"],
+    ids=["grows", "its limit", "episode's length", "short episodes", "can fall", "user's gamma", "rising"],
 )
 def test_the_horizon_grows_only_while_long_even_episodes_bring_no_gain(means, overrides, lengths, gamma):
     assert followed(means, *overrides, lengths=lengths)[0].gamma == pytest.approx(gamma)

@@ -94,12 +94,12 @@ class Objective:
         return Trial(*self.measure(rows)[:2])
 
     def spares_every_row(self, rows: Rows, kl_target: float) -> bool:
-        """Whether no row's KL is above `policy.row_kl_ratio` times the target.
+        """Whether no row's KL is above `policy.row_kl_ratio` times the target, for each part of the action.
 
         A small mean can hide a policy that is wrecked on a few rare states, such as the first of a long episode.
         """
         ratio = self._config.policy.row_kl_ratio
-        return ratio is None or bool(self._row_kl(rows)[0].max() <= ratio * kl_target)
+        return ratio is None or bool(self._row_kl(rows)[0].max() <= ratio * kl_target * rows["samples"].shape[1])
 
 
 def squared_excess(means: Tensor, bounds: np.ndarray) -> Tensor:

@@ -129,7 +129,7 @@ class PolicyConfig(NetworkConfig):
     entropy_bonus: float = setting(0.0, "Weight of the entropy in the objective.", least=0)
     bound_penalty: float = setting(0.0, "Weight of the squared distance of a mean outside a Box's bounds.", least=0)
     row_kl_ratio: Optional[float] = setting(
-        30.0, "ACKTR and TRPO shrink a step whose KL on any one row is above this times their target.", least=1
+        30.0, "ACKTR and TRPO keep each row's KL within this times their target, times the action's size.", least=1
     )
     kl_samples: Optional[int] = setting(
         None, "Rows on which ACKTR's check and the log measure KL; null is all.", least=1

@@ -10,8 +10,8 @@ from trpo_kfac.rollouts.episodes import Episode
 from trpo_kfac.rollouts.novelty import Novelty
 from trpo_kfac.rollouts.trend import Trend
 
-FIRST_SHARE = 0.5  # of `exploration.novelty`, unless the task gives guidance
-LEAST_SHARE = 1 / 32  # so that a few periods bring the bonus back
+LEAST_SHARE = 1 / 32  # of `exploration.novelty`, so that a few periods bring the bonus back
+HORIZON_GROWTH = 4
 LEAST_CORRELATION = 0.2
 LEAST_OUTCOMES = 5
 
@@ -59,7 +59,7 @@ class Exploration:
 
     def follow(self, rewards: np.ndarray, episodes: Sequence[Episode], progress: float) -> None:
         """Take in a batch's raw rewards [T, N] and episodes, and choose its bonus's weight and its horizon."""
-        self._share = self._share or (LEAST_SHARE if gives_guidance(rewards, episodes) else FIRST_SHARE)
+        self._share = self._share or (LEAST_SHARE if gives_guidance(rewards, episodes) else 1.0)
         own, period_ended = self._config.exploration, self.trend.add(episodes, progress)
         if period_ended and progress < own.until:
             if self.trend.is_rising:
@@ -89,4 +89,4 @@ class Exploration:
         """Only where episodes are of about one length. Where the agent can fall, a long horizon blurs why it fell."""
         shortest, longest = self.trend.lengths
         if shortest >= longest / 2:
-            self._wanted_stretch = max(self.stretch, min(2 * self.stretch, longest * (1 - self._config.gamma)))
+            self._wanted_stretch = max(self.stretch, min(HORIZON_GROWTH * self.stretch, longest * (1 - self._config.gamma)))

@@ -1,5 +1,6 @@
 """Solves with L * kron(A, G) + damping * I itself, in the eigenvectors of the two factors."""
 
+import functools
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
 import numpy as np
@@ -23,9 +24,10 @@ class ExactDamping(Engine):
     def __init__(self, source: Engine) -> None:
         super().__init__(source.layers)
         self._source = source
+        zeros = functools.partial(np.zeros, dtype=np.float32)
         self._spectra = [
-            Spectrum(*(np.zeros((size, size), np.float32) for size in shape), np.ones(shape, np.float32))
-            for shape in self._shapes
+            Spectrum(zeros((inputs, inputs)), zeros((outputs, outputs)), zeros((inputs, outputs)) + 1)
+            for inputs, outputs in self._shapes
         ]
 
     def update_statistics(self, feed: Feed) -> bool:
