@@ -189,3 +189,21 @@ def test_a_restored_learner_takes_the_same_next_step(algo, stop):
     for rig in (first, second):
         rig.learner.update(batch, 0.0)
     assert_identical(first.state(), second.state())
+
+
+def test_a_restart_drops_the_critics_momentum_exactly_while_its_loss_is_high(monkeypatch):
+    rig = classic("acktr", "critic.epochs=25", "critic.kfac.warmup_steps=0", "critic.kfac.restart_ratio=1.05")
+    critic, losses, has_momentum = rig.learner._critic, [], []
+    rig.iterate(4)
+    gradient, propose = critic._gradient, critic._kfac.propose
+    monkeypatch.setattr(critic, "_gradient", lambda rows: losses.append(gradient(rows)[1]) or gradient(rows))
+    monkeypatch.setattr(
+        critic._kfac, "propose", lambda *more: has_momentum.append(critic._kfac._velocity.any()) or propose(*more)
+    )
+    seen = set()
+    for _ in range(10):
+        del losses[:], has_momentum[:]
+        rig.iterate()
+        assert has_momentum == list(np.array(losses) <= 1.05 * np.minimum.accumulate(losses))
+        seen.update(has_momentum)
+    assert seen == {True, False}

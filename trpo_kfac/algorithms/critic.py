@@ -50,6 +50,8 @@ class Critic:
         for part in minibatches(rows, config.epochs, config.minibatches, self._rng):
             gradient, loss = self._gradient(part)
             losses.append(float(loss))
+            if self._kfac and config.kfac.restart_ratio and loss > config.kfac.restart_ratio * min(losses):
+                self._kfac.scale_momentum(0)
             if self._step(gradient, part):
                 self._steps += 1
                 average = moving_average(average, self._parameters.values, config.ema_decay, self._steps)

@@ -147,6 +147,9 @@ class CriticKfacConfig:
     invert_every: int = setting(2, "Updates of the factors between inversions.", least=1)
     kl_target: float = setting(0.3, "Largest predicted KL of a step, under unit Gaussian noise.", above=0)
     scale_up: bool = setting(False, "Lengthen a shorter step to that KL too, whatever `critic.learning_rate` is.")
+    restart_ratio: Optional[float] = setting(
+        None, "Drop the momentum while the loss is above this times its lowest on this batch.", least=1
+    )
     warmup_steps: int = setting(0, "The first steps are momentum SGD, while the factors fill.", least=0)
     warmup_share: float = setting(1.0, "Their rate, as a share of `critic.learning_rate`.", above=0)
 
