@@ -192,7 +192,7 @@ def test_a_restored_learner_takes_the_same_next_step(algo, stop):
 
 
 def test_a_restart_drops_the_critics_momentum_exactly_while_its_loss_is_high(monkeypatch):
-    rig = classic("acktr", "critic.epochs=25", "critic.kfac.warmup_steps=0", "critic.kfac.restart_ratio=1.05")
+    rig = classic("acktr", "critic.kfac={warmup_steps: 0, restart_ratio: 1.05, kl_target: 3}", "critic.epochs=25")
     critic, losses, has_momentum = rig.learner._critic, [], []
     rig.iterate(4)
     gradient, propose = critic._gradient, critic._kfac.propose
