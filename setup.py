@@ -44,7 +44,7 @@ setup(
     packages=[*find_packages(include=["trpo_kfac", "trpo_kfac.*"]), "trpo_kfac.configs"],
     package_dir={"trpo_kfac": "trpo_kfac", "trpo_kfac.configs": "configs"},
     package_data={
-        "trpo_kfac": ["py.typed", "experiments/suites/*.yaml", "experiments/page.html"],
+        "trpo_kfac": ["py.typed", "sweeps/suites/*.yaml", "reports/page.html"],
         "trpo_kfac.configs": ["*/*.yaml"],
     },
     install_requires=[

@@ -7,7 +7,7 @@ matrix. The table shows that, over its value for the exact solution, on batches 
 import numpy as np
 import threadpoolctl
 
-from trpo_kfac.agent import Agent
+from trpo_kfac.agents.agent import Agent
 from trpo_kfac.algorithms import Objective
 from trpo_kfac.algorithms.curvature import Curvature
 from trpo_kfac.algorithms.trpo import fisher_product_function

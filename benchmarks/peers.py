@@ -15,8 +15,8 @@ from typing import Any, Dict, List
 
 from timing import Row, rows_until, steps_per_second
 
+from trpo_kfac.cluster.cores import usable_cores
 from trpo_kfac.config import yaml_text
-from trpo_kfac.envs.cores import usable_cores
 
 HERE = Path(__file__).resolve().parent
 PEERS = yaml_text.parse((HERE / "peers.yaml").read_bytes(), "peers.yaml")

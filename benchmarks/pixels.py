@@ -8,9 +8,10 @@ import numpy as np
 from timing import alone, peak_megabytes, rows_until, steps_per_second
 
 from trpo_kfac.config.loading import load_config
-from trpo_kfac.envs import gl, gym
+from trpo_kfac.envs import gym
 from trpo_kfac.envs.factory import make_envs
-from trpo_kfac.quiet import silenced
+from trpo_kfac.envs.rendering import gl
+from trpo_kfac.messages.quiet import silenced
 
 TASK = "HalfCheetah-v4"
 SKIPPED, TIMED = 20, 20  # iterations: past the early inversions, and one whole cycle of factor updates and inversion

@@ -3,11 +3,11 @@
 import time
 from typing import Any
 
-from trpo_kfac.agent import Agent
+from trpo_kfac.agents.agent import Agent
+from trpo_kfac.cluster.ray_cluster import LOCAL, connected
 from trpo_kfac.config.loading import load_config
 from trpo_kfac.envs import gym
 from trpo_kfac.envs.factory import make_envs
-from trpo_kfac.envs.ray_cluster import LOCAL, connected
 from trpo_kfac.rollouts.collector import Collector
 from trpo_kfac.training.learner import Learner
 

@@ -12,9 +12,9 @@ import time
 import numpy as np
 
 import trpo_kfac
+from trpo_kfac.cluster.cores import usable_cores
 from trpo_kfac.config.loading import load_config
-from trpo_kfac.envs.cores import usable_cores
-from trpo_kfac.quiet import silenced
+from trpo_kfac.messages.quiet import silenced
 
 ITERATIONS_PER_TURN = 5
 

@@ -5,7 +5,7 @@ import os
 import tempfile
 from unittest import mock
 
-from trpo_kfac.envs.ray_cluster import import_ray, private_nodes
+from trpo_kfac.cluster.ray_cluster import import_ray, private_nodes
 
 # A dead node is noticed in about three seconds, and not half a minute.
 QUICK = {"health_check_initial_delay_ms": 1000, "health_check_period_ms": 1000, "health_check_failure_threshold": 3}

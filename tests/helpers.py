@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from trpo_kfac.agent import Agent
+from trpo_kfac.agents.agent import Agent
 from trpo_kfac.config.loading import load_config
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.graph.backend import IS_REFERENCE_STACK

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.helpers import ALGORITHMS, TINY, Rig, assert_identical, leaves
-from trpo_kfac.agent import Agent
+from trpo_kfac.agents.agent import Agent
 from trpo_kfac.algorithms import Objective
 from trpo_kfac.algorithms.objective import squared_excess
 from trpo_kfac.algorithms.ppo import clipped_loss

@@ -7,8 +7,8 @@ from tests import toy_envs
 from tests.helpers import on_ray
 from trpo_kfac import InputError, RunError
 from trpo_kfac.config.loading import load_config
-from trpo_kfac.envs import envpool_backend
 from trpo_kfac.envs.actions import ActionCodec
+from trpo_kfac.envs.backends import envpool_backend
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.library import libraries
 from trpo_kfac.envs.seeding import env_seed

@@ -10,7 +10,7 @@ from trpo_kfac.config.loading import flat_values, load_config
 from trpo_kfac.config.schema import RewardsConfig
 from trpo_kfac.graph import conv2d, flatten, tf
 from trpo_kfac.graph.initializers import uniform_initializer
-from trpo_kfac.optim.kfac.preconditioner import KfacSettings
+from trpo_kfac.kfac.preconditioner import KfacSettings
 from trpo_kfac.rollouts.normalizers import RewardNormalizer
 
 

@@ -8,8 +8,8 @@ import pytest
 import trpo_kfac
 from tests import toy_envs
 from tests.helpers import ALGORITHMS, TINY, Rig, assert_identical, column, monitor, weights
-from trpo_kfac.envs.envpool_backend import PoolEnvs
-from trpo_kfac.errors import RunError
+from trpo_kfac.envs.backends.envpool_backend import PoolEnvs
+from trpo_kfac.messages.errors import RunError
 from trpo_kfac.playback.evaluation import play, summarize
 from trpo_kfac.playback.scoring import playing_config, score
 from trpo_kfac.rollouts.collector import Collector

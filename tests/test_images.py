@@ -8,7 +8,7 @@ from tests import toy_envs
 from tests.helpers import ALGORITHMS, TINY, Rig, assert_identical, column, leaves, monitor, needs_package, weights
 from tests.test_spaces import ACTIONS
 from tests.toy_envs import AnySpaces, box, spaces
-from trpo_kfac.agent import Agent
+from trpo_kfac.agents.agent import Agent
 from trpo_kfac.algorithms import Objective
 from trpo_kfac.algorithms.trpo import fisher_product_function
 from trpo_kfac.config.loading import load_config

@@ -6,11 +6,11 @@ from scipy.linalg import block_diag
 
 from tests.helpers import ENGINES, Rig, assert_identical, needs_package
 from trpo_kfac.graph import Network, Parameters, Runtime, conv2d, flat_gradient, flatten, free_parameter, linear, tf
+from trpo_kfac.kfac import builtin
+from trpo_kfac.kfac.factors import cholesky_inverse, damped
+from trpo_kfac.kfac.optimizer import KfacOptimizer
+from trpo_kfac.kfac.preconditioner import KfacSettings, Preconditioner
 from trpo_kfac.nets import Bernoulli, Categorical, Gaussian
-from trpo_kfac.optim.kfac import builtin
-from trpo_kfac.optim.kfac.factors import cholesky_inverse, damped
-from trpo_kfac.optim.kfac.optimizer import KfacOptimizer
-from trpo_kfac.optim.kfac.preconditioner import KfacSettings, Preconditioner
 
 HEADS = {
     "gaussian": lambda net, out: Gaussian(out, free_parameter(net, [-0.3, 0.2, 0.0, 0.1], "log_std", fisher=2.0)),

@@ -16,7 +16,7 @@ from tests.helpers import (
 )
 from trpo_kfac.algorithms.objective import Objective
 from trpo_kfac.graph import linear, tf
-from trpo_kfac.optim.kfac.preconditioner import Preconditioner
+from trpo_kfac.kfac.preconditioner import Preconditioner
 from trpo_kfac.optim.line_search import Trial
 from trpo_kfac.rundir.sources import open_source
 from trpo_kfac.rundir.tables import read_progress

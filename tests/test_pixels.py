@@ -8,9 +8,9 @@ import trpo_kfac
 from tests.helpers import TINY_WORDS, assert_identical, weights
 from tests.test_backends import make
 from trpo_kfac.cli.main import main
-from trpo_kfac.envs import gl
 from trpo_kfac.envs.library import libraries
-from trpo_kfac.envs.mujoco_camera import VIEWS
+from trpo_kfac.envs.rendering import gl
+from trpo_kfac.envs.rendering.mujoco_camera import VIEWS
 
 PAINTER = ["env.id=tests.toy_envs:Painter", "env.pixels=true", "env.image.size=8"]
 

@@ -16,9 +16,9 @@ from tests.helpers import TINY_WORDS, assert_identical, on_ray, run_command, wei
 from tests.test_backends import make
 from trpo_kfac import RunError
 from trpo_kfac.cli.main import main
-from trpo_kfac.envs import ray_link
-from trpo_kfac.envs.ray_cluster import _require_listener
-from trpo_kfac.errors import InputError
+from trpo_kfac.cluster import ray_link
+from trpo_kfac.cluster.ray_cluster import _require_listener
+from trpo_kfac.messages.errors import InputError
 
 
 def kill(process):

@@ -11,15 +11,14 @@ from tests.helpers import ROOT
 from trpo_kfac import RunError
 from trpo_kfac.cli.main import main
 from trpo_kfac.config.loading import load_config
-from trpo_kfac.experiments import records
-from trpo_kfac.experiments.grid import axes_of, expand
-from trpo_kfac.experiments.groups import grouped
-from trpo_kfac.experiments.monitors import method_name
-from trpo_kfac.experiments.runs import find_runs
-from trpo_kfac.experiments.solved import solved_table
-from trpo_kfac.experiments.suite import load_suite, suite_names
-from trpo_kfac.experiments.tables import Figure, Table
-from trpo_kfac.rundir import folder
+from trpo_kfac.reports.groups import grouped
+from trpo_kfac.reports.monitors import method_name
+from trpo_kfac.reports.runs import find_runs
+from trpo_kfac.reports.tables import Figure, Table
+from trpo_kfac.rundir import folder, trial_records
+from trpo_kfac.sweeps.grid import axes_of, expand
+from trpo_kfac.sweeps.solved import solved_table
+from trpo_kfac.sweeps.suite import load_suite, suite_names
 
 NASTY = "=1+<script>alert(1)</script> $\\frac{$ | 50%_&"
 
@@ -65,7 +64,9 @@ def test_a_report_of_our_runs_a_peer_and_failed_seeds(tmp_path, capsys):
     write_run(runs / "p0", 30, algo="ppo")
     write_run(runs / "p1", 30, steps=500, algo="ppo", seed=1)
     folder.record_failure(runs / "p1", NASTY)
-    records.write_record(runs, expand(None, axes_of(["algo=ppo", "seed=2", "steps=1e3", "env.id=CartPole-v1"]), 1)[0])
+    trial_records.write_record(
+        runs, expand(None, axes_of(["algo=ppo", "seed=2", "steps=1e3", "env.id=CartPole-v1"]), 1)[0]
+    )
     write_monitor(runs / "sb3_a2c/seed0/monitor.csv", 5.0, "4,10,1,x\r\n8,10,2,x\r\n")
     (runs / "a0/episode_0.mp4").write_bytes(b"film")
     assert main(["report", str(runs), str(runs / "a0"), "--out", str(out)]) == 0

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from trpo_kfac.experiments.curves import aggregate, held
-from trpo_kfac.experiments.statistics import (
+from trpo_kfac.reports.curves import aggregate, held
+from trpo_kfac.reports.statistics import (
     interquartile_mean,
     mean_interval,
     probability_of_improvement,

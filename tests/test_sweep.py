@@ -10,12 +10,13 @@ from tests.helpers import TINY_WORDS, assert_identical, background, column, on_r
 from tests.test_runs import assert_whole_logs
 from trpo_kfac import InputError
 from trpo_kfac.cli.main import main
-from trpo_kfac.envs.ray_cluster import node_cpus
-from trpo_kfac.experiments import records
-from trpo_kfac.experiments.grid import alternatives, axes_of, expand
-from trpo_kfac.experiments.machines import Machines
-from trpo_kfac.experiments.mirror import Watcher
+from trpo_kfac.cluster.ray_cluster import node_cpus
+from trpo_kfac.rundir import trial_records
 from trpo_kfac.rundir.store import CheckpointStore
+from trpo_kfac.sweeps import folders
+from trpo_kfac.sweeps.grid import alternatives, axes_of, expand
+from trpo_kfac.sweeps.machines import Machines
+from trpo_kfac.sweeps.mirror import Watcher
 
 # Eight iterations, of which the env allows four while its gate is shut.
 GATED = [*TINY_WORDS, "env.id=tests.toy_envs:Gated", "steps=256", "checkpoint.every=3"]
@@ -27,7 +28,7 @@ def grid(words, seeds=None, configs=None):
 
 
 def runs_of(out):
-    return [records.run_of(path) for path in sorted(out.glob("*/*.trial.json"))]
+    return [trial_records.run_of(path) for path in sorted(out.glob("*/*.trial.json"))]
 
 
 def is_saved(run, iteration):
@@ -42,7 +43,7 @@ def trial_processes(marker):
     """Those whose log is a file with `marker` in its path."""
     found = []
     for process in psutil.process_iter(["cmdline", "open_files"]):
-        is_trial = "trpo_kfac.experiments.trial" in (process.info["cmdline"] or ())
+        is_trial = "trpo_kfac.sweeps.trial" in (process.info["cmdline"] or ())
         if is_trial and any(marker in file.path for file in process.info["open_files"] or ()):
             found.append(process)
     return found
@@ -96,13 +97,13 @@ def test_a_wrong_grid_is_refused_before_anything_is_written(tmp_path, capsys, wo
 def test_a_sweep_can_grow_but_takes_no_other_runs_folder(tmp_path):
     (tmp_path / "notes.txt").touch()
     with pytest.raises(InputError, match="holds no sweep"):
-        records.require_usable(tmp_path)
+        folders.require_usable(tmp_path)
     (first,) = grid("gamma=0.5")
-    records.write_record(tmp_path, first)
-    grown = records.settled(tmp_path, grid("gamma=0.5,0.6 threads=1", 2))
+    trial_records.write_record(tmp_path, first)
+    grown = folders.with_stored_names(tmp_path, grid("gamma=0.5,0.6 threads=1", 2))
     assert grown[0].name == first.name and len({trial.name for trial in grown}) == 4
     with pytest.raises(InputError, match=r"gamma: 0\.5 -> 0\.6"):
-        records.settled(tmp_path, grid("gamma=0.6"))
+        folders.with_stored_names(tmp_path, grid("gamma=0.6"))
 
 
 def test_cores_are_never_oversubscribed():
@@ -124,11 +125,11 @@ def test_a_failed_run_stops_no_other_and_is_resumed_later(tmp_path, capsys, trai
     good, bad = runs_of(out)
     said = capsys.readouterr().err
     assert "1 of 2 runs failed" in said and f"{bad.parent.name}/seed_0: Env 0 raised" in said and "broke" in said
-    assert "broke" in records.read_record(bad).failure and "Traceback" in records.log_path(bad).read_text()
+    assert "broke" in trial_records.read_record(bad).failure and "Traceback" in trial_records.log_path(bad).read_text()
     assert_identical(weights(good), weights(train(*GATED)))
     trap.unlink()
     assert main(words) == 0 and "1 finished already" in capsys.readouterr().err
-    assert (starts(good), starts(bad), records.read_record(bad).failure) == ([0], [0, 4], None)
+    assert (starts(good), starts(bad), trial_records.read_record(bad).failure) == ([0], [0, 4], None)
     assert_whole_logs(bad, 8)
 
 
@@ -160,7 +161,7 @@ def test_a_signal_saves_the_running_trial_and_starts_no_other(tmp_path):
         assert process.wait(300) == 128 + signal.SIGTERM
     first, second = runs_of(tmp_path)
     assert is_saved(first, column(first, "iteration")[-1]) and not second.exists()
-    assert records.read_record(first).failure is None
+    assert trial_records.read_record(first).failure is None
 
 
 @on_ray
@@ -196,6 +197,6 @@ def test_a_sweep_of_the_first_release_gets_its_new_seeds_under_its_own_defaults(
     (tmp_path / old.name).parent.mkdir()
     record = {"version": 1, "settings": old.settings, "swept": old.swept, "failure": None}
     (tmp_path / f"{old.name}.trial.json").write_text(json.dumps(record))
-    trials = records.settled(tmp_path, grid("algo=ppo steps=1000", 2))
+    trials = folders.with_stored_names(tmp_path, grid("algo=ppo steps=1000", 2))
     assert trials[0].name == old.name and [trial.config.exploration.novelty for trial in trials] == [0, 0]
-    assert records.settled(tmp_path / "new", grid("algo=ppo steps=1000", 1))[0].config.exploration.novelty > 0
+    assert folders.with_stored_names(tmp_path / "new", grid("algo=ppo steps=1000", 1))[0].config.exploration.novelty > 0

@@ -14,7 +14,7 @@ from tests.helpers import IS_REFERENCE_STACK, assert_identical, weights
 from tests.test_backends import make
 from tests.test_images import THIN
 from tests.test_pixels import PAINTER, read
-from trpo_kfac.agent import Agent
+from trpo_kfac.agents.agent import Agent
 from trpo_kfac.cli.main import main
 from trpo_kfac.config.loading import load_config
 from trpo_kfac.envs.spaces import Spaces

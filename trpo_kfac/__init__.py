@@ -7,10 +7,10 @@ Importing the package loads neither TensorFlow nor gym.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from trpo_kfac.errors import InputError, RunError
+from trpo_kfac.messages.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from trpo_kfac.policy import Policy, load
+    from trpo_kfac.agents.policy import Policy, load
     from trpo_kfac.training.api import resume, train
     from trpo_kfac.training.results import Iteration, RunResult
 
@@ -18,8 +18,8 @@ __version__ = "0.1.0"
 __all__ = ["InputError", "Iteration", "Policy", "RunError", "RunResult", "load", "resume", "train"]
 
 _HOMES = {
-    "Policy": "policy",
-    "load": "policy",
+    "Policy": "agents.policy",
+    "load": "agents.policy",
     "train": "training.api",
     "resume": "training.api",
     "Iteration": "training.results",

@@ -8,9 +8,9 @@ from trpo_kfac.algorithms.base import Algorithm, UpdateStats
 from trpo_kfac.algorithms.curvature import Curvature
 from trpo_kfac.algorithms.objective import Objective
 from trpo_kfac.config.schema import Config
+from trpo_kfac.kfac.optimizer import KfacOptimizer, Proposal
 from trpo_kfac.nets.model import Rows
 from trpo_kfac.optim.first_order import FirstOrder
-from trpo_kfac.optim.kfac.optimizer import KfacOptimizer, Proposal
 from trpo_kfac.optim.line_search import line_search
 from trpo_kfac.optim.schedules import adapted, scheduled
 

@@ -10,10 +10,10 @@ from trpo_kfac.algorithms.objective import half_squared_error
 from trpo_kfac.config.schema import Config
 from trpo_kfac.graph.backend import tf
 from trpo_kfac.graph.chunks import chunked
+from trpo_kfac.kfac.optimizer import KfacOptimizer
 from trpo_kfac.nets.model import Model, Rows
 from trpo_kfac.optim.averaging import moving_average
 from trpo_kfac.optim.first_order import FirstOrder
-from trpo_kfac.optim.kfac.optimizer import KfacOptimizer
 
 
 class CriticStats(NamedTuple):

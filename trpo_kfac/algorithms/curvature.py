@@ -5,9 +5,9 @@ from typing import Any, Dict, Sequence, Union
 import numpy as np
 
 from trpo_kfac.config.schema import Config, CriticKfacConfig, KfacConfig
+from trpo_kfac.kfac.preconditioner import KfacSettings, Preconditioner
 from trpo_kfac.nets.factory import Models
 from trpo_kfac.nets.model import Model, Rows, take
-from trpo_kfac.optim.kfac.preconditioner import KfacSettings, Preconditioner
 
 
 class Curvature:

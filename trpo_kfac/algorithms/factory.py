@@ -12,7 +12,7 @@ from trpo_kfac.algorithms.ppo import Ppo
 from trpo_kfac.algorithms.trpo import Trpo
 from trpo_kfac.config.imports import import_object
 from trpo_kfac.config.schema import Config
-from trpo_kfac.errors import InputError, one_line
+from trpo_kfac.messages.errors import InputError, one_line
 
 _SHIPPED: Dict[str, Any] = {"acktr": Acktr, "trpo": Trpo, "a2c": A2c, "ppo": Ppo}
 

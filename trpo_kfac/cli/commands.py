@@ -90,8 +90,8 @@ def import_file(arguments: Namespace) -> None:
 
 
 def sweep(arguments: Namespace) -> None:
-    from trpo_kfac.experiments import grid
-    from trpo_kfac.experiments.sweep import sweep
+    from trpo_kfac.sweeps import grid
+    from trpo_kfac.sweeps.sweep import sweep
 
     configs, words = _config_and_overrides(arguments)
     trials = grid.expand(configs, grid.axes_of(words), arguments.seeds)
@@ -101,8 +101,8 @@ def sweep(arguments: Namespace) -> None:
 
 
 def report(arguments: Namespace) -> None:
-    from trpo_kfac.experiments import report
-    from trpo_kfac.experiments.runs import find_runs
+    from trpo_kfac.reports import report
+    from trpo_kfac.reports.runs import find_runs
 
     out = arguments.out or report.free_folder(Path())
     title = ", ".join(dict.fromkeys(folder.resolve().name for folder in arguments.folders))
@@ -111,10 +111,10 @@ def report(arguments: Namespace) -> None:
 
 
 def reproduce(arguments: Namespace) -> None:
-    from trpo_kfac.experiments import reproduce
-    from trpo_kfac.experiments.suite import load_suite
-    from trpo_kfac.experiments.sweep import sweep
-    from trpo_kfac.messages import say
+    from trpo_kfac.messages.notes import say
+    from trpo_kfac.sweeps import reproduce
+    from trpo_kfac.sweeps.suite import load_suite
+    from trpo_kfac.sweeps.sweep import sweep
 
     suite, out = load_suite(arguments.suite), arguments.out
     trials = suite.trials(arguments.overrides, arguments.seeds)

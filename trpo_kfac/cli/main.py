@@ -5,7 +5,7 @@ import sys
 from typing import Optional, Sequence
 
 from trpo_kfac.cli.parser import parse
-from trpo_kfac.errors import InputError, RunError
+from trpo_kfac.messages.errors import InputError, RunError
 
 
 def main(argv: Optional[Sequence[str]] = None) -> int:

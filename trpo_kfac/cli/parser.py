@@ -7,8 +7,8 @@ from typing import Callable, Dict, NoReturn, Sequence, Tuple
 from trpo_kfac import __version__
 from trpo_kfac.cli import commands
 from trpo_kfac.config.loading import shipped_configs
-from trpo_kfac.errors import InputError, nearest
-from trpo_kfac.experiments.suite import suite_names
+from trpo_kfac.messages.errors import InputError, nearest
+from trpo_kfac.sweeps.suite import suite_names
 
 
 class _Parser(argparse.ArgumentParser):

@@ -6,7 +6,7 @@ import math
 from typing import Any, Dict, List, NamedTuple, Optional, Tuple, Union, get_type_hints
 
 from trpo_kfac.config.yaml_text import parse_scalar
-from trpo_kfac.errors import InputError, brief, nearest
+from trpo_kfac.messages.errors import InputError, brief, nearest
 
 
 class Rule(NamedTuple):

@@ -14,7 +14,7 @@ from typing import Any, Iterable, List
 
 from trpo_kfac.config.consistency import wrapper_entries
 from trpo_kfac.config.schema import Config
-from trpo_kfac.errors import InputError, nearest, one_line
+from trpo_kfac.messages.errors import InputError, nearest, one_line
 
 
 def import_object(path: str) -> Any:

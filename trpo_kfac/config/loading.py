@@ -10,7 +10,7 @@ from trpo_kfac.config import fields, softlearning, yaml_text
 from trpo_kfac.config.consistency import check_consistency, owner_of
 from trpo_kfac.config.defaults import with_defaults
 from trpo_kfac.config.schema import CONFIG_VERSION, Config
-from trpo_kfac.errors import InputError, brief, nearest
+from trpo_kfac.messages.errors import InputError, brief, nearest
 
 ConfigSource = Union[None, str, "os.PathLike[str]", Mapping[str, Any]]
 Overrides = Union[None, Iterable[str], Mapping[str, Any]]

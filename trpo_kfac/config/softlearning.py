@@ -2,7 +2,7 @@
 
 from typing import Any, Dict, Mapping, Tuple
 
-from trpo_kfac.errors import InputError
+from trpo_kfac.messages.errors import InputError
 
 MARKER = "environment_params"
 ITERATIONS_BETWEEN_EVALUATIONS = 25

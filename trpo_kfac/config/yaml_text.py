@@ -5,7 +5,7 @@ from typing import Any, Union
 
 import yaml
 
-from trpo_kfac.errors import InputError
+from trpo_kfac.messages.errors import InputError
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16

@@ -4,7 +4,7 @@ from typing import Tuple
 
 import numpy as np
 
-from trpo_kfac.errors import InputError
+from trpo_kfac.messages.errors import InputError
 
 SMALLEST_GREY_SIDE = 16  # a smaller matrix is taken for a table of numbers
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from trpo_kfac.envs.images import standard_shape, to_standard
 from trpo_kfac.envs.spaces import Path, Space
-from trpo_kfac.errors import InputError, brief
+from trpo_kfac.messages.errors import InputError, brief
 
 Observations = Dict[str, np.ndarray]  # "vector": float32 [B, width]; "image", if any: [B, H, W, C], not yet scaled
 

@@ -8,13 +8,13 @@ from typing import Any, Callable, Dict, NamedTuple, Optional, Tuple
 from trpo_kfac.config.consistency import wrapper_entries
 from trpo_kfac.config.imports import import_location, import_object
 from trpo_kfac.config.schema import EnvConfig
-from trpo_kfac.envs.adapter import Adapter
-from trpo_kfac.envs.cameras import agent_camera
-from trpo_kfac.envs.envpool_backend import game_ids
+from trpo_kfac.envs.backends.envpool_backend import game_ids
 from trpo_kfac.envs.library import libraries
-from trpo_kfac.envs.pixels import ActionRepeat, Pixels
-from trpo_kfac.errors import InputError, nearest, one_line
-from trpo_kfac.messages import say
+from trpo_kfac.envs.rendering.cameras import agent_camera
+from trpo_kfac.envs.wrappers.adapter import Adapter
+from trpo_kfac.envs.wrappers.pixels import ActionRepeat, Pixels
+from trpo_kfac.messages.errors import InputError, nearest, one_line
+from trpo_kfac.messages.notes import say
 
 EnvFactory = Callable[..., Any]
 UNNAMED_FACTORY = "python-factory"  # the stored `env.id` of a factory that no import path reaches

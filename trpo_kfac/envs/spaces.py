@@ -8,7 +8,7 @@ from typing import Any, Dict, Iterator, Tuple, Union
 import numpy as np
 
 from trpo_kfac.envs.images import find_layout, standard_shape
-from trpo_kfac.errors import InputError
+from trpo_kfac.messages.errors import InputError
 
 Path = Tuple[Union[str, int], ...]
 ACTION_KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary")

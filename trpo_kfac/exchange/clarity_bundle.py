@@ -10,15 +10,15 @@ import joblib
 import numpy as np
 from tqdm import tqdm
 
-from trpo_kfac.agent import Agent
+from trpo_kfac.agents.agent import Agent
+from trpo_kfac.agents.player import Player
 from trpo_kfac.envs.factory import make_envs
-from trpo_kfac.envs.games import procgen_game
+from trpo_kfac.envs.games.arguments import procgen_game
 from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.seeding import env_seed, generator
-from trpo_kfac.errors import InputError
 from trpo_kfac.exchange.frozen import Frozen, finish, networks
 from trpo_kfac.graph.backend import tf
-from trpo_kfac.player import Player
+from trpo_kfac.messages.errors import InputError
 
 SUFFIXES = (".model.pb", ".metadata.jd", ".observations.jd", ".trajectories.jd")
 _MOVES = [tuple(filter(None, pair)) for pair in itertools.product(("LEFT", "", "RIGHT"), ("DOWN", "", "UP"))]

@@ -5,9 +5,9 @@ from typing import Any, Dict, List, Tuple
 import numpy as np
 
 from trpo_kfac.config.loading import load_config, nested_values
-from trpo_kfac.envs.games import PROCGEN_GAMES
+from trpo_kfac.envs.games.arguments import PROCGEN_GAMES
 from trpo_kfac.envs.spaces import Space, Spaces
-from trpo_kfac.errors import InputError, brief
+from trpo_kfac.messages.errors import InputError, brief
 from trpo_kfac.rollouts.normalizers import Moments
 from trpo_kfac.rundir.checkpoint import Checkpoint
 

@@ -5,17 +5,17 @@ from typing import Dict, List, NamedTuple
 
 import numpy as np
 
-from trpo_kfac.agent import Agent
+from trpo_kfac.agents.agent import Agent
+from trpo_kfac.agents.player import Player
+from trpo_kfac.agents.policy import restore_agent
 from trpo_kfac.config.loading import load_config
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.observations import ObservationCodec, Observations
-from trpo_kfac.errors import RunError
 from trpo_kfac.exchange import clarity_bundle, zoo
 from trpo_kfac.exchange.frozen import freeze, input_dtype
 from trpo_kfac.exchange.graph_files import GRAPH_FORMATS, Arrays
 from trpo_kfac.exchange.pickles import read_pickle
-from trpo_kfac.player import Player
-from trpo_kfac.policy import restore_agent
+from trpo_kfac.messages.errors import RunError
 from trpo_kfac.rundir.checkpoint import Checkpoint
 from trpo_kfac.rundir.outputs import new_outputs
 

@@ -5,11 +5,11 @@ from typing import Any, Dict, List, NamedTuple, Tuple
 
 import numpy as np
 
-from trpo_kfac.agent import Agent
+from trpo_kfac.agents.agent import Agent
 from trpo_kfac.envs.images import standard_shape
 from trpo_kfac.envs.spaces import Space
-from trpo_kfac.errors import InputError
 from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.messages.errors import InputError
 
 
 class Frozen(NamedTuple):

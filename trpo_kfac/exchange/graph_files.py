@@ -7,10 +7,10 @@ from typing import Any, Callable, Dict, List, NamedTuple
 
 import numpy as np
 
-from trpo_kfac.errors import InputError, one_line
 from trpo_kfac.exchange.frozen import Frozen
 from trpo_kfac.graph.backend import tf
-from trpo_kfac.quiet import silenced
+from trpo_kfac.messages.errors import InputError, one_line
+from trpo_kfac.messages.quiet import silenced
 
 Arrays = Dict[str, np.ndarray]
 ONNX_OPSET = 13

@@ -6,9 +6,9 @@ from typing import Optional, Tuple
 import numpy as np
 
 from trpo_kfac.config.loading import load_config
-from trpo_kfac.errors import InputError
 from trpo_kfac.exchange import clarity_checkpoint, zoo
 from trpo_kfac.exchange.pickles import read_pickle
+from trpo_kfac.messages.errors import InputError
 from trpo_kfac.rundir.checkpoint import Checkpoint, write_checkpoint
 from trpo_kfac.rundir.outputs import new_outputs
 from trpo_kfac.rundir.sources import existing
@@ -31,7 +31,7 @@ def read_foreign(path: Path, sizes: Optional[Tuple[int, int]] = None) -> Checkpo
 def import_file(file: str, out: Path, sizes: Optional[Tuple[int, int]] = None) -> Checkpoint:
     with new_outputs([out]) as staging:
         checkpoint = read_foreign(existing(file), sizes)
-        from trpo_kfac.policy import restore_agent  # building the network checks every shape
+        from trpo_kfac.agents.policy import restore_agent  # building the network checks every shape
 
         restore_agent(checkpoint, load_config(checkpoint.config)).runtime.close()
         write_checkpoint(staging / out.name, checkpoint)

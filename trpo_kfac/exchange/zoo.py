@@ -11,7 +11,7 @@ from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.actions import ActionCodec
 from trpo_kfac.envs.single import NO_ENV
 from trpo_kfac.envs.spaces import Space, Spaces
-from trpo_kfac.errors import InputError
+from trpo_kfac.messages.errors import InputError
 from trpo_kfac.rollouts.normalizers import RewardNormalizer
 from trpo_kfac.rundir.checkpoint import Checkpoint
 

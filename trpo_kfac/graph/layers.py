@@ -4,11 +4,11 @@ from typing import Optional, Sequence, Tuple, Union
 
 import numpy as np
 
-from trpo_kfac.errors import InputError
 from trpo_kfac.graph.backend import Tensor, tf
 from trpo_kfac.graph.initializers import Initializer, normalized_columns_initializer, ortho_init
 from trpo_kfac.graph.network import Network
 from trpo_kfac.graph.records import Convolution, FreeParameter, LayerRecord
+from trpo_kfac.messages.errors import InputError
 
 
 def linear(

@@ -4,10 +4,10 @@ from typing import Dict, List, Optional, Sequence
 
 import numpy as np
 
-from trpo_kfac.errors import InputError
 from trpo_kfac.graph.backend import Tensor, Variable, tf
 from trpo_kfac.graph.initializers import Initializer
 from trpo_kfac.graph.records import FreeParameter, LayerRecord
+from trpo_kfac.messages.errors import InputError
 
 BYTES_PER_PARAMETER = 48  # weights, gradients, optimiser state and their working copies
 

@@ -4,10 +4,10 @@ from typing import Dict, Mapping, Sequence
 
 import numpy as np
 
-from trpo_kfac.errors import InputError
 from trpo_kfac.graph.backend import Tensor, Variable, tf
 from trpo_kfac.graph.network import Network
 from trpo_kfac.graph.runtime import Runtime
+from trpo_kfac.messages.errors import InputError
 
 
 def flat_concat(tensors: Sequence[Tensor]) -> Tensor:

@@ -9,13 +9,13 @@ from trpo_kfac.config.schema import Config, NetworkConfig
 from trpo_kfac.envs.actions import ActionCodec
 from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.spaces import Space, Spaces
-from trpo_kfac.errors import InputError, one_line
 from trpo_kfac.graph.backend import Tensor, tf
 from trpo_kfac.graph.initializers import normalized_columns_initializer, ortho_init, uniform_initializer
 from trpo_kfac.graph.layers import flatten, free_parameter, linear
 from trpo_kfac.graph.network import Network
 from trpo_kfac.graph.parameters import Parameters
 from trpo_kfac.graph.runtime import Runtime
+from trpo_kfac.messages.errors import InputError, one_line
 from trpo_kfac.nets.distributions import Bernoulli, Categorical, Distribution, Gaussian
 from trpo_kfac.nets.model import Model
 from trpo_kfac.nets.torsos import clear_cnn, impala_cnn, lstm_cell, mlp, nature_cnn, small_cnn

@@ -4,9 +4,9 @@ from typing import Any, Dict, List, NamedTuple, Optional
 
 import numpy as np
 
-from trpo_kfac.agent import Agent
+from trpo_kfac.agents.agent import Agent
+from trpo_kfac.agents.player import Player
 from trpo_kfac.envs.vector import VectorEnv
-from trpo_kfac.player import Player
 from trpo_kfac.rollouts.episodes import Episode, EpisodeTracker, mean_info
 
 

@@ -7,11 +7,11 @@ from typing import Callable, Iterator, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 
-from trpo_kfac.agent import Agent
-from trpo_kfac.envs.viewing import Viewed
-from trpo_kfac.errors import InputError
+from trpo_kfac.agents.agent import Agent
+from trpo_kfac.agents.player import Player
+from trpo_kfac.envs.rendering.viewing import Viewed
+from trpo_kfac.messages.errors import InputError
 from trpo_kfac.playback.writers import FrameWriter, Moment, VideoWriter, Writer
-from trpo_kfac.player import Player
 from trpo_kfac.rollouts.episodes import EpisodeTracker
 
 WriterFactory = Callable[[Agent, Path, float], Writer]

@@ -9,7 +9,7 @@ from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
 from trpo_kfac.envs.spaces import Spaces
-from trpo_kfac.errors import InputError
+from trpo_kfac.messages.errors import InputError
 from trpo_kfac.rundir.checkpoint import Checkpoint
 
 _PLAYING_KEYS = (
@@ -49,8 +49,8 @@ def score(checkpoint: Checkpoint, config: Config, stochastic: bool) -> Dict[str,
     seed = env_seed(config.seed, "playing")
     with global_generators(seed), make_envs(env, seed, config.threads) as envs:
         Spaces.from_json(checkpoint.spaces).require_fit(envs.spaces, env.id, config.policy.rescale_actions)
+        from trpo_kfac.agents.policy import restore_agent
         from trpo_kfac.playback.evaluation import play, summarize  # TensorFlow loads only once the input is good
-        from trpo_kfac.policy import restore_agent
 
         agent = restore_agent(checkpoint, config)
         rng = generator(config.seed, "playing") if stochastic else None

@@ -10,7 +10,7 @@ import imageio_ffmpeg
 import numpy as np
 from PIL import Image
 
-from trpo_kfac.errors import InputError, RunError
+from trpo_kfac.messages.errors import InputError, RunError
 
 LEAST_SIDE = 256
 _ENCODINGS = {

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Iterator, NamedTuple, Optional
 
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.observations import ObservationCodec
+from trpo_kfac.envs.rendering.viewing import open_viewed
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
 from trpo_kfac.envs.spaces import Spaces
-from trpo_kfac.envs.viewing import open_viewed
-from trpo_kfac.errors import InputError
+from trpo_kfac.messages.errors import InputError
 from trpo_kfac.playback.video import Window
 from trpo_kfac.rundir.checkpoint import Checkpoint
 
@@ -37,7 +37,7 @@ def record(checkpoint: Checkpoint, config: Config, out: Optional[Path], extras: 
     seed = env_seed(config.seed, "playing")
     with global_generators(seed), open_viewed(config.env, seed, settings.size if renders else None) as viewed:
         spaces.require_fit(viewed.envs.spaces, config.env.id, config.policy.rescale_actions)
-        from trpo_kfac.agent import Agent  # TensorFlow loads only once the input is good
+        from trpo_kfac.agents.agent import Agent  # TensorFlow loads only once the input is good
         from trpo_kfac.playback import recording, saliency, writers
 
         agent = Agent(config, spaces)

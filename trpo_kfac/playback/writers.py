@@ -6,7 +6,7 @@ from typing import Dict, List, NamedTuple, Optional
 import numpy as np
 from PIL import Image
 
-from trpo_kfac.agent import Agent
+from trpo_kfac.agents.agent import Agent
 from trpo_kfac.envs.observations import ObservationCodec, Observations
 from trpo_kfac.playback.pictures import newest_frame, observation_picture
 from trpo_kfac.playback.saliency import ValueGradients, beside, saliency_picture

@@ -6,7 +6,7 @@ import numpy as np
 
 from trpo_kfac.envs.observations import ObservationCodec, Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
-from trpo_kfac.errors import RunError
+from trpo_kfac.messages.errors import RunError
 
 _LARGEST = float(np.finfo(np.float32).max)
 

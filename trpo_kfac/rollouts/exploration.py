@@ -5,7 +5,7 @@ from typing import Any, Dict, Optional, Sequence
 import numpy as np
 
 from trpo_kfac.config.schema import Config
-from trpo_kfac.errors import InputError
+from trpo_kfac.messages.errors import InputError
 from trpo_kfac.rollouts.episodes import Episode
 from trpo_kfac.rollouts.novelty import Novelty
 from trpo_kfac.rollouts.trend import Trend
@@ -89,4 +89,6 @@ class Exploration:
         """Only where episodes are of about one length. Where the agent can fall, a long horizon blurs why it fell."""
         shortest, longest = self.trend.lengths
         if shortest >= longest / 2:
-            self._wanted_stretch = max(self.stretch, min(HORIZON_GROWTH * self.stretch, longest * (1 - self._config.gamma)))
+            self._wanted_stretch = max(
+                self.stretch, min(HORIZON_GROWTH * self.stretch, longest * (1 - self._config.gamma))
+            )

@@ -6,7 +6,7 @@ from typing import Any, Dict, NamedTuple
 
 import numpy as np
 
-from trpo_kfac.errors import InputError, RunError
+from trpo_kfac.messages.errors import InputError, RunError
 from trpo_kfac.rundir.atomic import replacing
 
 FORMAT = "trpo_kfac checkpoint"

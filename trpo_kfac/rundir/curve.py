@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-from trpo_kfac.quiet import silenced
+from trpo_kfac.messages.quiet import silenced
 from trpo_kfac.rundir.atomic import replacing
 from trpo_kfac.rundir.tables import read_progress
 

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import Mapping
 
-from trpo_kfac.quiet import silenced
+from trpo_kfac.messages.quiet import silenced
 
 with silenced():
     from tensorboardX.proto.event_pb2 import Event

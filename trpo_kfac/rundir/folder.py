@@ -16,8 +16,8 @@ from typing import Any, Dict, Iterator
 from trpo_kfac.config import yaml_text
 from trpo_kfac.config.loading import nested_values
 from trpo_kfac.config.schema import Config
-from trpo_kfac.errors import InputError
-from trpo_kfac.messages import say
+from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages.notes import say
 from trpo_kfac.rundir.atomic import PARTIAL_SUFFIX, write_text
 
 FOLDER_VERSION = 1

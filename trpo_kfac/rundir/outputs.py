@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from trpo_kfac.errors import InputError
+from trpo_kfac.messages.errors import InputError
 
 
 @contextlib.contextmanager

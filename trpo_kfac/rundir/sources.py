@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Iterator, Union
 
-from trpo_kfac.errors import InputError, nearest
-from trpo_kfac.messages import say
+from trpo_kfac.messages.errors import InputError, nearest
+from trpo_kfac.messages.notes import say
 from trpo_kfac.rundir.checkpoint import Checkpoint, Damaged, read_checkpoint
 from trpo_kfac.rundir.store import CheckpointStore
 

@@ -11,8 +11,8 @@ from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.factory import kind_of
 from trpo_kfac.envs.single import EnvFactory
 from trpo_kfac.envs.spaces import Spaces
-from trpo_kfac.errors import InputError
-from trpo_kfac.messages import say
+from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages.notes import say
 from trpo_kfac.rundir import folder
 from trpo_kfac.rundir.checkpoint import Checkpoint
 from trpo_kfac.rundir.sources import PathLike

@@ -8,11 +8,11 @@ from typing import Callable, NamedTuple, Optional, Sequence
 
 import threadpoolctl
 
-from trpo_kfac.agent import Agent
+from trpo_kfac.agents.agent import Agent
 from trpo_kfac.config.schema import Config
-from trpo_kfac.errors import InputError, RunError, gist
-from trpo_kfac.messages import say
-from trpo_kfac.optim.kfac.package import require_package
+from trpo_kfac.kfac.package import require_package
+from trpo_kfac.messages.errors import InputError, RunError, gist
+from trpo_kfac.messages.notes import say
 from trpo_kfac.playback.recording import configured_writers
 from trpo_kfac.rollouts.collector import Collector
 from trpo_kfac.rundir import folder

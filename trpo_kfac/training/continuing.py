@@ -8,8 +8,8 @@ from trpo_kfac.config.changes import changes
 from trpo_kfac.config.imports import anchored
 from trpo_kfac.config.loading import ConfigSource, Overrides, flat_values, load_config
 from trpo_kfac.config.schema import Config
-from trpo_kfac.errors import InputError
-from trpo_kfac.messages import say
+from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages.notes import say
 from trpo_kfac.rundir import folder
 from trpo_kfac.rundir.checkpoint import Checkpoint
 from trpo_kfac.rundir.sources import PathLike, existing, open_source

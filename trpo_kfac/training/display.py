@@ -7,7 +7,7 @@ from typing import Mapping, Optional
 
 from tqdm import tqdm
 
-from trpo_kfac.messages import say
+from trpo_kfac.messages.notes import say
 
 SECONDS_BETWEEN_LINES = 5.0
 

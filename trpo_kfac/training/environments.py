@@ -8,12 +8,12 @@ from typing import Iterator, List, NamedTuple, Optional
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.observations import ObservationCodec
+from trpo_kfac.envs.rendering.viewing import Viewed, open_viewed
 from trpo_kfac.envs.seeding import env_seed, global_generators
 from trpo_kfac.envs.single import UNNAMED_FACTORY, EnvFactory
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.envs.vector import VectorEnv
-from trpo_kfac.envs.viewing import Viewed, open_viewed
-from trpo_kfac.errors import InputError, brief
+from trpo_kfac.messages.errors import InputError, brief
 from trpo_kfac.training.memory import require_batch_memory
 
 LARGE_IMAGE = 64

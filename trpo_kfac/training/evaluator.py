@@ -4,7 +4,7 @@ import dataclasses
 import math
 from typing import Dict
 
-from trpo_kfac.agent import Agent
+from trpo_kfac.agents.agent import Agent
 from trpo_kfac.envs.seeding import env_seed, global_generators
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.playback.evaluation import play, summarize

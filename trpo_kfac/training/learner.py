@@ -6,14 +6,14 @@ from typing import Any, Callable, Dict, Optional, Tuple
 
 import numpy as np
 
-from trpo_kfac.agent import Agent
+from trpo_kfac.agents.agent import Agent
 from trpo_kfac.algorithms.base import UpdateStats
 from trpo_kfac.algorithms.critic import Critic, CriticStats
 from trpo_kfac.algorithms.factory import make_algorithm
 from trpo_kfac.algorithms.objective import Measurement, Objective
-from trpo_kfac.envs.cores import usable_cores
+from trpo_kfac.cluster.cores import usable_cores
 from trpo_kfac.envs.seeding import generator
-from trpo_kfac.errors import RunError
+from trpo_kfac.messages.errors import RunError
 from trpo_kfac.nets.model import Rows
 from trpo_kfac.optim.arithmetic import all_finite, tolerant
 from trpo_kfac.rollouts.collector import Batch

@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 from typing import Dict, Optional, Sequence
 
-from trpo_kfac.errors import RunError
-from trpo_kfac.messages import say
-from trpo_kfac.policy import Policy
+from trpo_kfac.agents.policy import Policy
+from trpo_kfac.messages.errors import RunError
+from trpo_kfac.messages.notes import say
 from trpo_kfac.rollouts.collector import Collector
 from trpo_kfac.rundir.logs import Logs
 from trpo_kfac.training.advice import Adviser

@@ -6,7 +6,7 @@ from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.actions import ActionCodec
 from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.spaces import Spaces
-from trpo_kfac.errors import InputError
+from trpo_kfac.messages.errors import InputError
 from trpo_kfac.rollouts.inputs import input_width
 
 BYTES_PER_INPUT = 32  # raw and normalised, by step and joined, and in float64 for the moments

@@ -3,11 +3,11 @@
 import dataclasses
 from pathlib import Path
 
-from trpo_kfac.agent import Agent
+from trpo_kfac.agents.agent import Agent
+from trpo_kfac.envs.rendering.viewing import Viewed
 from trpo_kfac.envs.seeding import env_seed, global_generators
-from trpo_kfac.envs.viewing import Viewed
-from trpo_kfac.errors import one_line
-from trpo_kfac.messages import say
+from trpo_kfac.messages.errors import one_line
+from trpo_kfac.messages.notes import say
 from trpo_kfac.playback.recording import configured_writers, record_episode
 from trpo_kfac.training.results import Iteration
 

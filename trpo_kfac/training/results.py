@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable, Dict
 
 if TYPE_CHECKING:
-    from trpo_kfac.policy import Policy
+    from trpo_kfac.agents.policy import Policy
 
 
 @dataclasses.dataclass(frozen=True)

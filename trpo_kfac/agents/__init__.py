@@ -1,0 +1,1 @@
+"""Networks with their normalisers, and the policy that users load."""

@@ -1,0 +1,106 @@
+"""The networks and normalisers of one agent: all that playing needs, and what training improves."""
+
+from typing import Any, Dict, Optional
+
+import numpy as np
+
+from trpo_kfac.cluster.cores import usable_cores
+from trpo_kfac.config.schema import Config
+from trpo_kfac.envs.actions import ActionCodec
+from trpo_kfac.envs.observations import ObservationCodec
+from trpo_kfac.envs.seeding import generator
+from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.graph.chunks import chunked, keep_freed_memory
+from trpo_kfac.graph.runtime import Runtime
+from trpo_kfac.nets.factory import build_models
+from trpo_kfac.rollouts.inputs import Inputs
+from trpo_kfac.rollouts.normalizers import ObservationNormalizer, RewardNormalizer
+
+
+class Agent:
+    """Usable once `runtime.start()` has been called; until then a learner may add to the graph."""
+
+    def __init__(self, config: Config, spaces: Spaces) -> None:
+        self.config, self.spaces = config, spaces
+        codec = ObservationCodec(spaces.observation)
+        self.has_images = codec.image is not None
+        # On the small matrices of a state task, more threads only spin on the cores that the simulator needs.
+        self.threads = (config.threads or usable_cores()) if self.has_images else 1
+        if self.has_images:
+            keep_freed_memory()
+        self.runtime = runtime = Runtime(self.threads)
+        self.observations = ObservationNormalizer(config.inputs, codec.continuous, codec.category_counts)
+        self.actions = ActionCodec(spaces.action, config.policy.rescale_actions)
+        self.rewards = RewardNormalizer(config.rewards)
+        with runtime.graph.as_default():
+            self.models = build_models(runtime, config, spaces, generator(config.seed, "weights"))
+            self.policy, self.critic = self.models.policy, self.models.critic
+            distribution, inputs, noise = self.policy.distribution, self.policy.inputs, self.policy.noise
+            parameters = distribution.parameters()
+            values = self.critic.distribution.mode()[:, 0]
+            kept = {"samples": distribution.sample(noise)}
+            if self.has_images:  # a second pass over the batch would cost more than fetching these at every step
+                kept.update({f"old_{name}": tensor for name, tensor in parameters.items()})
+                kept.update({"old_values": values} if config.critic.shared else {})
+            self._sample = runtime.function({**inputs, "noise": noise}, list(kept.values()))
+            self.outputs = {"mode": distribution.mode(), **parameters, "value": values}
+            self._mode = runtime.function(inputs, [self.outputs["mode"]])
+            self._memory = runtime.function({**inputs, **self.critic.inputs}, list(self.models.memory.values()))
+            self._distribution = runtime.function(inputs, list(parameters.values()))
+            self.action_features = distribution.features()
+            self._features = chunked(runtime.function(inputs, [self.action_features]), average=False)
+            self._value = chunked(runtime.function(self.critic.inputs, [values]), average=False)
+        self.parameters = {model.parameters.network.name: model.parameters for model in (self.policy, self.critic)}
+        self._parameter_names, self._kept_names = list(parameters), list(kept)
+
+    @property
+    def remembers(self) -> bool:
+        """Whether its outputs depend on the episode so far."""
+        inputs = self.config.inputs
+        return bool(
+            inputs.previous_observation
+            or inputs.previous_action
+            or self.config.critic.step_feature
+            or self.models.memory
+        )
+
+    def next_memory(self, inputs: Inputs) -> Inputs:
+        return dict(zip(self.models.memory, self._memory(inputs)))
+
+    def sample(self, inputs: Inputs, rng: np.random.Generator) -> Dict[str, np.ndarray]:
+        """The "samples", and what else an update needs to know of this step."""
+        noise = self.policy.distribution.draw_noise(rng, len(inputs["step"]))
+        outputs = dict(zip(self._kept_names, self._sample({**inputs, "noise": noise})))
+        return {**outputs, "noise": noise} if self.config.kfac.targets == "played" else outputs
+
+    def choose(self, inputs: Inputs, rng: Optional[np.random.Generator]) -> np.ndarray:
+        """Samples; or with no `rng`, the mode."""
+        return self._mode(inputs)[0] if rng is None else self.sample(inputs, rng)["samples"]
+
+    def distribution(self, inputs: Inputs) -> Dict[str, np.ndarray]:
+        return dict(zip(self._parameter_names, self._distribution(inputs)))
+
+    def critic_inputs(self, inputs: Inputs) -> Inputs:
+        return (
+            {**inputs, "action_features": self._features(inputs)[0]} if self.config.critic.action_features else inputs
+        )
+
+    def value(self, inputs: Inputs) -> np.ndarray:
+        """[B], in the learner's units: times `rewards.scale`, they are the env's."""
+        return self._value(self.critic_inputs(inputs))[0].astype(np.float64)
+
+    def state(self) -> Dict[str, Any]:
+        return {
+            **{name: parameters.split(parameters.values) for name, parameters in self.parameters.items()},
+            "observations": self.observations.state(),
+            "rewards": self.rewards.state(),
+        }
+
+    def load_state(self, state: Dict[str, Any]) -> None:
+        for name, parameters in self.parameters.items():
+            parameters.assign(parameters.join(state[name]))
+        self.load_normalizers(state)
+
+    def load_normalizers(self, state: Dict[str, Any]) -> None:
+        self.observations.load_state(state["observations"])
+        self.rewards.load_state(state["rewards"])

@@ -1,0 +1,86 @@
+"""A trained agent on its own: a raw observation in, an action that is ready for the env out."""
+
+import os
+from typing import Any, Dict, Optional, Tuple, Union
+
+import numpy as np
+
+from trpo_kfac.agents.agent import Agent
+from trpo_kfac.agents.player import Player
+from trpo_kfac.config.imports import anchored
+from trpo_kfac.config.loading import load_config
+from trpo_kfac.config.schema import Config
+from trpo_kfac.envs.observations import ObservationCodec
+from trpo_kfac.envs.seeding import generator
+from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.messages.errors import InputError
+from trpo_kfac.rollouts.inputs import Inputs
+from trpo_kfac.rundir.checkpoint import Checkpoint
+from trpo_kfac.rundir.sources import open_source
+
+
+class Policy:
+    """Made by `load`. Every method takes one raw observation or a batch, and answers in kind.
+
+    An LSTM policy remembers its episode, as does one that gets previous inputs or the step's index.
+    `act` moves that memory on, so call `value` and `distribution` before it, and `reset` between episodes.
+    """
+
+    def __init__(self, agent: Agent, seed: int = 0) -> None:
+        self._agent = agent
+        self._observations = ObservationCodec(agent.spaces.observation)
+        self._rng = generator(seed, "playing")
+        self._player: Optional[Player] = None
+
+    def act(self, observation: Any, deterministic: bool = True) -> Any:
+        """The distribution's mode, or a sample of it, in the env's own shape, dtype and bounds."""
+        self._player, inputs, is_batch = self._read(observation)
+        self._player.rng = None if deterministic else self._rng
+        actions = self._player.act(inputs)
+        if is_batch:
+            return actions
+        return actions[0] if self._agent.spaces.action.kind == "Discrete" else actions[0, ...]
+
+    def value(self, observation: Any) -> Any:
+        """The expected discounted return, in the env's own reward units."""
+        _, inputs, is_batch = self._read(observation)
+        values = self._agent.value(inputs) * self._agent.rewards.scale
+        return values if is_batch else float(values[0])
+
+    def distribution(self, observation: Any) -> Dict[str, np.ndarray]:
+        """`mean` and `log_std`, where -1 and 1 are the action's bounds; or `logits`. Flat for each observation."""
+        _, inputs, is_batch = self._read(observation)
+        parameters = self._agent.distribution(inputs)
+        return parameters if is_batch else {name: array[0] for name, array in parameters.items()}
+
+    def reset(self, rows: Any = None) -> None:
+        """Forget the episode: of all rows of the batch, or of those that a mask or a list of indices picks."""
+        if rows is None:
+            self._player = None
+        elif self._player is not None:
+            self._player.restart(rows)
+
+    def _read(self, observation: Any) -> Tuple[Player, Inputs, bool]:
+        encoded, is_batch = self._observations.encode_any(observation)
+        player, rows = self._player, len(encoded["vector"])
+        if player is not None and player.rows != rows and self._agent.remembers:
+            raise InputError(f"This policy remembers {player.rows} episodes and got {rows} observations. Call reset().")
+        if player is None or player.rows != rows:
+            player = Player(self._agent, rows)
+        return player, player.inputs(encoded), is_batch
+
+
+def restore_agent(checkpoint: Checkpoint, config: Config) -> Agent:
+    agent = Agent(anchored(config), Spaces.from_json(checkpoint.spaces))
+    agent.runtime.start()
+    agent.load_state(checkpoint.state["agent"])
+    return agent
+
+
+def load(source: Union[str, "os.PathLike[str]"], checkpoint: Union[str, int] = "last", *, seed: int = 0) -> Policy:
+    """The policy in a checkpoint file, or in a run's folder: its "last" or "best" checkpoint, or an iteration's.
+
+    The env need not be installed. `seed` is for sampled actions.
+    """
+    stored = open_source(source, checkpoint)
+    return Policy(restore_agent(stored, load_config(stored.config)), seed)

@@ -1,0 +1,157 @@
+"""envpool's C++ simulators, for the tasks where they stand in for gym's."""
+
+import dataclasses
+import functools
+import importlib
+import warnings
+from typing import Any, Dict, Optional
+
+import numpy as np
+
+from trpo_kfac.cluster.cores import owns_machine, polite_threads
+from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.envs.observations import ObservationCodec, Observations
+from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.envs.vector import Step, VectorEnv
+from trpo_kfac.messages.errors import InputError, nearest, one_line
+from trpo_kfac.messages.quiet import silenced
+
+_ROBOTS = (
+    "Ant HalfCheetah Hopper Humanoid HumanoidStandup InvertedDoublePendulum InvertedPendulum Reacher Swimmer Walker2d"
+)
+MUJOCO_TASKS = tuple(f"{robot}-v{version}" for robot in _ROBOTS.split() for version in (4, 5))
+CONTROL_TASKS = (
+    "Acrobot-v1",
+    "CartPole-v0",
+    "CartPole-v1",
+    "MountainCar-v0",
+    "MountainCarContinuous-v0",
+    "Pendulum-v1",
+)
+BOX2D_TASKS = (
+    *(f"LunarLander{kind}-v{version}" for kind in ("", "Continuous") for version in (2, 3)),
+    "BipedalWalker-v3",
+    "BipedalWalkerHardcore-v3",
+)
+AUTOMATIC_TASKS = (*MUJOCO_TASKS, *CONTROL_TASKS, *BOX2D_TASKS)
+
+# Arguments of the pool itself, and those (a file, a stack of frames) that mean something else to gym.
+_RESERVED = {"num_envs", "batch_size", "num_threads", "seed", "env_seed", "max_num_players", "xml_file", "frame_stack"}
+_RESERVED |= {
+    "episodic_life",
+    "reward_clip",
+}  # they would change the logged scores: see env.end_on_life_loss, rewards.clip
+
+
+@functools.lru_cache(maxsize=None)
+def _envpool() -> Any:
+    try:
+        with silenced():
+            return importlib.import_module("envpool")
+    except ImportError:
+        return None
+
+
+@functools.lru_cache(maxsize=None)
+def game_ids() -> Dict[str, str]:
+    """envpool's Atari and procgen tasks, each with its family."""
+    specs = _envpool().registration.registry.specs if _envpool() else {}
+    families = {name: spec[0].rpartition(".")[2] for name, spec in specs.items()}
+    return {name: family for name, family in families.items() if family in ("atari", "procgen")}
+
+
+def obstacle(config: EnvConfig) -> Optional[str]:
+    """Why envpool can't run this env, or None."""
+    envpool = _envpool()
+    if envpool is None:
+        return "envpool is not installed, or has no build for this machine."
+    if config.id not in envpool.list_all_envs():
+        return f"it has no task '{config.id}'. {nearest(config.id, envpool.list_all_envs())}"
+    if config.wrappers or config.action_repeat > 1 or (config.pixels and config.id not in game_ids()):
+        return "it takes no env.wrappers, env.action_repeat or env.pixels."
+    try:
+        spec = envpool.make_spec(config.id)
+    except ImportError as error:  # procgen needs the system's Qt 5
+        return str(error)
+    if "obs" not in spec.state_array_spec or list(spec.action_array_spec) != ["env_id", "players.env_id", "action"]:
+        return f"its {config.id} has several observations or actions a step."
+    arguments = set(spec.config._fields) - _RESERVED
+    for name in sorted(set(config.kwargs) - arguments):
+        return f"its {config.id} takes no argument '{name}'. {nearest(name, arguments)}"
+    for key in config.wanted_info:
+        if f"info:{key}" not in spec.state_array_spec:
+            return f"its {config.id} has no '{key}' in info."
+    return None
+
+
+def make_pool(config: EnvConfig, seed: int, threads: int) -> "PoolEnvs":
+    envpool = _envpool()
+    defaults = envpool.make_spec(config.id).config
+    kwargs: Dict[str, Any] = dict(config.kwargs)
+    if config.id in MUJOCO_TASKS:  # gym always computes contact forces, but only these robots use them
+        kwargs.setdefault("post_constraint", config.id.startswith(("Ant", "Humanoid")))
+    own_limit = kwargs.pop("max_episode_steps", defaults.max_episode_steps)
+    time_limit = config.max_episode_steps or own_limit
+    try:
+        # envpool calls a true end on the limit's step a truncation. With its own limit a step later, we can tell.
+        kwargs.update(max_episode_steps=min(time_limit + 1, 2**31 - 1), seed=seed)
+        threads = min(threads, config.num_envs)
+        kwargs.update(num_envs=config.num_envs, num_threads=threads)
+        kwargs.update(thread_affinity_offset=0 if owns_machine(threads) else -1)
+        with polite_threads():
+            pool = envpool.make(config.id, env_type="gymnasium", **kwargs)
+    except (TypeError, ValueError, RuntimeError, AssertionError) as error:
+        cause = "an argument has the wrong type" if isinstance(error, TypeError) else one_line(error)
+        raise InputError(
+            f"envpool could not make {config.id} with {config.kwargs}: {cause}. Check env.kwargs."
+        ) from error
+    return PoolEnvs(pool, config, time_limit)
+
+
+class PoolEnvs(VectorEnv):
+    """A pool resets an env on the step after its end. This resets it at once, so no reset-only step is ever taken."""
+
+    backend = "envpool"
+
+    def __init__(self, pool: Any, config: EnvConfig, time_limit: int) -> None:
+        self.num_envs = num_envs = config.num_envs
+        self._pool, self._time_limit, self._info_keys = pool, time_limit, config.wanted_info
+        self._ids, self._state_keys = np.arange(num_envs, dtype=np.int32), list(pool.spec.state_array_spec)
+        self._action_dtype = pool.spec.action_array_spec["action"].dtype
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            self.spaces = Spaces.of(pool, config.image.layout)
+        action = self.spaces.action
+        if action.kind == "Box":  # envpool declares float64 where gym has float32, and a policy must serve both
+            low, high = (tuple(np.float32(bound).tolist()) for bound in (action.low, action.high))
+            action = dataclasses.replace(action, dtype="float32", low=low, high=high)
+        self.spaces = Spaces(self.spaces.observation, action)
+        self._codec = ObservationCodec(self.spaces.observation)
+        self._is_flat = self.spaces.observation.kind == "Box" and len(self.spaces.observation.shape) == 1
+
+    def reset(self) -> Observations:
+        return self._encode(self._pool.reset()[0])
+
+    def step(self, actions: np.ndarray) -> Step:
+        # The pool's own `step` builds a tree of every info value, which costs a twentieth of a MuJoCo step.
+        self._pool._send([self._ids, self._ids, actions.astype(self._action_dtype)])
+        state = dict(zip(self._state_keys, self._pool._recv()))
+        observation, reward = self._encode(state["obs"]), state["reward"].astype(np.float64)
+        info = {key: state[f"info:{key}"].astype(np.float64) for key in self._info_keys}
+        terminated = state["done"] & ~state["trunc"]
+        ended = state["done"] | (state["elapsed_step"] >= self._time_limit)
+        final = None
+        if np.count_nonzero(ended):
+            final = {name: array[ended] for name, array in observation.items()}
+            first = self._encode(self._pool.reset(self._ids[ended])[0])
+            for name, array in observation.items():
+                array[ended] = first[name]
+        return Step(observation, reward, terminated, ended & ~terminated, final, reward, ended, info)
+
+    def close(self) -> None:
+        self._pool = None  # its threads end with the last reference
+
+    def _encode(self, raw: Any) -> Observations:
+        if self._is_flat:  # the hot path
+            return {"vector": raw.astype(np.float32)}
+        return self._codec.encode([raw])

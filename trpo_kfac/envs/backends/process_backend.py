@@ -1,0 +1,99 @@
+"""Gym envs in worker processes, several to a worker, for slow Python simulators."""
+
+import multiprocessing
+import subprocess
+import sys
+import time
+from typing import Any, List, Optional
+
+import numpy as np
+
+from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.envs.backends.shares import Share, joined, split
+from trpo_kfac.envs.observations import Observations
+from trpo_kfac.envs.single import EnvFactory
+from trpo_kfac.envs.vector import Step, VectorEnv
+from trpo_kfac.messages.errors import RunError
+
+# A fresh interpreter: a fork would inherit TensorFlow's threads, and `spawn` would run the user's script again.
+# It ignores the signals sent to a whole process group, so that the trainer can finish its iteration first.
+_BOOT = """
+import signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN), signal.signal(signal.SIGTERM, signal.SIG_IGN)
+sys.path[:] = sys.argv[2:]
+from trpo_kfac.envs.backends.worker import serve
+serve(int(sys.argv[1]))
+"""
+_GRACE_SECONDS = 2.0
+
+
+class _Worker:
+    def __init__(self, share: Share) -> None:
+        self.share = share
+        self.pipe, theirs = multiprocessing.Pipe()
+        with theirs:
+            command = [sys.executable, "-c", _BOOT, str(theirs.fileno()), *map(str, sys.path)]
+            self.process = subprocess.Popen(command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL)
+
+    def send(self, message: Any) -> None:
+        try:
+            self.pipe.send(message)
+        except OSError:
+            raise self._death() from None
+
+    def receive(self) -> Any:
+        try:
+            reply = self.pipe.recv()
+        except (EOFError, OSError):
+            raise self._death() from None
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def stop(self, deadline: float) -> int:
+        try:
+            return self.process.wait(max(0.0, deadline - time.monotonic()))
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            return self.process.wait()
+
+    def _death(self) -> RunError:
+        code = self.stop(time.monotonic() + _GRACE_SECONDS)
+        how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+        return RunError(f"The worker process of {self.share} {how}.")
+
+
+class ProcessEnvs(VectorEnv):
+    backend = "process"
+
+    def __init__(self, config: EnvConfig, factory: Optional[EnvFactory], seed: int, workers: int) -> None:
+        self.num_envs = config.num_envs
+        self._workers: List[_Worker] = []
+        try:
+            for share in split(config, factory, seed, workers):
+                self._workers.append(_Worker(share))
+                self._workers[-1].send(share)
+            self.spaces = self._replies()[0]
+        except BaseException:
+            self.close()
+            raise
+
+    def reset(self) -> Observations:
+        for worker in self._workers:
+            worker.send(None)
+        return joined(self._replies())
+
+    def step(self, actions: np.ndarray) -> Step:
+        for worker in self._workers:
+            worker.send(worker.share.of(actions))
+        return Step(*map(joined, zip(*self._replies())))
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.pipe.close()
+        deadline = time.monotonic() + _GRACE_SECONDS
+        for worker in self._workers:
+            worker.stop(deadline)
+
+    def _replies(self) -> List[Any]:
+        return [worker.receive() for worker in self._workers]

@@ -1,0 +1,169 @@
+"""Gym envs in Ray actors, spread over a cluster. A lost worker is replaced."""
+
+import collections
+import contextlib
+import dataclasses
+import sys
+from typing import Any, List, Optional
+
+import cloudpickle
+import numpy as np
+import threadpoolctl
+
+from trpo_kfac.cluster.ray_cluster import connected, node_cpus
+from trpo_kfac.cluster.ray_link import Link, Lost, Responder
+from trpo_kfac.config.imports import extend_search_path
+from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.envs.backends.gym_backend import GymEnvs
+from trpo_kfac.envs.backends.shares import PROTOCOL, Share, joined, split
+from trpo_kfac.envs.observations import Observations
+from trpo_kfac.envs.seeding import env_seed
+from trpo_kfac.envs.single import EnvFactory
+from trpo_kfac.envs.vector import Step, VectorEnv
+from trpo_kfac.messages.errors import InputError, RunError
+from trpo_kfac.messages.notes import say
+
+MOST_LOSSES = 3  # of one worker in a row, with no step between them
+_GRACE_SECONDS = 2.0
+
+
+class _Host(Responder):
+    def __init__(self, share: Share, search_path: List[str]) -> None:
+        extend_search_path(search_path)
+        threadpoolctl.threadpool_limits(1)
+        self._share = share
+        self._envs: Optional[GymEnvs] = None
+
+    def answer(self, message: bytes) -> bytes:
+        request = cloudpickle.loads(message)
+        try:
+            self._envs = envs = self._envs or self._share.open()
+            reply = envs.step(request) if isinstance(request, np.ndarray) else _REQUESTS[request](envs)
+        except (InputError, RunError) as error:
+            reply = error  # type: ignore[assignment]
+        return cloudpickle.dumps(reply, PROTOCOL)
+
+    def close(self) -> None:
+        if self._envs:
+            self._envs.close()
+
+
+_REQUESTS: Any = {"spaces": lambda envs: envs.spaces, "reset": GymEnvs.reset}
+
+
+@dataclasses.dataclass
+class _Worker:
+    share: Share
+    node: Optional[str] = None
+    link: Any = None
+    observation: Optional[Observations] = None  # its latest
+    losses: int = 0
+    last_loss: str = ""
+
+    def reply(self) -> Any:
+        """None if it is lost."""
+        try:
+            return cloudpickle.loads(self.link.receive())
+        except Lost as loss:
+            self.last_loss = str(loss)
+            return None
+
+
+def _replies(workers: List[_Worker], requests: List[Any]) -> List[Any]:
+    for worker, request in zip(workers, requests):
+        worker.link.send(cloudpickle.dumps(request, PROTOCOL))
+    replies = [worker.reply() for worker in workers]
+    for reply in replies:
+        if isinstance(reply, Exception):
+            raise reply
+    return replies
+
+
+class RayEnvs(VectorEnv):
+    """Workers reserve no CPUs. If they did, a cluster that they fill would have no room left after losing a node."""
+
+    backend = "ray"
+
+    def __init__(self, config: EnvConfig, factory: Optional[EnvFactory], seed: int) -> None:
+        self.num_envs, self._info_keys = config.num_envs, config.wanted_info
+        with contextlib.ExitStack() as stack:
+            self._ray = ray = stack.enter_context(connected(config.ray_address))
+            self._host = ray.remote(num_cpus=0)(_Host)
+            count = config.workers or max(1, int(sum(node_cpus(ray).values())))
+            self._workers = [_Worker(share) for share in split(config, factory, seed, count)]
+            stack.callback(self._dismiss)
+            for worker in self._workers:
+                self._place(worker)
+            self.spaces = self._ask_all("spaces")[0]
+            self._open = stack.pop_all()
+
+    def reset(self) -> Observations:
+        observations = self._ask_all("reset")
+        for worker, observation in zip(self._workers, observations):
+            worker.observation = observation
+        return joined(observations)
+
+    def step(self, actions: np.ndarray) -> Step:
+        replies = _replies(self._workers, [worker.share.of(actions) for worker in self._workers])
+        steps = []
+        for worker, step in zip(self._workers, replies):
+            if step is None:
+                step = self._cut_short(worker, self._replace(worker, "reset"))
+            else:
+                worker.losses = 0
+            worker.observation = step.observation
+            steps.append(step)
+        return Step(*map(joined, zip(*steps)))
+
+    def close(self) -> None:
+        self._open.close()
+
+    def _ask_all(self, request: str) -> List[Any]:
+        replies = _replies(self._workers, [request] * len(self._workers))
+        return [reply or self._replace(worker, request) for worker, reply in zip(self._workers, replies)]
+
+    def _replace(self, worker: _Worker, request: str) -> Any:
+        """The first answer of a new worker for the same envs. It has new seeds, so as not to replay old episodes."""
+        while True:
+            worker.losses += 1
+            if worker.losses >= MOST_LOSSES:
+                raise RunError(f"The Ray worker of {worker.share} was lost {MOST_LOSSES} times: {worker.last_loss}")
+            say(f"warning: the Ray worker of {worker.share} was lost. A new one takes over, with new episodes.")
+            worker.link.hang_up()
+            self._ray.kill(worker.link.actor)
+            worker.share = worker.share._replace(seed=env_seed(worker.share.seed, "training envs", 1))
+            self._place(worker)
+            reply = _replies([worker], [request])[0]
+            if reply is not None:
+                return reply
+
+    def _cut_short(self, worker: _Worker, first: Observations) -> Step:
+        """The lost step pays nothing and leads nowhere: its episodes are truncated where they were."""
+        rows = len(worker.share.indices)
+        nothing, ended = np.zeros(rows), np.ones(rows, bool)
+        info = {key: np.full(rows, np.nan) for key in self._info_keys}
+        return Step(first, nothing, ~ended, ended, worker.observation, nothing, ended, info)
+
+    def _place(self, worker: _Worker) -> None:
+        """On the node that then has the fewest workers for each CPU."""
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        cpus = node_cpus(self._ray)
+        if not cpus:
+            raise RunError("No living node of the Ray cluster has a CPU. Add one with `ray start --address`.")
+        taken = collections.Counter(other.node for other in self._workers if other is not worker)
+        worker.node = min(cpus, key=lambda node: (taken[node] + 1) / cpus[node])
+        # Ray ignores a soft wish of an actor that reserves nothing. If the node is gone, that is one more loss.
+        strategy = NodeAffinitySchedulingStrategy(worker.node, soft=False)
+        actor = self._host.options(scheduling_strategy=strategy).remote(worker.share, list(map(str, sys.path)))
+        worker.link = Link(self._ray, actor)
+
+    def _dismiss(self) -> None:
+        links = [worker.link for worker in self._workers if worker.link]
+        for link in links:
+            link.hang_up()
+        if links and self._ray.is_initialized():
+            calls = [link.actor.close.remote() for link in links]
+            self._ray.wait(calls, num_returns=len(calls), timeout=_GRACE_SECONDS)
+            for link in links:
+                self._ray.kill(link.actor)

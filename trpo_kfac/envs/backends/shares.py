@@ -1,0 +1,55 @@
+"""What the `process` and `ray` back ends have in common: each worker hosts a share of the envs."""
+
+from typing import Any, List, NamedTuple, Optional, Sequence
+
+import cloudpickle
+import numpy as np
+
+from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.envs.backends.gym_backend import GymEnvs
+from trpo_kfac.envs.seeding import seed_global_generators
+from trpo_kfac.envs.single import EnvFactory, make_single
+from trpo_kfac.messages.errors import InputError, one_line
+
+PROTOCOL = 4  # on Python 3.7, cloudpickle writes 5 in processes that loaded Ray first, and reads it only in those
+
+
+class Share(NamedTuple):
+    config: EnvConfig
+    packed_factory: bytes
+    indices: range
+    seed: int
+
+    def of(self, actions: np.ndarray) -> np.ndarray:
+        return actions[self.indices.start : self.indices.stop]
+
+    def open(self) -> GymEnvs:
+        """Call in the worker."""
+        try:
+            factory = cloudpickle.loads(self.packed_factory)
+        except Exception as error:
+            raise InputError(f"A worker can't load the env factory: {one_line(error)}. Use env.backend=gym.") from error
+        seed_global_generators(self.seed + self.indices.start)
+        return GymEnvs(lambda: make_single(self.config, factory), self.indices, self.seed, self.config)
+
+    def __str__(self) -> str:
+        return f"envs {self.indices[0]} to {self.indices[-1]}"
+
+
+def split(config: EnvConfig, factory: Optional[EnvFactory], seed: int, workers: int) -> List[Share]:
+    try:
+        packed = cloudpickle.dumps(factory, PROTOCOL)
+    except Exception as error:
+        raise InputError(f"The env factory can't be sent to a worker ({error}). Use env.backend=gym.") from error
+    parts = np.array_split(np.arange(config.num_envs), min(workers, config.num_envs))
+    return [Share(config, packed, range(int(part[0]), int(part[-1]) + 1), seed) for part in parts]
+
+
+def joined(replies: Sequence[Any]) -> Any:
+    """The workers' arrays, or dicts of arrays, end to end. None stands for no rows."""
+    replies = [reply for reply in replies if reply is not None]
+    if not replies:
+        return None
+    if isinstance(replies[0], dict):
+        return {name: np.concatenate([reply[name] for reply in replies]) for name in replies[0]}
+    return np.concatenate(replies)

@@ -1,0 +1,1 @@
+"""Atari and procgen."""

@@ -1,0 +1,1 @@
+"""Frames of an env, for the agent and for recordings."""

@@ -1,0 +1,68 @@
+"""A camera for any env that can be rendered: call it for a uint8 frame [H, W, 3]."""
+
+import inspect
+import os
+from typing import Optional, Union
+
+import numpy as np
+from PIL import Image
+
+from trpo_kfac.config.schema import ImageConfig
+from trpo_kfac.envs.rendering.mujoco_camera import MujocoCamera, is_mujoco
+from trpo_kfac.envs.wrappers.adapter import Adapter
+from trpo_kfac.messages.errors import InputError, brief, one_line
+
+_HEADLESS_PYGAME = {
+    "PYGAME_HIDE_SUPPORT_PROMPT": "1",
+    "SDL_AUDIODRIVER": "dummy",
+    "SDL_NO_SIGNAL_HANDLERS": "1",
+}
+
+
+class RenderCamera:
+    """The env's own `render`, resized if a size is given."""
+
+    def __init__(self, adapter: Adapter, size: Optional[int]) -> None:
+        for name, value in _HEADLESS_PYGAME.items():
+            os.environ.setdefault(name, value)
+        if not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
+            os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+        self._env, self._size = adapter.env, size
+        render = getattr(adapter.unwrapped, "render", None)
+        takes_mode = render is not None and "mode" in inspect.signature(render).parameters
+        self._arguments = {"mode": "rgb_array"} if takes_mode else {}
+        if not takes_mode and getattr(adapter.unwrapped, "render_mode", None) is None:
+            adapter.unwrapped.render_mode = "rgb_array"
+
+    def __call__(self) -> np.ndarray:
+        advice = "It needs a render() that returns an RGB array."
+        try:
+            frame = self._env.render(**self._arguments)
+        except Exception as error:
+            raise InputError(f"The env can't be rendered: {one_line(error)}. {advice}") from error
+        if not isinstance(frame, np.ndarray) or frame.ndim not in (2, 3):
+            raise InputError(f"The env can't be rendered: render() gave {brief(frame)}. {advice}")
+        if frame.dtype.kind == "f" and frame.max() <= 1:
+            frame = np.rint(255 * frame)
+        picture = Image.fromarray(frame.astype(np.uint8)).convert("RGB")
+        return np.asarray(picture.resize((self._size, self._size), Image.Resampling.BOX) if self._size else picture)
+
+    def close(self) -> None:
+        pass
+
+
+Camera = Union[MujocoCamera, RenderCamera]
+
+
+def agent_camera(adapter: Adapter, config: ImageConfig) -> Camera:
+    if is_mujoco(adapter.unwrapped):
+        return MujocoCamera(adapter.unwrapped, config.size, config.camera, fast=True, smooth=config.smooth)
+    if config.camera:
+        raise InputError("env.image.camera names a camera of a MuJoCo model, and this env has none. Leave it out.")
+    return RenderCamera(adapter, config.size)
+
+
+def full_camera(adapter: Adapter, mujoco_size: int, name: Optional[str]) -> Camera:
+    if is_mujoco(adapter.unwrapped):
+        return MujocoCamera(adapter.unwrapped, mujoco_size, name, fast=False, smooth=True)
+    return RenderCamera(adapter, None)

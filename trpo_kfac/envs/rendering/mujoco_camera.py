@@ -1,0 +1,119 @@
+"""Renders a MuJoCo env headless, straight at the size that is wanted."""
+
+import contextlib
+from typing import Any, Dict, Iterator, NamedTuple, Optional, Tuple
+
+import numpy as np
+
+from trpo_kfac.envs.rendering import gl
+from trpo_kfac.messages.errors import InputError, nearest
+
+
+class View(NamedTuple):
+    look_at: Tuple[float, float, float]
+    distance: float
+    elevation: float = 0.0
+    follows: Tuple[float, float] = (0, 0)  # the share of the robot's x and y that the camera moves along
+    thickened: Tuple[Tuple[str, float], ...] = ()  # geoms drawn with a larger radius; the physics is untouched
+
+
+# Close enough that the joints show at 42 x 42. The tasks' own cameras are much further away.
+# The pendulums' cameras lag the cart, so that its position shows. Reacher's target would be smaller than a pixel.
+VIEWS = {
+    "InvertedPendulum": View((0, 0, 0.3), 1.25, follows=(0.6, 0)),
+    "InvertedDoublePendulum": View((0, 0, 0.6), 2.0, follows=(0.4, 0)),
+    "Reacher": View(
+        (0, 0, 0), 0.58, -90, thickened=(("target", 2.8), ("link0", 1.6), ("link1", 1.6), ("fingertip", 2.2))
+    ),
+    "Pusher": View((0.2, -0.3, -0.2), 1.7, -70),
+    "HalfCheetah": View((0, 0, 0.5), 2.2, -8, (1, 0)),
+    "Hopper": View((0, 0, 0.85), 2.3, -8, (1, 0)),
+    "Walker2d": View((0, 0, 0.85), 2.3, -8, (1, 0)),
+    "Swimmer": View((0, 0, 0), 4.0, -90, (1, 1)),
+    "Ant": View((0, 0, 0.4), 3.0, -50, (1, 1)),
+    "Humanoid": View((0, 0, 0.85), 2.4, -10, (1, 1)),
+    "HumanoidStandup": View((0, 0, 0.5), 2.5, -25, (1, 1)),
+}
+_COARSE = {"shadowsize": 0, "numslices": 6, "numstacks": 4, "numquads": 1}
+_FINE = {"shadowsize": 1024}
+
+
+def is_mujoco(env: Any) -> bool:
+    return type(getattr(env, "model", None)).__name__ == "MjModel" and hasattr(env, "data")
+
+
+class MujocoCamera:
+    """`fast` drops shadows and reflections, and uses coarse meshes. `smooth` is multisampling."""
+
+    def __init__(self, env: Any, size: int, camera: Optional[str], fast: bool, smooth: bool) -> None:
+        gl.context().make_current()
+        import mujoco
+
+        self._mujoco, self._model, self._data = mujoco, env.model, env.data
+        self._view = None if camera else _standard_view(env)
+        self._camera = self._make_camera(camera)
+        names = [env.model.geom(index).name for index in range(env.model.ngeom)]
+        thickened = [entry for entry in (self._view.thickened if self._view else ()) if entry[0] in names]
+        self._thickened = np.array([names.index(name) for name, _ in thickened], int)
+        self._thickening = np.array([factor for _, factor in thickened])
+        self._scene, self._options = mujoco.MjvScene(env.model, 1000 + env.model.ngeom), mujoco.MjvOption()
+        self._rectangle = mujoco.MjrRect(0, 0, size, size)
+        for flag in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
+            self._scene.flags[flag] = not fast
+        quality = {**(_COARSE if fast else _FINE), "offsamples": 4 * smooth}
+        sizes = {"offwidth": size, "offheight": size}
+        with _changed(env.model.vis.quality, quality), _changed(env.model.vis.global_, sizes):
+            self._context = mujoco.MjrContext(env.model, mujoco.mjtFontScale.mjFONTSCALE_50)
+
+    def __call__(self) -> np.ndarray:
+        """uint8 [size, size, 3]."""
+        mujoco, model, data = self._mujoco, self._model, self._data
+        gl.context().make_current()
+        if self._view:
+            self._camera.lookat[:2] = self._view.look_at[:2] + self._view.follows * data.subtree_com[1, :2]
+        radii = model.geom_size[self._thickened, 0]
+        model.geom_size[self._thickened, 0] = radii * self._thickening
+        mujoco.mjv_updateScene(model, data, self._options, None, self._camera, mujoco.mjtCatBit.mjCAT_ALL, self._scene)
+        model.geom_size[self._thickened, 0] = radii
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        mujoco.mjr_render(self._rectangle, self._scene, self._context)
+        frame = np.empty((self._rectangle.height, self._rectangle.width, 3), np.uint8)
+        mujoco.mjr_readPixels(frame, None, self._rectangle, self._context)
+        return frame[::-1]
+
+    def close(self) -> None:
+        gl.context().make_current()
+        self._context.free()
+
+    def _make_camera(self, name: Optional[str]) -> Any:
+        mujoco, model = self._mujoco, self._model
+        camera = mujoco.MjvCamera()
+        mujoco.mjv_defaultFreeCamera(model, camera)
+        names = [model.camera(index).name for index in range(model.ncam)]
+        if self._view:
+            camera.lookat[:], camera.distance, camera.elevation = self._view[:3]
+            camera.azimuth = 90
+        elif name in names or (name is None and "track" in names):
+            camera.type, camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, names.index(name or "track")
+        elif name not in (None, "free"):
+            raise InputError(
+                f"env.image.camera: the model has no camera '{name}'. {nearest(str(name), [*names, 'free'])}"
+            )
+        return camera
+
+
+def _standard_view(env: Any) -> Optional[View]:
+    names = [base.__name__[: -len("Env")] for base in type(env).__mro__]
+    return next((VIEWS[name] for name in names if name in VIEWS), None)
+
+
+@contextlib.contextmanager
+def _changed(settings: Any, values: Dict[str, int]) -> Iterator[None]:
+    before = {name: getattr(settings, name) for name in values}
+    try:
+        for name, value in values.items():
+            setattr(settings, name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(settings, name, value)

@@ -1,0 +1,1 @@
+"""Layers around an env that change its API or what it shows."""

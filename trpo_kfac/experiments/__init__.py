@@ -1,1 +1,0 @@
-"""Sweeps, statistics over seeds, reports, and the shipped suites. Nothing here loads TensorFlow."""

@@ -1,0 +1,58 @@
+"""The K-FAC step, written once above all engines: scaling to a KL target, then momentum."""
+
+from typing import Any, Dict, NamedTuple, Optional
+
+import numpy as np
+
+from trpo_kfac.kfac.preconditioner import Preconditioner
+from trpo_kfac.optim.arithmetic import all_finite, dot, tolerant
+
+
+class Proposal(NamedTuple):
+    step: np.ndarray  # [P], to add to the weights
+    step_size: float  # the multiple of the natural gradient, before momentum
+    predicted_kl: float  # of that multiple, under the damped K-FAC matrix
+
+
+class KfacOptimizer:
+    def __init__(
+        self, preconditioner: Preconditioner, momentum: float = 0.0, free_step: float = 1.0, scale_up: bool = False
+    ) -> None:
+        """`free_step` multiplies the natural gradient of the free parameters. `scale_up` ignores `max_step_size`."""
+        self.preconditioner = preconditioner
+        self._parameters = preconditioner.parameters
+        self._momentum, self._free_step, self._scale_up = momentum, free_step, scale_up
+        self._velocity = np.zeros(self._parameters.size, np.float32)
+
+    @tolerant
+    def propose(self, gradient: np.ndarray, max_step_size: float, kl_target: float) -> Optional[Proposal]:
+        """With d = inverse(F) g: eta = min(max_step_size, sqrt(2 kl_target / d'Fd)), v = m v - (1 - m) eta d.
+
+        None if a number is not finite. The step size is 0 if the curvature is not positive.
+        """
+        direction = self.preconditioner(gradient)
+        fisher_direction = gradient.copy()
+        for where, _ in self._parameters.free_slices:
+            direction[where] *= self._free_step
+            fisher_direction[where] *= self._free_step
+        curvature = dot(direction, fisher_direction)
+        if not np.isfinite(curvature):
+            return None
+        if curvature <= 0:
+            return Proposal(np.zeros_like(direction), 0.0, 0.0)
+        step_size = min(np.inf if self._scale_up else max_step_size, (2 * kl_target / curvature) ** 0.5)
+        step = self._momentum * self._velocity - (1 - self._momentum) * step_size * direction
+        return Proposal(step, step_size, step_size**2 * curvature / 2) if all_finite(step) else None
+
+    def taken(self, step: np.ndarray) -> None:
+        """Momentum carries on from the step that was really taken."""
+        self._velocity = step
+
+    def scale_momentum(self, factor: float) -> None:
+        self._velocity = np.float32(factor) * self._velocity
+
+    def state(self) -> Dict[str, Any]:
+        return {"velocity": self._parameters.split(self._velocity)}
+
+    def load_state(self, state: Dict[str, Any]) -> None:
+        self._velocity = self._parameters.join(state["velocity"])

@@ -1,0 +1,1 @@
+"""What the user is told: errors and notes, with other libraries' noise kept out."""

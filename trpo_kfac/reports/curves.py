@@ -1,0 +1,56 @@
+"""A group's runs on one axis: the mean over seeds, and its interval."""
+
+from typing import List, NamedTuple, Sequence, Tuple
+
+import numpy as np
+
+from trpo_kfac.reports.runs import Run
+from trpo_kfac.reports.statistics import mean_interval, trailing_mean
+
+POINTS = 200
+TRAILING_SHARE = 0.02  # of a run's iterations, over which explained variance and KL are averaged
+
+Series = Tuple[np.ndarray, np.ndarray]
+
+
+class Curve(NamedTuple):
+    x: np.ndarray
+    mean: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    seeds: np.ndarray  # how many runs reach each x
+
+
+def series(run: Run, x: str, y: str) -> Series:
+    """The run's finite points."""
+    if y not in run.columns:
+        return np.zeros(0), np.zeros(0)
+    finite = np.isfinite(run.columns[x]) & np.isfinite(run.columns[y])
+    xs, ys = run.columns[x][finite], run.columns[y][finite]
+    return xs, ys if y.endswith("return_mean") else trailing_mean(ys, max(1, int(TRAILING_SHARE * len(ys))))
+
+
+def held(each: Sequence[Series], finished: Sequence[bool]) -> List[Series]:
+    """Finished runs keep their last value until the slowest ends. Against the clock, they are done and not cut off."""
+    end = max([xs[-1] for xs, _ in each if len(xs)], default=0)
+    return [
+        (np.append(xs, end), np.append(ys, ys[-1])) if done and len(xs) and xs[-1] < end else (xs, ys)
+        for (xs, ys), done in zip(each, finished)
+    ]
+
+
+def aggregate(each: Sequence[Series]) -> Curve:
+    """At each x, over the runs that cover it. None is carried beyond its own first and last point."""
+    present: List[Series] = [(xs, ys) for xs, ys in each if len(xs)]
+    if not present:
+        return Curve(*np.zeros((5, 0)))
+    edges = np.array([[xs[0], xs[-1]] for xs, _ in present])
+    grid = np.union1d(np.linspace(edges.min(), edges.max(), POINTS), edges)
+    values = np.array([np.interp(grid, xs, ys, np.nan, np.nan) for xs, ys in present]).T
+    covered = np.isfinite(values)
+    summary = np.full((3, len(grid)), np.nan)
+    for pattern in np.unique(covered[covered.any(axis=1)], axis=0):
+        points = (covered == pattern).all(axis=1)
+        block = values[points][:, pattern]
+        summary[:, points] = [block.mean(axis=1), *mean_interval(block)]
+    return Curve(grid, summary[0], summary[1], summary[2], covered.sum(axis=1))

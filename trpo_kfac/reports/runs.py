@@ -1,0 +1,113 @@
+"""A run as a report sees it, and the search for runs in folders."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any, Dict, List, Optional, Sequence
+
+import numpy as np
+
+from trpo_kfac.config.loading import flat_values, load_config
+from trpo_kfac.config.schema import Config
+from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages.notes import say
+from trpo_kfac.reports import monitors
+from trpo_kfac.rundir import folder, trial_records
+from trpo_kfac.rundir.sources import existing
+from trpo_kfac.rundir.store import CheckpointStore
+from trpo_kfac.rundir.tables import read_progress
+
+COLUMNS = ("timesteps", "elapsed", "return_mean", "eval_return_mean", "explained_variance", "kl")
+FINISHED, FAILED, UNFINISHED = "finished", "failed", "unfinished"
+
+
+@dataclasses.dataclass
+class Run:
+    path: Path
+    name: str  # the path from the folder that was named, which says nothing of the machine
+    task: str
+    family: str  # the algorithm, or a peer's name
+    seed: Optional[int]
+    columns: Dict[str, np.ndarray]  # a peer has the first three only
+    state: str = FINISHED
+    failure: str = ""
+    settings: Dict[str, Any] = dataclasses.field(default_factory=dict)
+    swept: Sequence[str] = ()
+
+    def last(self, column: str) -> float:
+        """Its latest finite value; NaN if it has none."""
+        values = self.columns.get(column, np.zeros(0))
+        values = values[np.isfinite(values)]
+        return float(values[-1]) if len(values) else float("nan")
+
+
+def find_runs(roots: Sequence[Path]) -> List[Run]:
+    """Our runs, trials that have no folder yet, and other trainers' monitor files. Each counts once."""
+    found: Dict[Path, Run] = {}
+    for root in map(existing, roots):
+        if not root.is_dir():
+            raise InputError(f"{root} is a file. Name the folder that holds it.")
+        runs = _runs_below(root.resolve())
+        if not runs:
+            raise InputError(f"{root} holds no run. Name a folder of `train` or `sweep`, or one with a monitor.csv.")
+        found.update({run.path: run for run in runs if run.path not in found})
+    runs = list(found.values())
+    tasks = sorted({run.task for run in runs} - {""}, key=len, reverse=True)
+    for run in runs:
+        run.task = run.task or _guessed_task(run, tasks)
+    return runs
+
+
+def _runs_below(root: Path) -> List[Run]:
+    runs, seen = [], set()
+    for place, folders, files in os.walk(root, followlinks=True):
+        path = Path(place)
+        folders.sort()
+        if path.resolve() in seen:
+            folders.clear()
+            continue
+        seen.add(path.resolve())
+        if folder.CONFIG in files and (folder.RECORD in files or CheckpointStore(path).numbered()):
+            runs.append(_our_run(path, root))
+            folders.clear()
+        elif monitors.files_in(path):
+            runs.append(_peer_run(path, root))
+        trials = [trial_records.run_of(path / name) for name in sorted(files) if name.endswith(trial_records.SUFFIX)]
+        runs.extend(_our_run(run, root) for run in trials if not (run / folder.RECORD).exists())
+    return runs
+
+
+def _our_run(path: Path, root: Path) -> Run:
+    record, rows = trial_records.read_record(path), read_progress(path)
+    folder.read_record(path)  # refuses a newer format
+    try:
+        has_started = (path / folder.CONFIG).exists()
+        config = record.trial.config if record and not has_started else load_config(path / folder.CONFIG)
+    except InputError as error:
+        raise InputError(f"The run {path} can't be reported. {error}") from None
+    columns = {name: np.array([row.get(name, np.nan) for row in rows], float) for name in COLUMNS}
+    family, name = config.algo.rpartition(":")[2], str(path.relative_to(root.parent))
+    run = Run(path.resolve(), name, task_of(config), family, config.seed, columns, settings=flat_values(config))
+    if not trial_records.reached_its_end(config, rows[-1] if rows else {}):
+        run.failure = (record.failure if record else None) or folder.read_failure(path)
+        run.state = FAILED if run.failure else UNFINISHED
+    run.swept = record.trial.swept if record else ()
+    return run
+
+
+def task_of(config: Config) -> str:
+    return os.path.basename(config.env.id) + " from pixels" * config.env.pixels
+
+
+def _peer_run(path: Path, root: Path) -> Run:
+    log = monitors.read_folder(path)
+    name = path.relative_to(root.parent)
+    parts = (root.parent.name, *name.parts) if path == root else name.parts
+    return Run(path.resolve(), str(name), log.env_id, monitors.method_name(parts, log.env_id), None, log.columns)
+
+
+def _guessed_task(run: Run, tasks: Sequence[str]) -> str:
+    """stable-baselines writes no env id for some vector envs."""
+    task = next((task for task in tasks if task in str(run.path)), tasks[0] if len(tasks) == 1 else "unknown env")
+    say(f"warning: the monitor file of {run.name} names no env. It is shown under '{task}'.")
+    return task

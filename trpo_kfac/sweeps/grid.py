@@ -1,0 +1,108 @@
+"""From `key=a,b,c` words to the trials of a sweep."""
+
+import hashlib
+import itertools
+import os
+import re
+from typing import Any, Dict, List, Optional, Sequence, Tuple
+
+from trpo_kfac.config.consistency import owner_of
+from trpo_kfac.config.loading import KEYS, flat_values, given_values, load_config, shipped_configs
+from trpo_kfac.config.schema import MACHINE_KEYS, Config
+from trpo_kfac.messages.errors import InputError, brief
+from trpo_kfac.rundir.trial_records import Trial
+
+MAX_TRIALS = 10_000
+_LONGEST_NAME = 120
+_TOKENS = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|.""", re.DOTALL)
+
+
+def alternatives(text: str) -> List[str]:
+    """The parts between commas that are outside all brackets and quotes."""
+    parts, depth = [""], 0
+    for token in _TOKENS.findall(text):
+        depth += (token in ("[", "{")) - (token in ("]", "}"))
+        if token == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return [part.strip() for part in parts]
+
+
+def axes_of(words: Sequence[str]) -> Dict[str, List[str]]:
+    """A key that is given twice has its later values."""
+    axes = {}
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not equals:
+            raise InputError(f"{brief(word)} is not of the form key=value or key=a,b,c. Put no spaces in a list.")
+        axes[name] = [_unquoted(name, value) for value in alternatives(text)]
+        if len(axes[name]) > 1 and "" in axes[name]:
+            raise InputError(f"{brief(word)} has an empty value. Remove the spare comma, and put no spaces in a list.")
+    return axes
+
+
+def expand(configs: Optional[str], axes: Dict[str, List[str]], seeds: Optional[int]) -> List[Trial]:
+    """Every combination, checked, seed by seed. A key of one algorithm multiplies only that algorithm's trials."""
+    axes = dict(axes)
+    sources: Sequence[Optional[str]] = [configs]
+    if configs and not os.path.isfile(configs):
+        sources = alternatives(configs)
+    listed = axes.pop("seed", [])
+    if len(listed) > 1 and seeds not in (None, len(listed)):
+        raise InputError(f"seed lists {len(listed)} seeds and --seeds asks for {seeds}. Leave one of them out.")
+    _require_size([len(sources), seeds or len(listed) or 1, *map(len, axes.values())])
+    swept = [name for name, values in axes.items() if len(values) > 1]
+    cells = [
+        _cell(source, dict(zip(axes, values)), swept, named=len(sources) > 1)
+        for source, *values in itertools.product(sources, *axes.values())
+    ]
+    algorithms = {settings.get("algo", Config.algo) for _, settings in cells}
+    for name in axes:
+        if owner_of(name) not in (None, *algorithms):
+            raise InputError(f"{name} applies only to algo={owner_of(name)}, which is not in this sweep. Remove it.")
+    numbers = [given_values(None, [f"seed={text}"])["seed"] for text in listed]
+    trials = []
+    for offset in range(len(numbers) if len(numbers) > 1 else seeds or 1):
+        for name, settings in cells:
+            seed = numbers[offset] if len(numbers) > 1 else [*numbers, settings.get("seed", 0)][0] + offset
+            trials.append(Trial(f"{name}/seed_{seed}", {**settings, "seed": seed}, swept))
+    return list({identity(trial.config): trial for trial in reversed(trials)}.values())[::-1]
+
+
+def identity(config: Config) -> str:
+    """The same for configs that differ only in how they use the machine."""
+    return repr(sorted(item for item in flat_values(config).items() if item[0] not in MACHINE_KEYS))
+
+
+def _cell(source: Optional[str], chosen: Dict[str, str], swept: List[str], named: bool) -> Tuple[str, Dict[str, Any]]:
+    config = load_config(source, [f"{name}={text}" for name, text in chosen.items() if not owner_of(name)])
+    for name in chosen:
+        if owner_of(name):
+            given_values({"algo": owner_of(name)}, [f"{name}={chosen[name]}"])  # checked even where it doesn't apply
+    chosen = {name: text for name, text in chosen.items() if owner_of(name) in (None, config.algo)}
+    parts = [source.replace("/", "-") if source in shipped_configs() else source] if named and source else []
+    parts += [config.algo] if not parts or "algo" in swept else []
+    parts += [f"{name}={text}" for name, text in chosen.items() if name in swept and name not in ("algo", "env.id")]
+    name = f"{_folder_name(config.env.id, config.env.id.rpartition(':')[2])}_{_folder_name(','.join(parts))}"
+    return name, given_values(source, [f"{name}={text}" for name, text in chosen.items()])
+
+
+def _folder_name(whole: str, short: Optional[str] = None) -> str:
+    """Safe in a shell and a path. Where that loses something, a hash of `whole` keeps names apart."""
+    safe = re.sub(r"[^A-Za-z0-9_.,=+-]+", "-", short or whole).strip(".-")[:_LONGEST_NAME]
+    return safe if safe == whole else f"{safe}-{hashlib.sha256(os.fsencode(whole)).hexdigest()[:6]}"
+
+
+def _unquoted(name: str, text: str) -> str:
+    """Quotes protect a comma. Keys that take text don't read YAML, so theirs come off here."""
+    takes_text = name in KEYS and KEYS[name].type is str
+    return text[1:-1] if takes_text and len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+def _require_size(lengths: Sequence[int]) -> None:
+    count = 1
+    for length in lengths:
+        count *= length
+    if count > MAX_TRIALS:
+        raise InputError(f"This grid has {count:,} runs, and the limit is {MAX_TRIALS:,}. Split it, or list less.")

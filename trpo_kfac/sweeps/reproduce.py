@@ -1,0 +1,71 @@
+"""Runs a shipped suite, and sets its results beside the published ones."""
+
+from pathlib import Path
+from typing import Optional, Sequence
+
+from tqdm import tqdm
+
+from trpo_kfac.cluster.cores import usable_cores
+from trpo_kfac.reports import report
+from trpo_kfac.reports.groups import grouped
+from trpo_kfac.reports.runs import Run, find_runs
+from trpo_kfac.reports.summaries import result_of
+from trpo_kfac.reports.tables import Figure, Table, decimals_for, figure
+from trpo_kfac.rundir.tables import last_timesteps
+from trpo_kfac.rundir.trial_records import Trial
+from trpo_kfac.sweeps import folders, solved
+from trpo_kfac.sweeps.suite import Suite
+from trpo_kfac.sweeps.sweep import is_finished
+
+START_SECONDS = 5.0  # of each run, for imports and its graph
+_NOTE = "Protocols differ, so read each figure with its own. A ~ marks a value read off a plot."
+_OUR_PROTOCOLS = {
+    "training": "mean return of the last 100 training episodes",
+    "evaluation": "mean return of the final policy's deterministic episodes",
+}
+
+
+def estimate(suite: Suite, trials: Sequence[Trial], out: Path, jobs: Optional[int]) -> str:
+    """From the speeds in the suite's file, for the steps that `out` doesn't hold yet."""
+    folders.require_usable(out)
+    waiting = [trial for trial in folders.with_stored_names(out, trials) if not is_finished(out, trial)]
+    steps = [max(0, trial.config.steps - last_timesteps(out / trial.name)) for trial in waiting]
+    seconds = [START_SECONDS + count / suite.speed(trial) for trial, count in zip(waiting, steps)]
+    at_once = jobs or usable_cores()
+    total = max([sum(seconds) / at_once, *seconds])
+    return (
+        f"{suite.name}: {len(waiting)} runs and {sum(steps):,} steps to go. Estimated time: "
+        f"{tqdm.format_interval(total)} ({'h:' * (total >= 3600)}min:s), {at_once} at a time. "
+        "--seeds, steps=, env.id= and algo= shrink it."
+    )
+
+
+def conclude(suite: Suite, trials: Sequence[Trial], out: Path) -> str:
+    """Write the report of these trials, and return what to print."""
+    wanted = {(out / trial.name).resolve() for trial in trials}
+    runs = [run for run in find_runs([out]) if run.path in wanted]
+    marks = solved.solved_table(suite, grouped(runs), report.SCORES[suite.score])
+    sections = [report.Section("solved", "Tasks solved", solved.NOTE, marks)] if marks.rows else []
+    if suite.published:
+        sections.append(report.Section("published", "Beside published results", _NOTE, _beside_published(suite, runs)))
+    folder = report.free_folder(out)
+    results = report.write_report(runs, folder, f"trpo_kfac: {suite.name}", suite.score, sections)
+    tables = "".join(f"{section.table.as_text()}{section.note}\n\n" for section in sections)
+    return f"{results.as_text()}\n{tables}{folder / report.PAGE}"
+
+
+def _beside_published(suite: Suite, runs: Sequence[Run]) -> Table:
+    results = [result_of(group, report.SCORES[suite.score]) for group in grouped(runs)]
+    tasks, rows = list(dict.fromkeys(result.task for result in results)), []
+    decimals = {task: decimals_for([result.mean for result in results if result.task == task]) for task in tasks}
+    for method in dict.fromkeys(result.method for result in results):
+        own = {result.task: result for result in results if result.method == method}
+        cells = [figure(own[task].mean, decimals[task]) if task in own else "" for task in tasks]
+        steps = " / ".join(dict.fromkeys(figure(result.steps) for result in own.values()))
+        seeds = " / ".join(dict.fromkeys(result.seeds_text for result in own.values()))
+        rows.append([method, *cells, "These runs", f"{_OUR_PROTOCOLS[suite.score]}; steps: {steps}; seeds: {seeds}"])
+    for entry in suite.published:
+        cells = [Figure(entry.scores.get(task, "")) for task in tasks]
+        if any(cells):
+            rows.append([entry.method, *cells, entry.source, entry.protocol])
+    return Table(["Method", *tasks, "Source", "Protocol"], rows, note_columns=2)
