@@ -97,6 +97,13 @@ def run_command(*words, cwd=ROOT, **keywords):
     return subprocess.run(command(*words), cwd=cwd, capture_output=True, text=True, timeout=300, **keywords)
 
 
+def is_ours(line):
+    """Whether a healthy run may print this."""
+    return (
+        line.startswith(("Training", "  Sees:", "  Acts:", "  Learns:", "  Explores:", "Finished")) or "steps/s" in line
+    )
+
+
 @contextlib.contextmanager
 def background(*words):
     process = subprocess.Popen(command(*words), cwd=ROOT, stderr=subprocess.PIPE, text=True, start_new_session=True)

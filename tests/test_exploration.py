@@ -140,8 +140,9 @@ def test_each_algorithm_takes_a_shorter_step_when_little_is_at_stake(algo):
 @pytest.mark.parametrize("algo", ["acktr", "trpo"])
 def test_no_rows_kl_is_above_its_limit(algo):
     def largest_kl(ratio):
-        rig = Rig(f"algo={algo}", f"policy.row_kl_ratio={ratio}", "rollout.steps=64", "version=1", "env.kwargs.drift=1")
+        rig = Rig(f"algo={algo}", f"policy.row_kl_ratio={ratio}", "rollout.steps=64", "version=1")
         batch = rig.collector.collect()
+        batch.inputs["vector"][0] = 10  # a rare state
         old = rig.agent.distribution(batch.inputs)
         rig.learner.update(batch, 0.0)
         new = rig.agent.distribution(batch.inputs)

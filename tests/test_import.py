@@ -95,7 +95,8 @@ def test_an_import_is_an_ordinary_source(train, tmp_path, capsys):
         assert main(["record", str(source), env, "--values", "--saliency", "--out", str(tmp_path / "out")]) == 0
     assert main(["eval", str(mlp)]) == 2 and "env.id" in capsys.readouterr().err
     run = trpo_kfac.train("zoo/acktr", [env, f"init_from={mlp}", "steps=1", "rollout.steps=4"], tmp_path / "tuned")
-    assert_identical(weights(run, 0), weights(mlp))
+    stored = weights(mlp)
+    assert_identical(weights(run, 0), {**stored, "rewards": {**stored["rewards"], "stretch": 1}})
     with pytest.raises(InputError, match="playing only"):
         train(env, f"init_from={lstm}")
     run = train(env, f"init_from={lstm}", "init_parts=normalizers")

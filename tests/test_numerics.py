@@ -73,8 +73,8 @@ def test_a_non_finite_number_stops_the_run_with_a_finite_checkpoint(train, tmp_p
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
-def test_with_no_reward_the_policy_stays_and_the_columns_are_the_usual_ones(train, learner):
-    run = train(learner, "env.kwargs.scale=0", "checkpoint.keep=null")
+def test_with_no_reward_and_no_bonus_the_policy_stays_and_the_columns_are_the_usual_ones(train, learner):
+    run = train(learner, "env.kwargs.scale=0", "exploration.novelty=0", "checkpoint.keep=null")
     assert_identical(weights(run)["policy"], weights(run, 0)["policy"])
     assert column(run, "kl") == column(run, "step_size") == [0] * 4
     assert list(read_progress(run.path)[0]) == list(train().metrics)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from tests import toy_envs
-from tests.helpers import TINY_WORDS, assert_identical, on_ray, run_command, weights
+from tests.helpers import TINY_WORDS, assert_identical, is_ours, on_ray, run_command, weights
 from tests.test_backends import make
 from trpo_kfac import RunError
 from trpo_kfac.cli.main import main
@@ -96,7 +96,7 @@ def test_an_env_that_kills_every_worker_ends_the_run():
 def test_a_local_cluster_is_started_quietly_and_playing_needs_none(tmp_path, monkeypatch, capsys):
     result = run_command("train", *TINY_WORDS, "env.backend=ray", "env.ray_address=local", "--out", tmp_path / "run")
     assert result.returncode == 0, result.stderr
-    assert all(line.startswith(("Training", "Finished")) or "steps/s" in line for line in result.stderr.splitlines())
+    assert all(map(is_ours, result.stderr.splitlines()))
     monkeypatch.setitem(sys.modules, "ray", None)
     assert main(["eval", str(tmp_path / "run")]) == 0
     assert main(["resume", str(tmp_path / "run"), "steps=999"]) == 2 and "[ray]" in capsys.readouterr().err

@@ -141,12 +141,16 @@ def test_a_damaged_newest_checkpoint_is_passed_over_and_that_is_said(train, caps
 
 @each_algorithm
 def test_a_full_disk_stops_the_run_and_the_last_good_checkpoint_serves(train, tmp_path, monkeypatch, algo):
-    def no_space(file, **arrays):
+    def no_space(file, array, **keywords):
         file.write(b"PK half a file")
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch, pytest.raises(RunError, match=r"(?s)No space left.*iteration 2.*resume"):
-        fill = lambda state: patch.setattr(np, "savez", no_space) if state.metrics["iteration"] == 3 else None  # noqa: E731
+
+        def fill(state):
+            if state.metrics["iteration"] == 3:
+                patch.setattr(np.lib.format, "write_array", no_space)
+
         train(f"algo={algo}", "checkpoint.every=2", callbacks=[fill])
     assert_whole_logs(trpo_kfac.resume(tmp_path / "run0", progress=False).path, 4)
 

@@ -58,13 +58,18 @@ def test_a_killed_worker_ends_the_run_with_a_checkpoint(tmp_path):
     assert_whole_logs(tmp_path, open_source(tmp_path).iteration)
 
 
-def test_a_log_that_cannot_grow_stops_the_run_and_it_resumes_whole(tmp_path):
-    def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
+def limit_files():
+    resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
 
-    result = run_command(
-        "train", *TINY_WORDS, "steps=1e9", "checkpoint.every=7", "--out", tmp_path, preexec_fn=limit_files
-    )
+
+def test_a_checkpoint_that_does_not_fit_gets_one_message(tmp_path):
+    result = run_command("train", *TINY_WORDS, "policy.hidden=[256]", "--out", tmp_path, preexec_fn=limit_files)
+    assert result.returncode == 1 and "No checkpoint was written" in result.stderr and "Traceback" not in result.stderr
+
+
+def test_a_log_that_cannot_grow_stops_the_run_and_it_resumes_whole(tmp_path):
+    settings = ["steps=1e9", "checkpoint.every=7", "exploration.novelty=0"]  # so that its checkpoints fit
+    result = run_command("train", *TINY_WORDS, *settings, "--out", tmp_path, preexec_fn=limit_files)
     assert result.returncode == 1 and "Can't write" in result.stderr and "Traceback" not in result.stderr
     saved = open_source(tmp_path).iteration
     trpo_kfac.resume(tmp_path, {"steps": 32 * (saved + 9)})

@@ -1,6 +1,7 @@
 """One checkpoint file: an .npz of plain arrays and one JSON document. See docs/run-folder.md."""
 
 import json
+import zipfile
 from pathlib import Path
 from typing import Any, Dict, NamedTuple
 
@@ -32,8 +33,11 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     document = {**checkpoint._asdict(), "state": _take_arrays(checkpoint.state, "", arrays)}
     manifest = json.dumps({"format": FORMAT, "version": FORMAT_VERSION, **document})
     arrays[_MANIFEST] = np.frombuffer(manifest.encode("ascii"), np.uint8)
-    with replacing(path) as file:
-        np.savez(file, **arrays)
+    # On a full disk, np.savez leaves its archive open, and that prints a traceback when it is collected.
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.lib.format.write_array(entry, array, allow_pickle=False)
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
