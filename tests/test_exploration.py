@@ -159,6 +159,16 @@ def test_a_one_hot_has_the_mean_square_of_a_standardised_column():
         assert set(np.unique(vectors[:, start:end])) == {0, size}
 
 
+def test_init_from_keeps_the_scale_that_its_weights_were_trained_with(train, capsys):
+    def env():
+        return AnySpaces(spaces.Discrete(9))
+
+    old = train("version=1", "policy.output_scale=1", env=env)
+    new = train(f"init_from={old.path}", "checkpoint.keep=null", env=env)
+    assert "inputs.scale_categories=false" in capsys.readouterr().err
+    assert trpo_kfac.load(new, 0).act(3) == trpo_kfac.load(old).act(3)
+
+
 def test_a_config_of_version_1_has_none_of_these_rules():
     old, new = (flat_values(load_config({**TINY, "version": version, "algo": "trpo"})) for version in (1, 2))
     assert {name: value for name, value in old.items() if value != new[name]} == {

@@ -109,6 +109,8 @@ def _run(
             if not resumed and config.init_parts == "normalizers":  # they know nothing of actions
                 stored = Spaces(stored.observation, training.spaces.action)
             stored.require_fit(training.spaces, config.env.id, config.policy.rescale_actions)
+            has_categories = any(leaf.categories for _, leaf in stored.observation.leaves())
+            config = continuing.with_stored_category_scale(config, source, has_categories)
         with with_side_envs(training, config, factory, iteration) as envs:
             from trpo_kfac.training.assembly import Run, Start
 

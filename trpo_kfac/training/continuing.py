@@ -1,5 +1,6 @@
 """What a run may take over from a checkpoint: everything for `resume`, the agent for `init_from`."""
 
+import dataclasses
 import json
 from pathlib import Path
 from typing import Optional, Tuple
@@ -19,7 +20,6 @@ from trpo_kfac.rundir.tables import read_progress
 # Settings that give stored weights their meaning, and that their shapes don't reveal.
 _MEANING = (
     "inputs.normalize",
-    "inputs.scale_categories",
     "inputs.previous_observation",
     "inputs.previous_action",
     "rewards.scale",
@@ -72,6 +72,16 @@ def initial_weights(config: Config) -> Optional[Checkpoint]:
             f"What init_from brings was made under other settings. Add: {' '.join(needed)}".replace('"', "")
         )
     return checkpoint
+
+
+def with_stored_category_scale(config: Config, weights: Checkpoint, has_categories: bool) -> Config:
+    """Weights of config version 1 expect unscaled one-hots, and `init_from` takes them with no other key set."""
+    stored = load_config(weights.config).inputs.scale_categories
+    if config.init_parts != "all" or stored == config.inputs.scale_categories:
+        return config
+    if has_categories:
+        say(f"Using inputs.scale_categories={json.dumps(stored)}, which the weights of init_from were trained with.")
+    return dataclasses.replace(config, inputs=dataclasses.replace(config.inputs, scale_categories=stored))
 
 
 def _report_changes(old: Config, new: Config, timesteps: int) -> None:
