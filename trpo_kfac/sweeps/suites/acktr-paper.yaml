@@ -4,18 +4,18 @@ configs: [classic/acktr, classic/trpo, classic/a2c]
 settings: []
 # The recipe plays its episodes one after another. Here several envs play side by side, which takes about half the time.
 # Where all episodes are of one length, that gives the same batch. Elsewhere, an episode may span two batches.
-# The critic's value then joins them, so on Hopper and Walker2d, where the recipe's critic can blow up, it gets a guard.
+# The critic's value then joins them, so on Hopper, where the recipe's critic blows up for long, it gets a guard.
 tasks:
   HalfCheetah-v4:
     acktr: &long_episodes [rollout.whole_episodes=false, env.num_envs=3, rollout.steps=1000]
     a2c: *long_episodes
     speed: {acktr: 3600, trpo: 9300, a2c: 3600}
   Hopper-v4:
-    acktr: &guarded [rollout.whole_episodes=false, env.num_envs=5, rollout.steps=500, critic.kfac.restart_ratio=1.5]
+    acktr: [rollout.whole_episodes=false, env.num_envs=5, rollout.steps=500, critic.kfac.restart_ratio=1.5]
     a2c: &any_episodes [rollout.whole_episodes=false, env.num_envs=5, rollout.steps=500]
     speed: {acktr: 3400, trpo: 5900, a2c: 3400}
   Walker2d-v4:
-    acktr: *guarded
+    acktr: *any_episodes
     a2c: *any_episodes
     speed: {acktr: 3400, trpo: 5000, a2c: 3400}
   Ant-v4:
