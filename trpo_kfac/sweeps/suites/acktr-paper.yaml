@@ -21,7 +21,7 @@ tasks:
   Ant-v4:
     acktr: *any_episodes
     a2c: *any_episodes
-    speed: {acktr: 2200, trpo: 3500, a2c: 2200}
+    speed: {acktr: 1950, trpo: 3500, a2c: 1950}
   Swimmer-v4:
     acktr: *long_episodes
     a2c: *long_episodes

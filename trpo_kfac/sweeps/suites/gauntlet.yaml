@@ -1,4 +1,5 @@
 # Nothing is set for the learner but the task, the algorithm, the steps and the seed.
+# Speeds were measured for ACKTR on all tasks, and for the others on the first two.
 # The marks are ours, near gym's thresholds where it has them. `random` is the mean score of uniformly random actions.
 seeds: 5
 score: evaluation
@@ -9,7 +10,7 @@ tasks:
     settings: [steps=1e5]
     solved: 475
     random: 22
-    speed: &quick {acktr: 14000, trpo: 16000, ppo: 8000, a2c: 16000}
+    speed: &quick {acktr: 14000, trpo: 15000, ppo: 5500, a2c: 18000}
   Acrobot-v1:
     settings: [steps=2e5]
     solved: -100
@@ -44,7 +45,7 @@ tasks:
     settings: [steps=1e6]
     solved: 250
     random: -100
-    speed: &slow {acktr: 6000, trpo: 6000, ppo: 4500, a2c: 6000}
+    speed: &slow {acktr: 6000, trpo: 6000, ppo: 3500, a2c: 6000}
   FrozenLake-v1:
     settings: [steps=2e5, eval.episodes=1000]
     solved: 0.7
