@@ -11,7 +11,7 @@ import venv
 
 import pytest
 
-from tests.helpers import IS_REFERENCE_STACK, ROOT, TINY_WORDS, command, is_ours, run_command
+from tests.helpers import IS_REFERENCE_STACK, ROOT, TINY_WORDS, command, run_command
 from trpo_kfac.cli.main import main
 from trpo_kfac.config.loading import load_config, shipped_configs
 from trpo_kfac.rundir.tables import read_progress
@@ -27,7 +27,8 @@ def test_a_newcomers_first_commands(tmp_path):
     assert trained.returncode == 0, trained.stderr
     first, *middle, last = trained.stderr.splitlines()
     assert first.startswith("Training acktr") and last.startswith("Finished")
-    assert middle and all(map(is_ours, middle)), "third-party noise"
+    assert [line.split()[0] for line in middle[:4]] == ["Sees:", "Acts:", "Learns:", "Explores:"]
+    assert middle[4:] and all(" steps/s " in line and " left" in line for line in middle[4:]), "third-party noise"
     run = tmp_path / trained.stdout.strip()
     assert set(PROMISED_COLUMNS.split()) <= set(read_progress(run)[0])
     assert load_config(run / "config.yaml") == load_config("mujoco/acktr", ["env.id=InvertedPendulum-v4", "steps=4096"])

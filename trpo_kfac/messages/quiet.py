@@ -1,11 +1,12 @@
 """Keeps third-party start-up notices away from the user."""
 
 import contextlib
+import importlib
 import io
 import os
 import sys
 import warnings
-from typing import Iterator
+from typing import Any, Iterator
 
 
 @contextlib.contextmanager
@@ -21,3 +22,12 @@ def silenced() -> Iterator[None]:
     finally:
         os.dup2(saved, 2)
         os.close(saved)
+
+
+def import_if_installed(name: str) -> Any:
+    """The module, imported without its notices; None if it can't be imported."""
+    try:
+        with silenced():
+            return importlib.import_module(name)
+    except ImportError:
+        return None

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import importlib
 import warnings
 from typing import Any, Dict, Optional
 
@@ -14,7 +13,7 @@ from trpo_kfac.envs.observations import ObservationCodec, Observations
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages.errors import InputError, nearest, one_line
-from trpo_kfac.messages.quiet import silenced
+from trpo_kfac.messages.quiet import import_if_installed
 
 _ROBOTS = (
     "Ant HalfCheetah Hopper Humanoid HumanoidStandup InvertedDoublePendulum InvertedPendulum Reacher Swimmer Walker2d"
@@ -45,11 +44,7 @@ _RESERVED |= {
 
 @functools.lru_cache(maxsize=None)
 def _envpool() -> Any:
-    try:
-        with silenced():
-            return importlib.import_module("envpool")
-    except ImportError:
-        return None
+    return import_if_installed("envpool")
 
 
 @functools.lru_cache(maxsize=None)

@@ -1,21 +1,16 @@
 """A procgen game from the `procgen` package, which can draw it at 512 x 512. envpool can't."""
 
-import importlib
 from typing import Any, Dict, Optional, Tuple
 
 import numpy as np
 
 from trpo_kfac.envs.library import gym
-from trpo_kfac.messages.quiet import silenced
+from trpo_kfac.messages.quiet import import_if_installed
 
 
 def procgen_package() -> Any:
     """None where it is not installed. It has no build for Python 3.11."""
-    try:
-        with silenced():
-            return importlib.import_module("procgen")
-    except ImportError:
-        return None
+    return import_if_installed("procgen")
 
 
 class ProcgenTwin(gym.Env):
