@@ -131,8 +131,7 @@ def test_exact_damping_is_a_dense_solve_for_convolutions_too(engine):
     (kfac,), gradient = bench.kfacs, bench.vector()
     for _ in range(3):
         assert kfac.update(bench.feed())
-    pairs = zip(kfac.engine.layers, kfac.engine.blocks())
-    matrix = block_diag(*(layer.locations * np.kron(*factors(block)) for layer, block in pairs), 2 * np.eye(4))
+    matrix = block_diag(9 * np.kron(*factors(kfac, 0)), np.kron(*factors(kfac, 1)), 2 * np.eye(4))
     expected = np.linalg.solve(matrix + 0.03 * np.eye(len(matrix)), gradient)
     np.testing.assert_allclose(kfac(gradient), expected, rtol=1e-2, atol=1e-2)
 

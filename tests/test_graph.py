@@ -1,8 +1,13 @@
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from trpo_kfac import InputError
 from trpo_kfac.graph import (
+    GRU,
+    LSTM,
+    Dense,
+    LayerNorm,
     Network,
     Parameters,
     Runtime,
@@ -62,6 +67,52 @@ def test_layers_match_numpy_after_the_flat_vector_is_set(runtime):
     np.testing.assert_array_equal(stored, values)
 
 
+def with_random_weights(runtime, network, *tensors):
+    """The weights by name, and the tensors' values under them."""
+    parameters, function = Parameters(runtime, network), runtime.function({}, tensors)
+    runtime.start()
+    parameters.assign(np.random.default_rng(1).normal(size=parameters.size))
+    return parameters.split(parameters.values), function({})
+
+
+def test_a_layer_keeps_its_variables_over_calls_of_any_rank(runtime):
+    rng, network = np.random.default_rng(0), Network("net")
+    inputs = [rng.normal(size=shape).astype(np.float32) for shape in [(2, 3), (2, 5, 3), (2, 4, 5, 3)]]
+    dense, norm = Dense(network, 4, "dense"), LayerNorm(network, "norm")
+    weights, results = with_random_weights(runtime, network, *(norm(dense(each)) for each in inputs))
+    assert list(weights) == ["dense/weight", "dense/bias", "norm/scale", "norm/shift"]
+    for each, result in zip(inputs, results):
+        inner = each @ weights["dense/weight"] + weights["dense/bias"]
+        inner = (inner - inner.mean(axis=-1, keepdims=True)) / inner.std(axis=-1, keepdims=True)
+        np.testing.assert_allclose(result, inner * weights["norm/scale"] + weights["norm/shift"], atol=1e-3)
+
+
+def lstm_step(weights, x, memory):
+    cell, output = np.split(memory, 2)
+    admit, candidate, forget, emit = np.split(np.r_[x, output] @ weights["cell/weight"] + weights["cell/bias"], 4)
+    cell = expit(forget + 1) * cell + expit(admit) * np.tanh(candidate)
+    return np.r_[cell, expit(emit) * np.tanh(cell)]
+
+
+def gru_step(weights, x, memory):
+    recall, keep = np.split(expit(np.r_[x, memory] @ weights["cell_gates/weight"] + weights["cell_gates/bias"]), 2)
+    candidate = np.tanh(np.r_[x, recall * memory] @ weights["cell_candidate/weight"] + weights["cell_candidate/bias"])
+    return keep * memory + (1 - keep) * candidate
+
+
+@pytest.mark.parametrize(("kind", "step"), [(LSTM, lstm_step), (GRU, gru_step)])
+def test_a_cell_follows_a_plain_loop(runtime, kind, step):
+    network, sequence = Network("net"), np.random.default_rng(0).normal(size=(5, 2)).astype(np.float32)
+    cell = kind(network, 3, "cell")
+    memory, expected = tf.zeros([1, cell.memory_width]), np.zeros(cell.memory_width)
+    for x in sequence:
+        output, memory = cell(x[None], memory)
+    weights, (output, memory) = with_random_weights(runtime, network, output, memory)
+    for x in sequence:
+        expected = step(weights, x, expected)
+    np.testing.assert_allclose(np.r_[memory[0], output[0]], np.r_[expected, expected[-3:]], atol=1e-5)
+
+
 def test_flat_gradient_has_zeros_for_unused_variables(runtime):
     used, unused = tf.Variable([[1.0, 2.0]]), tf.Variable([3.0])
     (gradient,) = evaluate(runtime, flat_gradient(tf.reduce_sum(used**2), [unused, used]))
@@ -93,7 +144,11 @@ def test_builders_name_what_is_wrong(runtime):
     linear(network, tf.ones([1, 3]), 2, "first")
     with pytest.raises(InputError, match="'first'"):
         linear(network, tf.ones([1, 3]), 2, "first")
-    with pytest.raises(InputError, match="flatten"):
-        linear(network, tf.ones([1, 3, 3]), 2, "second")
+    with pytest.raises(InputError, match="last axis of known size"):
+        linear(network, tf.placeholder(tf.float32, [1, None]), 2, "second")
+    with pytest.raises(InputError, match=r"'first'.*\[batch, \.\.\., 3\]"):
+        network.layers[0](tf.ones([1, 4]))
+    with pytest.raises(InputError, match=r"'first'.*Python loop"):
+        tf.map_fn(network.layers[0], tf.ones([5, 1, 3]))
     with pytest.raises(InputError, match=r"'huge'.*limits\.network_gb"):
         linear(network, tf.ones([1, 3]), 10**12, "huge")

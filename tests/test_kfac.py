@@ -2,14 +2,13 @@
 
 import numpy as np
 import pytest
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, lapack
 
 from tests.helpers import ENGINES, Rig, assert_identical, needs_package
 from trpo_kfac.graph import Network, Parameters, Runtime, conv2d, flat_gradient, flatten, free_parameter, linear, tf
-from trpo_kfac.kfac import builtin
 from trpo_kfac.kfac.factors import cholesky_inverse, damped
-from trpo_kfac.kfac.optimizer import KfacOptimizer
 from trpo_kfac.kfac.preconditioner import KfacSettings, Preconditioner
+from trpo_kfac.kfac.step_rule import StepRule
 from trpo_kfac.nets import Bernoulli, Categorical, Gaussian
 
 HEADS = {
@@ -40,7 +39,7 @@ class Bench:
             self.kfacs = [Preconditioner(runtime, self.parameters, records, fed, each) for each in settings]
             likelihood = tf.reduce_sum(distribution.log_likelihood(tf.stop_gradient(distribution.sample(noise))))
             outputs = [flat_gradient(likelihood, self.parameters.variables)]
-            outputs += tf.gradients(likelihood, [layer.preactivation for layer in network.layers])
+            outputs += tf.gradients(likelihood, [layer.calls[0].outputs for layer in network.layers])
             self.gradients = runtime.function(fed, outputs)
         runtime.start()
 
@@ -56,17 +55,22 @@ class Bench:
         return scores.T @ scores / len(scores)
 
 
-def factors(block):
-    return np.float64(block.input_sum / block.weight), np.float64(block.output_sum / block.weight)
+def factors(kfac, index=0):
+    """A and G of one layer."""
+    return [np.float64(mean) for mean in list(kfac.estimated.values())[index].averages.means()]
+
+
+def locations(layer):
+    return layer.calls[0].outputs.shape[1:-1].num_elements()
 
 
 def damped_matrix(kfac, damping):
     """The dense matrix that the preconditioner claims to invert."""
     blocks = []
-    for layer, block in zip(kfac.engine.layers, kfac.engine.blocks()):
-        a, g = factors(block)
-        pi, root = np.sqrt(np.trace(a) / len(a) / (np.trace(g) / len(g))), np.sqrt(damping / layer.locations)
-        blocks.append(layer.locations * np.kron(a + root * pi * np.eye(len(a)), g + root / pi * np.eye(len(g))))
+    for index, layer in enumerate(kfac.parameters.network.layers):
+        a, g = factors(kfac, index)
+        pi, root = np.sqrt(np.trace(a) / len(a) / (np.trace(g) / len(g))), np.sqrt(damping / locations(layer))
+        blocks.append(locations(layer) * np.kron(a + root * pi * np.eye(len(a)), g + root / pi * np.eye(len(g))))
     return block_diag(*blocks, (2 + damping) * np.eye(4))
 
 
@@ -78,8 +82,8 @@ def test_kronecker_blocks_are_the_exact_blocks_when_all_inputs_are_equal(engine,
     feed["x"][:] = feed["x"][0]
     bench.kfacs[0].update(feed)
     fisher, start = bench.explicit_fisher(feed), 0
-    for block in bench.kfacs[0].engine.blocks():
-        product = np.kron(*factors(block))
+    for index in range(3):
+        product = np.kron(*factors(bench.kfacs[0], index))
         end = start + len(product)
         np.testing.assert_allclose(product, fisher[start:end, start:end], rtol=1e-3, atol=1e-5)
         start = end
@@ -101,7 +105,7 @@ def test_running_factors_are_an_unbiased_average_and_the_inverse_is_a_dense_solv
         rows = np.hstack([feed["x"], np.ones((32, 1))])
         moments.append(rows.T @ rows / 32)
     expected = np.average(moments, axis=0, weights=0.7 ** np.arange(5, -1, -1))
-    np.testing.assert_allclose(factors(kfac.engine.blocks()[0])[0], expected, atol=1e-5)
+    np.testing.assert_allclose(factors(kfac)[0], expected, atol=1e-5)
     gradient = bench.vector()
     np.testing.assert_allclose(
         kfac(gradient), np.linalg.solve(damped_matrix(kfac, 0.03), gradient), rtol=1e-3, atol=1e-3
@@ -133,7 +137,7 @@ def test_convolution_factors_match_patches_cut_by_a_loop(engine, size, stride, p
     (kfac,), feed = bench.kfacs, bench.feed(6)
     kfac.update(feed)
     patches, gradients = loop_patches(feed["x"], size, stride, padding), bench.gradients(feed)[1].reshape(-1, 2)
-    for factor, rows in zip(factors(kfac.engine.blocks()[0]), (patches, gradients)):
+    for factor, rows in zip(factors(kfac), (patches, gradients)):
         np.testing.assert_allclose(factor, rows.T @ rows / len(rows), atol=1e-5)
     gradient = bench.vector()
     np.testing.assert_allclose(
@@ -177,7 +181,7 @@ def test_a_convolution_uses_the_first_examples_that_give_enough_patches():
     feed = bench.feed(10)
     bench.kfacs[0].update(feed)
     patches = loop_patches(feed["x"][:3], (3, 3), (1, 1), "SAME")
-    np.testing.assert_allclose(factors(bench.kfacs[0].engine.blocks()[0])[0], patches.T @ patches / 48, atol=1e-5)
+    np.testing.assert_allclose(factors(bench.kfacs[0])[0], patches.T @ patches / 48, atol=1e-5)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -223,9 +227,9 @@ def test_the_step_meets_its_kl_target_or_its_cap_and_then_takes_momentum():
     kfac.update(bench.feed())
     matrix = damped_matrix(kfac, 0.03)
     for free_step in (1.0, 3.0):
-        step = KfacOptimizer(kfac, free_step=free_step).propose(gradient, 1e9, 0.02).step
+        step = StepRule(kfac, free_step=free_step).propose(gradient, 1e9, 0.02).step
         assert step @ matrix @ step / 2 == pytest.approx(0.02, rel=1e-3)
-    optimizer, natural = KfacOptimizer(kfac, momentum=0.9), np.linalg.solve(matrix, gradient)
+    optimizer, natural = StepRule(kfac, momentum=0.9), np.linalg.solve(matrix, gradient)
     for share in (0.1, 0.19, 0.271):
         proposal = optimizer.propose(gradient, 1e-4, 0.02)
         optimizer.taken(proposal.step)
@@ -248,7 +252,7 @@ def test_when_every_retry_fails_the_last_good_inverse_stays(monkeypatch):
     (kfac,), gradient = bench.kfacs, bench.vector()
     kfac.update(bench.feed())
     before = kfac(gradient)
-    monkeypatch.setattr(builtin, "cholesky_inverse", lambda matrix: None)
+    monkeypatch.setattr(lapack, "get_lapack_funcs", lambda *_: [lambda matrix, **_: (matrix, True)] * 2)
     kfac.update(bench.feed())
     np.testing.assert_array_equal(kfac(gradient), before)
     assert kfac.take_report().failures == 3 * 5

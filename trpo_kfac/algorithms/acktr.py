@@ -8,7 +8,7 @@ from trpo_kfac.algorithms.base import Algorithm, UpdateStats
 from trpo_kfac.algorithms.curvature import Curvature
 from trpo_kfac.algorithms.objective import Objective
 from trpo_kfac.config.schema import Config
-from trpo_kfac.kfac.optimizer import KfacOptimizer, Proposal
+from trpo_kfac.kfac.step_rule import Proposal, StepRule
 from trpo_kfac.nets.model import Rows
 from trpo_kfac.optim.first_order import FirstOrder
 from trpo_kfac.optim.line_search import line_search
@@ -23,7 +23,7 @@ class Acktr(Algorithm):
         self._curvature = Curvature.of_policy(objective.models, config, rng)
         self._gradient = objective.gradient_function(objective.loss)
         own = config.acktr
-        self._optimizer = KfacOptimizer(self._curvature.preconditioner, own.momentum, own.log_std_step, own.scale_up)
+        self._optimizer = StepRule(self._curvature.preconditioner, own.momentum, own.log_std_step, own.scale_up)
         self._warmup = FirstOrder(objective.parameters, "momentum", own.momentum)
         self._adaptation = 1.0  # the adapted bound on the step size, over the configured one
 

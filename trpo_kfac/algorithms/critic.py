@@ -10,7 +10,7 @@ from trpo_kfac.algorithms.objective import half_squared_error
 from trpo_kfac.config.schema import Config
 from trpo_kfac.graph.backend import tf
 from trpo_kfac.graph.chunks import chunked
-from trpo_kfac.kfac.optimizer import KfacOptimizer
+from trpo_kfac.kfac.step_rule import StepRule
 from trpo_kfac.nets.model import Model, Rows
 from trpo_kfac.optim.averaging import moving_average
 from trpo_kfac.optim.first_order import FirstOrder
@@ -33,10 +33,10 @@ class Critic:
         loss = half_squared_error(model.distribution.mode()[:, 0], targets)
         gradient = model.runtime.function({**model.inputs, "targets": targets}, [model.gradient(loss), loss])
         self._gradient = chunked(gradient, average=True)
-        self._kfac: Optional[KfacOptimizer] = None
+        self._kfac: Optional[StepRule] = None
         if critic.optimizer == "kfac":
             self._curvature = Curvature([model], critic.kfac, config, rng)
-            self._kfac = KfacOptimizer(self._curvature.preconditioner, critic.momentum, scale_up=critic.kfac.scale_up)
+            self._kfac = StepRule(self._curvature.preconditioner, critic.momentum, scale_up=critic.kfac.scale_up)
         kind = "momentum" if self._kfac else critic.optimizer  # K-FAC's warm-up steps
         self._first_order = FirstOrder(self._parameters, kind, critic.momentum, critic.max_gradient_norm)
         self._live: Optional[np.ndarray] = None  # before the first fit, the variables' own values

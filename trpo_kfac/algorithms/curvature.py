@@ -25,20 +25,21 @@ class Curvature:
         outputs = [record for model in models for record in model.distribution.records(model.noise)]
         inputs = {**first.inputs, **{f"noise_{index}": model.noise for index, model in enumerate(models)}}
         settings = KfacSettings(
-            kfac.engine,
-            own.damping,
-            own.decay,
-            own.invert_every,
-            kfac.patches,
-            kfac.calibrate,
-            config.limits.network_gb,
-            own.damping_form == "exact",
-            own.debias,
+            engine=kfac.engine,
+            damping=own.damping,
+            decay=own.decay,
+            invert_every=own.invert_every,
+            patches=kfac.patches,
+            calibrate=kfac.calibrate,
+            max_gigabytes=config.limits.network_gb,
+            exact_damping=own.damping_form == "exact",
+            debias=own.debias,
+            check_layers=":" in config.policy.torso + config.critic.torso,  # a user's own torso
         )
         self.preconditioner = Preconditioner(first.runtime, first.parameters, outputs, inputs, settings)
         is_policy = isinstance(own, KfacConfig)
         self._replays_noise = is_policy and kfac.targets == "played"
-        self._quick_log_std = is_policy and kfac.quick_log_std and "log_std" in self.preconditioner.free_fisher
+        self._quick_log_std = is_policy and kfac.quick_log_std and "log_std" in self.preconditioner.known
         self._steps = 0
 
     @classmethod
@@ -54,7 +55,7 @@ class Curvature:
         if self._quick_log_std:
             parameters = self.preconditioner.parameters
             variance = np.exp(2 * parameters.split(parameters.values)["log_std/value"])
-            self.preconditioner.free_fisher["log_std"] = 2 / (len(rows["vector"]) * variance)
+            self.preconditioner.known["log_std"].fisher = 2 / (len(rows["vector"]) * variance)
         self._steps += 1
         return True
 

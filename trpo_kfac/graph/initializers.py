@@ -7,6 +7,10 @@ import numpy as np
 Initializer = Callable[[Sequence[int], np.random.Generator], np.ndarray]  # the last axis of the shape is the outputs
 
 
+def constant_initializer(value: float) -> Initializer:
+    return lambda shape, rng: np.full(shape, value, np.float32)
+
+
 def ortho_init(scale: float = 1.0) -> Initializer:
     """`scale` times a matrix [inputs, outputs] whose shorter side is orthonormal (Saxe et al. 2014)."""
 

@@ -1,4 +1,4 @@
-"""The notebook in which builders record what they add to one network."""
+"""The list of one network's layers and free parameters."""
 
 from typing import Dict, List, Optional, Sequence
 
@@ -6,7 +6,8 @@ import numpy as np
 
 from trpo_kfac.graph.backend import Tensor, Variable, tf
 from trpo_kfac.graph.initializers import Initializer
-from trpo_kfac.graph.records import FreeParameter, LayerRecord
+from trpo_kfac.graph.layer_types import Layer
+from trpo_kfac.graph.records import FreeParameter
 from trpo_kfac.messages.errors import InputError
 
 BYTES_PER_PARAMETER = 48  # weights, gradients, optimiser state and their working copies
@@ -26,13 +27,13 @@ class Network:
     ) -> None:
         self.name, self.weight_decay = name, weight_decay
         self.conv_weight_decay = weight_decay if conv_weight_decay is None else conv_weight_decay
-        self.layers: List[LayerRecord] = []
+        self.layers: List[Layer] = []
         self.free: List[FreeParameter] = []
         self.initial_values: Dict[str, np.ndarray] = {}  # by "layer/role"
         self._rng = np.random.default_rng() if rng is None else rng
         self._max_gigabytes = max_gigabytes
-        self._graph = tf.get_default_graph()
-        self._scope = self._graph.unique_name(name)
+        self.graph = tf.get_default_graph()
+        self._scope = self.graph.unique_name(name)
         self.weight_decay_collection = f"{self._scope}/weight_decay"
 
     @property
@@ -43,14 +44,13 @@ class Network:
 
     def weight_decay_loss(self) -> Tensor:
         """The sum of this network's L2 terms; 0 if it has none."""
-        terms = self._graph.get_collection(self.weight_decay_collection)
+        terms = self.graph.get_collection(self.weight_decay_collection)
         return tf.add_n(terms) if terms else tf.zeros([])
 
     def add_variable(self, layer: str, role: str, shape: Sequence[int], initializer: Initializer) -> Variable:
-        """For builders. The memory is checked before anything is allocated."""
+        """For layers. The memory is checked before anything is allocated."""
+        self.require_new_name(layer)
         key = f"{layer}/{role}"
-        if "/" in layer or any(taken.startswith(f"{layer}/") for taken in self.variables):
-            raise InputError(f"The {self.name} can't have a layer named '{layer}'. Names are unique and hold no '/'.")
         size = np.prod(shape, dtype=float) + sum(value.size for value in self.initial_values.values())
         if size * BYTES_PER_PARAMETER > self._max_gigabytes * 2**30:
             raise InputError(
@@ -61,10 +61,14 @@ class Network:
         self.initial_values[key] = np.asarray(initializer(shape, self._rng), np.float32).reshape(shape)
         return tf.Variable(self.initial_values[key], name=f"{self._scope}/{key}", use_resource=True)
 
-    def add_layer(self, layer: LayerRecord, weight_decay: Optional[float]) -> None:
-        """For builders. The L2 term is weight_decay * |weight|^2 / 2; biases are not decayed."""
+    def add_layer(self, layer: Layer, weight_decay: Optional[float]) -> None:
+        """For layers. The L2 term is weight_decay * |weight|^2 / 2; biases are not decayed."""
         self.layers.append(layer)
-        if weight_decay is None:
-            weight_decay = self.conv_weight_decay if layer.convolution else self.weight_decay
-        if weight_decay:
-            self._graph.add_to_collection(self.weight_decay_collection, weight_decay * tf.nn.l2_loss(layer.weight))
+        weight_decay = self.weight_decay if weight_decay is None else weight_decay
+        if weight_decay and "weight" in layer.variables:
+            term = weight_decay * tf.nn.l2_loss(layer.variables["weight"])
+            self.graph.add_to_collection(self.weight_decay_collection, term)
+
+    def require_new_name(self, layer: str) -> None:
+        if "/" in layer or any(taken.startswith(f"{layer}/") for taken in self.variables):
+            raise InputError(f"The {self.name} can't have a layer named '{layer}'. Names are unique and hold no '/'.")

@@ -1,6 +1,6 @@
 """A network's variables as one flat vector [P]."""
 
-from typing import Dict, Mapping, Sequence
+from typing import Dict, Mapping, Optional, Sequence
 
 import numpy as np
 
@@ -28,13 +28,15 @@ class Parameters:
         self.network = network
         by_key = network.variables
         self.variables = list(by_key.values())
-        self._shapes = {key: network.initial_values[key].shape for key in by_key}
+        self._shapes = {key: tuple(variable.shape.as_list()) for key, variable in by_key.items()}
         sizes = [int(np.prod(shape)) for shape in self._shapes.values()]
         self.size = sum(sizes)
         self._slices = {key: slice(end - size, end) for key, size, end in zip(by_key, sizes, np.cumsum(sizes))}
         self.free_slices = [(self._slices[f"{free.name}/value"], free) for free in network.free]
-        self._values = self.join(network.initial_values)
-        self._values.flags.writeable = False
+        self._values: Optional[np.ndarray] = None  # a copy on the host; those of registered layers must be read first
+        if set(by_key) == set(network.initial_values):
+            self._keep(self.join(network.initial_values))
+        self._read = runtime.function({}, [flat_concat(self.variables)])
         flat = tf.placeholder(tf.float32, [self.size])
         pieces = zip(self.variables, tf.split(flat, sizes))
         writes = [variable.assign(tf.reshape(piece, variable.shape), read_value=False) for variable, piece in pieces]
@@ -43,7 +45,11 @@ class Parameters:
     @property
     def values(self) -> np.ndarray:
         """The current weights. The array is read-only, and stays as it is when they change."""
-        return self._values
+        return self.reread() if self._values is None else self._values
+
+    def reread(self) -> np.ndarray:
+        """The current weights, for when other code may have changed the variables."""
+        return self._keep(self._read({})[0].copy())
 
     def assign(self, values: np.ndarray) -> bool:
         """Set the weights. If any is not finite, change nothing and return False."""
@@ -54,9 +60,13 @@ class Parameters:
         for where, free in self.free_slices:
             values[where] = values[where].clip(*free.bounds)
         self._write({"values": values})
-        values.flags.writeable = False
-        self._values = values
+        self._keep(values)
         return True
+
+    def layer_slice(self, name: str) -> slice:
+        """Where the variables of one layer or free parameter lie in the flat vector."""
+        own = [where for key, where in self._slices.items() if key.startswith(f"{name}/")]
+        return slice(own[0].start, own[-1].stop)
 
     def split(self, flat: np.ndarray) -> Dict[str, np.ndarray]:
         """Any vector [P] as arrays by "layer/role"."""
@@ -72,3 +82,8 @@ class Parameters:
                     "stored weights. Use the network and input settings that they were trained with."
                 )
         return np.concatenate([arrays[key].ravel() for key in self._shapes]).astype(np.float32)
+
+    def _keep(self, values: np.ndarray) -> np.ndarray:
+        values.flags.writeable = False
+        self._values = values
+        return values

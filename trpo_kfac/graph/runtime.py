@@ -32,15 +32,14 @@ class Function:
 
 
 class Runtime:
-    """Build under `with runtime.graph.as_default():`, then call `start()`, and only then the functions."""
+    """Build under `with runtime.graph.as_default():`, then call `start()`, and only then the functions.
 
-    def __init__(self, threads: int = 1) -> None:
-        self.graph = tf.Graph()
-        # -1 runs ops in the calling thread: no hand-over for each call, and always the same order of sums.
-        options = tf.ConfigProto(inter_op_parallelism_threads=-1, intra_op_parallelism_threads=threads)
-        options.graph_options.rewrite_options.disable_meta_optimizer = True
-        options.gpu_options.allow_growth = True
-        self._session = tf.Session(graph=self.graph, config=options)
+    With a `session` of your own, the graph is that session's, and you may initialise the variables yourself.
+    """
+
+    def __init__(self, threads: int = 1, *, session: Optional[Any] = None) -> None:
+        self._session = session or _new_session(threads)
+        self.graph = self._session.graph
 
     def function(self, inputs: Mapping[str, Tensor], outputs: Sequence[Tensor], ops: Sequence[Any] = ()) -> Function:
         """A function from arrays by name to the list of `outputs`, which also runs `ops`."""
@@ -69,3 +68,11 @@ class Runtime:
 
     def close(self) -> None:
         self._session.close()
+
+
+def _new_session(threads: int) -> Any:
+    # -1 runs ops in the calling thread: no hand-over for each call, and always the same order of sums.
+    options = tf.ConfigProto(inter_op_parallelism_threads=-1, intra_op_parallelism_threads=threads)
+    options.graph_options.rewrite_options.disable_meta_optimizer = True
+    options.gpu_options.allow_growth = True
+    return tf.Session(graph=tf.Graph(), config=options)

@@ -5,16 +5,17 @@ small object on a still background they are neither. The true curvature is then 
 convolutions take the whole trust region for little gain. Their direction is still good, so it is only rescaled.
 """
 
-from typing import Any, Dict, Mapping, Sequence
+from typing import Dict, Mapping, Sequence
 
 import numpy as np
 
 from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.graph.layers import Conv2D
 from trpo_kfac.graph.parameters import flat_gradient
-from trpo_kfac.graph.records import LayerRecord, OutputRecord
 from trpo_kfac.graph.runtime import Feed, Runtime
-from trpo_kfac.kfac.engine import Engine
-from trpo_kfac.optim.arithmetic import all_finite, dot, tolerant
+from trpo_kfac.kfac.blocks import EstimatedBlock
+from trpo_kfac.kfac.statistics import Backward
+from trpo_kfac.optim.arithmetic import all_finite, dot
 
 ROWS = 64  # in each half
 
@@ -22,62 +23,62 @@ ROWS = 64  # in each half
 class Calibration:
     """One half of the rows gives a typical direction d = inverse(block) s, from a gradient s of sampled targets.
 
-    The block predicts a curvature of d's along it. The other half measures E[(d' score)^2], which is exact.
+    The block predicts a curvature of d's along it. The other half measures E[(d' gradient)^2], which is exact.
+    With no `layers`, it does nothing.
     """
 
     def __init__(
         self,
         runtime: Runtime,
-        engine: Engine,
-        outputs: Sequence[OutputRecord],
         inputs: Mapping[str, Tensor],
+        layers: Sequence[Conv2D],
+        backward: Backward,
+        blocks: Mapping[str, EstimatedBlock],
         decay: float,
     ) -> None:
-        self._engine, self._decay = engine, decay
-        self._indices = [index for index, layer in enumerate(engine.layers) if layer.convolution]
-        layers = [engine.layers[index] for index in self._indices]
-        log_likelihood = tf.add_n([tf.reduce_sum(output.log_likelihood) for output in outputs])
-        scores = [flat_gradient(log_likelihood, list(layer.variables.values())) for layer in layers]
-        self._scores = runtime.function(inputs, scores)
-        directions = {f"direction/{layer.name}": tf.placeholder(tf.float32, layer.block_shape) for layer in layers}
-        gradients = tf.gradients(log_likelihood, [layer.preactivation for layer in layers])
-        curvatures = list(map(_curvature, layers, directions.values(), gradients))
-        self._curvatures, self._names = runtime.function({**inputs, **directions}, curvatures), list(directions)
+        self._blocks, self._decay = blocks, decay
+        gradients = [flat_gradient(backward.log_likelihood, list(layer.variables.values())) for layer in layers]
+        self._gradients = runtime.function(inputs, gradients)
+        directions = {f"direction/{layer.name}": tf.placeholder(tf.float32, [None]) for layer in layers}
+        curvatures = [_curvature(layer, each, backward) for layer, each in zip(layers, directions.values())]
+        self._curvatures = runtime.function({**inputs, **directions}, curvatures)
         self._sums = {layer.name: np.zeros(2) for layer in layers}  # running: measured, predicted
 
     @property
     def scales(self) -> Dict[str, float]:
-        """By layer. Never below 1: where damping makes the block the larger, that is meant."""
+        """By layer. Never below 1: where the damping makes the block the larger, that is its purpose."""
         return {
             name: max(1.0, measured / predicted) if predicted > 0 else 1.0
             for name, (measured, predicted) in self._sums.items()
         }
 
-    @tolerant
     def update(self, feed: Feed) -> None:
-        size = min(ROWS, len(next(iter(feed.values()))) // 2)
+        size = min(ROWS, len(next(iter(feed.values()))) // 2) if self._sums else 0
         if not size:
             return
         first, second = ({name: array[start : start + size] for name, array in feed.items()} for start in (0, size))
         predicted = []
-        for index, name, score in zip(self._indices, self._names, self._scores(first)):
-            second[name] = self._engine.solve(index, score.reshape(self._engine.layers[index].block_shape))
-            predicted.append(dot(second[name].ravel(), score))
-        for (name, sums), *pair in zip(list(self._sums.items()), self._curvatures(second), predicted):
+        for name, gradient in zip(self._sums, self._gradients(first)):
+            second[f"direction/{name}"] = direction = self._blocks[name].solve(gradient)
+            predicted.append(dot(direction, gradient))
+        for name, *pair in zip(list(self._sums), self._curvatures(second), predicted):
             if all_finite(np.array(pair)):
-                self._sums[name] = self._decay * sums + pair
+                self._sums[name] = self._decay * self._sums[name] + pair
 
-    def state(self) -> Dict[str, Any]:
+    def state(self) -> Dict[str, np.ndarray]:
         return dict(self._sums)
 
-    def load_state(self, state: Dict[str, Any]) -> None:
-        self._sums.update(state)
+    def load_state(self, state: Dict[str, np.ndarray]) -> None:
+        self._sums = {name: state.get(name, sums) for name, sums in self._sums.items()}
 
 
-def _curvature(layer: LayerRecord, direction: Tensor, gradient: Tensor) -> Tensor:
-    """The mean over examples of (direction' score)^2, without forming any example's score."""
-    assert layer.convolution
-    kernel = tf.reshape(direction if layer.bias is None else direction[:-1], layer.weight.shape)
-    change = tf.nn.conv2d(layer.inputs, kernel, [1, *layer.convolution.stride, 1], layer.convolution.padding)
-    change = change if layer.bias is None else change + direction[-1]
-    return tf.reduce_mean(tf.square(tf.reduce_sum(change * gradient, axis=[1, 2, 3])))
+def _curvature(layer: Conv2D, direction: Tensor, backward: Backward) -> Tensor:
+    """The mean over examples of (direction' gradient)^2, without forming any example's gradient."""
+    matrix, has_bias = tf.reshape(direction, layer.block_shape), "bias" in layer.variables
+    kernel = tf.reshape(matrix[:-1] if has_bias else matrix, layer.variables["weight"].shape)
+    squares = []
+    for use in backward.uses[layer.name]:
+        change = tf.nn.conv2d(use.inputs, kernel, layer.strides, layer.padding)
+        change = change + matrix[-1] if has_bias else change
+        squares.append(tf.reduce_sum(tf.square(tf.reduce_sum(change * use.gradient, axis=[1, 2, 3]))))
+    return tf.add_n(squares) / backward.examples

@@ -1,13 +1,42 @@
-"""The linear algebra of one block, as pure functions."""
+"""The arithmetic of a block's matrices: averaging, damping and inverting."""
 
-from typing import Optional, Tuple
+from typing import Dict, List, Mapping, Optional, Sequence, Tuple
 
 import numpy as np
 from scipy.linalg import lapack
 
-from trpo_kfac.optim.arithmetic import all_finite, tolerant
+from trpo_kfac.optim.arithmetic import all_finite, without_float_warnings
 
 WIDEST_IN_FLOAT64 = 1024
+
+
+class Averages:
+    """Exponential moving averages of square matrices. `sizes` has their names and sides.
+
+    They start at zero. With `debias`, that start has no weight in `means`.
+    """
+
+    def __init__(self, sizes: Mapping[str, int], decay: float, debias: bool) -> None:
+        self.sums = {f"{name}_sum": np.zeros((size, size), np.float32) for name, size in sizes.items()}
+        self._weight = np.zeros((), np.float32)
+        self._decay, self._debias = decay, debias
+
+    def add(self, matrices: Sequence[np.ndarray]) -> None:
+        """Writes over `matrices`, because a wide one takes 60 MB."""
+        for name, matrix in zip(self.sums, matrices):
+            matrix *= 1 - self._decay
+            matrix += self._decay * self.sums[name]
+            self.sums[name] = matrix
+        self._weight = np.array(self._decay * self._weight + (1 - self._decay) if self._debias else 1, np.float32)
+
+    def means(self) -> List[np.ndarray]:
+        return [total / self._weight for total in self.sums.values()]
+
+    def state(self) -> Dict[str, np.ndarray]:
+        return {"weight": self._weight, **self.sums}
+
+    def load_state(self, state: Mapping[str, np.ndarray]) -> None:
+        self._weight, self.sums = state["weight"], {name: state[name] for name in self.sums}
 
 
 def split_damping(inputs: np.ndarray, outputs: np.ndarray, damping: float) -> Tuple[float, float]:
@@ -27,7 +56,7 @@ def damped(factor: np.ndarray, damping: float) -> np.ndarray:
     return matrix
 
 
-@tolerant
+@without_float_warnings
 def cholesky_inverse(matrix: np.ndarray) -> Optional[np.ndarray]:
     """The inverse in float32, or None if the matrix is not positive definite or the inverse is not finite."""
     factorize, invert = lapack.get_lapack_funcs(("potrf", "potri"), [matrix])

@@ -1,35 +1,44 @@
-"""A whole network's approximate inverse Fisher matrix: an engine for its layers, exact blocks for the rest."""
+"""A whole network's approximate inverse Fisher matrix: one block for each layer, and nothing between layers."""
 
-from typing import Any, Dict, Mapping, NamedTuple, Sequence
+import itertools
+from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Sequence, Union
 
 import numpy as np
 
 from trpo_kfac.graph.backend import Tensor
-from trpo_kfac.graph.network import Network
+from trpo_kfac.graph.layer_types import Layer, MatrixLayer
+from trpo_kfac.graph.layers import Conv2D
 from trpo_kfac.graph.parameters import Parameters
 from trpo_kfac.graph.records import OutputRecord
 from trpo_kfac.graph.runtime import Feed, Runtime
-from trpo_kfac.kfac.builtin import BuiltinEngine
+from trpo_kfac.kfac import package
+from trpo_kfac.kfac.blocks import EigenBlock, EstimatedBlock, FullBlock, KnownBlock, KroneckerBlock
 from trpo_kfac.kfac.calibration import Calibration
-from trpo_kfac.kfac.engine import Engine, Inversion
-from trpo_kfac.kfac.exact_damping import ExactDamping
-from trpo_kfac.kfac.package import PackageEngine
-from trpo_kfac.messages.errors import InputError
-from trpo_kfac.optim.arithmetic import tolerant
+from trpo_kfac.kfac.checks import GradientCheck, factor_sizes, require_factor_memory
+from trpo_kfac.kfac.factors import cholesky_inverse
+from trpo_kfac.kfac.statistics import backward_pass, batch_statistics, locations
+from trpo_kfac.optim.arithmetic import all_finite, without_float_warnings
 
-BYTES_PER_FACTOR_ENTRY = 48  # the sum, the inverse, the batch's factor and the working copies of an inversion
+RETRIES = 4  # of a failed inversion, each with 100 times the damping of the one before
+LEAST_RETRY_DAMPING = 1e-4
 
 
 class KfacSettings(NamedTuple):
-    engine: str
+    engine: str  # "builtin" or "package"
     damping: float
-    decay: float
-    invert_every: int = 1
-    patches: int = 4096
-    calibrate: bool = False
+    decay: float  # of the running averages, at each update
+    invert_every: int = 1  # updates
+    patches: int = 4096  # rows that feed a convolution's factors
+    calibrate: bool = False  # rescale the convolutions' steps by their measured curvature
     max_gigabytes: float = float("inf")
-    exact_damping: bool = False
-    debias: bool = True
+    exact_damping: bool = False  # `EigenBlock` in place of `KroneckerBlock`
+    debias: bool = True  # correct the averages for having started at zero
+    check_layers: bool = False  # run `GradientCheck` on the first batch
+
+
+class InversionReport(NamedTuple):
+    condition: float  # the largest condition number in the latest inversion
+    failures: int  # factorisations that failed since the last report
 
 
 class Preconditioner:
@@ -41,71 +50,91 @@ class Preconditioner:
         inputs: Mapping[str, Tensor],
         settings: KfacSettings,
     ) -> None:
-        _require_memory(parameters.network, settings.max_gigabytes)
+        """`inputs` names the placeholders that `outputs` depend on."""
         self.parameters, self._settings = parameters, settings
-        arguments = runtime, parameters.network.layers, outputs, inputs, settings.decay
-        is_builtin = settings.engine == "builtin"
-        self.engine: Engine = BuiltinEngine(*arguments, settings.patches) if is_builtin else PackageEngine(*arguments)
-        if settings.exact_damping:
-            self.engine = ExactDamping(self.engine)
-        self.free_fisher: Dict[str, Any] = {free.name: free.fisher for free in parameters.network.free}
-        self._layer_size = sum(int(np.prod(layer.block_shape)) for layer in parameters.network.layers)
-        calibrates = settings.calibrate and any(layer.convolution for layer in parameters.network.layers)
-        self.calibration = Calibration(runtime, self.engine, outputs, inputs, settings.decay) if calibrates else None
-        self._updates = 0
-        self._condition, self._failures = float("nan"), 0
+        network = parameters.network
+        require_factor_memory(network, settings.max_gigabytes)
+        backward = backward_pass(network.layers, outputs)
 
+        uses_package = settings.engine == "package"
+        ready = package.kronecker_factors(network.layers, outputs, backward) if uses_package else {}
+        statistics = [
+            ready.get(each.name) or batch_statistics(each, backward, settings.patches) for each in network.layers
+        ]
+        self._statistics = runtime.function(inputs, list(itertools.chain(*statistics)))
+        self._inverter = package.inverter(runtime) if uses_package else cholesky_inverse
+
+        self.estimated = {layer.name: self._new_block(layer) for layer in network.layers}
+        self.known = {free.name: KnownBlock(free.fisher, settings.damping) for free in network.free}
+        self._blocks: Dict[str, Union[EstimatedBlock, KnownBlock]] = {**self.estimated, **self.known}
+        self._slices = {name: parameters.layer_slice(name) for name in self._blocks}
+
+        convolutions = [layer for layer in network.layers if settings.calibrate and isinstance(layer, Conv2D)]
+        self.calibration = Calibration(runtime, inputs, convolutions, backward, self.estimated, settings.decay)
+        self._check = GradientCheck(runtime, inputs, network.layers, backward) if settings.check_layers else None
+        self._updates = 0
+        self._report = InversionReport(float("nan"), 0)
+
+    @without_float_warnings
     def update(self, feed: Feed) -> bool:
-        """Fold in a batch and invert when due. False, with nothing changed, if its factors are not finite."""
-        if not (self._updates or self._settings.debias):  # the zeros that the sums start from count in full
-            self.engine.load_blocks([block._replace(weight=np.ones((), np.float32)) for block in self.engine.blocks()])
-        if not self.engine.update_statistics(feed):
+        """Take in a batch, and invert when due. False, with nothing changed, if its statistics are not finite."""
+        if self._check and not self._updates:
+            self._check.run(feed)
+        matrices = self._statistics(feed)
+        if not all_finite(*(2 * matrix.diagonal() for matrix in matrices)):  # the diagonal bounds every entry
             return False
+        for block in self.estimated.values():
+            block.averages.add([matrices.pop(0) for _ in block.averages.sums])
         count, every = self._updates, self._settings.invert_every
         if count % every == 0 or (every > 4 and count in (1, 2, 4)):  # the first factors go stale quickly
-            inversion = self.engine.refresh_inverses(self._settings.damping)
-            self._condition, self._failures = inversion.condition, self._failures + inversion.failures
-        if self.calibration:
-            self.calibration.update(feed)
+            self._invert()
+        self.calibration.update(feed)
         self._updates += 1
         return True
 
-    @tolerant
+    @without_float_warnings
     def __call__(self, gradient: np.ndarray) -> np.ndarray:
         """The natural gradient [P]."""
         result = gradient.astype(np.float32)
-        result[: self._layer_size] = self.engine.precondition(result[: self._layer_size])
-        if self.calibration:
-            pieces, scales = self.parameters.split(result), self.calibration.scales
-            for key, piece in pieces.items():
-                piece /= scales.get(key.partition("/")[0], 1.0)
-        for where, free in self.parameters.free_slices:
-            result[where] /= self.free_fisher[free.name] + self._settings.damping
+        for name, block in self._blocks.items():
+            result[self._slices[name]] = block.solve(result[self._slices[name]])
+        for name, scale in self.calibration.scales.items():
+            result[self._slices[name]] /= scale
         return result
 
-    def take_report(self) -> Inversion:
-        """The latest condition number, and the failures since the last report."""
-        report, self._failures = Inversion(self._condition, self._failures), 0
+    def take_report(self) -> InversionReport:
+        report, self._report = self._report, self._report._replace(failures=0)
         return report
 
     def state(self) -> Dict[str, Any]:
-        calibration = self.calibration.state() if self.calibration else {}
-        return {"updates": self._updates, "blocks": self.engine.state(), "calibration": calibration}
+        blocks = {name: block.state() for name, block in self.estimated.items()}
+        return {"updates": self._updates, "blocks": blocks, "calibration": self.calibration.state()}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self._updates = state["updates"]
-        self.engine.load_state(state["blocks"])
-        if self.calibration:
-            self.calibration.load_state(state["calibration"])
+        for name, block in self.estimated.items():
+            block.load_state(state["blocks"][name])
+        self.calibration.load_state(state["calibration"])
 
+    def _new_block(self, layer: Layer) -> EstimatedBlock:
+        decay, debias = self._settings.decay, self._settings.debias
+        if not isinstance(layer, MatrixLayer):
+            return FullBlock(factor_sizes(layer)[0], decay, debias)
+        if self._settings.exact_damping:
+            return EigenBlock(layer.block_shape, locations(layer), decay, debias)
+        return KroneckerBlock(layer.block_shape, locations(layer), decay, debias, self._inverter)
 
-def _require_memory(network: Network, max_gigabytes: float) -> None:
-    entries = sum(size**2 for layer in network.layers for size in layer.block_shape)
-    gigabytes = entries * BYTES_PER_FACTOR_ENTRY / 2**30
-    if gigabytes > max_gigabytes:
-        widest = max(network.layers, key=lambda layer: max(layer.block_shape))
-        raise InputError(
-            f"K-FAC's factors for the {network.name} need {gigabytes:,.1f} GB, over the limit of {max_gigabytes:g} GB: "
-            f"layer '{widest.name}' has a factor {max(widest.block_shape):,} wide. Make that layer or its input "
-            "smaller, use algo=ppo, or raise limits.network_gb."
-        )
+    def _invert(self) -> None:
+        """A failed factorisation is tried again with more damping. If all tries fail, the last good inverse stays."""
+        retry = max(10 * self._settings.damping, LEAST_RETRY_DAMPING)
+        dampings = [self._settings.damping, *(retry * 100**index for index in range(RETRIES))]
+        conditions: List[float] = []
+        failures = self._report.failures
+        for block in self.estimated.values():
+            for damping in dampings:
+                condition: Optional[float] = block.invert(damping)
+                if condition is not None:
+                    conditions.append(condition)
+                    break
+                failures += 1
+        self._report = InversionReport(max(conditions, default=float("nan")), failures)

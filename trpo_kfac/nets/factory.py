@@ -10,15 +10,17 @@ from trpo_kfac.envs.actions import ActionCodec
 from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.spaces import Space, Spaces
 from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.graph.cells import LSTM
 from trpo_kfac.graph.initializers import normalized_columns_initializer, ortho_init, uniform_initializer
 from trpo_kfac.graph.layers import flatten, free_parameter, linear
 from trpo_kfac.graph.network import Network
 from trpo_kfac.graph.parameters import Parameters
 from trpo_kfac.graph.runtime import Runtime
+from trpo_kfac.kfac.checks import require_blocks
 from trpo_kfac.messages.errors import InputError, one_line
 from trpo_kfac.nets.distributions import Bernoulli, Categorical, Distribution, Gaussian
 from trpo_kfac.nets.model import Model
-from trpo_kfac.nets.torsos import clear_cnn, impala_cnn, lstm_cell, mlp, nature_cnn, small_cnn
+from trpo_kfac.nets.torsos import clear_cnn, impala_cnn, mlp, nature_cnn, small_cnn
 from trpo_kfac.rollouts.inputs import input_width
 
 LOG_STD_BOUNDS = (-7.0, 2.0)  # a std from 0.001 to 7 half-ranges: float32 likelihoods stay accurate
@@ -118,9 +120,9 @@ def _recur(
 ) -> Tensor:
     """For the torso `lstm`, add a cell as wide as the features, and enter its state in `inputs` and `memory`."""
     if config.torso == "lstm":
-        name = f"{network.name}_memory"
-        inputs[name] = tf.placeholder(tf.float32, [None, 2 * int(features.shape[1])], name)
-        features, memory[name] = lstm_cell(network, features, inputs[name])
+        name, cell = f"{network.name}_memory", LSTM(network, int(features.shape[1]), "lstm")
+        inputs[name] = tf.placeholder(tf.float32, [None, cell.memory_width], name)
+        features, memory[name] = cell(features, inputs[name])
     return features
 
 
@@ -135,14 +137,13 @@ def _own_torso(network: Network, config: NetworkConfig, inputs: Tensor, more: Di
             f"The torso '{config.torso}' failed with {one_line(error)}. "
             f"It is called as torso(network, inputs, **{network.name}.torso_kwargs) and returns [batch, features]."
         ) from error
-    recorded = {variable.name for variable in network.variables.values()}
-    for variable in tf.trainable_variables()[earlier:]:
-        if variable.name not in recorded:
-            raise InputError(
-                f"The variable '{variable.name}' of the torso '{config.torso}' has no K-FAC block, and would be "
-                "neither trained nor saved. Make it with linear, conv2d or free_parameter from trpo_kfac.graph."
-            )
+    if features.shape.ndims != 2 or not features.shape[1:].is_fully_defined():
+        raise InputError(
+            f"The torso '{config.torso}' returned the shape {features.shape}, and must return [batch, features]. "
+            "Pass its result through flatten()."
+        )
+    require_blocks(network, tf.trainable_variables()[earlier:], f"the torso '{config.torso}'")
     for layer in network.layers:
-        if tf.gradients(features, layer.preactivation)[0] is None:
+        if all(each is None for each in tf.gradients(features, [call.outputs for call in layer.calls])):
             raise InputError(f"Layer '{layer.name}' of the torso '{config.torso}' gets no gradient. Use or remove it.")
     return features

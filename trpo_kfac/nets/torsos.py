@@ -1,6 +1,6 @@
 """Torsos: functions of (network, inputs) that return features [B, F]."""
 
-from typing import Callable, Optional, Sequence, Tuple
+from typing import Callable, Optional, Sequence
 
 from trpo_kfac.graph.backend import Tensor, tf
 from trpo_kfac.graph.initializers import Initializer, ortho_init
@@ -83,13 +83,3 @@ def clear_cnn(
         if index != 1:
             images = tf.sqrt(tf.nn.avg_pool(tf.square(images), [1, 2, 2, 1], [1, 2, 2, 1], "VALID") + 1e-8)
     return flatten(images)
-
-
-def lstm_cell(network: Network, inputs: Tensor, memory: Tensor) -> Tuple[Tensor, Tensor]:
-    """The output, and the next memory: cell and output side by side. The forget gate's bias of 1 is not stored."""
-    cell, output = tf.split(memory, 2, axis=1)
-    gates = linear(network, tf.concat([inputs, output], axis=1), 2 * int(memory.shape[1]), "lstm")
-    admit, candidate, forget, emit = tf.split(gates, 4, axis=1)
-    cell = cell * tf.sigmoid(forget + 1) + tf.sigmoid(admit) * tf.tanh(candidate)
-    output = tf.tanh(cell) * tf.sigmoid(emit)
-    return output, tf.concat([cell, output], axis=1)

@@ -8,7 +8,7 @@ import numpy as np
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def tolerant(function: F) -> F:
+def without_float_warnings(function: F) -> F:
     """Run without NumPy's floating-point warnings. For functions that check their own results."""
 
     @functools.wraps(function)

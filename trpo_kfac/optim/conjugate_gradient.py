@@ -4,7 +4,7 @@ from typing import Callable, NamedTuple, Optional
 
 import numpy as np
 
-from trpo_kfac.optim.arithmetic import dot, tolerant
+from trpo_kfac.optim.arithmetic import dot, without_float_warnings
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
@@ -14,7 +14,7 @@ class Solution(NamedTuple):
     curvature: float  # x'Ax; 0 if no iteration succeeded
 
 
-@tolerant
+@without_float_warnings
 def conjugate_gradient(
     multiply: Operator, b: np.ndarray, iterations: int, precondition: Optional[Operator] = None
 ) -> Solution:

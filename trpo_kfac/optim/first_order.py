@@ -5,7 +5,7 @@ from typing import Any, Dict, Optional
 import numpy as np
 
 from trpo_kfac.graph.parameters import Parameters
-from trpo_kfac.optim.arithmetic import all_finite, dot, tolerant
+from trpo_kfac.optim.arithmetic import all_finite, dot, without_float_warnings
 
 ADAM_DECAYS = (0.9, 0.999)
 RMSPROP_DECAY = 0.99
@@ -23,7 +23,7 @@ class FirstOrder:
         self._first = self._second = np.zeros(parameters.size, np.float32)
         self.steps = 0
 
-    @tolerant
+    @without_float_warnings
     def step(self, gradient: np.ndarray, learning_rate: float) -> bool:
         """Descend. If anything is not finite, change nothing and return False."""
         if self._max_norm is not None:

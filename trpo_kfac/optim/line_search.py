@@ -5,7 +5,7 @@ from typing import Callable, NamedTuple
 import numpy as np
 
 from trpo_kfac.graph.parameters import Parameters
-from trpo_kfac.optim.arithmetic import tolerant
+from trpo_kfac.optim.arithmetic import without_float_warnings
 
 SHRINK = 0.8  # KL is quadratic in the step, so each shrink takes about a third off it
 
@@ -21,7 +21,7 @@ class Search(NamedTuple):
     saw_finite: bool  # whether any candidate had a finite measurement
 
 
-@tolerant
+@without_float_warnings
 def line_search(
     parameters: Parameters,
     step: np.ndarray,

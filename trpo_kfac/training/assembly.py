@@ -10,6 +10,7 @@ import threadpoolctl
 
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.config.schema import Config
+from trpo_kfac.graph.network import Network
 from trpo_kfac.kfac.package import require_package
 from trpo_kfac.messages.errors import InputError, RunError, gist
 from trpo_kfac.messages.notes import say
@@ -72,8 +73,7 @@ class Run:
         agent = Agent(self.config, self.envs.training.spaces)
         stack.callback(agent.runtime.close)
         stack.enter_context(threadpoolctl.threadpool_limits(agent.threads, "blas"))
-        networks = [parameters.network for parameters in agent.parameters.values()]
-        units = max(sum(layer.locations * layer.block_shape[1] for layer in network.layers) for network in networks)
+        units = max(_hidden_units(parameters.network) for parameters in agent.parameters.values())
         require_batch_memory(self.config, agent.spaces, units)
         if agent.models.memory:
             raise InputError("The torso `lstm` is for playing imported policies, and can't be trained. Use `mlp`.")
@@ -100,12 +100,12 @@ class Run:
         except OSError as error:
             if error.errno is None or (error.filename and str(path) not in str(error.filename)):
                 raise
-            raise RunError(f"Can't write to {path}: {error.strerror}.\n{_way_on(path, saver)}") from error
+            raise RunError(f"Can't write to {path}: {error.strerror}.\n{_how_to_resume(path, saver)}") from error
         except (RunError, InputError) as error:
             folder.record_failure(path, gist(str(error)))
-            raise type(error)(f"{error}\n{_way_on(path, saver)}") from error
+            raise type(error)(f"{error}\n{_how_to_resume(path, saver)}") from error
         ending = f"{_ENDINGS[result.reason]} after {tally.timesteps:,} steps in {tally.elapsed:,.1f} s."
-        self._say(f"{ending} {_way_on(path, saver)}" if result.reason in ("signal", "time_limit") else ending)
+        self._say(f"{ending} {_how_to_resume(path, saver)}" if result.reason in ("signal", "time_limit") else ending)
         return result
 
     def _loop(self, path: Path, learner: Learner, tally: Tally, saver: Saver) -> RunResult:
@@ -138,7 +138,12 @@ class Run:
             say(text)
 
 
-def _way_on(path: Path, saver: Saver) -> str:
+def _hidden_units(network: Network) -> int:
+    """For one row of a batch."""
+    return sum(call.outputs.shape[1:].num_elements() or 0 for layer in network.layers for call in layer.calls)
+
+
+def _how_to_resume(path: Path, saver: Saver) -> str:
     saved = saver.saved_iteration
     kept = "No checkpoint was written." if saved is None else f"The last good checkpoint is of iteration {saved}."
     return f"{kept} To go on: trpo-kfac resume {shlex.quote(str(path))}"

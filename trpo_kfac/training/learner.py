@@ -15,7 +15,7 @@ from trpo_kfac.cluster.cores import usable_cores
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.messages.errors import RunError
 from trpo_kfac.nets.model import Rows
-from trpo_kfac.optim.arithmetic import all_finite, tolerant
+from trpo_kfac.optim.arithmetic import all_finite, without_float_warnings
 from trpo_kfac.rollouts.collector import Batch
 from trpo_kfac.rollouts.exploration import Exploration
 from trpo_kfac.rollouts.inputs import Inputs, input_width
@@ -137,6 +137,6 @@ class Learner:
         return stats, measured
 
 
-@tolerant
+@without_float_warnings
 def _float32(values: np.ndarray) -> np.ndarray:
     return values.astype(np.float32)

@@ -1,11 +1,11 @@
-"""The K-FAC step, written once above all engines: scaling to a KL target, then momentum."""
+"""From a gradient to a step: the natural gradient, scaled to a KL target, and then momentum."""
 
 from typing import Any, Dict, NamedTuple, Optional
 
 import numpy as np
 
 from trpo_kfac.kfac.preconditioner import Preconditioner
-from trpo_kfac.optim.arithmetic import all_finite, dot, tolerant
+from trpo_kfac.optim.arithmetic import all_finite, dot, without_float_warnings
 
 
 class Proposal(NamedTuple):
@@ -14,7 +14,7 @@ class Proposal(NamedTuple):
     predicted_kl: float  # of that multiple, under the damped K-FAC matrix
 
 
-class KfacOptimizer:
+class StepRule:
     def __init__(
         self, preconditioner: Preconditioner, momentum: float = 0.0, free_step: float = 1.0, scale_up: bool = False
     ) -> None:
@@ -24,7 +24,7 @@ class KfacOptimizer:
         self._momentum, self._free_step, self._scale_up = momentum, free_step, scale_up
         self._velocity = np.zeros(self._parameters.size, np.float32)
 
-    @tolerant
+    @without_float_warnings
     def propose(self, gradient: np.ndarray, max_step_size: float, kl_target: float) -> Optional[Proposal]:
         """With d = inverse(F) g: eta = min(max_step_size, sqrt(2 kl_target / d'Fd)), v = m v - (1 - m) eta d.
 

@@ -1,0 +1,42 @@
+"""Recurrent cells. Call one once for each time step: `outputs, memory = cell(inputs, memory)`.
+
+Their weights are those of dense layers, so K-FAC treats the time steps as repeated uses of them.
+"""
+
+from typing import Optional, Tuple
+
+from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.graph.initializers import Initializer
+from trpo_kfac.graph.layers import Dense
+from trpo_kfac.graph.network import Network
+
+
+class LSTM:
+    """Hochreiter and Schmidhuber 1997. The memory [B, 2 * size] holds the cell and the last output, side by side."""
+
+    def __init__(self, network: Network, size: int, name: str, *, initializer: Optional[Initializer] = None) -> None:
+        self.memory_width = 2 * size
+        self._gates = Dense(network, 4 * size, name, initializer=initializer)
+
+    def __call__(self, inputs: Tensor, memory: Tensor) -> Tuple[Tensor, Tensor]:
+        cell, output = tf.split(memory, 2, axis=1)
+        admit, candidate, forget, emit = tf.split(self._gates(tf.concat([inputs, output], axis=1)), 4, axis=1)
+        # The 1 makes a new cell keep its memory. It is not part of the stored bias.
+        cell = cell * tf.sigmoid(forget + 1) + tf.sigmoid(admit) * tf.tanh(candidate)
+        output = tf.tanh(cell) * tf.sigmoid(emit)
+        return output, tf.concat([cell, output], axis=1)
+
+
+class GRU:
+    """Cho et al. 2014. The memory [B, size] is the last output."""
+
+    def __init__(self, network: Network, size: int, name: str, *, initializer: Optional[Initializer] = None) -> None:
+        self.memory_width = size
+        self._gates = Dense(network, 2 * size, f"{name}_gates", initializer=initializer)
+        self._candidate = Dense(network, size, f"{name}_candidate", initializer=initializer)
+
+    def __call__(self, inputs: Tensor, memory: Tensor) -> Tuple[Tensor, Tensor]:
+        recall, keep = tf.split(tf.sigmoid(self._gates(tf.concat([inputs, memory], axis=1))), 2, axis=1)
+        candidate = tf.tanh(self._candidate(tf.concat([inputs, recall * memory], axis=1)))
+        output = keep * memory + (1 - keep) * candidate
+        return output, output

@@ -1,0 +1,133 @@
+"""Each layer's block of the Fisher matrix: averaged over batches, damped, inverted, and solved with.
+
+All of it is NumPy. There a result can be checked before it replaces anything, and Cholesky runs in float64.
+"""
+
+import abc
+from typing import Callable, Dict, Optional, Tuple, Union
+
+import numpy as np
+
+from trpo_kfac.kfac.factors import Averages, cholesky_inverse, condition_number, damped, split_damping
+from trpo_kfac.optim.arithmetic import all_finite
+
+Arrays = Dict[str, np.ndarray]
+Inverter = Callable[[np.ndarray], Optional[np.ndarray]]  # None if the matrix has no finite inverse
+
+
+class KnownBlock:
+    """`fisher` times the identity. It needs no statistics."""
+
+    def __init__(self, fisher: float, damping: float) -> None:
+        self.fisher: Union[float, np.ndarray] = fisher
+        self._damping = damping
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        return gradient / (self.fisher + self._damping)
+
+
+class EstimatedBlock(abc.ABC):
+    """A block that is estimated from batches. `averages` holds the estimate, and `inverse` what `solve` uses."""
+
+    averages: Averages
+    inverse: Arrays  # until the first inversion, it makes `solve` give zeros
+
+    @abc.abstractmethod
+    def invert(self, damping: float) -> Optional[float]:
+        """Refresh `inverse` and return a condition number; or, if that fails, change nothing and return None."""
+
+    @abc.abstractmethod
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        """The inverse of the damped block times the layer's flat gradient."""
+
+    def state(self) -> Arrays:
+        return {**self.averages.state(), **self.inverse}
+
+    def load_state(self, state: Arrays) -> None:
+        self.averages.load_state(state)
+        self.inverse = {name: state[name] for name in self.inverse}
+
+
+class FullBlock(EstimatedBlock):
+    """The block F itself, for a layer with few parameters. It solves with F + damping * I."""
+
+    def __init__(self, size: int, decay: float, debias: bool) -> None:
+        self.averages = Averages({"fisher": size}, decay, debias)
+        self.inverse = {"fisher_inverse": _zeros(size, size)}
+
+    def invert(self, damping: float) -> Optional[float]:
+        matrix = damped(self.averages.means()[0], damping)
+        inverse = cholesky_inverse(matrix)
+        if inverse is None:
+            return None
+        self.inverse = {"fisher_inverse": inverse}
+        return condition_number(matrix, inverse)
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        return self.inverse["fisher_inverse"] @ gradient
+
+
+class KroneckerBlock(EstimatedBlock):
+    """L * kron(A, G), with the damping split between the two factors.
+
+    For the gradient V as a matrix [inputs, outputs], it gives inverse(damped A) V inverse(damped G) / L.
+    """
+
+    def __init__(
+        self, shape: Tuple[int, int], locations: int, decay: float, debias: bool, inverter: Inverter = cholesky_inverse
+    ) -> None:
+        self._shape, self._locations, self._inverter = shape, locations, inverter
+        inputs, outputs = shape
+        self.averages = Averages({"input": inputs, "output": outputs}, decay, debias)
+        self.inverse = {"input_inverse": _zeros(inputs, inputs), "output_inverse": _zeros(outputs, outputs)}
+
+    def invert(self, damping: float) -> Optional[float]:
+        factors = inputs, outputs = self.averages.means()
+        inverses, condition = [], 0.0
+        for factor, share in zip(factors, split_damping(inputs, outputs, damping / self._locations)):
+            matrix = damped(factor, share)
+            inverse = self._inverter(matrix)
+            if inverse is None:
+                return None
+            inverses.append(inverse)
+            condition = max(condition, condition_number(matrix, inverse))
+        self.inverse = dict(zip(self.inverse, inverses))
+        return condition
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        inputs, outputs = self.inverse.values()
+        return (inputs @ gradient.reshape(self._shape) @ outputs / self._locations).ravel()
+
+
+class EigenBlock(EstimatedBlock):
+    """L * kron(A, G) + damping * I exactly. In the eigenvectors of A and G, that matrix is diagonal."""
+
+    def __init__(self, shape: Tuple[int, int], locations: int, decay: float, debias: bool) -> None:
+        self._shape, self._locations = shape, locations
+        inputs, outputs = shape
+        self.averages = Averages({"input": inputs, "output": outputs}, decay, debias)
+        self.inverse = {
+            "input_vectors": _zeros(inputs, inputs),
+            "output_vectors": _zeros(outputs, outputs),
+            "eigenvalues": _zeros(inputs, outputs) + 1,  # [i, o] belongs to input vector i and output vector o
+        }
+
+    def invert(self, damping: float) -> Optional[float]:
+        try:
+            (input_values, input_vectors), (output_values, output_vectors) = map(np.linalg.eigh, self.averages.means())
+        except np.linalg.LinAlgError:
+            return None
+        products = np.outer(input_values.clip(0), output_values.clip(0))  # rounding can make a zero negative
+        eigenvalues = self._locations * products + np.float32(damping)
+        if not all_finite(eigenvalues, 1 / eigenvalues):
+            return None
+        self.inverse = dict(zip(self.inverse, map(np.ascontiguousarray, (input_vectors, output_vectors, eigenvalues))))
+        return float(eigenvalues.max()) / float(eigenvalues.min())
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        inputs, outputs, eigenvalues = self.inverse.values()
+        return (inputs @ (inputs.T @ gradient.reshape(self._shape) @ outputs / eigenvalues) @ outputs.T).ravel()
+
+
+def _zeros(rows: int, columns: int) -> np.ndarray:
+    return np.zeros((rows, columns), np.float32)
