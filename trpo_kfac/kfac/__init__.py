@@ -1,1 +1,8 @@
-"""Kronecker-factored approximate curvature."""
+"""Kronecker-factored approximate curvature (Martens and Grosse 2015), for any graph-mode model.
+
+Read it in this order: `statistics`, `blocks`, `preconditioner`, `step_rule`, `optimizer`.
+"""
+
+from trpo_kfac.kfac.optimizer import KfacOptimizer
+
+__all__ = ["KfacOptimizer"]

@@ -1,0 +1,48 @@
+"""K-FAC without RL: a classifier of two interlocking spirals, against Adam at the best of six rates.
+
+python examples/supervised.py
+"""
+
+from typing import Optional
+
+import numpy as np
+
+from trpo_kfac.graph import Network, Runtime, linear, tf
+from trpo_kfac.kfac import KfacOptimizer
+from trpo_kfac.nets import Categorical, mlp
+
+TARGET_LOSS, MOST_STEPS = 0.02, 2000
+RATES = (0.001, 0.003, 0.01, 0.02, 0.03, 0.1)
+
+
+def spirals(rng: np.random.Generator, size: int) -> dict:
+    labels, radius = rng.integers(2, size=(size, 1)), rng.uniform(0.1, 1, (size, 1))
+    angle = 6 * np.pi * radius + np.pi * labels
+    return {"points": 2 * radius * np.hstack([np.cos(angle), np.sin(angle)]), "labels": labels}
+
+
+def steps_needed(adam_rate: Optional[float] = None) -> int:
+    """Until the loss on new points is below the target. With no `adam_rate`, K-FAC trains the model."""
+    rng, runtime = np.random.default_rng(0), Runtime()
+    with runtime.graph.as_default():
+        inputs = {"points": tf.placeholder(tf.float32, [None, 2]), "labels": tf.placeholder(tf.int32, [None, 1])}
+        network = Network("classifier", rng)
+        prediction = Categorical(linear(network, mlp(network, inputs["points"], [32, 32, 32]), 2, "output"))
+        loss = -tf.reduce_mean(prediction.log_likelihood(inputs["labels"]))
+        if adam_rate is None:
+            step = KfacOptimizer(runtime, network, inputs, prediction, loss).step
+        else:
+            step = runtime.function(inputs, [], [tf.train.AdamOptimizer(adam_rate).minimize(loss)])
+        evaluate = runtime.function(inputs, [loss])
+    runtime.start()
+    held_out = spirals(rng, 1000)
+    for steps in range(1, MOST_STEPS):
+        step(spirals(rng, 256))
+        if evaluate(held_out)[0] < TARGET_LOSS:
+            return steps
+    return MOST_STEPS
+
+
+if __name__ == "__main__":
+    adam, rate = min((steps_needed(rate), rate) for rate in RATES)
+    print(f"K-FAC: {steps_needed()} steps. Adam at its best rate, {rate}: {adam} steps.")

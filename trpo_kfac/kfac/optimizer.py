@@ -1,0 +1,90 @@
+"""K-FAC for any graph-mode model that outputs a distribution."""
+
+from typing import Any, Dict, Mapping
+
+import numpy as np
+
+from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.graph.network import Network
+from trpo_kfac.graph.parameters import Parameters, flat_gradient
+from trpo_kfac.graph.runtime import Feed, Runtime
+from trpo_kfac.kfac.checks import require_blocks
+from trpo_kfac.kfac.preconditioner import KfacSettings, Preconditioner
+from trpo_kfac.kfac.step_rule import StepRule
+from trpo_kfac.messages.errors import InputError, RunError
+
+
+class KfacOptimizer:
+    """Minimises `loss` over the network's variables. Make it while the graph is being built.
+
+    `distribution` is the model's prediction, such as `trpo_kfac.nets.Categorical(logits)`, and decides the curvature.
+    `loss` is a mean over the distribution's rows. `inputs` names the placeholders that the two depend on.
+    `step_size` and `kl_target` may be changed between steps.
+    """
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        network: Network,
+        inputs: Mapping[str, Tensor],
+        distribution: Any,
+        loss: Tensor,
+        *,
+        step_size: float = 1.0,
+        kl_target: float = 0.01,
+        momentum: float = 0.5,
+        damping: float = 1e-3,
+        decay: float = 0.9,
+        invert_every: int = 1,
+        seed: int = 0,
+    ) -> None:
+        if not (min(step_size, kl_target, damping) > 0 and 0 <= momentum < 1 and 0 <= decay < 1 and invert_every >= 1):
+            raise InputError(
+                "step_size, kl_target and damping must be above 0, momentum and decay at least 0 and below 1, "
+                "and invert_every at least 1."
+            )
+        if loss.shape.ndims != 0:
+            raise InputError(f"The loss has the shape {loss.shape}. Take its mean over the batch.")
+        self.step_size, self.kl_target = step_size, kl_target
+        self._names, self._rng = list(inputs), np.random.default_rng(seed)
+        with runtime.graph.as_default():
+            trainable = tf.trainable_variables()
+            used = [each for each, gradient in zip(trainable, tf.gradients(loss, trainable)) if gradient is not None]
+            require_blocks(network, used, "the loss")
+            self.parameters = Parameters(runtime, network)
+            self._gradient = runtime.function(inputs, [flat_gradient(loss, self.parameters.variables), loss])
+            outputs = distribution.records(self._noise(distribution))
+            settings = KfacSettings("builtin", damping, decay, invert_every, check_layers=True)
+            self._preconditioner = Preconditioner(runtime, self.parameters, outputs, inputs, settings)
+        self._rule = StepRule(self._preconditioner, momentum)
+
+    def step(self, feed: Feed) -> float:
+        """Take one step on a batch, which has an array for each name in `inputs`. Return the loss before the step."""
+        missing = [name for name in self._names if name not in feed]
+        if missing:
+            raise InputError(f"The batch has no '{missing[0]}'. Give an array for each of {self._names}.")
+        gradient, loss = self._gradient(feed)
+        is_finite = np.isfinite(loss) and self._preconditioner.update(feed)
+        proposal = self._rule.propose(gradient, self.step_size, self.kl_target) if is_finite else None
+        if proposal is None or not self.parameters.assign(self.parameters.reread() + proposal.step):
+            raise RunError(
+                "The loss, its gradient or the curvature is not finite on this batch, so no step was taken. "
+                "Check the batch for NaN and huge numbers, or lower kl_target."
+            )
+        self._rule.taken(proposal.step)
+        return float(loss)
+
+    def state(self) -> Dict[str, Any]:
+        """All that the next step depends on, besides the weights: nested dicts of arrays and numbers."""
+        return {**self._rule.state(), "kfac": self._preconditioner.state(), "rng": self._rng.bit_generator.state}
+
+    def load_state(self, state: Dict[str, Any]) -> None:
+        self._rule.load_state(state)
+        self._preconditioner.load_state(state["kfac"])
+        self._rng.bit_generator.state = state["rng"]
+
+    def _noise(self, distribution: Any) -> Tensor:
+        """For drawing targets. NumPy draws it, so that one seed gives the same steps on both stacks."""
+        rows = tf.shape(distribution.mode())[0]
+        noise = tf.py_func(lambda count: distribution.draw_noise(self._rng, int(count)), [rows], tf.float32)
+        return tf.reshape(noise, [-1, distribution.noise_width])
