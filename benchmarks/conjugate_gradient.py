@@ -14,8 +14,9 @@ from trpo_kfac.algorithms.trpo import fisher_product_function
 from trpo_kfac.config.loading import load_config
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.optim.conjugate_gradient import conjugate_gradient
-from trpo_kfac.rollouts.collector import Batch, Collector
+from trpo_kfac.rollouts.collector import Collector
 from trpo_kfac.rollouts.returns import standardize
+from trpo_kfac.rollouts.trajectory import Trajectory, as_rows
 from trpo_kfac.training.learner import Learner
 
 ITERATIONS = (1, 2, 3, 5, 10, 15, 25)
@@ -34,9 +35,10 @@ class Probe:
             self._product = fisher_product_function(self._objective)
             self.curvature = Curvature.of_policy(models, agent.config, np.random.default_rng(0))
 
-    def shares(self, batch: Batch, advantages: np.ndarray) -> np.ndarray:
+    def shares(self, batch: Trajectory, advantages: np.ndarray) -> np.ndarray:
         """[plain or K-FAC, ITERATIONS]."""
-        rows = self._objective.with_old_policy({**batch.inputs, **batch.outputs, "advantages": standardize(advantages)})
+        rows = {**as_rows({**batch.inputs, **batch.outputs}), "advantages": standardize(advantages)}
+        rows = self._objective.with_old_policy(rows)
         gradient, kfac = self._gradient(rows), self.curvature.preconditioner
 
         def multiply(vector: np.ndarray) -> np.ndarray:
@@ -55,10 +57,10 @@ def main() -> None:
     with make_envs(config.env, seed=0) as envs:
         agent = Agent(config, envs.spaces)
         probe, learner = Probe(agent), Learner(agent)
-        collector = Collector(config, envs, agent.observations, learner.act)
+        collector = Collector(config, envs, learner.actor(envs))
         for index in range(1, BATCHES + 1):
             batch = collector.collect()
-            probe.curvature.observe(batch.inputs)
+            probe.curvature.observe(as_rows(batch.inputs))
             if index % EVERY == 0:
                 tables.append(probe.shares(batch, learner.advantages(batch)[1]))
             learner.update(batch, index * config.batch_size / config.steps)

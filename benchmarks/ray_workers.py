@@ -32,7 +32,7 @@ def steps_per_second(num_envs: int, workers: int) -> float:
     config = load_config(settings, ["inputs.warmup_steps=0"])
     with make_envs(config.env, 0) as envs:
         agent = Agent(config, envs.spaces)
-        collector = Collector(config, envs, agent.observations, Learner(agent).act)
+        collector = Collector(config, envs, Learner(agent).actor(envs))
         collector.collect()
         steps, started = 0, time.perf_counter()
         while time.perf_counter() - started < TIMED_SECONDS:

@@ -7,21 +7,23 @@ from typing import Any, Dict
 
 import numpy as np
 
-from trpo_kfac.algorithms import Algorithm, FirstOrder, Objective, UpdateStats
+from trpo_kfac import Config
+from trpo_kfac.algorithms import Algorithm, FirstOrder, Objective
 from trpo_kfac.graph import tf
 
 
 class VanillaGradient(Algorithm):
-    def __init__(self, config: Any, objective: Objective, rng: np.random.Generator, rate: float = 0.01) -> None:
+    def __init__(self, config: Config, objective: Objective, rng: np.random.Generator, rate: float = 0.01) -> None:
         loss = objective.side_loss - tf.reduce_mean(objective.log_likelihood * objective.advantages)
         self._gradient = objective.gradient_function(loss)
         self._optimizer = FirstOrder(objective.parameters, "adam")
         self._rate = rate
 
-    def update(self, rows: Dict[str, np.ndarray], progress: float) -> UpdateStats:
-        rate = self._rate * (1 - progress)
-        stepped = self._optimizer.step(self._gradient(rows), rate)
-        return UpdateStats(step_size=rate) if stepped else UpdateStats(rejected_steps=1, non_finite_steps=1)
+    def update(self, rows: Dict[str, np.ndarray], progress: float) -> Dict[str, float]:
+        rate, gradient = self._rate * (1 - progress), self._gradient(rows)
+        if not self._optimizer.step(gradient, rate):
+            return {"rejected_steps": 1, "non_finite_steps": 1}
+        return {"step_size": rate, "gradient_norm": float(np.linalg.norm(gradient))}
 
     def state(self) -> Dict[str, Any]:
         return self._optimizer.state()

@@ -2,8 +2,10 @@
 
 import itertools
 import json
+from typing import Iterator, Tuple
 
-from trpo_kfac.config.defaults import DEPENDENT
+from trpo_kfac.config.algorithms import ALGORITHMS
+from trpo_kfac.config.defaults import BY_CHOICE, BY_KIND, BY_VERSION
 from trpo_kfac.config.fields import Key
 from trpo_kfac.config.loading import KEYS
 
@@ -19,6 +21,20 @@ def allowed(key: Key) -> str:
     return ", ".join(filter(None, parts))
 
 
+def dependent_defaults() -> Iterator[Tuple[dict, dict]]:
+    """Conditions and defaults, in the order in which `with_defaults` lays them on."""
+    records = ALGORITHMS.items()
+    yield from (({"version": version}, values) for version, values in BY_VERSION.items())
+    yield from (({"algo": algo}, record.defaults) for algo, record in records)
+    yield from (({"env": kind}, values) for kind, values in BY_KIND.items())
+    yield from (
+        ({"env": "images", "algo": algo}, record.image_defaults) for algo, record in records if record.image_defaults
+    )
+    yield from ((dict([choice]), values) for choice, values in BY_CHOICE.items())
+    for algo, record in records:
+        yield from ((dict([("algo", algo), choice]), values) for choice, values in record.choices.items())
+
+
 def main() -> None:
     print(HEAD)
     for section, names in itertools.groupby(KEYS, lambda name: name.partition(".")[0] if "." in name else "Top level"):
@@ -30,7 +46,7 @@ def main() -> None:
             )
     print("\n## Defaults that follow from other settings\n\nA later row wins. What you set wins over all.\n")
     print("| With | Defaults |\n|---|---|")
-    for condition, defaults in DEPENDENT:
+    for condition, defaults in dependent_defaults():
         texts = [
             ", ".join(f"`{name}={json.dumps(value)}`" for name, value in side.items()) for side in (condition, defaults)
         ]

@@ -11,11 +11,11 @@ import pytest
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.config.loading import load_config
 from trpo_kfac.envs.factory import make_envs
+from trpo_kfac.envs.resolver import image_kinds
 from trpo_kfac.graph.backend import IS_REFERENCE_STACK
 from trpo_kfac.rollouts.collector import Collector
 from trpo_kfac.rundir.sources import open_source
 from trpo_kfac.rundir.tables import read_progress
-from trpo_kfac.training.environments import image_kinds
 from trpo_kfac.training.learner import Learner
 
 ROOT = Path(__file__).parents[1]
@@ -48,7 +48,7 @@ class Rig:
         self.config = load_config(source, overrides, image_kinds(self.envs.spaces))
         self.agent = Agent(self.config, self.envs.spaces)
         self.learner = Learner(self.agent)
-        self.collector = Collector(self.config, self.envs, self.agent.observations, self.learner.act)
+        self.collector = Collector(self.config, self.envs, self.learner.actor(self.envs))
 
     def iterate(self, iterations=1):
         return [self.learner.update(self.collector.collect(), 0.0) for _ in range(iterations)]

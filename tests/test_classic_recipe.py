@@ -12,6 +12,7 @@ from trpo_kfac.graph import conv2d, flatten, tf
 from trpo_kfac.graph.initializers import uniform_initializer
 from trpo_kfac.kfac.preconditioner import KfacSettings
 from trpo_kfac.rollouts.normalizers import RewardNormalizer
+from trpo_kfac.rollouts.trajectory import as_rows
 
 
 def classic(algo, *overrides):
@@ -149,8 +150,8 @@ def test_each_observation_is_standardised_by_all_up_to_its_own_step():
     batches = [rig.collector.collect()]
     rig.learner.update(batches[0], 0.0)
     batches.append(rig.collector.collect())
-    raw = np.concatenate([batch.raw_vectors for batch in batches])
-    seen = np.concatenate([batch.inputs["vector"][:, :2] for batch in batches])
+    raw = np.concatenate([as_rows(batch.observations)["vector"] for batch in batches])
+    seen = np.concatenate([as_rows(batch.inputs)["vector"][:, :2] for batch in batches])
     for end in range(4, len(raw) + 1, 4):
         expected = (raw[end - 4 : end] - raw[:end].mean(axis=0)) / raw[:end].std(axis=0)
         np.testing.assert_allclose(seen[end - 4 : end], expected, atol=1e-4)

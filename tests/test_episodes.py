@@ -13,6 +13,7 @@ from trpo_kfac.messages.errors import RunError
 from trpo_kfac.playback.evaluation import play, summarize
 from trpo_kfac.playback.scoring import playing_config, score
 from trpo_kfac.rollouts.collector import Collector
+from trpo_kfac.rollouts.trajectory import as_rows
 from trpo_kfac.rundir.sources import open_source
 
 RAW = ["inputs.normalize=false", "rewards.scale=none"]
@@ -49,20 +50,23 @@ def test_a_count_to_three_gives_the_same_transitions_behind_every_kind_of_reset(
     rig = Rig(*RAW, *settings, "inputs.previous_observation=true", "inputs.previous_action=true")
     with rig.envs:
         batch = rig.collector.collect()
-    np.testing.assert_array_equal(batch.inputs["step"][::4], [0, 1, 2, 0, 1, 2, 0])
+    np.testing.assert_array_equal(as_rows(batch.inputs)["step"][::4], [0, 1, 2, 0, 1, 2, 0])
     np.testing.assert_array_equal(batch.rewards, np.ones((7, 4)))  # a reset-only step would pay 0
     assert [episode[:2] for episode in batch.episodes] == [(3, 3)] * 8
-    vectors, actions = batch.inputs["vector"].reshape(7, 4, 10), batch.outputs["samples"].reshape(7, 4)
+    vectors, actions = (
+        as_rows(batch.inputs)["vector"].reshape(7, 4, 10),
+        as_rows(batch.outputs)["samples"].reshape(7, 4),
+    )
     assert not vectors[::3, :, 4:].any()
     for t in (1, 2, 4, 5):
         np.testing.assert_array_equal(vectors[t, :, 4:], np.hstack([vectors[t - 1, :, :4], np.eye(2)[actions[t - 1]]]))
-    np.testing.assert_array_equal(batch.bootstrap_inputs["vector"][:4, 4:8], vectors[2, :, :4])
+    np.testing.assert_array_equal(batch.final_inputs["vector"][:4, 4:8], vectors[2, :, :4])
 
 
 def test_an_env_that_reuses_its_array_does_not_change_what_was_stored():
     batch = Rig(*RAW, env=lambda: toy_envs.SameArray(length=3, truncates=True)).collector.collect()
-    np.testing.assert_array_equal(batch.raw_vectors[::4, 0], [0, 1, 2, 0, 1, 2, 0, 1])
-    np.testing.assert_array_equal(batch.bootstrap_inputs["vector"][::4, 0], [3, 3, 2])
+    np.testing.assert_array_equal(as_rows(batch.observations)["vector"][::4, 0], [0, 1, 2, 0, 1, 2, 0, 1])
+    np.testing.assert_array_equal(batch.final_inputs["vector"][::4, 0], [3, 3, 2])
 
 
 @pytest.mark.parametrize("truncates", [False, True])
@@ -90,7 +94,7 @@ def test_wrappers_change_what_is_learned_but_not_what_is_logged():
 def test_whole_episode_batches_end_with_an_episode():
     rig = Rig("env.num_envs=1", "rollout.whole_episodes=true", "rollout.steps=12", env=toy_envs.Toy)
     for batch in (rig.collector.collect(), rig.collector.collect()):
-        np.testing.assert_array_equal(batch.inputs["step"], [0, 1, 2, 3, 4] * 3)
+        np.testing.assert_array_equal(as_rows(batch.inputs)["step"], [0, 1, 2, 3, 4] * 3)
 
 
 def test_evaluation_gives_each_env_a_fixed_quota():

@@ -1,6 +1,7 @@
 """Each example is run by the command in its own docstring."""
 
 import ast
+import re
 import runpy
 import shlex
 import sys
@@ -33,6 +34,13 @@ def test_callback(tmp_path, monkeypatch, capsys):
     assert column(tmp_path, "return_mean")[-2] < 100 <= column(tmp_path, "return_mean")[-1]
 
 
+def test_supervised(capsys):
+    example = ROOT / "examples/supervised.py"
+    runpy.run_path(str(example), run_name="__main__")
+    kfac, adam = map(int, re.findall(r"(\d+) steps", capsys.readouterr().out))
+    assert kfac < adam < 2000 and len(example.read_text().splitlines()) < 60
+
+
 def test_wrapper(run_example):
     assert 0 < column(run_example("wrapper.py", "steps=4000", "env.info_keys=cost"), "info_cost")[-1] <= 2
 
@@ -44,4 +52,5 @@ def test_torso(run_example):
 
 def test_algorithm(run_example):
     run = run_example("algorithm.py", "steps=30000")
+    assert min(column(run, "gradient_norm")) > 0
     assert column(run, "step_size")[0] == 0.02 and column(run, "return_mean")[-1] > 80

@@ -11,6 +11,7 @@ from trpo_kfac.rollouts import novelty
 from trpo_kfac.rollouts.episodes import Episode
 from trpo_kfac.rollouts.exploration import Exploration, gives_guidance
 from trpo_kfac.rollouts.returns import standardize
+from trpo_kfac.rollouts.trajectory import as_rows
 from trpo_kfac.rollouts.trend import PATIENCE, Trend
 
 
@@ -142,10 +143,10 @@ def test_no_rows_kl_is_above_its_limit(algo):
     def largest_kl(ratio):
         rig = Rig(f"algo={algo}", f"policy.row_kl_ratio={ratio}", "rollout.steps=64", "version=1")
         batch = rig.collector.collect()
-        batch.inputs["vector"][0] = 10  # a rare state
-        old = rig.agent.distribution(batch.inputs)
+        as_rows(batch.inputs)["vector"][0] = 10  # a rare state
+        old = rig.agent.distribution(as_rows(batch.inputs))
         rig.learner.update(batch, 0.0)
-        new = rig.agent.distribution(batch.inputs)
+        new = rig.agent.distribution(as_rows(batch.inputs))
         spread = np.exp(2 * old["log_std"]) + (old["mean"] - new["mean"]) ** 2
         return (new["log_std"] - old["log_std"] + spread / (2 * np.exp(2 * new["log_std"])) - 0.5).sum(axis=1).max()
 
@@ -154,7 +155,7 @@ def test_no_rows_kl_is_above_its_limit(algo):
 
 def test_a_one_hot_has_the_mean_square_of_a_standardised_column():
     space = spaces.Tuple([spaces.Discrete(16), spaces.MultiDiscrete([4, 9]), spaces.MultiBinary(2)])
-    vectors = Rig(env=lambda: AnySpaces(space)).collector.collect().inputs["vector"]
+    vectors = as_rows(Rig(env=lambda: AnySpaces(space)).collector.collect().inputs)["vector"]
     for start, end, size in [(0, 16, 4), (16, 20, 2), (20, 29, 3), (29, 31, 1)]:
         assert set(np.unique(vectors[:, start:end])) == {0, size}
 

@@ -17,6 +17,7 @@ from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.graph import flatten
 from trpo_kfac.playback.pictures import observation_picture
+from trpo_kfac.rollouts.trajectory import as_rows
 from trpo_kfac.rundir.sources import open_source
 
 THIN = ["policy.filters=[4, 4, 4]", "critic.filters=[4, 4, 4]"]
@@ -100,8 +101,11 @@ def test_every_layer_moves_with_an_image_and_a_vector(algo, torso, action, share
     assert ("/policy/value/weight" in before) == shared and ("/critic/output/weight" in before) != shared
     assert [name for name in before if (before[name] == after[name]).all()] == []
     batch = rig.collector.collect()
-    assert batch.inputs["image"].dtype == np.uint8 and set(batch.inputs["vector"][:, :2].ravel()) == {0, 1}
-    assert np.abs(batch.inputs["vector"][:, 2:]).max() < 3
+    assert as_rows(batch.inputs)["image"].dtype == np.uint8 and set(as_rows(batch.inputs)["vector"][:, :2].ravel()) == {
+        0,
+        1,
+    }
+    assert np.abs(as_rows(batch.inputs)["vector"][:, 2:]).max() < 3
 
 
 def test_chunks_give_what_the_whole_batch_gives_and_a_shared_critic_joins_the_fisher(monkeypatch):

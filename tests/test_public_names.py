@@ -8,7 +8,7 @@ from pathlib import Path
 from trpo_kfac.cli import parser
 from trpo_kfac.config.loading import KEYS, shipped_configs
 
-MODULES = ["trpo_kfac", *(f"trpo_kfac.{name}" for name in ("algorithms", "envs", "graph", "nets", "rollouts"))]
+MODULES = ["trpo_kfac", *(f"trpo_kfac.{name}" for name in ("algorithms", "envs", "graph", "kfac", "nets", "rollouts"))]
 
 
 def parameters(name, function):

@@ -69,11 +69,12 @@ def test_a_restored_learner_updates_exactly_like_the_original(tmp_path, settings
     state = read_checkpoint(tmp_path / "saved.npz").state
     copy.agent.load_state(state["agent"])
     copy.learner.load_state(state["learner"])
+    actor = copy.learner.actor(copy.envs)
     for progress in (0.3, 0.4, 0.5):
         batch = original.collector.collect()
-        for start in range(0, 32, 4):  # draws the same action noise
-            samples = copy.learner.act({name: array[start : start + 4] for name, array in batch.inputs.items()})
-            np.testing.assert_array_equal(samples["samples"], batch.outputs["samples"][start : start + 4])
+        for step in range(8):  # draws the same action noise
+            samples = actor.act({name: array[step] for name, array in batch.inputs.items()}).outputs
+            np.testing.assert_array_equal(samples["samples"], batch.outputs["samples"][step])
         original.learner.update(batch, progress), copy.learner.update(batch, progress)
     assert_identical(copy.state(), original.state())
 

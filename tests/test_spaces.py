@@ -7,6 +7,7 @@ from tests.toy_envs import AnySpaces, Toy, box, require_declared, spaces
 from trpo_kfac.envs.actions import ActionCodec
 from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.rollouts.trajectory import as_rows
 
 LARGEST = np.finfo(np.float32).max
 ODD_BOUNDS = box([-np.inf, 0, 4, -LARGEST, 2, -0.1], [np.inf, np.inf, 4, LARGEST, 3, 0.1])
@@ -44,7 +45,7 @@ def test_the_env_gets_its_declared_shape_dtype_and_bounds(train, name):
 def test_every_algorithm_raises_the_paid_choice(algo, name):
     rig = Rig(f"algo={algo}", "rollout.steps=64", "gamma=0", env=lambda: AnySpaces(action_space=ACTIONS[name]))
     rig.iterate(10)
-    logits = rig.agent.distribution(rig.collector.collect().inputs)["logits"].mean(axis=0)
+    logits = rig.agent.distribution(as_rows(rig.collector.collect().inputs))["logits"].mean(axis=0)
     assert logits[0] > 0 if name == "bits" else logits[1] > logits[0]
 
 
@@ -64,7 +65,7 @@ def test_the_likelihood_keeps_the_raw_sample_and_playing_rescales_like_training(
     rig = Rig(
         "inputs.normalize=false", "policy.log_std=1", env=lambda: Recording(action_space=box([2, -0.1], [3, 0.1]))
     )
-    samples = rig.collector.collect().outputs["samples"]
+    samples = as_rows(rig.collector.collect().outputs)["samples"]
     assert np.abs(samples).max() > 2
     np.testing.assert_allclose(received, [2.5, 0] + np.clip(samples, -1, 1) * [0.5, 0.1], rtol=1e-6)
     policy, observation = trpo_kfac.Policy(rig.agent), np.array([3.0, -2.0])

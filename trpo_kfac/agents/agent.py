@@ -1,6 +1,6 @@
 """The networks and normalisers of one agent: all that playing needs, and what training improves."""
 
-from typing import Any, Dict, Optional
+from typing import Any, Dict
 
 import numpy as np
 
@@ -73,9 +73,8 @@ class Agent:
         outputs = dict(zip(self._kept_names, self._sample({**inputs, "noise": noise})))
         return {**outputs, "noise": noise} if self.config.kfac.targets == "played" else outputs
 
-    def choose(self, inputs: Inputs, rng: Optional[np.random.Generator]) -> np.ndarray:
-        """Samples; or with no `rng`, the mode."""
-        return self._mode(inputs)[0] if rng is None else self.sample(inputs, rng)["samples"]
+    def mode(self, inputs: Inputs) -> np.ndarray:
+        return self._mode(inputs)[0]
 
     def distribution(self, inputs: Inputs) -> Dict[str, np.ndarray]:
         return dict(zip(self._parameter_names, self._distribution(inputs)))

@@ -5,8 +5,8 @@ from typing import Any, Dict, Optional, Tuple, Union
 
 import numpy as np
 
+from trpo_kfac.agents.actor import Actor
 from trpo_kfac.agents.agent import Agent
-from trpo_kfac.agents.player import Player
 from trpo_kfac.config.imports import anchored
 from trpo_kfac.config.loading import load_config
 from trpo_kfac.config.schema import Config
@@ -30,13 +30,13 @@ class Policy:
         self._agent = agent
         self._observations = ObservationCodec(agent.spaces.observation)
         self._rng = generator(seed, "playing")
-        self._player: Optional[Player] = None
+        self._actor: Optional[Actor] = None
 
     def act(self, observation: Any, deterministic: bool = True) -> Any:
         """The distribution's mode, or a sample of it, in the env's own shape, dtype and bounds."""
-        self._player, inputs, is_batch = self._read(observation)
-        self._player.rng = None if deterministic else self._rng
-        actions = self._player.act(inputs)
+        self._actor, inputs, is_batch = self._read(observation)
+        self._actor.rng = None if deterministic else self._rng
+        actions = self._actor.act(inputs).actions
         if is_batch:
             return actions
         return actions[0] if self._agent.spaces.action.kind == "Discrete" else actions[0, ...]
@@ -56,18 +56,18 @@ class Policy:
     def reset(self, rows: Any = None) -> None:
         """Forget the episode: of all rows of the batch, or of those that a mask or a list of indices picks."""
         if rows is None:
-            self._player = None
-        elif self._player is not None:
-            self._player.restart(rows)
+            self._actor = None
+        elif self._actor is not None:
+            self._actor.restart(rows)
 
-    def _read(self, observation: Any) -> Tuple[Player, Inputs, bool]:
+    def _read(self, observation: Any) -> Tuple[Actor, Inputs, bool]:
         encoded, is_batch = self._observations.encode_any(observation)
-        player, rows = self._player, len(encoded["vector"])
-        if player is not None and player.rows != rows and self._agent.remembers:
-            raise InputError(f"This policy remembers {player.rows} episodes and got {rows} observations. Call reset().")
-        if player is None or player.rows != rows:
-            player = Player(self._agent, rows)
-        return player, player.inputs(encoded), is_batch
+        actor, rows = self._actor, len(encoded["vector"])
+        if actor is not None and actor.rows != rows and self._agent.remembers:
+            raise InputError(f"This policy remembers {actor.rows} episodes and got {rows} observations. Call reset().")
+        if actor is None or actor.rows != rows:
+            actor = Actor(self._agent, rows)
+        return actor, actor.inputs(encoded), is_batch
 
 
 def restore_agent(checkpoint: Checkpoint, config: Config) -> Agent:

@@ -1,11 +1,12 @@
 """What the learner asks of an algorithm."""
 
 import abc
-from typing import Any, Dict, Iterator, NamedTuple
+from typing import Any, Dict, Iterator, Mapping, NamedTuple, Union
 
 import numpy as np
 
 from trpo_kfac.config.schema import RolloutConfig
+from trpo_kfac.messages.errors import InputError, brief
 from trpo_kfac.nets.model import Rows, take
 from trpo_kfac.optim.line_search import Search
 
@@ -36,8 +37,11 @@ class Algorithm(abc.ABC):
     """Made as `Class(config, objective, rng, **config.algo_kwargs)`. Ops may be added in the constructor only."""
 
     @abc.abstractmethod
-    def update(self, rows: Rows, progress: float) -> UpdateStats:
-        """Improve the policy on one batch. `progress` is the share of the run's steps taken before it."""
+    def update(self, rows: Rows, progress: float) -> Union[UpdateStats, Mapping[str, float]]:
+        """Improve the policy on one batch. `progress` is the share of the run's steps taken before it.
+
+        It returns columns of progress.csv. A mapping may hold fields of `UpdateStats`, and names of its own.
+        """
 
     @abc.abstractmethod
     def state(self) -> Dict[str, Any]:
@@ -45,6 +49,13 @@ class Algorithm(abc.ABC):
 
     @abc.abstractmethod
     def load_state(self, state: Dict[str, Any]) -> None: ...
+
+
+def as_metrics(result: Union[UpdateStats, Mapping[str, float]]) -> Dict[str, float]:
+    """What an `update` returned, with every field of `UpdateStats`."""
+    if not isinstance(result, (UpdateStats, Mapping)):
+        raise InputError(f"The algorithm's update returned {brief(result)}. Return a dict of numbers.")
+    return dict(result._asdict()) if isinstance(result, UpdateStats) else {**UpdateStats()._asdict(), **result}
 
 
 def signal_share(rows: Rows, config: RolloutConfig) -> float:

@@ -2,8 +2,9 @@
 
 from typing import Any, Dict, List, Optional, Tuple
 
+from trpo_kfac.config.algorithms import ALGORITHMS
 from trpo_kfac.config.fields import plain_mapping
-from trpo_kfac.config.schema import ALGORITHMS, CONFIG_VERSION, Config, EnvConfig
+from trpo_kfac.config.schema import CONFIG_VERSION, Config, EnvConfig
 from trpo_kfac.messages.errors import InputError, brief
 
 MAX_LAYERS = 64

@@ -1,14 +1,11 @@
 """Defaults that follow from other settings. They lie over the schema's and under everything the user gives."""
 
-from typing import Any, Dict, List, Sequence, Tuple
+from typing import Dict, Sequence
 
+from trpo_kfac.config.algorithms import ALGORITHMS, OWN_ALGORITHM, Choices, Values
 from trpo_kfac.config.fields import keys_of
 from trpo_kfac.config.schema import Config
 
-Values = Dict[str, Any]
-
-_ACKTR = {"policy.hidden": [128, 128], "critic.hidden": [128, 128], "policy.log_std": -0.8, "policy.bound_penalty": 0.1}
-_FIRST_ORDER_CRITIC = {"critic.learning_rate": 1e-3, "critic.epochs": 10, "critic.minibatches": 16}
 _IMAGES = {
     **{f"{network}.torso": "small" for network in ("policy", "critic")},
     **{f"{network}.hidden": [256] for network in ("policy", "critic")},
@@ -27,13 +24,6 @@ _IMAGES = {
     "kfac.invert_every": 5,
     "checkpoint.every": 200,
 }
-_IMAGES_ACKTR = {
-    "kfac.damping": 0.01,
-    "acktr.kl_target": 0.01,
-    "acktr.momentum": 0.5,
-    "policy.log_std": -0.5,
-    "policy.bound_penalty": 0.0,
-}
 # Version 1 had none of these, and from images they have not been measured.
 _PLAIN_LEARNER = {
     "rollout.advantage_floor": 0.0,
@@ -44,51 +34,58 @@ _PLAIN_LEARNER = {
     "exploration.longest_horizon": None,
 }
 _GAMES = {"env.num_envs": 32, "rollout.steps": 20, "policy.entropy_bonus": 0.01}
+_FIRST_ORDER_CRITIC = {"critic.learning_rate": 1e-3, "critic.epochs": 10, "critic.minibatches": 16}
 
-# (condition, defaults). A later entry wins, and its condition sees the defaults of the earlier ones.
-# "env" is a kind of env. Whether it has images shows only once it is made, so those entries set no `env.` key.
-DEPENDENT: List[Tuple[Values, Values]] = [
-    ({"version": 1}, _PLAIN_LEARNER),
-    ({"env": "images"}, _PLAIN_LEARNER),
-    ({"algo": "acktr"}, _ACKTR),
-    ({"algo": "trpo"}, {"kfac.damping": 0.2}),
-    ({"trpo.preconditioner": "none"}, {"trpo.cg_iterations": 10}),
-    ({"algo": "ppo"}, {"critic.optimizer": "adam"}),
-    ({"algo": "a2c"}, {"critic.optimizer": "adam"}),
-    ({"critic.optimizer": "adam"}, _FIRST_ORDER_CRITIC),
-    ({"critic.optimizer": "rmsprop"}, _FIRST_ORDER_CRITIC),
-    (
-        {"critic.optimizer": "momentum"},
-        {**_FIRST_ORDER_CRITIC, "critic.learning_rate": 0.01, "critic.momentum": 0.9, "critic.max_gradient_norm": 1.0},
-    ),
-    ({"algo": "a2c"}, {"rollout.steps": 32, "critic.epochs": 4, "critic.minibatches": 1, "checkpoint.every": 200}),
-    ({"algo": "a2c", "critic.optimizer": "adam"}, {"critic.learning_rate": 3e-3}),
-    ({"a2c.optimizer": "rmsprop"}, {"a2c.learning_rate": 7e-4}),
-    ({"env": "images"}, _IMAGES),
-    ({"env": "large images"}, {"policy.torso": "nature", "policy.hidden": [512]}),
-    ({"env": "large images"}, {"critic.torso": "nature", "critic.hidden": [512]}),
-    ({"policy.torso": "impala"}, {"policy.hidden": [256]}),
-    ({"critic.torso": "impala"}, {"critic.hidden": [256]}),
-    ({"policy.torso": "clear"}, {"policy.hidden": [256, 512]}),
-    ({"critic.torso": "clear"}, {"critic.hidden": [256, 512]}),
-    ({"record.video": True}, {"record.frames": False}),
-    ({"critic.shared": True}, {"critic.ema_decay": 0.0}),
-    ({"env": "images", "algo": "acktr"}, _IMAGES_ACKTR),
-    ({"env": "images", "algo": "ppo"}, {"ppo.epochs": 3, "ppo.minibatches": 4, "ppo.learning_rate": 5e-4}),
-    ({"env": "images", "algo": "a2c"}, {"a2c.learning_rate": 7e-4}),
-    ({"env": "atari"}, {**_GAMES, "env.end_on_life_loss": True, "rewards.scale": "none", "rewards.clip": 1.0}),
-    ({"env": "atari"}, {"eval.max_steps": 27_000}),
-    ({"env": "procgen"}, {**_GAMES, "gamma": 0.999}),
-    ({"a2c.optimizer": "momentum"}, {"a2c.learning_rate": 0.01}),
-    ({"ppo.optimizer": "momentum"}, {"ppo.learning_rate": 0.002}),
-]
+BY_VERSION: Dict[int, Values] = {1: _PLAIN_LEARNER}
+
+# A narrower kind comes after a wider one. Whether an env has images shows only once it is made, so those two kinds
+# set no `env.` key.
+BY_KIND: Dict[str, Values] = {
+    "images": {**_PLAIN_LEARNER, **_IMAGES},
+    "large images": {
+        "policy.torso": "nature",
+        "policy.hidden": [512],
+        "critic.torso": "nature",
+        "critic.hidden": [512],
+    },
+    "atari": {
+        **_GAMES,
+        "env.end_on_life_loss": True,
+        "rewards.scale": "none",
+        "rewards.clip": 1.0,
+        "eval.max_steps": 27_000,
+    },
+    "procgen": {**_GAMES, "gamma": 0.999},
+}
+
+# No choice sets a key that another choice reads, so their order doesn't matter.
+BY_CHOICE: Choices = {
+    ("critic.optimizer", "adam"): _FIRST_ORDER_CRITIC,
+    ("critic.optimizer", "rmsprop"): _FIRST_ORDER_CRITIC,
+    ("critic.optimizer", "momentum"): {
+        **_FIRST_ORDER_CRITIC,
+        "critic.learning_rate": 0.01,
+        "critic.momentum": 0.9,
+        "critic.max_gradient_norm": 1.0,
+    },
+    ("policy.torso", "impala"): {"policy.hidden": [256]},
+    ("critic.torso", "impala"): {"critic.hidden": [256]},
+    ("policy.torso", "clear"): {"policy.hidden": [256, 512]},
+    ("critic.torso", "clear"): {"critic.hidden": [256, 512]},
+    ("record.video", True): {"record.frames": False},
+    ("critic.shared", True): {"critic.ema_decay": 0.0},
+}
 
 
 def with_defaults(given: Values, kinds: Sequence[str]) -> Values:
-    values = {**{name: key.default for name, key in keys_of(Config).items()}, **given}
+    """The more particular a default, the later it is laid on: version, algorithm, kind of env, and then choices."""
+    record = ALGORITHMS.get(given.get("algo", Config.algo), OWN_ALGORITHM)
     defaults: Values = {"exploration.longest_horizon": None} if "gamma" in given else {}
-    for condition, entry in DEPENDENT:
-        if all(value in kinds if name == "env" else values[name] == value for name, value in condition.items()):
-            defaults.update(entry)
-            values.update({**entry, **given})
+    defaults.update({**BY_VERSION.get(given.get("version", Config.version), {}), **record.defaults})
+    for kind, values in BY_KIND.items():
+        defaults.update(values if kind in kinds else {})
+    defaults.update(record.image_defaults if "images" in kinds else {})
+    chosen = {**{name: key.default for name, key in keys_of(Config).items()}, **defaults, **given}
+    for (name, choice), values in [*BY_CHOICE.items(), *record.choices.items()]:
+        defaults.update(values if chosen[name] == choice else {})
     return {**defaults, **given}

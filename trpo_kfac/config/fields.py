@@ -47,10 +47,13 @@ def setting(default: Any, doc: str, **rule: Any) -> Any:
     return dataclasses.field(default=default, metadata=metadata)
 
 
+_type_hints = functools.lru_cache(maxsize=None)(get_type_hints)
+
+
 @functools.lru_cache(maxsize=None)
 def keys_of(section: type) -> Dict[str, Key]:
     """Every key below a section of the schema, by dotted name."""
-    keys, hints, defaults = {}, get_type_hints(section), section()
+    keys, hints, defaults = {}, _type_hints(section), section()
     for field in dataclasses.fields(section):
         hint = hints[field.name]
         if dataclasses.is_dataclass(hint):
@@ -65,7 +68,7 @@ def keys_of(section: type) -> Dict[str, Key]:
 def build(section: type, values: Dict[str, Any], prefix: str = "") -> Any:
     """The section's dataclass from checked values by dotted name. Missing keys keep their defaults."""
     arguments = {}
-    for name, hint in get_type_hints(section).items():
+    for name, hint in _type_hints(section).items():
         if dataclasses.is_dataclass(hint):
             arguments[name] = build(hint, values, f"{prefix}{name}.")
         elif prefix + name in values:

@@ -1,4 +1,4 @@
-"""Every config key. `docs/config-keys.md` is generated from this file.
+"""Every config key, with those of `algorithms.py`. `docs/config-keys.md` is generated from them.
 
 Stored configs list all the keys of their day, so a default may change. A new key's default either keeps the
 behaviour that runs had before the key existed, or comes with a new version, and a row for the old one in `defaults.py`.
@@ -7,17 +7,14 @@ behaviour that runs had before the key existed, or comes with a new version, and
 from dataclasses import dataclass, replace
 from typing import Any, Dict, List, Optional
 
+from trpo_kfac.config.algorithms import ALGORITHMS, FIRST_ORDER, A2cConfig, AcktrConfig, PpoConfig, TrpoConfig
 from trpo_kfac.config.fields import setting
 
 CONFIG_VERSION = 2
-ALGORITHMS = ("acktr", "trpo", "a2c", "ppo")
-FIRST_ORDER = ("adam", "rmsprop", "momentum")
-SCHEDULES = ("linear", "constant")
 TORSOS = ("mlp", "small", "nature", "impala", "clear", "lstm")
 INITIALIZERS = ("columns", "orthogonal", "uniform")
 DAMPING_FORMS = ("factored", "exact")
 ACTIVATIONS = ("tanh", "elu", "relu")
-MACHINE_KEYS = ("threads", "time_limit_minutes", "env.ray_address")  # they say how a run uses the machine, no more
 
 
 @dataclass(frozen=True)
@@ -202,58 +199,6 @@ class KfacConfig:
 
 
 @dataclass(frozen=True)
-class AcktrConfig:
-    kl_target: float = setting(0.04, "The step is scaled to this predicted KL.", above=0)
-    kl_schedule: str = setting("linear", "How that target falls over the run.", choices=SCHEDULES)
-    scale_up: bool = setting(False, "Lengthen a shorter step to that KL too, whatever `step_size` is.")
-    step_size: float = setting(1.0, "Largest multiple of the natural gradient.", above=0)
-    step_size_schedule: str = setting("constant", "How that bound moves.", choices=(*SCHEDULES, "adaptive"))
-    adaptive_kl: float = setting(0.002, "`adaptive` keeps the measured KL within a factor 2 of this.", above=0)
-    momentum: float = setting(0.0, "Applied after the scaling.", least=0, below=1)
-    adapt_momentum: bool = setting(False, "When `adaptive` moves the step size, the momentum so far moves with it.")
-    warmup_steps: int = setting(0, "The first steps are momentum SGD, with no KL check.", least=0, fixed=True)
-    warmup_share: float = setting(1.0, "Their rate, as a share of the step size.", above=0)
-    log_std_step: float = setting(1.0, "Multiplies the natural gradient of the log standard deviation.", above=0)
-    kl_limit_ratio: Optional[float] = setting(3.0, "Shrink a step whose KL is above this times the target.", above=0)
-    backtracks: int = setting(8, "Shrinks before the step is undone.", least=0, most=100)
-
-
-@dataclass(frozen=True)
-class TrpoConfig:
-    kl_target: float = setting(0.04, "Predicted KL of the full step, damping included; the KL limit too.", above=0)
-    kl_schedule: str = setting("linear", "How it falls over the run.", choices=SCHEDULES)
-    step_size: float = setting(2.0, "Largest multiple of the natural gradient.", above=0)
-    damping: float = setting(0.2, "Added to the Fisher matrix's diagonal.", least=0)
-    preconditioner: str = setting("kfac", "`none` is textbook CG.", choices=("kfac", "none"), fixed=True)
-    cg_iterations: int = setting(3, "Conjugate-gradient iterations.", least=1, most=1000)
-    log_std_step: float = setting(0.5, "Multiplies the step of the log standard deviation.", above=0)
-    backtracks: int = setting(10, "Shrinks before the step is undone.", least=0, most=100)
-
-
-@dataclass(frozen=True)
-class FirstOrderConfig:
-    optimizer: str = setting("adam", "The policy's optimiser.", choices=FIRST_ORDER, fixed=True)
-    learning_rate: float = setting(3e-3, "Its step size.", above=0)
-    schedule: str = setting("linear", "How that falls over the run.", choices=SCHEDULES)
-    momentum: float = setting(0.9, "For `momentum`.", least=0, below=1)
-    max_gradient_norm: Optional[float] = setting(0.5, "Clips the gradient.", above=0)
-
-
-@dataclass(frozen=True)
-class A2cConfig(FirstOrderConfig):
-    schedule: str = setting("linear", "How that moves over the run.", choices=(*SCHEDULES, "adaptive"))
-    adaptive_kl: float = setting(0.002, "`adaptive` keeps the measured KL within a factor 2 of this.", above=0)
-
-
-@dataclass(frozen=True)
-class PpoConfig(FirstOrderConfig):
-    learning_rate: float = setting(3e-4, "Its step size.", above=0)
-    clip: float = setting(0.2, "How far the likelihood ratio may gain from leaving 1.", above=0)
-    epochs: int = setting(10, "Passes over each batch.", least=1)
-    minibatches: int = setting(32, "Steps in each pass.", least=1)
-
-
-@dataclass(frozen=True)
 class EvalConfig:
     every: int = setting(0, "Iterations between evaluations while training; 0 is none.", least=0)
     episodes: int = setting(10, "Episodes in one evaluation.", least=1)
@@ -290,10 +235,12 @@ class LimitsConfig:
 
 @dataclass(frozen=True)
 class Config:
+    """A run's complete settings, read-only. The key `rollout.steps` is the attribute `config.rollout.steps`."""
+
     version: int = setting(
         CONFIG_VERSION, "Version of the config format. An older one keeps its own defaults.", least=1
     )
-    algo: str = setting("acktr", "The algorithm.", choices=ALGORITHMS, importable=True, fixed=True)
+    algo: str = setting("acktr", "The algorithm.", choices=tuple(ALGORITHMS), importable=True, fixed=True)
     algo_kwargs: Dict[str, Any] = setting({}, "Arguments for your own algorithm.")
     steps: int = setting(1_000_000, "Env steps to train for, rounded up to whole batches.", least=1)
     seed: int = setting(0, "Decides every random number of the run.", least=0, below=2**63, fixed=True)

@@ -24,6 +24,18 @@ def kind_of(config: EnvConfig) -> Optional[str]:
     return envpool_backend.game_ids().get(config.id) if config.id.endswith("-v5") else None
 
 
+def runs_on_envpool(config: EnvConfig, factory: Optional[EnvFactory] = None) -> bool:
+    """Refuses an env that needs envpool and can't have it."""
+    needs_envpool = config.backend == "envpool" or kind_of(config)
+    if not (needs_envpool or (config.backend == "auto" and config.id in envpool_backend.AUTOMATIC_TASKS)):
+        return False
+    obstacle = "it takes no Python factory." if factory else envpool_backend.obstacle(in_envpools_terms(config))
+    if obstacle and needs_envpool:
+        remedy = "" if kind_of(config) else " env.backend=auto falls back to gym."
+        raise InputError(f"envpool can't run {config.id}: {obstacle}{remedy}")
+    return obstacle is None
+
+
 def require_known(config: EnvConfig) -> None:
     """Refuse an id that names no env, without making one."""
     if not (kind_of(config) or config.backend == "envpool" or config.id in envpool_backend.AUTOMATIC_TASKS):
@@ -36,18 +48,12 @@ def make_envs(config: EnvConfig, seed: int, threads: int = 0, factory: Optional[
 
 
 def _make_backend(config: EnvConfig, seed: int, threads: int, factory: Optional[EnvFactory]) -> VectorEnv:
-    automatic = config.backend == "auto"
-    needs_envpool = config.backend == "envpool" or kind_of(config)
-    if needs_envpool or (automatic and config.id in envpool_backend.AUTOMATIC_TASKS):
-        pooled = in_envpools_terms(config)
-        obstacle = "it takes no Python factory." if factory else envpool_backend.obstacle(pooled)
-        if obstacle is None:
-            return envpool_backend.make_pool(pooled, seed, threads)
-        if needs_envpool:
-            remedy = "" if kind_of(config) else " env.backend=auto falls back to gym."
-            raise InputError(f"envpool can't run {config.id}: {obstacle}{remedy}")
+    if runs_on_envpool(config, factory):
+        return envpool_backend.make_pool(in_envpools_terms(config), seed, threads)
     if config.backend == "ray":
         return RayEnvs(config, factory, seed)
-    if config.backend == "process" or (automatic and config.pixels and min(threads, config.num_envs) > 1):
+    if config.backend == "process" or (
+        config.backend == "auto" and config.pixels and min(threads, config.num_envs) > 1
+    ):
         return ProcessEnvs(config, factory, seed, config.workers or threads)
     return GymEnvs(lambda: make_single(config, factory), range(config.num_envs), seed, config)

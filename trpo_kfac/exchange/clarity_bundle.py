@@ -10,8 +10,8 @@ import joblib
 import numpy as np
 from tqdm import tqdm
 
+from trpo_kfac.agents.actor import Actor
 from trpo_kfac.agents.agent import Agent
-from trpo_kfac.agents.player import Player
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.games.arguments import procgen_game
 from trpo_kfac.envs.observations import ObservationCodec
@@ -88,10 +88,10 @@ def _steps(agent: Agent, num_envs: int, steps: int) -> Iterator[Dict[str, np.nda
     except InputError as error:
         raise InputError(f"{error} Set env.id, or skip the samples: --num-obs 0 --trajectory-steps 0.") from error
     with envs:
-        player = Player(agent, num_envs, generator(config.seed, "playing"), envs)
+        actor = Actor(agent, num_envs, generator(config.seed, "playing"), envs)
         observation, firsts = envs.reset(), np.ones(num_envs, bool)
         for _ in tqdm(range(steps), desc="Sampling", unit="step", leave=False, disable=None):
-            actions = player.act(player.inputs(observation))
+            actions = actor.act(actor.inputs(observation)).actions
             step, image = envs.step(actions), observation["image"]
             image = image if spec.white == 255 else np.rint(image * (255 / spec.white))
             yield {"observations": image.astype(np.uint8), "actions": actions, "rewards": step.score, "firsts": firsts}

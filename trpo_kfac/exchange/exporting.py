@@ -5,8 +5,8 @@ from typing import Dict, List, NamedTuple
 
 import numpy as np
 
+from trpo_kfac.agents.actor import Actor
 from trpo_kfac.agents.agent import Agent
-from trpo_kfac.agents.player import Player
 from trpo_kfac.agents.policy import restore_agent
 from trpo_kfac.config.loading import load_config
 from trpo_kfac.config.schema import Config
@@ -68,13 +68,13 @@ def _probes(agent: Agent) -> List[np.ndarray]:
 
 def _outputs(agent: Agent, observation: Observations) -> Arrays:
     """At the second step of an episode, so that a recurrent policy's memory has its say."""
-    player = Player(agent, PROBES)
-    player.act(player.inputs(observation))
-    inputs = player.inputs(observation)
+    actor = Actor(agent, PROBES)
+    actor.act(actor.inputs(observation))
+    inputs = actor.inputs(observation)
     return {
         **agent.distribution(inputs),
         "value": agent.value(inputs) * agent.rewards.scale,
-        "action": player.act(inputs),
+        "action": actor.act(inputs).actions,
     }
 
 

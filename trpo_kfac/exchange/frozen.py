@@ -5,8 +5,8 @@ from typing import Any, Dict, List, NamedTuple, Tuple
 
 import numpy as np
 
+from trpo_kfac.agents.actor_ops import env_actions, network_inputs
 from trpo_kfac.agents.agent import Agent
-from trpo_kfac.envs.images import standard_shape
 from trpo_kfac.envs.spaces import Space
 from trpo_kfac.graph.backend import Tensor, tf
 from trpo_kfac.messages.errors import InputError
@@ -24,8 +24,8 @@ def freeze(agent: Agent) -> Frozen:
         leaves = list(agent.spaces.observation.leaves())
         names = _input_names([path for path, _ in leaves])
         raw = [tf.placeholder(input_dtype(leaf), [None, *leaf.shape], name) for name, (_, leaf) in zip(names, leaves)]
-        outputs = networks(agent, _encode(agent, [(leaf, tensor) for (_, leaf), tensor in zip(leaves, raw)]))
-        outputs["action"] = _to_env(agent, outputs.pop("mode"))
+        outputs = networks(agent, network_inputs(agent, [(leaf, tensor) for (_, leaf), tensor in zip(leaves, raw)]))
+        outputs["action"] = env_actions(agent, outputs.pop("mode"))
         return finish(graph, names, outputs)
 
 
@@ -66,38 +66,3 @@ def input_dtype(leaf: Space) -> str:
 def _input_names(paths: List[Tuple[Any, ...]]) -> List[str]:
     names = ["_".join(["observation", *(re.sub(r"[^A-Za-z0-9_]", "_", str(key)) for key in path)]) for path in paths]
     return names if len(set(names)) == len(names) else [f"{name}_{index}" for index, name in enumerate(names)]
-
-
-def _encode(agent: Agent, leaves: List[Tuple[Space, Tensor]]) -> Dict[Tensor, Tensor]:
-    """What `ObservationCodec` and the normaliser do, as ops."""
-    columns, images = [], []
-    for leaf, tensor in leaves:
-        if leaf.layout:
-            moved = tf.transpose(
-                tf.cast(tensor, tf.float32), [0, *(1 + leaf.layout.index(a) for a in "HWSC" if a in leaf.layout)]
-            )
-            images.append(tf.reshape(moved, [-1, *standard_shape(leaf.shape, leaf.layout)]) * (1 / leaf.white))
-        elif leaf.categories:
-            indices = tf.reshape(tensor, [-1, leaf.size]) - np.int64(leaf.start)
-            columns += [tf.one_hot(indices[:, index], count) for index, count in enumerate(leaf.categories)]
-        else:
-            columns.append(tf.reshape(tensor, [-1, leaf.size]))
-    inputs = {agent.models.image: tf.concat(images, axis=3)} if images else {}
-    if columns:
-        normalizer = agent.observations
-        scaled = (tf.concat(columns, axis=1) - np.float32(normalizer.shift)) * np.float32(normalizer.scale)
-        clip = np.float32(np.minimum(normalizer.clip, 3e38))
-        inputs[agent.policy.inputs["vector"]] = tf.minimum(tf.maximum(scaled, -clip), clip)
-    return inputs
-
-
-def _to_env(agent: Agent, mode: Tensor) -> Tensor:
-    """What `ActionCodec.to_env` does, as ops."""
-    space, codec = agent.spaces.action, agent.actions
-    if space.kind == "Box":
-        low, high = (np.float32(np.clip(bound, -3e38, 3e38)) for bound in (space.low, space.high))
-        mode = tf.minimum(tf.maximum(np.float32(codec.centre) + np.float32(codec.radius) * mode, low), high)
-        mode = mode if space.dtype.startswith("float") else tf.round(mode)
-    elif space.categories:
-        mode += np.int32(space.start)
-    return tf.reshape(tf.cast(mode, space.dtype), [-1, *space.shape])

@@ -1,7 +1,6 @@
 """A whole network's approximate inverse Fisher matrix: one block for each layer, and nothing between layers."""
 
-import itertools
-from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Sequence, Union
+from typing import Any, Dict, List, Mapping, NamedTuple, Sequence, Union
 
 import numpy as np
 
@@ -58,10 +57,10 @@ class Preconditioner:
 
         uses_package = settings.engine == "package"
         ready = package.kronecker_factors(network.layers, outputs, backward) if uses_package else {}
-        statistics = [
-            ready.get(each.name) or batch_statistics(each, backward, settings.patches) for each in network.layers
-        ]
-        self._statistics = runtime.function(inputs, list(itertools.chain(*statistics)))
+        matrices: List[Tensor] = []
+        for layer in network.layers:
+            matrices += ready.get(layer.name) or batch_statistics(layer, backward, settings.patches)
+        self._statistics = runtime.function(inputs, matrices)
         self._inverter = package.inverter(runtime) if uses_package else cholesky_inverse
 
         self.estimated = {layer.name: self._new_block(layer) for layer in network.layers}
@@ -132,7 +131,7 @@ class Preconditioner:
         failures = self._report.failures
         for block in self.estimated.values():
             for damping in dampings:
-                condition: Optional[float] = block.invert(damping)
+                condition = block.invert(damping)
                 if condition is not None:
                     conditions.append(condition)
                     break

@@ -4,8 +4,8 @@ from typing import Any, Dict, List, NamedTuple, Optional
 
 import numpy as np
 
+from trpo_kfac.agents.actor import Actor
 from trpo_kfac.agents.agent import Agent
-from trpo_kfac.agents.player import Player
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.rollouts.episodes import Episode, EpisodeTracker, mean_info
 
@@ -37,11 +37,11 @@ def play(
 def _round(
     agent: Agent, tracker: EpisodeTracker, count: int, max_steps: int, rng: Optional[np.random.Generator]
 ) -> List[Played]:
-    player, observation = Player(agent, tracker.envs.num_envs, rng, tracker.envs), tracker.reset()
+    actor, observation = Actor(agent, tracker.envs.num_envs, rng, tracker.envs), tracker.reset()
     done: Dict[int, Played] = {}
     for _ in range(max_steps):
-        step = tracker.step(player.act(player.inputs(observation)))
-        player.restart(step.terminated | step.truncated)
+        step = tracker.step(actor.act(actor.inputs(observation)).actions)
+        actor.restart(step.terminated | step.truncated)
         observation = step.observation
         for row, episode in tracker.finished.items():
             if row < count:

@@ -7,8 +7,8 @@ from typing import Callable, Iterator, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 
+from trpo_kfac.agents.actor import Actor
 from trpo_kfac.agents.agent import Agent
-from trpo_kfac.agents.player import Player
 from trpo_kfac.envs.rendering.viewing import Viewed
 from trpo_kfac.messages.errors import InputError
 from trpo_kfac.playback.writers import FrameWriter, Moment, VideoWriter, Writer
@@ -33,16 +33,16 @@ def configured_writers(agent: Agent) -> List[WriterFactory]:
 
 def moments(agent: Agent, viewed: Viewed, rng: Optional[np.random.Generator]) -> Iterator[Moment]:
     """One episode, to its end or to `record.max_steps`."""
-    tracker, player = EpisodeTracker(viewed.envs, [], "recording"), Player(agent, 1, rng, viewed.envs)
+    tracker, actor = EpisodeTracker(viewed.envs, [], "recording"), Actor(agent, 1, rng, viewed.envs)
     observation = tracker.reset()
     for _ in range(agent.config.record.max_steps):
-        frame, inputs = viewed.frame() if viewed.frame else None, player.inputs(observation)
-        action = player.act(inputs)
+        frame, inputs = viewed.frame() if viewed.frame else None, actor.inputs(observation)
+        action = actor.act(inputs).actions
         step = tracker.step(action)
         yield Moment(frame, observation, inputs, action, float(step.score[0]), bool(step.terminated[0]))
         if tracker.finished:
             return
-        player.restart(step.terminated | step.truncated)
+        actor.restart(step.terminated | step.truncated)
         observation = step.observation
 
 

@@ -5,8 +5,8 @@ from typing import Any, Dict, List, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
+from trpo_kfac.config.identity import MACHINE_KEYS
 from trpo_kfac.config.loading import KEYS
-from trpo_kfac.config.schema import MACHINE_KEYS
 from trpo_kfac.reports.runs import Run
 
 # What doesn't change the method. A sweep over one of these keys compares its values all the same.

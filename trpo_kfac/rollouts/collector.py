@@ -1,54 +1,55 @@
-"""Runs the policy in the envs and lays the transitions out as [T, N] arrays."""
+"""Runs an actor in the envs, and writes down the trajectory."""
 
-from typing import Callable, Dict, List, NamedTuple, Sequence, Tuple, Union
+import abc
+from typing import Any, Dict, List, NamedTuple, Tuple, Union
 
 import numpy as np
 
 from trpo_kfac.config.schema import Config
-from trpo_kfac.envs.actions import ActionCodec
+from trpo_kfac.envs.observations import Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
+from trpo_kfac.messages.errors import RunError
 from trpo_kfac.rollouts.episodes import Episode, EpisodeTracker
-from trpo_kfac.rollouts.inputs import Inputs, InputStream
+from trpo_kfac.rollouts.inputs import Inputs
 from trpo_kfac.rollouts.normalizers import ObservationNormalizer
+from trpo_kfac.rollouts.trajectory import StepArrays, Trajectory, as_rows, joined
 
-Actor = Callable[[Inputs], Dict[str, np.ndarray]]  # to "samples" [N, A], and whatever else is worth keeping
 LONGEST_OVERRUN = 100_000  # steps that `whole_episodes` waits for an episode's end
 
 
-class Batch(NamedTuple):
-    inputs: Inputs  # [T * N, ...], by time and then env, exactly as the policy saw them
-    outputs: Dict[str, np.ndarray]  # the actor's [T * N, ...]; its "samples" are neither rescaled nor clipped
-    raw_vectors: np.ndarray  # [T * N, width], before normalising
-    rewards: np.ndarray  # [T, N]
-    discounted_sums: np.ndarray  # [T, N] of the episode's rewards so far, for the reward normaliser
-    terminated: np.ndarray  # [T, N]
-    truncated: np.ndarray  # [T, N]
-    bootstrap_inputs: Inputs  # a row for each truncation, by time and then env; then N rows for the batch's end
-    episodes: List[Episode]  # those that finished
+class Choice(NamedTuple):
+    actions: np.ndarray  # ready for the env
+    outputs: Dict[str, np.ndarray]  # "samples" [N, A], and what else an update needs to know of this step
 
-    def next_values(self, values: np.ndarray, bootstrap_values: np.ndarray, at_time_limits: bool) -> np.ndarray:
-        """The value of what each step led to [T, N], given those of `inputs` [T, N] and of `bootstrap_inputs`."""
-        envs = values.shape[1]
-        following = np.concatenate([values[1:], bootstrap_values[None, -envs:]])
-        following[self.truncated] = bootstrap_values[:-envs] if at_time_limits else 0
-        following[self.terminated] = 0
-        return following
+
+class Acting(abc.ABC):
+    """What the collector needs of an actor. `trpo_kfac.agents.actor` has the one that there is."""
+
+    normalizer: ObservationNormalizer
+
+    @abc.abstractmethod
+    def inputs(self, observation: Observations, rows: Any = slice(None)) -> Inputs:
+        """For the observations of the given rows. It changes nothing."""
+
+    @abc.abstractmethod
+    def act(self, inputs: Inputs) -> Choice:
+        """The episodes move on by a step."""
+
+    @abc.abstractmethod
+    def restart(self, rows: Any = slice(None)) -> None:
+        """Forget the episodes of these rows."""
 
 
 class Collector:
-    def __init__(
-        self, config: Config, envs: VectorEnv, normalizer: ObservationNormalizer, actor: Actor, timesteps: int = 0
-    ) -> None:
-        self._config, self._envs, self._normalizer, self._actor = config, envs, normalizer, actor
-        self._actions = ActionCodec(envs.spaces.action, config.policy.rescale_actions)
-        self._stream = InputStream(config.inputs, envs.spaces, normalizer, envs.num_envs)
-        self._ahead: Union[Batch, Exception, None] = None
-        if normalizer.needs_warmup and config.inputs.warmup_steps:
+    def __init__(self, config: Config, envs: VectorEnv, actor: Acting, timesteps: int = 0) -> None:
+        self._config, self._envs, self._actor = config, envs, actor
+        self._ahead: Union[Trajectory, Exception, None] = None
+        if actor.normalizer.needs_warmup and config.inputs.warmup_steps:
             self._restart("the normaliser's warm-up", 0)
             self._warm_up()
         self._restart("training", timesteps)
 
-    def collect(self) -> Batch:
+    def collect(self) -> Trajectory:
         ahead, self._ahead = self._ahead, None
         if isinstance(ahead, Exception):
             raise ahead
@@ -56,7 +57,7 @@ class Collector:
         return ahead or self._collect(rollout.steps, rollout.steps + LONGEST_OVERRUN * rollout.whole_episodes)
 
     def collect_ahead(self) -> None:
-        """Make the batch, or meet the failure, that the next `collect` gives.
+        """Collect now what the next `collect` returns. If that fails, the next `collect` raises the error.
 
         Only on envpool: a callback may change an env that is written in Python, and expects the next batch to show it.
         And not if collecting moves the normaliser: this iteration's checkpoint would then depend on `threads`.
@@ -72,58 +73,68 @@ class Collector:
         longest = self._config.rollout.steps  # the length whose memory has been checked
         for done in range(0, steps, longest):
             length = min(longest, steps - done)
-            batch = self._collect(length, length)
+            trajectory = self._collect(length, length)
             if not self._config.inputs.update_every_step:
-                self._normalizer.update(batch.raw_vectors)
+                self._actor.normalizer.update(as_rows(trajectory.observations)["vector"])
 
     def _restart(self, activity: str, timesteps: int) -> None:
         self._tracker = EpisodeTracker(self._envs, self._config.env.info_keys, activity, timesteps)
         self._observation = self._tracker.reset()
-        self._stream.restart()
+        self._actor.restart()
         self._discounted = np.zeros(self._envs.num_envs)
         self._lives = np.full(self._envs.num_envs, -np.inf)
 
-    def _collect(self, least: int, most: int) -> Batch:
+    def _collect(self, least: int, most: int) -> Trajectory:
         """At least `least` steps, and then on to an episode's end or to `most` steps."""
-        inputs: List[Inputs] = []
-        outputs: List[Dict[str, np.ndarray]] = []
-        bootstraps: List[Inputs] = []
+        inputs, outputs, rest = StepArrays(least), StepArrays(least), StepArrays(least)
+        finals: List[Tuple[Observations, Inputs]] = []
         episodes: List[Episode] = []
-        rows: List[Tuple[np.ndarray, ...]] = []
-        while len(rows) < least or (len(rows) < most and not self._tracker.finished):
+        while rest.length < least or (rest.length < most and not self._tracker.finished):
+            vector = self._observation["vector"]
             if self._config.inputs.update_every_step:
-                self._normalizer.update(self._observation["vector"])
-            seen = self._stream.inputs(self._observation)
-            outputs.append(self._actor(seen))
-            samples = outputs[-1]["samples"]
-            step = self._tracker.step(self._actions.to_env(samples))
-            self._stream.advance(seen, samples)
+                self._actor.normalizer.update(vector)
+            seen = self._actor.inputs(self._observation)
+            choice = self._act(seen)
+            step = self._tracker.step(choice.actions)
             terminated, truncated = self._ends(step)
             self._discounted = self._config.gamma * self._discounted + step.reward
             inputs.append(seen)
-            rows.append((self._observation["vector"], step.reward, self._discounted, terminated, truncated))
-            episodes.extend(self._tracker.finished.values())
+            outputs.append(choice.outputs)
+            ends = {"terminated": terminated, "truncated": truncated}
+            rest.append({"vector": vector, "rewards": step.reward, "discounted_sums": self._discounted, **ends})
             if step.final_observation is not None:
-                ended = step.terminated | step.truncated
-                cut = {name: array[truncated[ended]] for name, array in step.final_observation.items()}
-                bootstraps.append(self._stream.inputs(cut, truncated))
-                self._stream.restart(ended)
-                self._discounted = np.where(ended, 0, self._discounted)
+                episodes.extend(self._tracker.finished.values())
+                finals.append(self._close_episodes(step, truncated))
             self._observation = step.observation
-        bootstraps.append(self._stream.inputs(self._observation))
-        raw_vectors, *by_step = zip(*rows)
-        rewards, sums, terminated, truncated = map(np.array, by_step)
-        return Batch(
-            _joined(inputs),
-            _joined(outputs),
-            np.concatenate(raw_vectors),
-            rewards,
-            sums,
-            terminated,
-            truncated,
-            _joined(bootstraps),
-            episodes,
+        finals.append((self._observation, self._actor.inputs(self._observation)))
+        by_step = rest.filled()
+        images = {name: array for name, array in inputs.filled().items() if name == "image"}
+        return Trajectory(
+            observations={"vector": by_step.pop("vector"), **images},
+            inputs=inputs.filled(),
+            outputs=outputs.filled(),
+            final_observations=joined([observation for observation, _ in finals]),
+            final_inputs=joined([seen for _, seen in finals]),
+            episodes=episodes,
+            **by_step,
         )
+
+    def _act(self, inputs: Inputs) -> Choice:
+        choice = self._actor.act(inputs)
+        samples = choice.outputs["samples"]
+        if np.count_nonzero(np.isfinite(samples)) < samples.size:
+            raise RunError("The policy's output overflowed. Keep inputs.normalize on, or lower its step size.")
+        return choice
+
+    def _close_episodes(self, step: Step, truncated: np.ndarray) -> Tuple[Observations, Inputs]:
+        """The last observations and inputs of those that a time limit cut, read before the actor forgets them."""
+        assert step.final_observation is not None
+        ended = step.terminated | step.truncated
+        observations = {name: array[truncated[ended]] for name, array in step.final_observation.items()}
+        inputs = self._actor.inputs(observations, truncated)
+        self._actor.restart(ended)
+        self._discounted = np.where(ended, 0, self._discounted)
+        return observations, inputs
 
     def _ends(self, step: Step) -> Tuple[np.ndarray, np.ndarray]:
         """True ends and time limits as the learner sees them."""
@@ -132,7 +143,3 @@ class Collector:
         lost = step.info["lives"] < self._lives
         self._lives = np.where(step.episode_over, -np.inf, step.info["lives"])
         return step.terminated | lost, step.truncated & ~lost
-
-
-def _joined(parts: Sequence[Dict[str, np.ndarray]]) -> Dict[str, np.ndarray]:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -21,6 +21,7 @@ class Trial(NamedTuple):
 
     @property
     def config(self) -> Config:
+        """Without the defaults of its kind of env, so good for its env, algorithm and steps, but not for comparing."""
         return load_config(self.settings)
 
 

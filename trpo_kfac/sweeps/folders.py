@@ -1,17 +1,17 @@
 """Fits new trials into a sweep's folder, beside those that it already holds."""
 
-import dataclasses
 import os
 from pathlib import Path
 from typing import Dict, List, Sequence, Set
 
 from trpo_kfac.config.changes import changes
-from trpo_kfac.config.schema import CONFIG_VERSION, Config
+from trpo_kfac.config.schema import CONFIG_VERSION
+from trpo_kfac.envs.resolver import probed_spaces, resolve
 from trpo_kfac.messages.errors import InputError
 from trpo_kfac.rundir.atomic import PARTIAL_SUFFIX
 from trpo_kfac.rundir.folder import LOCK
 from trpo_kfac.rundir.trial_records import SUFFIX, Trial, read_record, run_of
-from trpo_kfac.sweeps.grid import identity
+from trpo_kfac.sweeps.grid import trial_key
 
 
 def require_usable(out: Path) -> None:
@@ -24,34 +24,38 @@ def require_usable(out: Path) -> None:
 
 
 def with_stored_names(out: Path, trials: Sequence[Trial]) -> List[Trial]:
-    """The trials, under the names that an earlier sweep into `out` gave those with the same settings."""
+    """The trials, under the names that an earlier sweep into `out` gave those with the same resolved config."""
     records = filter(None, (read_record(run_of(path)) for path in sorted(out.glob(f"*/*{SUFFIX}"))))
-    configs: Dict[str, Config] = {record.trial.name: record.trial.config for record in records}
-    names = {identity(config): name for name, config in configs.items()}
-    methods = {_method(config) for config in configs.values()}
+    stored = {record.trial.name: record.trial for record in records}
+    if not stored or all(_is_stored(trial, stored) for trial in trials):  # so no env need be made to resolve them
+        return list(trials)
+    names = {trial_key(trial.settings): name for name, trial in stored.items()}
+    methods = {_key_of_any_seed(trial) for trial in stored.values()}
     result = []
     for trial in (_in_its_version(trial, methods) for trial in trials):
-        config = trial.config
-        key = identity(config)
-        if key not in names and trial.name in configs:
-            differences = "; ".join(map(str, changes(configs[trial.name], config)))
+        key = trial_key(trial.settings)
+        if key not in names and trial.name in stored:
+            old, new = (resolve(each.settings, probed_spaces(each.settings)) for each in (stored[trial.name], trial))
             raise InputError(
-                f"{out / trial.name} is taken by a run with other settings ({differences}). Choose another --out, "
-                "or list the old and the new value as key=old,new."
+                f"{out / trial.name} is taken by a run with other settings ({'; '.join(map(str, changes(old, new)))}). "
+                "Choose another --out, or list the old and the new value as key=old,new."
             )
         result.append(trial._replace(name=names.setdefault(key, trial.name)))
-        configs[result[-1].name] = config
+        stored[result[-1].name] = trial
     return result
 
 
-def _method(config: Config) -> str:
-    return identity(dataclasses.replace(config, seed=0))
+def _is_stored(trial: Trial, stored: Dict[str, Trial]) -> bool:
+    return trial.name in stored and stored[trial.name].settings == {"version": CONFIG_VERSION, **trial.settings}
+
+
+def _key_of_any_seed(trial: Trial) -> str:
+    return trial_key({**trial.settings, "seed": 0})
 
 
 def _in_its_version(trial: Trial, methods: Set[str]) -> Trial:
     """A sweep that an older release began goes on under that release's defaults, in its new seeds too."""
-    for version in range(CONFIG_VERSION, 0, -1) if methods else ():
-        older = trial._replace(settings={"version": version, **trial.settings})
-        if _method(older.config) in methods:
-            return trial if version == CONFIG_VERSION else older
-    return trial
+    if _key_of_any_seed(trial) in methods:
+        return trial
+    older = (trial._replace(settings={"version": version, **trial.settings}) for version in range(1, CONFIG_VERSION))
+    return next((each for each in older if _key_of_any_seed(each) in methods), trial)

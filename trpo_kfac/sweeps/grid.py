@@ -4,11 +4,13 @@ import hashlib
 import itertools
 import os
 import re
-from typing import Any, Dict, List, Optional, Sequence, Tuple
+from typing import Any, Dict, List, Mapping, Optional, Sequence, Tuple
 
 from trpo_kfac.config.consistency import owner_of
-from trpo_kfac.config.loading import KEYS, flat_values, given_values, load_config, shipped_configs
-from trpo_kfac.config.schema import MACHINE_KEYS, Config
+from trpo_kfac.config.identity import fingerprint, trial_settings
+from trpo_kfac.config.loading import KEYS, given_values, load_config, shipped_configs
+from trpo_kfac.config.schema import Config
+from trpo_kfac.envs.resolver import probed_spaces, resolve
 from trpo_kfac.messages.errors import InputError, brief
 from trpo_kfac.rundir.trial_records import Trial
 
@@ -67,12 +69,17 @@ def expand(configs: Optional[str], axes: Dict[str, List[str]], seeds: Optional[i
         for name, settings in cells:
             seed = numbers[offset] if len(numbers) > 1 else [*numbers, settings.get("seed", 0)][0] + offset
             trials.append(Trial(f"{name}/seed_{seed}", {**settings, "seed": seed}, swept))
-    return list({identity(trial.config): trial for trial in reversed(trials)}.values())[::-1]
+    # One source sets the same keys in every trial, so equal trials have equal settings. Several need resolving.
+    key = trial_key if len(sources) > 1 else fingerprint
+    return list({key(trial.settings): trial for trial in reversed(trials)}.values())[::-1]
 
 
-def identity(config: Config) -> str:
-    """The same for configs that differ only in how they use the machine."""
-    return repr(sorted(item for item in flat_values(config).items() if item[0] not in MACHINE_KEYS))
+def trial_key(settings: Mapping[str, Any]) -> str:
+    """The same for two trials only if their resolved configs are."""
+    spaces = probed_spaces(settings)
+    config = trial_settings(resolve(settings, spaces))
+    # If the env can't be made here, its kind is unknown, and a key that is set may differ from its default.
+    return fingerprint([config, [] if spaces else sorted(set(settings) & set(config) - {"version", "seed"})])
 
 
 def _cell(source: Optional[str], chosen: Dict[str, str], swept: List[str], named: bool) -> Tuple[str, Dict[str, Any]]:

@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from trpo_kfac.config import yaml_text
+from trpo_kfac.config.algorithms import ALGORITHMS
 from trpo_kfac.config.consistency import owner_of
 from trpo_kfac.config.loading import load_config
-from trpo_kfac.config.schema import ALGORITHMS, EnvConfig
+from trpo_kfac.config.schema import EnvConfig
 from trpo_kfac.envs.factory import require_known
 from trpo_kfac.messages.errors import InputError, nearest
 from trpo_kfac.rundir.trial_records import Trial

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Dict, Optional
 
 import trpo_kfac
-from trpo_kfac.config.schema import MACHINE_KEYS
+from trpo_kfac.config.identity import MACHINE_KEYS
 from trpo_kfac.messages.errors import InputError, RunError
 from trpo_kfac.rundir import folder
 

@@ -3,12 +3,12 @@
 import contextlib
 import dataclasses
 from pathlib import Path
-from typing import Callable, Mapping, Optional, Sequence, Union
+from typing import Callable, Optional, Sequence, Union
 
 from trpo_kfac.config.imports import anchored
-from trpo_kfac.config.loading import ConfigSource, Overrides, load_config
+from trpo_kfac.config.loading import ConfigSource, Overrides, given_values
 from trpo_kfac.config.schema import Config
-from trpo_kfac.envs.factory import kind_of
+from trpo_kfac.envs.resolver import resolve
 from trpo_kfac.envs.single import EnvFactory
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.messages.errors import InputError
@@ -18,7 +18,7 @@ from trpo_kfac.rundir.checkpoint import Checkpoint
 from trpo_kfac.rundir.sources import PathLike
 from trpo_kfac.rundir.tables import last_row
 from trpo_kfac.training import continuing
-from trpo_kfac.training.environments import factory_id, image_kinds, open_training_envs, with_side_envs
+from trpo_kfac.training.environments import factory_id, open_training_envs, with_side_envs
 from trpo_kfac.training.results import Callback, RunResult
 from trpo_kfac.training.stopping import StopRequests
 
@@ -40,13 +40,12 @@ def train(
     """
     stop = StopRequests()
     source, env = (None, config) if callable(config) else (config, env)
-    overrides = overrides if overrides is None or isinstance(overrides, (str, Mapping)) else list(overrides)
-    base = _with_factory(load_config(source, overrides), env)
-    game = [kind for kind in [kind_of(base.env)] if kind]
+    given = {**given_values(source, overrides), **({"env.id": factory_id(env)} if env is not None else {})}
 
-    def configure(kinds: Sequence[str]) -> Config:
-        return anchored(_with_factory(load_config(source, overrides, [*game, *kinds]), env))
+    def configure(spaces: Optional[Spaces]) -> Config:
+        return anchored(resolve(given, spaces))
 
+    base = configure(None)
     wanted = None if out is None else Path(out).expanduser()
     if wanted:
         folder.require_unused(wanted)
@@ -80,7 +79,7 @@ def resume(
         if checkpoint and progress:
             say(f"Resuming after iteration {checkpoint.iteration}. Episodes that were in progress start again.")
         settings = anchored(_with_factory(settings, env))
-        return _run(lambda kinds: settings, checkpoint, env, lambda: path, stop, callbacks, progress)
+        return _run(lambda spaces: settings, checkpoint, env, lambda: path, stop, callbacks, progress)
 
 
 def _with_factory(config: Config, factory: Optional[EnvFactory]) -> Config:
@@ -90,7 +89,7 @@ def _with_factory(config: Config, factory: Optional[EnvFactory]) -> Config:
 
 
 def _run(
-    configure: Callable[[Sequence[str]], Config],
+    configure: Callable[[Optional[Spaces]], Config],
     resumed: Optional[Checkpoint],
     factory: Optional[EnvFactory],
     claim_folder: Callable[[], Path],
@@ -101,8 +100,8 @@ def _run(
     if not isinstance(callbacks, (list, tuple)) or not all(map(callable, callbacks)):
         raise InputError("callbacks must be a list of functions that each take an Iteration.")
     iteration = resumed.iteration if resumed else 0
-    with open_training_envs(configure([]), factory, iteration) as training:
-        config = configure(image_kinds(training.spaces))
+    with open_training_envs(configure(None), factory, iteration) as training:
+        config = configure(training.spaces)
         source = resumed or continuing.initial_weights(config)
         if source:
             stored = Spaces.from_json(source.spaces)

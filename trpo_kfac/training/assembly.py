@@ -116,7 +116,7 @@ class Run:
             logs = Logs(path, config.env.id, tally.start_time, tally.iteration, tally.episodes)
             stack.callback(logs.close)
             try:
-                collector = Collector(config, self.envs.training, agent.observations, learner.act, tally.timesteps)
+                collector = Collector(config, self.envs.training, learner.actor(self.envs.training), tally.timesteps)
             finally:
                 saver.save()
             evaluator = Evaluator(agent, self.envs.evaluation) if self.envs.evaluation else None

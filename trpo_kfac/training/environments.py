@@ -3,20 +3,16 @@
 import contextlib
 import dataclasses
 import sys
-from typing import Iterator, List, NamedTuple, Optional
+from typing import Iterator, NamedTuple, Optional
 
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.factory import make_envs
-from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.rendering.viewing import Viewed, open_viewed
 from trpo_kfac.envs.seeding import env_seed, global_generators
 from trpo_kfac.envs.single import UNNAMED_FACTORY, EnvFactory
-from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages.errors import InputError, brief
 from trpo_kfac.training.memory import require_batch_memory
-
-LARGE_IMAGE = 64
 
 
 class Environments(NamedTuple):
@@ -34,12 +30,6 @@ def factory_id(factory: EnvFactory) -> str:
     module, name = getattr(factory, "__module__", "__main__"), getattr(factory, "__qualname__", "")
     reachable = module != "__main__" and getattr(sys.modules.get(module), name, None) is factory
     return f"{module}:{name}" if reachable else UNNAMED_FACTORY
-
-
-def image_kinds(spaces: Spaces) -> List[str]:
-    """The kinds of env, for `load_config`, that its observations put it in."""
-    image = ObservationCodec(spaces.observation).image
-    return [] if image is None else ["images"] + ["large images"] * (min(image.shape[:2]) >= LARGE_IMAGE)
 
 
 @contextlib.contextmanager

@@ -6,20 +6,23 @@ from typing import Any, Callable, Dict, Optional, Tuple
 
 import numpy as np
 
+from trpo_kfac.agents.actor import Actor
 from trpo_kfac.agents.agent import Agent
-from trpo_kfac.algorithms.base import UpdateStats
+from trpo_kfac.algorithms.base import UpdateStats, as_metrics
 from trpo_kfac.algorithms.critic import Critic, CriticStats
 from trpo_kfac.algorithms.factory import make_algorithm
 from trpo_kfac.algorithms.objective import Measurement, Objective
 from trpo_kfac.cluster.cores import usable_cores
 from trpo_kfac.envs.seeding import generator
+from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages.errors import RunError
 from trpo_kfac.nets.model import Rows
 from trpo_kfac.optim.arithmetic import all_finite, without_float_warnings
-from trpo_kfac.rollouts.collector import Batch
 from trpo_kfac.rollouts.exploration import Exploration
-from trpo_kfac.rollouts.inputs import Inputs, input_width
+from trpo_kfac.rollouts.inputs import input_width
 from trpo_kfac.rollouts.returns import explained_variance, gae, standardize
+from trpo_kfac.rollouts.trajectory import Trajectory, as_rows
+from trpo_kfac.training.columns import Metrics, with_own_columns
 
 
 class Learner:
@@ -38,49 +41,54 @@ class Learner:
             self._critic = None if shared else Critic(self._config, agent.critic, self._rngs["critic"])
         agent.runtime.start()
 
-    def act(self, inputs: Inputs) -> Rows:
-        outputs = self.agent.sample(inputs, self._rngs["actions"])
-        if np.count_nonzero(np.isfinite(outputs["samples"])) < outputs["samples"].size:
-            raise RunError("The policy's output overflowed. Keep inputs.normalize on, or lower its step size.")
-        return outputs
+    def actor(self, envs: VectorEnv) -> Actor:
+        """One that explores, with random numbers that checkpoints keep."""
+        return Actor(self.agent, envs.num_envs, self._rngs["actions"], envs)
 
-    def update(self, batch: Batch, progress: float, meanwhile: Optional[Callable[[], None]] = None) -> Dict[str, float]:
+    def update(self, batch: Trajectory, progress: float, meanwhile: Optional[Callable[[], None]] = None) -> Metrics:
         """Learn from the batch, and return columns of progress.csv.
 
-        If another thread fits the critic, `meanwhile` is called once all that `act` uses is up to date.
+        If another thread fits the critic, `meanwhile` is called once all that the actor uses is up to date.
         """
         self.exploration.follow(batch.rewards, batch.episodes, progress)
         values, advantages = self.advantages(batch)
         targets = values + advantages
-        rows = {**batch.inputs, **batch.outputs, "advantages": self._signal(advantages), "targets": _float32(targets)}
+        rows = as_rows({**batch.inputs, **batch.outputs})
+        rows.update(advantages=self._standardized(advantages), targets=_float32(targets))
         critic_result = self._begin_critic(rows, advantages)
         try:
             stats, measured = self._update_policy(self._objective.with_old_policy(rows), progress)
             if not self._config.inputs.update_every_step:
-                self.agent.observations.update(batch.raw_vectors)
+                self.agent.observations.update(as_rows(batch.observations)["vector"])
             if meanwhile and self._helper and self._critic:
                 meanwhile()
         finally:
             critic_stats = critic_result()
-        fit = {"explained_variance": explained_variance(values, targets)}
-        chosen = {"gamma": self.exploration.gamma, "novelty_weight": self.exploration.novelty_weight}
-        signal = {"advantage_std": float(advantages.std()), **chosen}
-        return {**fit, **measured._asdict(), **stats._asdict(), **critic_stats._asdict(), **signal}
+        columns = {
+            "explained_variance": explained_variance(values, targets),
+            **measured._asdict(),
+            **{name: stats.pop(name) for name in UpdateStats._fields},
+            **critic_stats._asdict(),
+            "advantage_std": float(advantages.std()),
+            "gamma": self.exploration.gamma,
+            "novelty_weight": self.exploration.novelty_weight,
+        }
+        return with_own_columns(columns, stats, f"algo={self._config.algo}")
 
-    def advantages(self, batch: Batch) -> Tuple[np.ndarray, np.ndarray]:
+    def advantages(self, batch: Trajectory) -> Tuple[np.ndarray, np.ndarray]:
         """Values and advantages [T * N] in the learner's units, after the reward scale has taken in this batch."""
         config, agent, exploration = self._config, self.agent, self.exploration
-        known = batch.outputs.get("old_values")
-        values = (agent.value(batch.inputs) if known is None else known.astype(np.float64)).reshape(batch.rewards.shape)
-        bootstrap_values = agent.value(batch.bootstrap_inputs)
-        if not all_finite(values, bootstrap_values):
+        inputs, known = as_rows(batch.inputs), batch.outputs.get("old_values")
+        values = (agent.value(inputs) if known is None else known.astype(np.float64)).reshape(batch.rewards.shape)
+        final_values = agent.value(batch.final_inputs)
+        if not all_finite(values, final_values):
             raise RunError(
                 "The critic's predictions overflowed. Lower critic.learning_rate, or keep inputs.normalize on."
             )
         agent.rewards.stretch = exploration.stretch
         rewards = agent.rewards.take_in(batch.rewards, batch.discounted_sums)
-        rewards += exploration.bonus(batch.inputs["vector"]).reshape(rewards.shape) / exploration.stretch
-        following = batch.next_values(values, bootstrap_values, config.rollout.bootstrap_time_limits)
+        rewards += exploration.bonus(inputs["vector"]).reshape(rewards.shape) / exploration.stretch
+        following = batch.next_values(values, final_values, config.rollout.bootstrap_time_limits)
         ends = batch.terminated | batch.truncated
         advantages = gae(rewards, values, following, ends, exploration.gamma, exploration.gae_lambda)
         return values.ravel(), advantages.ravel()
@@ -118,21 +126,21 @@ class Learner:
             return fit
         return self._helper.submit(fit).result
 
-    def _signal(self, advantages: np.ndarray) -> np.ndarray:
+    def _standardized(self, advantages: np.ndarray) -> np.ndarray:
         if not (self.agent.rewards.has_seen_reward or self.exploration.novelty_weight):  # only the critic's noise
             return np.zeros(len(advantages), np.float32)
         rollout = self._config.rollout
         floor = rollout.advantage_floor / self.exploration.stretch
         return _float32(standardize(advantages, floor) if rollout.standardize_advantages else advantages)
 
-    def _update_policy(self, rows: Rows, progress: float) -> Tuple[UpdateStats, Measurement]:
+    def _update_policy(self, rows: Rows, progress: float) -> Tuple[Metrics, Measurement]:
         parameters = self._objective.parameters
         before = parameters.values
-        stats = self._algorithm.update(rows, progress) if rows["advantages"].any() else UpdateStats()
+        stats = as_metrics(self._algorithm.update(rows, progress) if rows["advantages"].any() else UpdateStats())
         measured = self._objective.measure(rows)
         if not np.isfinite([measured.kl, measured.entropy]).all():  # finite weights, but their outputs overflow
             parameters.assign(before)
-            stats = stats._replace(step_size=0.0, rejected_steps=1, non_finite_steps=max(stats.non_finite_steps, 1))
+            stats.update(step_size=0.0, rejected_steps=1, non_finite_steps=max(stats["non_finite_steps"], 1))
             measured = self._objective.measure(rows)
         return stats, measured
 

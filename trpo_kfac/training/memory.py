@@ -9,11 +9,10 @@ from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.messages.errors import InputError
 from trpo_kfac.rollouts.inputs import input_width
 
-BYTES_PER_INPUT = 32  # raw and normalised, by step and joined, and in float64 for the moments
+BYTES_PER_INPUT = 32  # raw and normalised, for this batch and the next, and in float64 for the moments
 BYTES_PER_ACTIVATION = 16  # before and after the non-linearity, and the gradients of both
-IMAGE_COPIES = 3  # by step, joined, and shuffled
+IMAGE_COPIES = 3  # this batch, the next one, and shuffled
 BYTES_PER_ROW = 160  # rewards, ends, values and advantages
-BYTES_PER_STEP = 1500  # the small arrays that hold one step of all envs
 
 
 def require_batch_memory(config: Config, spaces: Spaces, activations: int = 0) -> None:
@@ -25,7 +24,7 @@ def require_batch_memory(config: Config, spaces: Spaces, activations: int = 0) -
         row += IMAGE_COPIES * int(np.prod(image.shape)) * np.dtype(image.dtype).itemsize
     else:
         row += BYTES_PER_ACTIVATION * activations
-    gigabytes = (config.batch_size * row + config.rollout.steps * BYTES_PER_STEP) / 2**30
+    gigabytes = config.batch_size * row / 2**30
     if gigabytes > config.limits.batch_gb:
         raise InputError(
             f"A batch of {config.env.num_envs:,} envs x {config.rollout.steps:,} steps needs {gigabytes:,.1f} GB, "

@@ -1,0 +1,57 @@
+"""An agent in the middle of N episodes. Training, evaluation, recording and `load` all act through this."""
+
+from typing import Any, Optional
+
+import numpy as np
+
+from trpo_kfac.agents.agent import Agent
+from trpo_kfac.envs.actions import ActionCodec
+from trpo_kfac.envs.observations import Observations
+from trpo_kfac.envs.vector import VectorEnv
+from trpo_kfac.rollouts.collector import Acting, Choice
+from trpo_kfac.rollouts.inputs import Inputs, input_width
+
+
+class Actor(Acting):
+    """It turns observations into the networks' inputs and samples into actions, and carries the episodes' memory.
+
+    With `rng` it samples its actions. With `envs` it checks their spaces, and keeps to their action bounds.
+    """
+
+    def __init__(
+        self, agent: Agent, rows: int, rng: Optional[np.random.Generator] = None, envs: Optional[VectorEnv] = None
+    ) -> None:
+        self.rows, self.rng, self.normalizer = rows, rng, agent.observations
+        self._agent, self._config, self._actions = agent, agent.config.inputs, agent.actions
+        if envs is not None:
+            rescales = agent.config.policy.rescale_actions
+            agent.spaces.require_fit(envs.spaces, agent.config.env.id, rescales)
+            self._actions = ActionCodec(envs.spaces.action, rescales)
+        self._width = len(self.normalizer.shift)
+        # The previous observation and action, as far as the config asks for them.
+        self._previous = np.zeros((rows, input_width(self._config, agent.spaces) - self._width), np.float32)
+        self._memory = {"step": np.zeros(rows, np.float32)}
+        for name, state in agent.models.memory.items():
+            self._memory[name] = np.zeros((rows, int(state.shape[1])), np.float32)
+
+    def inputs(self, observation: Observations, rows: Any = slice(None)) -> Inputs:
+        vector = self.normalizer(observation["vector"])
+        if self._previous.size:
+            vector = np.concatenate([vector, self._previous[rows]], axis=1)
+        return {**observation, "vector": vector, **{name: state[rows].copy() for name, state in self._memory.items()}}
+
+    def act(self, inputs: Inputs) -> Choice:
+        agent = self._agent
+        outputs = {"samples": agent.mode(inputs)} if self.rng is None else agent.sample(inputs, self.rng)
+        self._memory["step"] += 1
+        if agent.models.memory:
+            self._memory.update(agent.next_memory(inputs))
+        if self._config.previous_observation:
+            self._previous[:, : self._width] = inputs["vector"][:, : self._width]
+        if self._config.previous_action:
+            self._previous[:, -self._actions.feature_width :] = self._actions.features(outputs["samples"])
+        return Choice(self._actions.to_env(outputs["samples"]), outputs)
+
+    def restart(self, rows: Any = slice(None)) -> None:
+        for state in (self._previous, *self._memory.values()):
+            state[rows] = 0

@@ -1,0 +1,123 @@
+"""The shipped algorithms, each with its config section and one record of what else follows from choosing it.
+
+To ship another: write its file in `trpo_kfac/algorithms`, add its section and record here, and name the section
+in `Config`. This module imports no TensorFlow, so that a wrong config is refused at once.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Dict, NamedTuple, Optional, Tuple
+
+from trpo_kfac.config.fields import setting
+
+Values = Dict[str, Any]  # by dotted key
+Choices = Dict[Tuple[str, Any], Values]  # the defaults that a key's value brings
+
+FIRST_ORDER = ("adam", "rmsprop", "momentum")
+SCHEDULES = ("linear", "constant")
+
+
+class AlgorithmRecord(NamedTuple):
+    code: str  # the import path of its class, whose `update` returns its log columns
+    defaults: Values  # for keys outside its section, such as the networks' sizes
+    image_defaults: Values
+    choices: Choices
+
+
+@dataclass(frozen=True)
+class AcktrConfig:
+    kl_target: float = setting(0.04, "The step is scaled to this predicted KL.", above=0)
+    kl_schedule: str = setting("linear", "How that target falls over the run.", choices=SCHEDULES)
+    scale_up: bool = setting(False, "Lengthen a shorter step to that KL too, whatever `step_size` is.")
+    step_size: float = setting(1.0, "Largest multiple of the natural gradient.", above=0)
+    step_size_schedule: str = setting("constant", "How that bound moves.", choices=(*SCHEDULES, "adaptive"))
+    adaptive_kl: float = setting(0.002, "`adaptive` keeps the measured KL within a factor 2 of this.", above=0)
+    momentum: float = setting(0.0, "Applied after the scaling.", least=0, below=1)
+    adapt_momentum: bool = setting(False, "When `adaptive` moves the step size, the momentum so far moves with it.")
+    warmup_steps: int = setting(0, "The first steps are momentum SGD, with no KL check.", least=0, fixed=True)
+    warmup_share: float = setting(1.0, "Their rate, as a share of the step size.", above=0)
+    log_std_step: float = setting(1.0, "Multiplies the natural gradient of the log standard deviation.", above=0)
+    kl_limit_ratio: Optional[float] = setting(3.0, "Shrink a step whose KL is above this times the target.", above=0)
+    backtracks: int = setting(8, "Shrinks before the step is undone.", least=0, most=100)
+
+
+@dataclass(frozen=True)
+class TrpoConfig:
+    kl_target: float = setting(0.04, "Predicted KL of the full step, damping included; the KL limit too.", above=0)
+    kl_schedule: str = setting("linear", "How it falls over the run.", choices=SCHEDULES)
+    step_size: float = setting(2.0, "Largest multiple of the natural gradient.", above=0)
+    damping: float = setting(0.2, "Added to the Fisher matrix's diagonal.", least=0)
+    preconditioner: str = setting("kfac", "`none` is textbook CG.", choices=("kfac", "none"), fixed=True)
+    cg_iterations: int = setting(3, "Conjugate-gradient iterations.", least=1, most=1000)
+    log_std_step: float = setting(0.5, "Multiplies the step of the log standard deviation.", above=0)
+    backtracks: int = setting(10, "Shrinks before the step is undone.", least=0, most=100)
+
+
+@dataclass(frozen=True)
+class FirstOrderConfig:
+    optimizer: str = setting("adam", "The policy's optimiser.", choices=FIRST_ORDER, fixed=True)
+    learning_rate: float = setting(3e-3, "Its step size.", above=0)
+    schedule: str = setting("linear", "How that falls over the run.", choices=SCHEDULES)
+    momentum: float = setting(0.9, "For `momentum`.", least=0, below=1)
+    max_gradient_norm: Optional[float] = setting(0.5, "Clips the gradient.", above=0)
+
+
+@dataclass(frozen=True)
+class A2cConfig(FirstOrderConfig):
+    schedule: str = setting("linear", "How that moves over the run.", choices=(*SCHEDULES, "adaptive"))
+    adaptive_kl: float = setting(0.002, "`adaptive` keeps the measured KL within a factor 2 of this.", above=0)
+
+
+@dataclass(frozen=True)
+class PpoConfig(FirstOrderConfig):
+    learning_rate: float = setting(3e-4, "Its step size.", above=0)
+    clip: float = setting(0.2, "How far the likelihood ratio may gain from leaving 1.", above=0)
+    epochs: int = setting(10, "Passes over each batch.", least=1)
+    minibatches: int = setting(32, "Steps in each pass.", least=1)
+
+
+_A2C_CRITIC = {"critic.epochs": 4, "critic.minibatches": 1}
+
+ALGORITHMS = {
+    "acktr": AlgorithmRecord(
+        code="trpo_kfac.algorithms.acktr:Acktr",
+        defaults={
+            "policy.hidden": [128, 128],
+            "critic.hidden": [128, 128],
+            "policy.log_std": -0.8,
+            "policy.bound_penalty": 0.1,
+        },
+        image_defaults={
+            "kfac.damping": 0.01,
+            "acktr.kl_target": 0.01,
+            "acktr.momentum": 0.5,
+            "policy.log_std": -0.5,
+            "policy.bound_penalty": 0.0,
+        },
+        choices={},
+    ),
+    "trpo": AlgorithmRecord(
+        code="trpo_kfac.algorithms.trpo:Trpo",
+        defaults={"kfac.damping": 0.2},
+        image_defaults={},
+        choices={("trpo.preconditioner", "none"): {"trpo.cg_iterations": 10}},
+    ),
+    "a2c": AlgorithmRecord(
+        code="trpo_kfac.algorithms.a2c:A2c",
+        defaults={"critic.optimizer": "adam", "rollout.steps": 32, "checkpoint.every": 200, **_A2C_CRITIC},
+        image_defaults={"a2c.learning_rate": 7e-4},
+        choices={
+            ("critic.optimizer", "adam"): {**_A2C_CRITIC, "critic.learning_rate": 3e-3},
+            ("critic.optimizer", "rmsprop"): _A2C_CRITIC,
+            ("critic.optimizer", "momentum"): _A2C_CRITIC,
+            ("a2c.optimizer", "rmsprop"): {"a2c.learning_rate": 7e-4},
+            ("a2c.optimizer", "momentum"): {"a2c.learning_rate": 0.01},
+        },
+    ),
+    "ppo": AlgorithmRecord(
+        code="trpo_kfac.algorithms.ppo:Ppo",
+        defaults={"critic.optimizer": "adam"},
+        image_defaults={"ppo.epochs": 3, "ppo.minibatches": 4, "ppo.learning_rate": 5e-4},
+        choices={("ppo.optimizer", "momentum"): {"ppo.learning_rate": 0.002}},
+    ),
+}
+OWN_ALGORITHM = AlgorithmRecord(code="", defaults={}, image_defaults={}, choices={})  # a user's, named by import path

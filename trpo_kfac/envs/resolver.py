@@ -1,0 +1,46 @@
+"""The one resolver: from what the user gave, and the kind of env that it names, to a complete config."""
+
+import dataclasses
+import functools
+import json
+from typing import Any, List, Mapping, Optional
+
+from trpo_kfac.config.identity import fingerprint
+from trpo_kfac.config.imports import anchored
+from trpo_kfac.config.loading import load_config
+from trpo_kfac.config.schema import Config
+from trpo_kfac.envs.factory import kind_of, make_envs, runs_on_envpool
+from trpo_kfac.envs.observations import ObservationCodec
+from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.messages.errors import InputError, RunError
+
+LARGE_IMAGE = 64  # the least height and width
+
+
+def resolve(given: Mapping[str, Any], spaces: Optional[Spaces]) -> Config:
+    """`given` is by dotted key. With no `spaces`, the result is complete only in its `env` section."""
+    game = kind_of(load_config(given).env)
+    return load_config(given, kinds=[*filter(None, [game]), *(image_kinds(spaces) if spaces else [])])
+
+
+def image_kinds(spaces: Spaces) -> List[str]:
+    image = ObservationCodec(spaces.observation).image
+    return [] if image is None else ["images"] + ["large images"] * (min(image.shape[:2]) >= LARGE_IMAGE)
+
+
+def probed_spaces(given: Mapping[str, Any]) -> Optional[Spaces]:
+    """For callers that have made no env. None if it can't be made on this machine."""
+    return _probe(
+        fingerprint({name: value for name, value in given.items() if name.startswith(("env.", "python_path"))})
+    )
+
+
+@functools.lru_cache(maxsize=None)
+def _probe(settings: str) -> Optional[Spaces]:
+    """An env in Python is made in a process of its own, because it may crash, or open only once in a process."""
+    env = dataclasses.replace(anchored(resolve(json.loads(settings), None)).env, num_envs=1)
+    try:
+        with make_envs(env if runs_on_envpool(env) else dataclasses.replace(env, backend="process"), 0, 1) as envs:
+            return envs.spaces
+    except (InputError, RunError):
+        return None

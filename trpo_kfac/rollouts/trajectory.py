@@ -1,0 +1,65 @@
+"""T steps of N envs, time first. A batch for an on-policy update is a view of it."""
+
+from typing import Dict, List, Mapping, NamedTuple, Sequence
+
+import numpy as np
+
+from trpo_kfac.envs.observations import Observations
+from trpo_kfac.rollouts.episodes import Episode
+from trpo_kfac.rollouts.inputs import Inputs
+
+Arrays = Dict[str, np.ndarray]
+
+
+class Trajectory(NamedTuple):
+    observations: Observations  # [T, N, ...], raw
+    inputs: Inputs  # [T, N, ...], as the networks saw them. Step 0 has the first memory. The image is the raw one.
+    outputs: Arrays  # [T, N, ...]; "samples" are the actions as drawn, neither rescaled nor clipped
+    rewards: np.ndarray  # [T, N], unscaled
+    discounted_sums: np.ndarray  # [T, N] of the episode's rewards so far, for the reward normaliser
+    terminated: np.ndarray  # [T, N], a true end
+    truncated: np.ndarray  # [T, N], a time limit
+    # What followed the steps that have no next row: one row for each time limit, by time and then env, and then
+    # N rows for the last step.
+    final_observations: Observations
+    final_inputs: Inputs
+    episodes: List[Episode]  # those that finished
+
+    def next_values(self, values: np.ndarray, final_values: np.ndarray, at_time_limits: bool) -> np.ndarray:
+        """The value of what each step led to [T, N], given those of `inputs` [T, N] and of `final_inputs`."""
+        envs = values.shape[1]
+        following = np.concatenate([values[1:], final_values[None, -envs:]])
+        following[self.truncated] = final_values[:-envs] if at_time_limits else 0
+        following[self.terminated] = 0
+        return following
+
+
+class StepArrays:
+    """Arrays [T, N, ...] by name, which are allocated at the first step and then filled in place."""
+
+    def __init__(self, capacity: int) -> None:
+        """Past `capacity` steps, the arrays are doubled."""
+        self.length, self._capacity = 0, capacity
+        self._arrays: Arrays = {}
+
+    def append(self, step: Mapping[str, np.ndarray]) -> None:
+        if not self.length:
+            self._arrays = {name: np.empty((self._capacity, *row.shape), row.dtype) for name, row in step.items()}
+        elif self.length == self._capacity:
+            self._arrays = {name: np.concatenate([array, array]) for name, array in self._arrays.items()}
+            self._capacity *= 2
+        for name, row in step.items():
+            self._arrays[name][self.length] = row
+        self.length += 1
+
+    def filled(self) -> Arrays:
+        return {name: array[: self.length] for name, array in self._arrays.items()}
+
+
+def as_rows(arrays: Mapping[str, np.ndarray]) -> Arrays:
+    """Views [T * N, ...] of arrays [T, N, ...]."""
+    return {name: array.reshape(array.shape[0] * array.shape[1], *array.shape[2:]) for name, array in arrays.items()}
+
+
+def joined(parts: Sequence[Mapping[str, np.ndarray]]) -> Arrays:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
