@@ -19,7 +19,13 @@ REFERENCE = [
     "gym==0.26.2",  # the last release, and the one with the v4 MuJoCo tasks
     "mujoco==2.3.3",  # gym's Hopper-v4 does not load on 2.3.6
 ]
-CURRENT = ["tensorflow>=2.16", "numpy>=1.26", "scipy>=1.11", "gymnasium>=1.0", "mujoco>=3.1"]
+CURRENT = [
+    "tensorflow>=2.16,<2.23",  # the runtime calls a private method of Session, so each release must be tried first
+    "numpy>=1.26",
+    "scipy>=1.11",
+    "gymnasium>=1.0",
+    "mujoco>=3.1",
+]
 BOTH = [
     "cloudpickle",  # sends env factories to worker processes; never written to a file
     "imageio",  # gym's MuJoCo tasks import it
@@ -29,6 +35,7 @@ BOTH = [
     "pillow>=9.1",
     "pygame",  # renders gym's classic-control tasks
     "pyyaml>=5.1",
+    "tabulate>=0.9",
     "tensorboardX",
     "threadpoolctl",
     "tqdm",
@@ -60,7 +67,7 @@ setup(
         "onnx": ["tf2onnx", "onnxruntime"],
         # Twins of envpool's tasks that can be drawn in full. procgen has no build for newer Pythons.
         "video": ["Box2D==2.3.10", f"procgen==0.10.7; python_version < '3.8' and {ENVPOOL_PLATFORM}"],
-        "dev": ["import-linter", "mypy", "psutil", "pytest", "pytest-xdist", "ruff", "types-PyYAML"],
+        "dev": ["import-linter", "mypy", "psutil", "pytest", "pytest-xdist", "ruff", "types-PyYAML", "types-tabulate"],
     },
     entry_points={"console_scripts": ["trpo-kfac = trpo_kfac.cli.main:main"]},
 )

@@ -32,6 +32,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=10)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
+    torch.distributions.Distribution.set_default_validate_args(False)  # the same results, sooner
     print("task,method,seed,timesteps,elapsed,eval_return_mean")
     for task in arguments.tasks:
         print(row(task, SUITE["tasks"][task], arguments.seed), flush=True)

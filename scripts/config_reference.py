@@ -30,6 +30,9 @@ def dependent_defaults() -> Iterator[Tuple[dict, dict]]:
     yield from (
         ({"env": "images", "algo": algo}, record.image_defaults) for algo, record in records if record.image_defaults
     )
+    for algo, record in records:
+        if record.discrete_defaults:
+            yield {"env": "discrete actions, no images", "algo": algo, "version": "3 on"}, record.discrete_defaults
     yield from ((dict([choice]), values) for choice, values in BY_CHOICE.items())
     for algo, record in records:
         yield from ((dict([("algo", algo), choice]), values) for choice, values in record.choices.items())

@@ -11,7 +11,7 @@ import pytest
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.config.loading import load_config
 from trpo_kfac.envs.factory import make_envs
-from trpo_kfac.envs.resolver import image_kinds
+from trpo_kfac.envs.resolver import kinds_of
 from trpo_kfac.graph.backend import IS_REFERENCE_STACK
 from trpo_kfac.rollouts.collector import Collector
 from trpo_kfac.rundir.sources import open_source
@@ -45,7 +45,7 @@ class Rig:
 
     def __init__(self, *overrides, env=None, source=TINY):
         self.envs = make_envs(load_config(source, overrides).env, seed=0, threads=1, factory=env)
-        self.config = load_config(source, overrides, image_kinds(self.envs.spaces))
+        self.config = load_config(source, overrides, kinds_of(self.envs.spaces))
         self.agent = Agent(self.config, self.envs.spaces)
         self.learner = Learner(self.agent)
         self.collector = Collector(self.config, self.envs, self.learner.actor(self.envs))

@@ -90,6 +90,29 @@ def test_the_horizon_grows_only_while_long_even_episodes_bring_no_gain(means, ov
     assert followed(means, *overrides, lengths=lengths)[0].gamma == pytest.approx(gamma)
 
 
+def test_lambdas_horizon_grows_with_gammas():
+    assert followed([0] * 12)[0].gae_lambda == pytest.approx(0.995)
+    assert followed([0] * 12, "version=2")[0].gae_lambda == pytest.approx(1 - 0.05 / 10**0.5)
+
+
+def test_the_entropy_bonus_fades_and_is_only_for_tasks_whose_first_rewards_show_nothing():
+    assert followed([0] * 5, "exploration.entropy=0.04")[0].entropy_weight == pytest.approx(0.03)
+    assert followed([0] * 5, "exploration.entropy=0.04", lengths=range(10, 15))[0].entropy_weight == 0
+    kinds = [["discrete"], [], ["discrete", "images"]]
+    assert [load_config(kinds=each).exploration.entropy for each in kinds] == [0.03, 0, 0]
+
+
+def test_that_bonus_starts_as_a_constant_one_of_the_same_weight():
+    def weights_after(*settings):
+        rig = Rig("policy.output_scale=1", *settings, env=Corridor)
+        rig.iterate(2)
+        return rig.agent.policy.parameters.values
+
+    fading = weights_after("exploration.entropy=0.5")
+    np.testing.assert_allclose(fading, weights_after("exploration.entropy=0", "policy.entropy_bonus=0.5"), atol=1e-4)
+    assert np.abs(fading - weights_after("exploration.entropy=0")).max() > 0.01
+
+
 def test_values_stay_in_the_envs_units_when_the_horizon_grows(train):
     """1 at each step, for ever, is worth 1 / (1 - gamma)."""
     settings = ["env.id=tests.toy_envs:Constant", "env.kwargs={length: 8, truncates: true}", "steps=12800"]
@@ -160,18 +183,17 @@ def test_a_one_hot_has_the_mean_square_of_a_standardised_column():
         assert set(np.unique(vectors[:, start:end])) == {0, size}
 
 
-def test_init_from_keeps_the_scale_that_its_weights_were_trained_with(train, capsys):
+def test_init_from_keeps_the_scale_that_its_weights_were_trained_with(train):
     def env():
         return AnySpaces(spaces.Discrete(9))
 
     old = train("version=1", "policy.output_scale=1", env=env)
     new = train(f"init_from={old.path}", "checkpoint.keep=null", env=env)
-    assert "inputs.scale_categories=false" in capsys.readouterr().err
     assert trpo_kfac.load(new, 0).act(3) == trpo_kfac.load(old).act(3)
 
 
 def test_a_config_of_version_1_has_none_of_these_rules():
-    old, new = (flat_values(load_config({**TINY, "version": version, "algo": "trpo"})) for version in (1, 2))
+    old, new = (flat_values(load_config({**TINY, "version": version, "algo": "trpo"})) for version in (1, 3))
     assert {name: value for name, value in old.items() if value != new[name]} == {
         "version": 1,
         "rollout.advantage_floor": 0,
@@ -180,4 +202,6 @@ def test_a_config_of_version_1_has_none_of_these_rules():
         "trpo.step_size": 100,
         "exploration.novelty": 0,
         "exploration.longest_horizon": None,
+        "env.timeout_seconds": None,
+        "env.image.guess": "shape",
     }

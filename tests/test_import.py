@@ -205,7 +205,7 @@ class ClarityAgent:
     [
         ("clear", {"cnn": None, "env_name": "coinrun", "env_id": "Pong", "num_levels": None}, "procgen-coinrun-v0"),
         ("impala", {"cnn": "impala", "env_name": "maze", "distribution_mode": "easy"}, "procgen-maze-v0"),
-        ("nature", {"cnn": "nature", "env_kind": "atari", "env_id": "space_invaders"}, "SpaceInvaders-v5"),
+        ("nature", {"cnn": "nature", "env_kind": "atari", "env_id": "spaceinvaders"}, "SpaceInvaders-v5"),
     ],
 )
 def test_a_clarity_checkpoint_matches_a_plain_forward_pass_and_plays(tmp_path, capsys, cnn, args, env_id):
@@ -217,6 +217,18 @@ def test_a_clarity_checkpoint_matches_a_plain_forward_pass_and_plays(tmp_path, c
     assert read_foreign(tmp_path / "agent.jd").config["env"]["id"] == env_id
     code = main(["eval", str(source), "--episodes", "1", "--max-steps", "3"])
     assert code == 0 if cnn != "nature" else "Discrete[15]" in capsys.readouterr().err
+
+
+def test_a_clarity_checkpoint_brings_its_envs_options_and_names_those_that_are_lost(tmp_path, capsys):
+    def env_of(agent, **args):
+        return read_foreign(agent.write(tmp_path / "agent.jd", cnn="nature", **args)).config["env"]
+
+    one_frame = ClarityAgent("nature", 84, 1)
+    for name in ("MsPacman", "UpNDown", "KungFuMaster", "Jamesbond", "WizardOfWor"):
+        env = env_of(one_frame, env_kind="atari", env_id=name.lower(), frame_stack=1, use_sticky_actions=1)
+        assert (env["id"], env["kwargs"]) == (f"{name}-v5", {"stack_num": 1, "repeat_action_probability": 0.25})
+    env = env_of(ClarityAgent("nature"), env_name="coinrun", use_easy_jump=1, epsilon_greedy=0.1)
+    assert env["kwargs"] == {"use_easy_jump": True} and "epsilon_greedy=0.1" in capsys.readouterr().err
 
 
 @needs_samples

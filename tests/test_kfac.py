@@ -226,8 +226,8 @@ def test_the_step_meets_its_kl_target_or_its_cap_and_then_takes_momentum():
     (kfac,), gradient = bench.kfacs, bench.vector()
     kfac.update(bench.feed())
     matrix = damped_matrix(kfac, 0.03)
-    for free_step in (1.0, 3.0):
-        step = StepRule(kfac, free_step=free_step).propose(gradient, 1e9, 0.02).step
+    for multiplier in (1.0, 3.0):
+        step = StepRule(kfac, multipliers={"log_std": multiplier}).propose(gradient, 1e9, 0.02).step
         assert step @ matrix @ step / 2 == pytest.approx(0.02, rel=1e-3)
     optimizer, natural = StepRule(kfac, momentum=0.9), np.linalg.solve(matrix, gradient)
     for share in (0.1, 0.19, 0.271):

@@ -12,7 +12,6 @@ from trpo_kfac import RunError
 from trpo_kfac.cli.main import main
 from trpo_kfac.config.loading import load_config
 from trpo_kfac.reports.groups import grouped
-from trpo_kfac.reports.monitors import method_name
 from trpo_kfac.reports.runs import find_runs
 from trpo_kfac.reports.tables import Figure, Table
 from trpo_kfac.rundir import folder, trial_records
@@ -70,11 +69,11 @@ def test_a_report_of_our_runs_a_peer_and_failed_seeds(tmp_path, capsys):
     write_monitor(runs / "sb3_a2c/seed0/monitor.csv", 5.0, "4,10,1,x\r\n8,10,2,x\r\n")
     (runs / "a0/episode_0.mp4").write_bytes(b"film")
     assert main(["report", str(runs), str(runs / "a0"), "--out", str(out)]) == 0
-    assert "3 (1 failed, 1 unfinished)" in capsys.readouterr().out
+    assert "2 of 3 (1 failed, 1 unfinished)" in capsys.readouterr().out
     names = ("method", "mean", "interquartile_mean", "seeds", "failed", "minutes")
     assert [[row[name] for name in names] for row in rows_of(out / "results.csv")] == [
         ["acktr", "267.5", "30", "4", "0", "2"],
-        ["ppo", "22.5", "22.5", "3", "1", "1.5"],
+        ["ppo", "22.5", "22.5", "2", "1", "1.5"],
         ["sb3_a2c (monitor.csv)", "6", "6", "1", "0", "0.0333333333"],
     ]
     assert [row["probability"] for row in rows_of(out / "comparisons.csv")] == ["0.625", "1", "1"]
@@ -126,28 +125,13 @@ def test_a_single_run_that_failed_says_why(train, tmp_path):
     assert run.state == "failed" and run.failure.endswith("ZeroDivisionError: the simulator broke")
 
 
-def test_a_peers_files_are_merged_by_time_and_a_torn_last_line_is_dropped(tmp_path):
-    write_monitor(tmp_path / "ppo/0.monitor.csv", 100.0, "1,10,1,\n5,30,9,\n7,", env_id=None)
-    write_monitor(tmp_path / "ppo/1.monitor.csv", 102.0, "3,20,1,\n")
-    (run,) = find_runs([tmp_path])
-    columns = {name: values.tolist() for name, values in run.columns.items()}
-    assert columns == {"timesteps": [10, 30, 60], "elapsed": [1, 3, 9], "return_mean": [1, 2, 3]}
-
-
-@pytest.mark.parametrize(
-    "path", ["ppo2/seed0", "ppo2/3", "ppo2-0", "ppo2_seed12", "logs/ppo2/Hopper-v4_1", "Hopper-v4/ppo2/run_1/logs"]
-)
-def test_a_peer_is_named_after_its_folder(path):
-    assert method_name(path.split("/"), "Hopper-v4") == "ppo2"
-
-
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         (None, "holds no run"),
-        ("", "no monitor file"),
+        ("", "no header"),
         ("r,l,t\n1,1,1\n", "no monitor file"),
-        ('#{"t_start": 1}\nr,l,t\n1,x,1\n1,1,1\n', "Episode 1"),
+        ('#{"t_start": 1}\nr,l,t\n1,x,1\n1,1,1\n', "line 3: l is 'x'"),
     ],
 )
 def test_wrong_folders_are_refused(tmp_path, capsys, text, message):
@@ -159,16 +143,21 @@ def test_wrong_folders_are_refused(tmp_path, capsys, text, message):
 
 def test_text_stays_text_in_every_table():
     table = Table(["name", "x"], [["a_b|c\n50% \\input{x}", Figure("-1.5")]])
-    assert table.as_markdown().splitlines()[2] == r"| a\_b\|c 50% \\input{x} | -1.5 |"
+    assert " ".join(table.as_markdown().splitlines()[2].split()) == r"| a\_b\|c 50% \\input{x} | -1.5 |"
+    assert re.findall(r"\\(\w+rule|hline)", table.as_latex()) == ["toprule", "midrule", "bottomrule"]
     assert r"a\_b\textbar{}c 50\% \textbackslash{}input\{x\} & $-$1.5 \\" in table.as_latex()
     assert Table(["a", "b"], [["-a", -1.5]]).as_csv() == "a,b\n'-a,-1.5\n"
 
 
 def test_prose_columns_become_notes_where_they_cannot_wrap():
     table = Table(["name", "x", "source", "protocol"], [["a", Figure("1"), "b_c", "5 seeds"]], note_columns=2)
-    assert table.as_text().splitlines()[1:] == ["[1]  a     1", "", "[1] b_c: 5 seeds."]
+    assert [" ".join(line.split()) for line in table.as_text().splitlines()[1:]] == ["[1] a 1", "", "[1] b_c: 5 seeds."]
     inside, below = table.as_latex().split(r"\end{tabular}")
-    assert "{lr}" in inside and r"a\textsuperscript{1} & 1 \\" in inside and r"{1}b\_c: 5 seeds." in below
+    assert (
+        "{lr}" in inside
+        and r"a\textsuperscript{1} & 1 \\" in " ".join(inside.split())
+        and r"{1}b\_c: 5 seeds." in below
+    )
     assert "5 seeds" in table.as_markdown().splitlines()[2]
 
 

@@ -1,5 +1,3 @@
-import itertools
-
 import numpy as np
 import pytest
 from scipy import stats
@@ -24,19 +22,27 @@ def test_against_scipy_and_plain_loops(count):
     np.testing.assert_allclose(trailing_mean(x, 3), [x[max(0, end - 2) : end + 1].mean() for end in range(count)])
 
 
-def test_the_interval_is_that_of_all_possible_resamples():
-    scores = np.array([1.0, 2.5, 4.0, 9.0, 11.0])
-    exact = np.percentile([np.mean(draw) for draw in itertools.product(scores, repeat=5)], [2.5, 97.5])
-    np.testing.assert_allclose(mean_interval(scores), exact, atol=0.31)
-    many = np.random.default_rng(0).normal(size=400)
-    assert np.ptp(mean_interval(many)) == pytest.approx(2 * 1.96 * many.std() / 20, rel=0.08)
+@pytest.mark.parametrize("seeds", [2, 3, 5, 20])
+def test_the_means_interval_holds_the_true_mean_about_95_times_in_100(seeds):
+    low, high = mean_interval(np.random.default_rng(0).normal(7, 2, size=(2000, seeds)))
+    assert 0.92 < np.mean((low < 7) & (high > 7)) < 0.97
 
 
-def test_the_probabilitys_interval_is_that_of_a_plain_bootstrap():
-    rng = np.random.default_rng(0)
-    x, y = rng.normal(0.5, size=12), rng.normal(size=9)
-    draws = [(rng.choice(x, 12)[:, None] > rng.choice(y, 9)).mean() for _ in range(4000)]
-    np.testing.assert_allclose(probability_of_improvement([(x, y)])[1:], np.percentile(draws, [2.5, 97.5]), atol=0.03)
+@pytest.mark.parametrize(("seeds", "gap"), [(3, 0), (3, 2), (5, 3), (12, 1)])
+def test_the_probabilitys_interval_holds_the_true_one_at_least_as_often(seeds, gap):
+    rng, true = np.random.default_rng(0), stats.norm.cdf(gap / 2**0.5)
+    found = [probability_of_improvement([(rng.normal(gap, size=seeds), rng.normal(size=seeds))]) for _ in range(500)]
+    assert np.mean([low <= true <= high for _, low, high in found]) > 0.94
+
+
+def test_three_seeds_that_all_win_leave_the_question_open_and_more_tasks_narrow_it():
+    pair = np.array([4.0, 5, 6]), np.array([1.0, 2, 3])
+    assert probability_of_improvement([pair]) == pytest.approx((1, 0.4385, 1), abs=1e-4)  # Wilson's, for 3 of 3
+    assert probability_of_improvement([pair] * 4) == pytest.approx((1, 0.7575, 1), abs=1e-4)  # and for 12 of 12
+
+
+def test_one_huge_return_leaves_the_later_means_exact():
+    assert trailing_mean(np.array([1e30, 1, 2, 3]), 2)[-2:].tolist() == [1.5, 2.5]
 
 
 def test_one_seed_has_no_interval():

@@ -10,7 +10,7 @@ from trpo_kfac.envs.actions import ActionCodec
 from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces import Spaces
-from trpo_kfac.graph.chunks import chunked, keep_freed_memory
+from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.graph.runtime import Runtime
 from trpo_kfac.nets.factory import build_models
 from trpo_kfac.rollouts.inputs import Inputs
@@ -26,8 +26,6 @@ class Agent:
         self.has_images = codec.image is not None
         # On the small matrices of a state task, more threads only spin on the cores that the simulator needs.
         self.threads = (config.threads or usable_cores()) if self.has_images else 1
-        if self.has_images:
-            keep_freed_memory()
         self.runtime = runtime = Runtime(self.threads)
         self.observations = ObservationNormalizer(config.inputs, codec.continuous, codec.category_counts)
         self.actions = ActionCodec(spaces.action, config.policy.rescale_actions)

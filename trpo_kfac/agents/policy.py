@@ -27,7 +27,7 @@ class Policy:
     """
 
     def __init__(self, agent: Agent, seed: int = 0) -> None:
-        self._agent = agent
+        self._agent, self._owns_agent, self._is_closed = agent, False, False
         self._observations = ObservationCodec(agent.spaces.observation)
         self._rng = generator(seed, "playing")
         self._actor: Optional[Actor] = None
@@ -60,7 +60,21 @@ class Policy:
         elif self._actor is not None:
             self._actor.restart(rows)
 
+    def close(self) -> None:
+        """Free its graph, as leaving `with load(...)` does. A callback's policy belongs to the run, and stays open."""
+        if self._owns_agent:
+            self._agent.runtime.close()
+            self._is_closed = True
+
+    def __enter__(self) -> "Policy":
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self.close()
+
     def _read(self, observation: Any) -> Tuple[Actor, Inputs, bool]:
+        if self._is_closed:
+            raise InputError("This policy has been closed. Load it again.")
         encoded, is_batch = self._observations.encode_any(observation)
         actor, rows = self._actor, len(encoded["vector"])
         if actor is not None and actor.rows != rows and self._agent.remembers:
@@ -83,4 +97,6 @@ def load(source: Union[str, "os.PathLike[str]"], checkpoint: Union[str, int] = "
     The env need not be installed. `seed` is for sampled actions.
     """
     stored = open_source(source, checkpoint)
-    return Policy(restore_agent(stored, load_config(stored.config)), seed)
+    policy = Policy(restore_agent(stored, load_config(stored.config)), seed)
+    policy._owns_agent = True
+    return policy

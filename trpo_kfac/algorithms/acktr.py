@@ -23,7 +23,8 @@ class Acktr(Algorithm):
         self._curvature = Curvature.of_policy(objective.models, config, rng)
         self._gradient = objective.gradient_function(objective.loss)
         own = config.acktr
-        self._optimizer = StepRule(self._curvature.preconditioner, own.momentum, own.log_std_step, own.scale_up)
+        multipliers = {"log_std": own.log_std_step} if objective.has_log_std else {}
+        self._optimizer = StepRule(self._curvature.preconditioner, own.momentum, own.scale_up, multipliers)
         self._warmup = FirstOrder(objective.parameters, "momentum", own.momentum)
         self._adaptation = 1.0  # the adapted bound on the step size, over the configured one
 

@@ -32,6 +32,7 @@ class Objective:
         policy, new = models.policy, models.policy.distribution
         self.runtime, self.parameters = policy.runtime, policy.parameters
         current = new.parameters()
+        self.has_log_std = "log_std" in current
         stored = {name: tf.placeholder(tf.float32, tensor.shape) for name, tensor in current.items()}
         old, mode = new.with_parameters(stored), new.mode()
         samples, self.advantages = tf.placeholder(mode.dtype, mode.shape), tf.placeholder(tf.float32, [None])
@@ -42,8 +43,12 @@ class Objective:
         self.ratio = tf.exp(log_ratio)
         row_kl = old.kl(new)
         self.kl, self.entropy = tf.reduce_mean(row_kl), tf.reduce_mean(new.entropy())
-        self.divergence, self.side_loss = self.kl, -config.policy.entropy_bonus * self.entropy
-        old_side_loss = -config.policy.entropy_bonus * tf.reduce_mean(old.entropy())
+        entropy_weight = config.policy.entropy_bonus
+        if config.exploration.entropy:
+            self.inputs["entropy_weight"] = tf.placeholder(tf.float32, [None])
+            entropy_weight += tf.reduce_mean(self.inputs["entropy_weight"])
+        self.divergence, self.side_loss = self.kl, -entropy_weight * self.entropy
+        old_side_loss = -entropy_weight * tf.reduce_mean(old.entropy())
         if config.policy.bound_penalty and "mean" in current:
             self.side_loss += config.policy.bound_penalty * squared_excess(current["mean"], models.sample_bounds)
             old_side_loss += config.policy.bound_penalty * squared_excess(stored["mean"], models.sample_bounds)

@@ -11,8 +11,9 @@ from trpo_kfac.config.schema import Config
 from trpo_kfac.graph.backend import tf
 from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.graph.parameters import flat_gradient
+from trpo_kfac.nets.factory import LOG_STD_FISHER
 from trpo_kfac.nets.model import Rows
-from trpo_kfac.optim.arithmetic import all_finite
+from trpo_kfac.optim.arithmetic import all_finite, dot
 from trpo_kfac.optim.conjugate_gradient import conjugate_gradient
 from trpo_kfac.optim.line_search import line_search
 from trpo_kfac.optim.schedules import scheduled
@@ -63,9 +64,12 @@ class Trpo(Algorithm):
         if not solution.curvature > 0:
             return UpdateStats(rejected_steps=1)
         step_size = min(config.step_size, (2 * kl_target / solution.curvature) ** 0.5)
-        step = step_size * solution.x
-        for where, _ in objective.parameters.free_slices:
+        step, curvature = step_size * solution.x, solution.curvature
+        if objective.has_log_std:  # its block of the Fisher matrix is known, and coupled to no other
+            where = objective.parameters.layer_slice("log_std")
             step[where] *= config.log_std_step
+            own = (LOG_STD_FISHER + config.damping) * dot(solution.x[where], solution.x[where])
+            curvature += (config.log_std_step**2 - 1) * own
         search = line_search(
             objective.parameters,
             step,
@@ -75,4 +79,4 @@ class Trpo(Algorithm):
             needs_gain=True,
             last_check=lambda: objective.spares_every_row(rows, kl_target),
         )
-        return UpdateStats.of_search(search, step_size, step_size**2 * solution.curvature / 2)
+        return UpdateStats.of_search(search, step_size, step_size**2 * curvature / 2)

@@ -1,11 +1,11 @@
-"""What each command calls and prints. Imports are inside, so that `--help` answers at once."""
+"""What each command calls, and the results that it yields. Imports are inside, so that `--help` answers at once."""
 
 import contextlib
 import json
 import os
 from argparse import Namespace
 from pathlib import Path
-from typing import Any, Dict, List, Optional, Tuple
+from typing import Any, Dict, Iterator, List, Optional, Tuple
 
 import trpo_kfac
 
@@ -23,15 +23,15 @@ def _as_overrides(section: str, arguments: Namespace, *names: str) -> List[str]:
     return [f"{section}.{name}={value}" for name, value in values.items() if value is not None]
 
 
-def train(arguments: Namespace) -> None:
-    print(trpo_kfac.train(*_config_and_overrides(arguments), out=arguments.out).path)
+def train(arguments: Namespace) -> Iterator[object]:
+    yield trpo_kfac.train(*_config_and_overrides(arguments), out=arguments.out).path
 
 
-def resume(arguments: Namespace) -> None:
-    print(trpo_kfac.resume(arguments.folder, arguments.overrides).path)
+def resume(arguments: Namespace) -> Iterator[object]:
+    yield trpo_kfac.resume(arguments.folder, arguments.overrides).path
 
 
-def evaluate(arguments: Namespace) -> None:
+def evaluate(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.playback.results_table import write_results
     from trpo_kfac.playback.scoring import playing_config, score
     from trpo_kfac.rundir.outputs import new_outputs
@@ -42,12 +42,12 @@ def evaluate(arguments: Namespace) -> None:
         staging = arguments.csv and stack.enter_context(new_outputs([arguments.csv]))
         for checkpoint in open_sources(arguments.source, arguments.checkpoint):
             results.append(score(checkpoint, playing_config(checkpoint, overrides), arguments.stochastic))
-            print(json.dumps(results[-1]) if arguments.json else _sentence(results[-1]), flush=True)
+            yield json.dumps(results[-1]) if arguments.json else _sentence(results[-1])
         if staging:
             write_results(staging / arguments.csv.name, results)
 
 
-def record(arguments: Namespace) -> None:
+def record(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.playback import watching
     from trpo_kfac.playback.scoring import playing_config
     from trpo_kfac.rundir.sources import open_source
@@ -58,10 +58,10 @@ def record(arguments: Namespace) -> None:
     checkpoint = open_source(arguments.source, arguments.checkpoint)
     config = playing_config(checkpoint, [*flags, *arguments.overrides])
     for stem, score, length in watching.record(checkpoint, config, arguments.out, extras):
-        print(f"{stem if arguments.out else 'episode'}: return {score:.2f}, length {length}", flush=True)
+        yield f"{stem if arguments.out else 'episode'}: return {score:.2f}, length {length}"
 
 
-def export(arguments: Namespace) -> None:
+def export(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.playback.scoring import playing_config
     from trpo_kfac.rundir.sources import open_source
 
@@ -72,47 +72,48 @@ def export(arguments: Namespace) -> None:
     sizes = {name: getattr(arguments, name) for name in clarity_bundle.Sampling._fields}
     sampling = clarity_bundle.Sampling(**{name: size for name, size in sizes.items() if size is not None})
     paths, errors = exporting.export(checkpoint, config, arguments.format, arguments.out, sampling)
-    print(*paths, sep="\n")
+    yield from paths
     each = ", ".join(f"{name} {error:.2g}" for name, error in errors.items())
-    print(f"Loaded back and compared: the largest error is {max(errors.values()):.2g} ({each}).")
+    yield f"Loaded back and compared: the largest error is {max(errors.values()):.2g} ({each})."
 
 
-def import_file(arguments: Namespace) -> None:
+def import_file(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.envs.spaces import Spaces
     from trpo_kfac.exchange import importing
 
     checkpoint = importing.import_file(arguments.file, arguments.out, arguments.sizes)
     spaces, config = Spaces.from_json(checkpoint.spaces), checkpoint.config
-    print(
+    yield (
         f"{arguments.out}: a policy from {spaces.observation} to {spaces.action}, "
         f"with the torso {config['policy']['torso']}, for env.id={config['env']['id']}"
     )
 
 
-def sweep(arguments: Namespace) -> None:
+def sweep(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.sweeps import grid
     from trpo_kfac.sweeps.sweep import sweep
 
     configs, words = _config_and_overrides(arguments)
     trials = grid.expand(configs, grid.axes_of(words), arguments.seeds)
+    grid.warn_of_idle_keys(trials, grid.axes_of(words))
     outcome = sweep(trials, arguments.out, arguments.jobs, arguments.ray)
-    print(arguments.out)
+    yield arguments.out
     outcome.require_success(arguments.out)
 
 
-def report(arguments: Namespace) -> None:
+def report(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.reports import report
     from trpo_kfac.reports.runs import find_runs
 
     out = arguments.out or report.free_folder(Path())
     title = ", ".join(dict.fromkeys(folder.resolve().name for folder in arguments.folders))
     table = report.write_report(find_runs(arguments.folders), out, title, arguments.score)
-    print(f"{table.as_text()}\n{out / report.PAGE}")
+    yield f"{table.as_text()}\n{out / report.PAGE}"
 
 
-def reproduce(arguments: Namespace) -> None:
+def reproduce(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.messages.notes import say
-    from trpo_kfac.sweeps import reproduce
+    from trpo_kfac.sweeps import grid, reproduce
     from trpo_kfac.sweeps.suite import load_suite
     from trpo_kfac.sweeps.sweep import sweep
 
@@ -120,11 +121,12 @@ def reproduce(arguments: Namespace) -> None:
     trials = suite.trials(arguments.overrides, arguments.seeds)
     estimate = reproduce.estimate(suite, trials, out, arguments.jobs)
     if arguments.estimate:
-        print(estimate)
+        yield estimate
         return
     say(estimate)
+    grid.warn_of_idle_keys(trials, grid.axes_of(arguments.overrides))
     outcome = sweep(trials, out, arguments.jobs, arguments.ray)
-    print(reproduce.conclude(suite, outcome.trials, out))
+    yield reproduce.conclude(suite, outcome.trials, out)
     outcome.require_success(out)
 
 

@@ -1,21 +1,38 @@
 """The `trpo-kfac` command. Results go to standard output; progress and messages go to standard error."""
 
+import contextlib
 import signal
 import sys
-from typing import Optional, Sequence
+from typing import Optional, Sequence, TextIO
 
+from trpo_kfac.cli.output import results_stream
 from trpo_kfac.cli.parser import parse
 from trpo_kfac.messages.errors import InputError, RunError
+from trpo_kfac.messages.notes import say
 
 
 def main(argv: Optional[Sequence[str]] = None) -> int:
     """Exit codes: 0 done, 1 the run failed, 2 the input was wrong, 128 + signal."""
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
-        arguments.run(arguments)
+        with results_stream(owns_process=argv is None) as results, contextlib.closing(
+            arguments.run(arguments)
+        ) as lines:
+            is_read = all([_print(line, results) for line in lines])  # noqa: C419 - the work goes on with no reader
     except (InputError, RunError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        say(f"error: {error}")
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    return 0
+    return 0 if is_read else 128 + signal.SIGPIPE
+
+
+def _print(line: object, results: TextIO) -> bool:
+    """False if the reader has gone, as `head` does."""
+    try:
+        print(line, file=results, flush=True)
+    except BrokenPipeError:
+        return False
+    except OSError as error:
+        raise RunError(f"The result can't be written to standard output: {error.strerror}.") from None
+    return True

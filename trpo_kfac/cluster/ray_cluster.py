@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import logging
 import os
+import secrets
 import signal
 import socket
 import threading
@@ -32,7 +33,10 @@ def private_nodes() -> Iterator[None]:
     """Nodes that start inside this take the loopback address, and have no dashboard process.
 
     Even with the dashboard and usage statistics off, that process asks cloud metadata services where it runs.
+    Newer Ray wants a token, and would write one into the home folder. They get a random one, in memory.
     """
+    if "RAY_AUTH_TOKEN_PATH" not in os.environ and not os.path.exists(os.path.expanduser("~/.ray/auth_token")):
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     import_ray()
     variables = mock.patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
     loopback = mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False, create=True)  # read at import
@@ -56,6 +60,12 @@ def connected(address: Optional[str]) -> Iterator[Any]:
             ray.shutdown()
 
 
+def actor_class(ray: Any, host: type, cpus: int) -> Any:
+    """Its actors see their node's GPUs. Ray 2.7 would hide those from an actor that reserves none."""
+    variables = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
+    return ray.remote(num_cpus=cpus, runtime_env={"env_vars": variables})(host)
+
+
 def node_cpus(ray: Any) -> Dict[str, float]:
     """By node id, for the living nodes that offer any."""
     nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
@@ -70,10 +80,10 @@ def _connect(ray: Any, address: str) -> None:
     try:
         with silenced():
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
-    except (OSError, RuntimeError, ValueError) as error:
+    except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(
             f"Ray can't use the cluster '{address}': {one_line(error)}. This machine must be one of its nodes, "
-            "with the same Python and Ray."
+            "with the same Python and Ray, and with the cluster's token if it has one."
         ) from error
     finally:
         if handler is not None and threading.current_thread() is threading.main_thread():

@@ -21,6 +21,7 @@ class AlgorithmRecord(NamedTuple):
     defaults: Values  # for keys outside its section, such as the networks' sizes
     image_defaults: Values
     choices: Choices
+    discrete_defaults: Values = {}  # noqa: RUF012 - for discrete actions from states, from config version 3
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,7 @@ ALGORITHMS = {
             "policy.bound_penalty": 0.0,
         },
         choices={},
+        discrete_defaults={"exploration.entropy": 0.03},
     ),
     "trpo": AlgorithmRecord(
         code="trpo_kfac.algorithms.trpo:Trpo",

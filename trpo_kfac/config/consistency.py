@@ -41,6 +41,9 @@ def check_consistency(config: Config) -> None:
         raise InputError("eval.target_return needs evaluations to compare with. Set eval.every too, say to 10.")
     if config.algo_kwargs and config.algo in ALGORITHMS:
         raise InputError(f"algo_kwargs is for your own algorithm. The settings of this one are under '{config.algo}'.")
+    for key in config.env.info_keys:
+        if not key.isprintable():
+            raise InputError(f"env.info_keys holds {brief(key)}, with a line break or control character. Remove that.")
     critic = config.critic
     if critic.shared and (critic.action_features or critic.step_feature or critic.constant_feature or critic.ema_decay):
         raise InputError(

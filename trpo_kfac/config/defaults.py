@@ -36,7 +36,9 @@ _PLAIN_LEARNER = {
 _GAMES = {"env.num_envs": 32, "rollout.steps": 20, "policy.entropy_bonus": 0.01}
 _FIRST_ORDER_CRITIC = {"critic.learning_rate": 1e-3, "critic.epochs": 10, "critic.minibatches": 16}
 
-BY_VERSION: Dict[int, Values] = {1: _PLAIN_LEARNER}
+_BEFORE_3 = {"env.timeout_seconds": None, "env.image.guess": "shape"}
+
+BY_VERSION: Dict[int, Values] = {1: {**_PLAIN_LEARNER, **_BEFORE_3}, 2: _BEFORE_3}
 
 # A narrower kind comes after a wider one. Whether an env has images shows only once it is made, so those two kinds
 # set no `env.` key.
@@ -79,12 +81,20 @@ BY_CHOICE: Choices = {
 
 def with_defaults(given: Values, kinds: Sequence[str]) -> Values:
     """The more particular a default, the later it is laid on: version, algorithm, kind of env, and then choices."""
-    record = ALGORITHMS.get(given.get("algo", Config.algo), OWN_ALGORITHM)
+    record, version = (
+        ALGORITHMS.get(given.get("algo", Config.algo), OWN_ALGORITHM),
+        given.get("version", Config.version),
+    )
     defaults: Values = {"exploration.longest_horizon": None} if "gamma" in given else {}
-    defaults.update({**BY_VERSION.get(given.get("version", Config.version), {}), **record.defaults})
+    if given.get("env.pixels") or any(given.get(f"{name}.torso", "mlp") != "mlp" for name in ("policy", "critic")):
+        defaults["env.image.guess"] = "shape"  # the user means it to be an image
+    defaults.update({**BY_VERSION.get(version, {}), **record.defaults})
     for kind, values in BY_KIND.items():
         defaults.update(values if kind in kinds else {})
-    defaults.update(record.image_defaults if "images" in kinds else {})
+    if "images" in kinds:
+        defaults.update(record.image_defaults)
+    elif "discrete" in kinds and version > 2:
+        defaults.update(record.discrete_defaults)
     chosen = {**{name: key.default for name, key in keys_of(Config).items()}, **defaults, **given}
     for (name, choice), values in [*BY_CHOICE.items(), *record.choices.items()]:
         defaults.update(values if chosen[name] == choice else {})

@@ -35,7 +35,10 @@ _INCIDENTAL = (
 def task_settings(config: Config, is_evaluated: bool) -> Dict[str, Any]:
     """With `is_evaluated`, the score is that of the evaluation env."""
     values = flat_values(config)
-    return {name: values[name] for name in (*TASK_KEYS, *(EVALUATION_KEYS if is_evaluated else ()))}
+    settings = {name: values[name] for name in (*TASK_KEYS, *(EVALUATION_KEYS if is_evaluated else ()))}
+    module = config.env.id.rpartition(":")[0]
+    is_found_by_search = module and not module.endswith(".py")  # then the folders decide which module it is
+    return {**settings, "python_path": config.python_path if is_found_by_search else []}
 
 
 def method_settings(config: Config) -> Dict[str, Any]:

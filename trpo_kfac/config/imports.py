@@ -10,7 +10,7 @@ import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Iterable, List
+from typing import Any, Iterable, List, Optional
 
 from trpo_kfac.config.consistency import wrapper_entries
 from trpo_kfac.config.schema import Config
@@ -42,7 +42,7 @@ def import_location(location: str) -> ModuleType:
             f"'{location}' can't be imported: there is no module '{error.name}'. "
             "Install it, add its folder to python_path, or name a file as path/to/file.py:Name."
         ) from error
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"Importing '{location}' failed with {one_line(error)}.") from error
 
 
@@ -58,6 +58,13 @@ def _import_file(file: Path) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
+
+
+def source_digest(path: str) -> Optional[str]:
+    """A short hash of the file that an import path names. None if it names none, or a module that isn't loaded."""
+    location = path.rpartition(":")[0]
+    file = location if location.endswith(".py") else getattr(sys.modules.get(location), "__file__", None)
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()[:16] if file and os.path.isfile(file) else None
 
 
 def extend_search_path(folders: Iterable[str]) -> None:

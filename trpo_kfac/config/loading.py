@@ -6,9 +6,10 @@ import os
 from pathlib import Path
 from typing import Any, Dict, Iterable, Iterator, List, Mapping, Sequence, Tuple, Union
 
-from trpo_kfac.config import fields, softlearning, yaml_text
+from trpo_kfac.config import fields, json_text, softlearning, yaml_text
 from trpo_kfac.config.consistency import check_consistency, owner_of
 from trpo_kfac.config.defaults import with_defaults
+from trpo_kfac.config.other_names import OUR_KEYS
 from trpo_kfac.config.schema import CONFIG_VERSION, Config
 from trpo_kfac.messages.errors import InputError, brief, nearest
 
@@ -57,6 +58,14 @@ def override_names(overrides: Overrides) -> List[str]:
     return [name for name, _ in _override_entries(overrides)]
 
 
+def users_keys(source: ConfigSource, overrides: Overrides, defaults: Config) -> List[str]:
+    """The keys that the user has set: all overrides, and what a file of their own sets to other than `defaults`."""
+    is_shipped = isinstance(source, str) and source in shipped_configs() and not os.path.isfile(source)
+    typed, usual = override_names(overrides), flat_values(defaults)
+    given = given_values(source, overrides).items()
+    return [name for name, value in given if name in typed or not (is_shipped or value == usual.get(name))]
+
+
 def shipped_configs() -> Dict[str, Path]:
     package = Path(__file__).resolve().parents[1]
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
@@ -84,8 +93,7 @@ def _file_entries(source: ConfigSource) -> List[Tuple[str, Any]]:
         try:
             with _find(origin).open("rb") as file:
                 text = file.read(yaml_text.MAX_BYTES + 1)
-            # JSON is YAML, except that it may be indented with tabs.
-            source = yaml_text.parse(text.replace(b"\t", b" ") if origin.endswith(".json") else text, origin)
+            source = (json_text if origin.lower().endswith(".json") else yaml_text).parse(text, origin)
         except OSError as error:
             raise InputError(f"{origin} can't be read: {error.strerror}.") from None
         if source is None:
@@ -149,6 +157,9 @@ def _checked(entries: Iterable[Tuple[str, Any]], values: Dict[str, Any]) -> Dict
 
 
 def _suggestion(name: str) -> str:
+    theirs = next((part for part in name.lower().split(".") if part in OUR_KEYS), None)
+    if theirs and ("." not in name or not any(key.endswith(f".{theirs}") for key in KEYS)):
+        return f"What stable-baselines calls {theirs} is {OUR_KEYS[theirs]} here."
     same_ending = [key for key in KEYS if key.rpartition(".")[2] == name.rpartition(".")[2]]
     return nearest(name, same_ending or [*KEYS, *_SECTIONS])
 

@@ -10,7 +10,7 @@ from typing import Any, Dict, List, Optional
 from trpo_kfac.config.algorithms import ALGORITHMS, FIRST_ORDER, A2cConfig, AcktrConfig, PpoConfig, TrpoConfig
 from trpo_kfac.config.fields import setting
 
-CONFIG_VERSION = 2
+CONFIG_VERSION = 3
 TORSOS = ("mlp", "small", "nature", "impala", "clear", "lstm")
 INITIALIZERS = ("columns", "orthogonal", "uniform")
 DAMPING_FORMS = ("factored", "exact")
@@ -23,6 +23,11 @@ class ImageConfig:
         "auto",
         "Axes of the env's own images; S is a stack of frames. `flat` reads them as a vector.",
         choices=("auto", "HWC", "CHW", "HW", "SHWC", "SCHW", "flat"),
+    )
+    guess: str = setting(
+        "careful",
+        "How `auto` tells an image from a table of numbers: by its range, size and shape, or by its shape alone.",
+        choices=("careful", "shape"),
     )
     size: int = setting(42, "Height and width of the frames that `env.pixels` renders.", least=4, most=1024)
     grey: bool = setting(False, "Render them in grey.")
@@ -43,6 +48,7 @@ class EnvConfig:
     max_episode_steps: Optional[int] = setting(
         None, "A time limit in place of the registered one.", least=1, most=10**9
     )
+    timeout_seconds: Optional[float] = setting(600.0, "The longest that one `step` or `reset` may take.", above=0)
     info_keys: List[str] = setting([], "Numbers in `info` to log, read at each episode's last step.")
     end_on_life_loss: bool = setting(False, 'A fall in `info["lives"]` ends the episode for learning only.')
     action_repeat: int = setting(1, "Steps of the env for each action. `steps` counts actions.", least=1, most=1000)
@@ -73,7 +79,9 @@ class InputsConfig:
     scale_categories: bool = setting(True, "Scale a one-hot of n categories by sqrt(n), like the rest.", fixed=True)
     clip: float = setting(10.0, "Bound on a standardised observation.", above=0)
     min_std: float = setting(0.0, "Floor under the standard deviation that divides it.", least=0)
-    warmup_steps: int = setting(1024, "Steps that only start those moments; not counted in `steps`.", least=0)
+    warmup_steps: int = setting(
+        1024, "Steps that only start those moments; not counted in `steps`.", least=0, most=10**8
+    )
     update_every_step: bool = setting(False, "The moments take in each observation at once, not after its batch.")
     previous_observation: bool = setting(False, "Both networks also get the previous observation.", fixed=True)
     previous_action: bool = setting(False, "Both networks also get the previous action.", fixed=True)
@@ -99,7 +107,8 @@ class ExplorationConfig:
         "While the return stands still, 1 / (1 - gamma) may grow to this many steps. Null if you set `gamma`.",
         least=1,
     )
-    until: float = setting(0.5, "The share of the run after which both have stopped.", above=0, most=1)
+    entropy: float = setting(0.0, "First weight of an entropy bonus, if the first rewards give no guidance.", least=0)
+    until: float = setting(0.5, "The share of the run after which all three have stopped.", above=0, most=1)
 
 
 @dataclass(frozen=True)

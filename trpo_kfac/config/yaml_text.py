@@ -1,5 +1,10 @@
-"""YAML text to plain values and back, with numbers read as people mean them and with limits on size."""
+"""YAML text to plain values and back, with numbers read as people mean them and with limits on size.
 
+A YAML 1.2 reader such as ruamel.yaml would change what users' files mean: `no` and `off` would reach an env as text,
+which Python takes for true, and 0x10 and dates would stop being text.
+"""
+
+import os
 import re
 from typing import Any, Union
 
@@ -77,10 +82,14 @@ def _count_values(node: yaml.Node, depth: int = 1, count: int = 0) -> int:
     return count
 
 
-def parse(text: Union[str, bytes], origin: str) -> Any:
-    """One YAML document. Bytes may be UTF-8, or UTF-16 with a byte-order mark. `origin` names it in messages."""
+def require_small(text: Union[str, bytes], origin: str) -> None:
     if len(text) > MAX_BYTES:
         raise InputError(f"{origin} is larger than a config may be ({MAX_BYTES // 1024} KiB). Is it the right file?")
+
+
+def parse(text: Union[str, bytes], origin: str) -> Any:
+    """One YAML document. Bytes may be UTF-8, or UTF-16 with a byte-order mark. `origin` names it in messages."""
+    require_small(text, origin)
     try:
         loader = _Loader(text)
         node = loader.get_single_node()
@@ -93,8 +102,8 @@ def parse(text: Union[str, bytes], origin: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = ", ".join(filter(None, [error.context, error.problem]))
-        read_so_far = text if isinstance(text, str) else text.decode("utf-8", "replace")
-        remedy = "".join(f" {advice}" for mark, advice in _STRAY_MARKS.items() if mark in read_so_far)
+        raw = os.fsencode(text) if isinstance(text, str) else text
+        remedy = "".join(f" {advice}" for mark, advice in _STRAY_MARKS.items() if mark.encode() in raw)
         raise InputError(f"{origin}{line} is not valid YAML: {problem}.{remedy}") from None
     except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # the last three: a wrong explicit tag
         raise InputError(f"{origin} can't be read as a config: {error}.") from None

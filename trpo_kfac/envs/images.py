@@ -1,12 +1,14 @@
 """Recognises images among observations, and brings them into one layout: [B, H, W, C]."""
 
-from typing import Tuple
+from typing import Any, Tuple
 
 import numpy as np
 
 from trpo_kfac.messages.errors import InputError
 
 SMALLEST_GREY_SIDE = 16  # a smaller matrix is taken for a table of numbers
+SMALLEST_SIDE = 10  # a smaller grid, such as minigrid's, is taken for one of codes
+LARGEST_TABLE = 4096  # elements; more are too many for a dense layer, whatever they are
 
 
 def find_layout(shape: Tuple[int, ...], wanted: str) -> str:
@@ -21,6 +23,14 @@ def find_layout(shape: Tuple[int, ...], wanted: str) -> str:
         return "HW" if min(shape) >= SMALLEST_GREY_SIDE else ""
     frame = "CHW" if shape[-3] < shape[-1] else "HWC"
     return frame if len(shape) == 3 else f"S{frame}"
+
+
+def is_picture(space: Any, layout: str) -> bool:
+    """Whether a Box with an image's shape has an image's size and range too. Prices and a grid's codes don't."""
+    low, high = float(np.min(space.low)), float(np.max(space.high))
+    has_range = np.dtype(space.dtype).name in ("uint8", "bool") or (low in (-1, 0) and high in (1, 255))
+    is_wide = min(standard_shape(space.shape, layout)[:2]) >= SMALLEST_SIDE
+    return bool(np.prod(space.shape) > LARGEST_TABLE or (has_range and is_wide))
 
 
 def standard_shape(shape: Tuple[int, ...], layout: str) -> Tuple[int, int, int]:

@@ -55,6 +55,8 @@ class ObservationCodec:
             return [np.array(functools.reduce(operator.getitem, path, observation)) for path, _ in self._leaves]
         except (KeyError, IndexError, TypeError, ValueError):
             raise InputError(f"The observation {brief(observation)} doesn't fit the space {self._space}.") from None
+        except Exception as error:
+            raise InputError(f"The observation {brief(observation)} can't be made an array ({error}).") from None
 
     def encode_each(self, observations: Sequence[List[np.ndarray]]) -> Observations:
         """From the `copy_parts` of single observations."""

@@ -15,24 +15,28 @@ from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.messages.errors import InputError, RunError
 
 LARGE_IMAGE = 64  # the least height and width
+_ENV_KEYS = ("env.", "python_path", "version", "policy.torso", "critic.torso")  # all that its spaces depend on
 
 
 def resolve(given: Mapping[str, Any], spaces: Optional[Spaces]) -> Config:
     """`given` is by dotted key. With no `spaces`, the result is complete only in its `env` section."""
     game = kind_of(load_config(given).env)
-    return load_config(given, kinds=[*filter(None, [game]), *(image_kinds(spaces) if spaces else [])])
+    return load_config(given, kinds=[*filter(None, [game]), *(kinds_of(spaces) if spaces else [])])
 
 
-def image_kinds(spaces: Spaces) -> List[str]:
+def kinds_of(spaces: Spaces) -> List[str]:
     image = ObservationCodec(spaces.observation).image
-    return [] if image is None else ["images"] + ["large images"] * (min(image.shape[:2]) >= LARGE_IMAGE)
+    holds = {
+        "discrete": spaces.action.kind != "Box",
+        "images": image is not None,
+        "large images": image is not None and min(image.shape[:2]) >= LARGE_IMAGE,
+    }
+    return [kind for kind in holds if holds[kind]]
 
 
 def probed_spaces(given: Mapping[str, Any]) -> Optional[Spaces]:
     """For callers that have made no env. None if it can't be made on this machine."""
-    return _probe(
-        fingerprint({name: value for name, value in given.items() if name.startswith(("env.", "python_path"))})
-    )
+    return _probe(fingerprint({name: value for name, value in given.items() if name.startswith(_ENV_KEYS)}))
 
 
 @functools.lru_cache(maxsize=None)

@@ -9,6 +9,7 @@ from trpo_kfac.config.consistency import wrapper_entries
 from trpo_kfac.config.imports import import_location, import_object
 from trpo_kfac.config.schema import EnvConfig
 from trpo_kfac.envs.backends.envpool_backend import game_ids
+from trpo_kfac.envs.contract import ExitsRaise, require_single_env
 from trpo_kfac.envs.library import libraries
 from trpo_kfac.envs.rendering.cameras import agent_camera
 from trpo_kfac.envs.wrappers.adapter import Adapter
@@ -32,7 +33,7 @@ def make_single(config: EnvConfig, factory: Optional[EnvFactory] = None) -> Sing
     if factory is None:
         factory, time_limit = find_factory(config.id, kwargs)
     env = _call(f"The env '{config.id}'", "env.kwargs", lambda: factory(**kwargs))  # type: ignore[misc]
-    _require_single_env(env, config.id)
+    require_single_env(env, config.id)
     adapter = Adapter(env, config.max_episode_steps or time_limit)
     outer: Any = adapter
     if config.action_repeat > 1:
@@ -42,26 +43,18 @@ def make_single(config: EnvConfig, factory: Optional[EnvFactory] = None) -> Sing
     for path, arguments in wrapper_entries(config):
         wrapper = import_object(path)
         outer = _call(f"The wrapper '{path}'", "its kwargs", lambda: wrapper(outer, **arguments))  # noqa: B023
-        _require_single_env(outer, path)
+        require_single_env(outer, path)
     return SingleEnv(outer, adapter)
 
 
 def _call(subject: str, settings: str, make: Callable[[], Any]) -> Any:
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), ExitsRaise():
             warnings.filterwarnings("ignore", module=r"gym(nasium)?\.")
             warnings.filterwarnings("ignore", category=DeprecationWarning)
             return make()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"{subject} could not be made: {one_line(error)}. Check it and {settings}.") from error
-
-
-def _require_single_env(env: Any, name: str) -> None:
-    missing = [part for part in ("observation_space", "action_space", "reset", "step") if not hasattr(env, part)]
-    if missing:
-        raise InputError(f"'{name}' gave a {type(env).__name__} with no {missing[0]}. It must return a gym env.")
-    if any(base.__name__ in ("VectorEnv", "VecEnv", "EnvPoolMixin") for base in type(env).__mro__):
-        raise InputError(f"'{name}' gave a vector env. Return a single env, and set env.num_envs.")
 
 
 def find_factory(env_id: str, kwargs: Dict[str, Any]) -> Tuple[EnvFactory, Optional[int]]:
@@ -77,11 +70,12 @@ def find_factory(env_id: str, kwargs: Dict[str, Any]) -> Tuple[EnvFactory, Optio
     location, _, name = env_id.rpartition(":")
     if location:
         module = import_location(location)
-        if all(map(str.isidentifier, name.split("."))) and (hasattr(module, name) or name not in _registered()):
+        if all(map(str.isidentifier, name.split("."))) and (hasattr(module, name) or name not in registered_ids()):
             return import_object(env_id), None
-    registered = _registered()
+    registered = registered_ids()
     if name not in registered:
-        raise InputError(f"Unknown env id '{name}'. {nearest(name, [*registered, *game_ids()])}")
+        hint = "" if location else f" If a package registers it when imported, write env.id=that_package:{name}."
+        raise InputError(f"Unknown env id '{name}'. {nearest(name, [*registered, *game_ids()])}{hint}")
     library, spec = registered[name]
     time_limit = kwargs.pop("max_episode_steps", spec.max_episode_steps)
     if time_limit is not None and (not isinstance(time_limit, int) or time_limit < 1):
@@ -103,7 +97,7 @@ def _hide_mujoco_deprecations() -> None:
             mujoco.set_mju_user_warning(lambda text: None if "deprecated" in text else say(f"MuJoCo: {text}"))
 
 
-def _registered() -> Dict[str, Tuple[Any, Any]]:
+def registered_ids() -> Dict[str, Tuple[Any, Any]]:
     registered = {}
     for library in reversed(libraries()):
         registry = library.envs.registry

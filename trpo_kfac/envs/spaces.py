@@ -3,11 +3,12 @@
 import dataclasses
 import functools
 import operator
-from typing import Any, Dict, Iterator, Tuple, Union
+from typing import Any, Dict, Iterator, Optional, Tuple, Union
 
 import numpy as np
 
-from trpo_kfac.envs.images import find_layout, standard_shape
+from trpo_kfac.config.schema import ImageConfig
+from trpo_kfac.envs.images import find_layout, is_picture, standard_shape
 from trpo_kfac.messages.errors import InputError
 
 Path = Tuple[Union[str, int], ...]
@@ -85,10 +86,10 @@ class Spaces:
     action: Space
 
     @classmethod
-    def of(cls, env: Any, layout: str = "auto") -> "Spaces":
+    def of(cls, env: Any, image: Optional[ImageConfig] = None) -> "Spaces":
         """From any gym, gymnasium or envpool env."""
-        observation = _describe(env.observation_space, "observation", OBSERVATION_KINDS, layout)
-        action = _describe(env.action_space, "action", ACTION_KINDS, "flat")
+        observation = _describe(env.observation_space, "observation", OBSERVATION_KINDS, image or ImageConfig())
+        action = _describe(env.action_space, "action", ACTION_KINDS, ImageConfig(layout="flat"))
         for role, space in (("observation", observation), ("action", action)):
             if not sum(leaf.size for _, leaf in space.leaves()):
                 raise InputError(f"The env's {role} space, {space}, is empty. Give it at least one element.")
@@ -112,7 +113,7 @@ class Spaces:
         return cls(Space.from_json(data["observation"]), Space.from_json(data["action"]))
 
 
-def _describe(space: Any, role: str, allowed: Tuple[str, ...], layout: str) -> Space:
+def _describe(space: Any, role: str, allowed: Tuple[str, ...], image: ImageConfig) -> Space:
     kind = next((base.__name__ for base in type(space).__mro__ if base.__name__ in allowed), None)
     if kind is None or (kind not in ("Tuple", "Dict") and not hasattr(space, "dtype")):
         raise InputError(
@@ -121,7 +122,7 @@ def _describe(space: Any, role: str, allowed: Tuple[str, ...], layout: str) -> S
         )
     if kind in ("Tuple", "Dict"):
         keys = sorted(space.spaces, key=str) if kind == "Dict" else range(len(space.spaces))
-        return Space(kind, parts=tuple((key, _describe(space.spaces[key], role, allowed, layout)) for key in keys))
+        return Space(kind, parts=tuple((key, _describe(space.spaces[key], role, allowed, image)) for key in keys))
     described = Space(kind, tuple(map(int, space.shape)), np.dtype(space.dtype).name)
     if kind in ("Discrete", "MultiDiscrete"):
         categories = np.ravel(space.n if kind == "Discrete" else space.nvec)
@@ -130,8 +131,9 @@ def _describe(space: Any, role: str, allowed: Tuple[str, ...], layout: str) -> S
     if kind == "Box" and role == "action":
         low, high = (tuple(np.ravel(bound).astype(float).tolist()) for bound in (space.low, space.high))
         return dataclasses.replace(described, low=low, high=high)
-    if kind == "Box" and find_layout(described.shape, layout):
+    layout = find_layout(described.shape, image.layout) if kind == "Box" else ""
+    if layout and (image.layout != "auto" or image.guess == "shape" or is_picture(space, layout)):
         highest = float(np.max(space.high))
         white = highest if 1 < highest < 2**16 else 1.0
-        return dataclasses.replace(described, layout=find_layout(described.shape, layout), white=white)
+        return dataclasses.replace(described, layout=layout, white=white)
     return described

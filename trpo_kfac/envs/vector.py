@@ -7,6 +7,7 @@ import numpy as np
 
 from trpo_kfac.envs.observations import Observations
 from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.envs.watchdog import Watchdog
 
 
 class Step(NamedTuple):
@@ -28,6 +29,7 @@ class VectorEnv(abc.ABC):
     backend: str
     num_envs: int
     spaces: Spaces
+    watchdog: Optional[Watchdog] = None  # envpool needs none
 
     @abc.abstractmethod
     def reset(self) -> Observations:

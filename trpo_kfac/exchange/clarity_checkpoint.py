@@ -1,13 +1,16 @@
 """Checkpoints of rl_clarity (openai/understanding-rl-vision): `args`, and `params` by TensorFlow's names."""
 
+import re
 from typing import Any, Dict, List, Tuple
 
 import numpy as np
 
 from trpo_kfac.config.loading import load_config, nested_values
+from trpo_kfac.envs.backends.envpool_backend import game_ids
 from trpo_kfac.envs.games.arguments import PROCGEN_GAMES
 from trpo_kfac.envs.spaces import Space, Spaces
 from trpo_kfac.messages.errors import InputError, brief
+from trpo_kfac.messages.notes import say
 from trpo_kfac.rollouts.normalizers import Moments
 from trpo_kfac.rundir.checkpoint import Checkpoint
 
@@ -29,10 +32,13 @@ _PROCGEN_FLAGS = (
     "paint_vel_info",
     "restrict_themes",
     "use_backgrounds",
+    "use_easy_jump",
     "use_generated_assets",
     "use_monochrome_assets",
     "use_sequential_levels",
 )
+_WITHOUT_COUNTERPART = {"frame_stack": 1, "epsilon_greedy": 0, "reward_scale": 1, "plain_assets": 0, "physics_mode": 0}
+ATARI_STACK, STICKY_SHARE = 4, 0.25  # envpool's default; and how often gym's v0 games repeat an action
 
 
 def to_checkpoint(content: Dict[str, Any]) -> Checkpoint:
@@ -49,7 +55,10 @@ def to_checkpoint(content: Dict[str, Any]) -> Checkpoint:
     hidden = [weights[f"{name}/bias"].size for name in LAYERS[torso] if name.startswith("hidden")]
     filters = [kernel.shape[-1] for kernel in (kernels[::5] if torso == "impala" else kernels)]
     side = _frame_side(torso, len(weights["hidden_0/weight"]), filters[-1])
-    env, kinds = _env(args)
+    env, kinds = _env(args, kernels[0].shape[2])
+    for option, neutral in _WITHOUT_COUNTERPART.items():
+        if args.get(option, neutral) != neutral and not (option == "frame_stack" and "atari" in kinds):
+            say(f"warning: it was trained with {option}={brief(args[option])}, which the env here won't have.")
     settings = {
         "policy": {"torso": torso, "filters": filters, "hidden": hidden},
         "rewards": {"scale": "none"},
@@ -86,11 +95,14 @@ def _frame_side(torso: str, features: int, channels: int) -> int:
     raise InputError(f"its first dense layer has {features:,} inputs, which fits neither 64 x 64 nor 84 x 84 frames.")
 
 
-def _env(args: Dict[str, Any]) -> Tuple[Dict[str, Any], List[str]]:
+def _env(args: Dict[str, Any], channels: int) -> Tuple[Dict[str, Any], List[str]]:
     """Procgen files hold a meaningless `env_id`, so `env_kind` decides."""
     if args.get("env_kind") == "atari":
-        words = str(args.get("env_id", "unknown")).split("NoFrameskip")[0].split("-v")[0].split("_")
-        return {"id": "".join(word[:1].upper() + word[1:] for word in words).replace(":", "_") + "-v5"}, ["atari"]
+        game = re.sub("[^a-z]", "", str(args.get("env_id", "unknown")).split("NoFrameskip")[0].split("-v")[0].lower())
+        known = {task[: -len("-v5")].lower(): task for task, family in game_ids().items() if family == "atari"}
+        kwargs: Dict[str, Any] = {"stack_num": channels} if channels != ATARI_STACK else {}
+        kwargs.update({"repeat_action_probability": STICKY_SHARE} if args.get("use_sticky_actions") == 1 else {})
+        return {"id": known.get(game, f"{game.capitalize()}-v5"), "kwargs": kwargs}, ["atari"]
     name = str(args.get("env_name", "unknown"))
     if name not in PROCGEN_GAMES:
         return {"id": name.replace(":", "_")}, ["procgen"]  # a colon would make it an import path

@@ -32,7 +32,7 @@ class Parameters:
         sizes = [int(np.prod(shape)) for shape in self._shapes.values()]
         self.size = sum(sizes)
         self._slices = {key: slice(end - size, end) for key, size, end in zip(by_key, sizes, np.cumsum(sizes))}
-        self.free_slices = [(self._slices[f"{free.name}/value"], free) for free in network.free]
+        self._free_slices = [(self._slices[f"{free.name}/value"], free) for free in network.free]
         self._values: Optional[np.ndarray] = None  # a copy on the host; those of registered layers must be read first
         if set(by_key) == set(network.initial_values):
             self._keep(self.join(network.initial_values))
@@ -57,7 +57,7 @@ class Parameters:
             values = np.array(values, np.float32)
         if not np.isfinite(values).all():
             return False
-        for where, free in self.free_slices:
+        for where, free in self._free_slices:
             values[where] = values[where].clip(*free.bounds)
         self._write({"values": values})
         self._keep(values)

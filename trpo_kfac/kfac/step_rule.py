@@ -1,6 +1,6 @@
 """From a gradient to a step: the natural gradient, scaled to a KL target, and then momentum."""
 
-from typing import Any, Dict, NamedTuple, Optional
+from typing import Any, Dict, Mapping, NamedTuple, Optional
 
 import numpy as np
 
@@ -16,12 +16,17 @@ class Proposal(NamedTuple):
 
 class StepRule:
     def __init__(
-        self, preconditioner: Preconditioner, momentum: float = 0.0, free_step: float = 1.0, scale_up: bool = False
+        self,
+        preconditioner: Preconditioner,
+        momentum: float = 0.0,
+        scale_up: bool = False,
+        multipliers: Optional[Mapping[str, float]] = None,
     ) -> None:
-        """`free_step` multiplies the natural gradient of the free parameters. `scale_up` ignores `max_step_size`."""
+        """`scale_up` ignores `max_step_size`. `multipliers` scale the natural gradients of layers, by name."""
         self.preconditioner = preconditioner
         self._parameters = preconditioner.parameters
-        self._momentum, self._free_step, self._scale_up = momentum, free_step, scale_up
+        self._momentum, self._scale_up = momentum, scale_up
+        self._multipliers = [(self._parameters.layer_slice(name), each) for name, each in (multipliers or {}).items()]
         self._velocity = np.zeros(self._parameters.size, np.float32)
 
     @without_float_warnings
@@ -32,9 +37,9 @@ class StepRule:
         """
         direction = self.preconditioner(gradient)
         fisher_direction = gradient.copy()
-        for where, _ in self._parameters.free_slices:
-            direction[where] *= self._free_step
-            fisher_direction[where] *= self._free_step
+        for where, multiplier in self._multipliers:
+            direction[where] *= multiplier
+            fisher_direction[where] *= multiplier
         curvature = dot(direction, fisher_direction)
         if not np.isfinite(curvature):
             return None

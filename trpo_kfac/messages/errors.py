@@ -1,10 +1,13 @@
 """The two ways in which a command fails, and the wording that their messages share."""
 
 import difflib
+import os
 import reprlib
 import traceback
 import unicodedata
 from typing import Any, Iterable
+
+RESUME_ADVICE = "\nTo go on: trpo-kfac resume "  # starts the last part of a failed run's message
 
 
 class InputError(ValueError):
@@ -13,6 +16,10 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A run that had started cannot go on. Exit code 1."""
+
+
+class SignalExit(SystemExit):
+    """A signal ends the program. Its class tells it from an env that calls `sys.exit`."""
 
 
 def nearest(name: str, options: Iterable[str]) -> str:
@@ -33,6 +40,14 @@ def gist(message: str) -> str:
     """A message's first line and its last, which after a traceback names the exception."""
     lines = message.strip().splitlines()
     return " ".join(dict.fromkeys([*lines[:1], *lines[-1:]]))
+
+
+def users_traceback(error: BaseException) -> str:
+    """Without the frames of this package, which tell the user nothing."""
+    package = os.path.dirname(os.path.dirname(__file__)) + os.sep
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(package)]
+    lines = [*traceback.format_list(frames), *traceback.format_exception_only(type(error), error)]
+    return "".join(["Traceback (most recent call last):\n", *lines]).rstrip()
 
 
 def one_line(error: BaseException) -> str:

@@ -7,9 +7,11 @@ from trpo_kfac.config.imports import anchored
 from trpo_kfac.config.loading import load_config, nested_values, override_names
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.factory import make_envs
+from trpo_kfac.envs.idle_keys import idle_warnings
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages.notes import say
 from trpo_kfac.rundir.checkpoint import Checkpoint
 
 _PLAYING_KEYS = (
@@ -40,6 +42,9 @@ def playing_config(checkpoint: Checkpoint, overrides: Sequence[str]) -> Config:
             raise InputError(
                 f"{name} is a setting of training, and can't change a trained policy. You can set {allowed}."
             )
+    checked = [name for name in names if name.startswith("env.")]
+    for warning in idle_warnings(config, checked, Spaces.from_json(checkpoint.spaces)) if checked else ():
+        say(warning)
     return anchored(config)
 
 

@@ -1,5 +1,6 @@
 """Frames to an MP4 or a GIF, or to a window."""
 
+import math
 import os
 import subprocess
 import time
@@ -13,10 +14,12 @@ from PIL import Image
 from trpo_kfac.messages.errors import InputError, RunError
 
 LEAST_SIDE = 256
+MOST_GIF_FPS = 50  # viewers show a frame of under 0.02 s for 0.1 s
 _ENCODINGS = {
     # H.264 in this pixel format plays everywhere, and needs even sides.
     ".mp4": ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-vcodec", "libx264", "-pix_fmt", "yuv420p", "-crf", "20"],
-    ".gif": ["-filter_complex", "split[a][b];[a]palettegen[p];[b][p]paletteuse"],
+    # A palette for each frame: for one palette, ffmpeg would hold the whole video in memory.
+    ".gif": ["-filter_complex", "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1"],
 }
 
 
@@ -30,10 +33,14 @@ class Video:
     """Streams to ffmpeg. The first frame sets the size."""
 
     def __init__(self, path: Path, fps: float) -> None:
-        self._path, self._fps = path, fps
+        self._stride = math.ceil(fps / MOST_GIF_FPS) if path.suffix == ".gif" else 1  # it keeps one frame in this many
+        self._path, self._fps, self._frames = path, fps / self._stride, 0
         self._encoder: Any = None
 
     def add(self, frame: np.ndarray) -> None:
+        self._frames += 1
+        if (self._frames - 1) % self._stride:
+            return
         picture = Image.fromarray(enlarged(frame))
         encoder = self._encoder or self._start(*picture.size)
         try:

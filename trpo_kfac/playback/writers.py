@@ -41,21 +41,22 @@ class Writer:
     def _beside_stem(self, ending: str) -> Path:
         return self._stem.with_name(self._stem.name + ending)
 
-    def _save_picture(self, name: str, picture: Optional[np.ndarray]) -> None:
+    def _save_picture(self, name: str, picture: np.ndarray) -> None:
         self._stem.mkdir(exist_ok=True)
         suffix = {"png": "png", "jpeg": "jpg"}[self._config.format]
         Image.fromarray(picture).save(self._stem / f"{name}.{suffix}", quality=92, compress_level=3)
 
     def _view(self, moment: Moment) -> np.ndarray:
-        if self._config.view == "agent":
+        if self._config.view == "agent" or moment.frame is None:
             return observation_picture(moment.observation["image"][0], self._agent.spaces.observation)
-        assert moment.frame is not None
         return moment.frame
 
 
 class FrameWriter(Writer):
     def add(self, index: int, moment: Moment) -> None:
-        self._save_picture(f"ob_raw_{index}", moment.frame)
+        self._stem.mkdir(exist_ok=True)
+        if moment.frame is not None:
+            self._save_picture(f"ob_raw_{index}", moment.frame)
         if "image" in moment.observation:
             self._save_picture(
                 f"ob_{index}", observation_picture(moment.observation["image"][0], self._agent.spaces.observation)
@@ -107,7 +108,9 @@ class ValueWriter(Writer):
 
         if self._rows:
             arrays = {name: np.concatenate([row[name] for row in self._rows]) for name in self._rows[0]}
-            arrays["returns"] = discount(arrays["rewards"], self._agent.config.gamma)
+            arrays["returns"] = discount(
+                arrays["rewards"], 1 - (1 - self._agent.config.gamma) / self._agent.rewards.stretch
+            )
             np.savez_compressed(self._beside_stem("_values.npz"), version=VALUES_VERSION, **arrays)
             plot_values(self._beside_stem("_values.png"), arrays["values"], arrays["returns"], not self._terminated)
 

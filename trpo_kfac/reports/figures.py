@@ -1,8 +1,9 @@
 """A report's figures: a panel for each task, a colour for each method."""
 
 import math
+import textwrap
 from pathlib import Path
-from typing import Any, Dict, List, NamedTuple, Sequence
+from typing import Any, Dict, List, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from trpo_kfac.messages.quiet import silenced
 from trpo_kfac.reports.curves import aggregate, held, series
 from trpo_kfac.reports.groups import Group
 from trpo_kfac.reports.runs import FINISHED
+from trpo_kfac.rundir.fonts import fit_fonts, has_other_fonts
 
 # Okabe and Ito's colours, which stay apart under colour blindness, and then three more.
 _COLOURS = (
@@ -27,6 +29,8 @@ _COLOURS = (
 _MARKERS = ("", "o", "s", "^", "D", "v")  # once the colours are used up
 _STYLE = {"font.size": 9, "pdf.fonttype": 42, "axes.spines.top": False, "axes.spines.right": False}
 _PANEL_INCHES = (3.2, 2.5)
+LEAST_SEEDS_FOR_A_BAND = 3  # that of two seeds is about thirteen times as wide as the gap between them
+_TITLE_WIDTH = 40
 
 
 class Plot(NamedTuple):
@@ -37,34 +41,41 @@ class Plot(NamedTuple):
     y_label: str
 
 
-PLOTS = (
-    Plot("return_by_steps", "Return against steps", "timesteps", "return_mean", "Training return"),
-    Plot("return_by_time", "Return against wall-clock time", "elapsed", "return_mean", "Training return"),
-    Plot("explained_variance", "Explained variance", "timesteps", "explained_variance", "Explained variance"),
-    Plot("kl", "KL of an update", "timesteps", "kl", "KL(old || new)"),
-)
+_RETURN_LABELS = {"return_mean": "Training return", "eval_return_mean": "Evaluation return"}
 
 
-def draw_all(groups: Sequence[Group], out: Path) -> List[Plot]:
-    """Write each plot that has any data as PNG and PDF, and return those."""
+def plots_for(score: str) -> List[Plot]:
+    return [
+        Plot("return_by_steps", "Return against steps", "timesteps", score, _RETURN_LABELS[score]),
+        Plot("return_by_time", "Return against wall-clock time", "elapsed", score, _RETURN_LABELS[score]),
+        Plot("explained_variance", "Explained variance", "timesteps", "explained_variance", "Explained variance"),
+        Plot("kl", "KL of an update", "timesteps", "kl", "KL(old || new)"),
+    ]
+
+
+def draw_all(groups: Sequence[Group], out: Path, score: str) -> Tuple[List[Plot], List[str]]:
+    """Write each plot that has any data as PNG and PDF. Returns those, and the labels that no font can draw."""
     methods = list(dict.fromkeys(sorted(group.method for group in groups)))
     styles = {
         method: {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index // len(_COLOURS) % len(_MARKERS)]}
         for index, method in enumerate(methods)
     }
-    drawn = []
+    drawn, undrawable = [], set()
     with silenced():
         import matplotlib
 
-        for plot in PLOTS:
+        for plot in plots_for(score):
             shown = [group for group in groups if any(len(series(run, plot.x, plot.y)[0]) for run in group.runs)]
             if shown:
                 with matplotlib.rc_context(_STYLE):
                     figure = _figure(plot, shown, styles)
+                    undrawable.update(fit_fonts(figure))
+                    if has_other_fonts(figure):  # Matplotlib can embed most of those only as outlines
+                        matplotlib.rcParams["pdf.fonttype"] = 3
                     figure.savefig(out / f"{plot.stem}.png", dpi=200, bbox_inches="tight")
                     figure.savefig(out / f"{plot.stem}.pdf", bbox_inches="tight", metadata={"CreationDate": None})
                 drawn.append(plot)
-    return drawn
+    return drawn, sorted(undrawable)
 
 
 def _figure(plot: Plot, groups: Sequence[Group], styles: Dict[str, Dict[str, str]]) -> Any:
@@ -77,7 +88,7 @@ def _figure(plot: Plot, groups: Sequence[Group], styles: Dict[str, Dict[str, str
     size = scale * _PANEL_INCHES[0] * columns, scale * _PANEL_INCHES[1] * rows
     figure = Figure(figsize=size, constrained_layout=True)
     for index, task in enumerate(tasks):
-        axes = figure.add_subplot(rows, columns, index + 1, title=_literal(task))
+        axes = figure.add_subplot(rows, columns, index + 1, title=_literal(textwrap.fill(task, _TITLE_WIDTH)))
         _panel(axes, plot, [group for group in groups if group.task == task], styles)
         axes.set_ylabel("" if index % columns else plot.y_label)
     methods = sorted({group.method for group in groups})
@@ -100,7 +111,8 @@ def _panel(axes: Any, plot: Plot, groups: Sequence[Group], styles: Dict[str, Dic
         whole = np.where(curve.seeds == sum(len(xs) > 0 for xs, _ in each), curve.mean, np.nan)
         axes.plot(curve.x, curve.mean, color=style["color"], linewidth=0.8, linestyle="--")
         axes.plot(curve.x, whole, linewidth=1.4, **{**style, **marks})
-        axes.fill_between(curve.x, curve.low, curve.high, color=style["color"], alpha=0.18, linewidth=0)
+        banded = curve.seeds >= LEAST_SEEDS_FOR_A_BAND
+        axes.fill_between(curve.x, curve.low, curve.high, where=banded, color=style["color"], alpha=0.18, linewidth=0)
         for run, (xs, ys) in zip(group.runs, each):
             if run.state != FINISHED and len(xs):
                 axes.plot(xs, ys, color=style["color"], linewidth=0.8, linestyle=":", marker="x", markevery=[-1])

@@ -1,27 +1,17 @@
-"""Sorts runs into groups, the seeds of one method on one task, and names the methods."""
+"""Sorts runs into groups, the seeds of one method on one task, and names both."""
 
-import json
+import os
+from pathlib import PurePath
 from typing import Any, Dict, List, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
-from trpo_kfac.config.identity import MACHINE_KEYS
-from trpo_kfac.config.loading import KEYS
+from trpo_kfac.config import identity
+from trpo_kfac.config.loading import KEYS, flat_values
+from trpo_kfac.reports.peer_names import shortest_ending
 from trpo_kfac.reports.runs import Run
 
-# What doesn't change the method. A sweep over one of these keys compares its values all the same.
-_INCIDENTAL = (
-    "version",
-    *MACHINE_KEYS,
-    "python_path",
-    "env.backend",
-    "env.workers",
-    "env.info_keys",
-    "eval.",
-    "record.",
-    "checkpoint.",
-    "limits.",
-)
+Settings = Dict[str, str]
 
 
 class Group(NamedTuple):
@@ -29,21 +19,36 @@ class Group(NamedTuple):
     method: str
     runs: List[Run]
 
+    def scored(self, column: str) -> List[Run]:
+        """The runs that have a value in this column, whether they finished or not."""
+        return [run for run in self.runs if np.isfinite(run.last(column))]
+
     def scores(self, column: str) -> np.ndarray:
-        """The last value of each run that has one, whether it finished or not."""
-        values = np.array([run.last(column) for run in self.runs])
-        return values[np.isfinite(values)]
+        return np.array([run.last(column) for run in self.scored(column)])
 
 
-def setting_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+def grouped(runs: Sequence[Run], is_evaluated: bool = False) -> List[Group]:
+    """By task and then method. With `is_evaluated`, the evaluation env is part of the task."""
+    tasks, swept = _task_names(runs, is_evaluated), swept_keys(runs)
+    methods = [f"{run.family} (monitor.csv)" for run in runs]
+    for family in {run.family for run in runs if run.config}:
+        members = [index for index, run in enumerate(runs) if run.config and run.family == family]
+        settings = [method_settings(runs[index], swept) for index in members]
+        keys = _telling_keys([tasks[index] for index in members], settings, swept)
+        for index, own in zip(members, settings):
+            methods[index] = _label(family, own, keys)
+    groups: Dict[Tuple[str, str], List[Run]] = {}
+    for task, method, run in sorted(zip(tasks, methods, runs), key=lambda each: (each[2].seed or 0, each[2].name)):
+        groups.setdefault((task, method), []).append(run)
+    return [Group(task, method, groups[task, method]) for task, method in sorted(groups)]
 
 
-def method_settings(run: Run, swept: Sequence[str]) -> Dict[str, str]:
-    def counts(name: str) -> bool:
-        return name not in ("seed", "env.id") and (name in swept or not name.startswith(_INCIDENTAL))
-
-    return {name: setting_text(value) for name, value in run.settings.items() if counts(name)}
+def method_settings(run: Run, swept: Sequence[str]) -> Settings:
+    """A sweep over an incidental key, such as `threads`, compares its values all the same."""
+    assert run.config
+    values = flat_values(run.config)
+    compared = {name: values[name] for name in swept if name in values and name not in ("seed", *identity.TASK_KEYS)}
+    return _as_text({**identity.method_settings(run.config), **compared})
 
 
 def swept_keys(runs: Sequence[Run]) -> List[str]:
@@ -52,27 +57,34 @@ def swept_keys(runs: Sequence[Run]) -> List[str]:
     return [key for key in KEYS if any(name.startswith(f"{key}.") for name in swept)]
 
 
-def grouped(runs: Sequence[Run]) -> List[Group]:
-    """By task and then method."""
-    swept, labels = swept_keys(runs), {}
-    for family in {run.family for run in runs if run.settings}:
-        members = [run for run in runs if run.settings and run.family == family]
-        settings = [method_settings(run, swept) for run in members]
-        keys = _telling_keys([run.task for run in members], settings, swept)
-        for run, own in zip(members, settings):
-            labels[run.path] = " ".join([family, *(f"{key}={own.get(key)}" for key in keys)])
-    groups: Dict[Tuple[str, str], List[Run]] = {}
-    for run in sorted(runs, key=lambda run: (run.seed or 0, run.name)):
-        groups.setdefault((run.task, labels.get(run.path, f"{run.family} (monitor.csv)")), []).append(run)
-    return [Group(task, method, groups[task, method]) for task, method in sorted(groups)]
+def _task_names(runs: Sequence[Run], is_evaluated: bool) -> List[str]:
+    """The env's name, with as much of its path and as many settings as tell the tasks apart."""
+    names = [run.task for run in runs]
+    for name in {run.task for run in runs}:
+        configs = {index: run.config for index, run in enumerate(runs) if run.config and run.task == name}
+        settings = [identity.task_settings(config, is_evaluated) for config in configs.values()]
+        folders = [PurePath(os.path.dirname(own.pop("env.id"))).parts for own in settings]
+        texts = [_as_text(own) for own in settings]
+        keys = _telling_keys(folders, texts, [])
+        for index, folder, own in zip(configs, folders, texts):
+            place = shortest_ending(folder, set(folders)) if len(set(folders)) > 1 else ""
+            names[index] = _label(os.path.join(place, name), own, keys)
+    return names
 
 
-def _telling_keys(tasks: Sequence[str], settings: Sequence[Dict[str, str]], swept: Sequence[str]) -> List[str]:
-    """Enough keys to tell apart the methods on each task. One that only follows from an earlier one is left out."""
+def _telling_keys(cells: Sequence[Any], settings: Sequence[Settings], first: Sequence[str]) -> List[str]:
+    """Enough keys to tell apart the settings within each cell. A key that follows from an earlier one is left out."""
     keys: List[str] = []
-    cells: List[Tuple[Any, ...]] = [(task,) for task in tasks]
-    for key in [*swept, *KEYS]:
-        finer = [(*cell, own.get(key)) for cell, own in zip(cells, settings)]
+    for key in [*first, *KEYS]:
+        finer = [(cell, own.get(key)) for cell, own in zip(cells, settings)]
         if len(set(finer)) > len(set(cells)):
             keys, cells = [*keys, key], finer
     return keys
+
+
+def _as_text(settings: Dict[str, Any]) -> Settings:
+    return {name: value if isinstance(value, str) else identity.fingerprint(value) for name, value in settings.items()}
+
+
+def _label(name: str, settings: Settings, keys: Sequence[str]) -> str:
+    return " ".join([name, *(f"{key}={settings.get(key)}" for key in keys)])

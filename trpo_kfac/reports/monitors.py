@@ -1,79 +1,109 @@
-"""Reads the `*monitor.csv` folders of openai/baselines and stable-baselines."""
+"""Reads the `*monitor.csv` files of openai/baselines and stable-baselines, and decides which make one run."""
 
-import csv
-import json
-import math
 import re
 from pathlib import Path
-from typing import Dict, List, NamedTuple, Sequence, Tuple
+from typing import Dict, List, NamedTuple, Sequence
 
 import numpy as np
 
 from trpo_kfac.messages.errors import InputError
 from trpo_kfac.reports.statistics import trailing_mean
+from trpo_kfac.rundir.tables import MONITOR, Monitor, read_monitor
 from trpo_kfac.training.tally import WINDOW
 
-_SEED = re.compile(r"(^|[-_. ]+)((seed|run|s)[-_= ]?)?\d+$|[-_. ]*(seed|run)[-_= ]?\d+", re.IGNORECASE)
-_PLAIN = ("", "log", "logs", "monitor", "monitors", "train")
-
-Episode = Tuple[float, float, float]  # Unix time of its end, return, length
+# How a file's name marks one env among a run's: 3, 0.3, env_3, or seed0_3.
+_WORKER = re.compile(r"^\d+(\.\d+)?$|(^|[-_. ])(env|rank|worker|proc|process)[-_ ]?\d+$|(?<=\d)[_.]\d+$", re.IGNORECASE)
+_SEEDED = re.compile(r"(seed|run)[-_= ]?\d+[_.]\d+$", re.IGNORECASE)
+MOST_RESTARTS = 20  # of one file's clock
 
 
 class EpisodeLog(NamedTuple):
+    label: str  # what the files' names say, besides the number of a worker
     env_id: str  # empty if the files name none
     columns: Dict[str, np.ndarray]  # a row for each episode, as in progress.csv
+    reading: str  # how the files were read
+    doubts: List[str]  # where they could be read in another way
+
+
+class _File(NamedTuple):
+    path: Path
+    monitor: Monitor
+    ends: np.ndarray  # the Unix time of each episode's end, on a clock that never goes back
+    restarts: int
 
 
 def files_in(path: Path) -> List[Path]:
-    return sorted(file for file in path.glob("*monitor.csv") if file.is_file())
+    return sorted(file for file in path.iterdir() if file.name.lower().endswith(MONITOR) and file.is_file())
 
 
-def read_folder(path: Path) -> EpisodeLog:
-    """The files are the envs of one run, and are merged by time."""
-    env_ids, starts, logs = zip(*map(_read_file, files_in(path)))
-    named = sorted(set(env_ids) - {""})
-    if len(named) > 1:
-        raise InputError(f"The monitor files in {path} are of {' and '.join(named)}. Give each run its own folder.")
-    episodes = sorted((episode for log in logs for episode in log), key=lambda episode: episode[0])
-    times, scores, lengths = np.array(episodes).reshape(-1, 3).T
-    means = trailing_mean(scores, WINDOW)
-    columns = {"timesteps": np.cumsum(lengths), "elapsed": times - min(starts), "return_mean": means}
-    return EpisodeLog("".join(named), columns)
+def read_folder(path: Path) -> List[EpisodeLog]:
+    """Files are the workers of one run only if they are named as workers and were written at the same time."""
+    by_name: Dict[str, List[_File]] = {}
+    for file in map(_read_file, files_in(path)):
+        by_name.setdefault(_without_worker(_label(file.path)), []).append(file)
+    logs = []
+    for label, files in by_name.items():
+        together = _by_time(files)
+        for part in together:
+            log = _merged(label if len(together) == 1 else _label(part[0].path), part)
+            if len(together) > 1:
+                log.doubts.append("its files are named like workers, but don't overlap in time, so they count apart")
+            logs.append(log)
+    return logs
 
 
-def method_name(parts: Sequence[str], env_id: str) -> str:
-    """The innermost folder's name that says more than an env and a seed: `ppo` for ppo/Hopper-v4_2."""
-    for part in reversed(parts):
-        name = _SEED.sub("", part.replace(env_id, "") if env_id else part).strip("-_. ")
-        if name.lower() not in _PLAIN:
-            return name
-    return "peer"
+def _label(path: Path) -> str:
+    return path.name[: -len(MONITOR)].strip("-_. ")
 
 
-def _read_file(path: Path) -> Tuple[str, float, List[Episode]]:
-    try:
-        text = path.read_bytes().decode("utf-8-sig", "replace").replace("\0", "")
-        first, *lines = text.splitlines()
-        header = json.loads(first[1:])
-        start, rows = float(header["t_start"]), csv.DictReader(filter(None, lines))
-        if not {"r", "l", "t"} <= set(rows.fieldnames or "rlt"):
-            raise ValueError
-        cells = [(row["t"], row["r"], row["l"]) for row in rows]
-    except (OSError, ValueError, KeyError, TypeError, csv.Error):
+def _without_worker(label: str) -> str:
+    match = _WORKER.search(label)
+    is_part_of_a_number = match and match[0][0] in "._" and match[0][1:].isdecimal() and not _SEEDED.search(label)
+    return label[: match.start()] if match and not is_part_of_a_number else label
+
+
+def _by_time(files: Sequence[_File]) -> List[List[_File]]:
+    """A file joins those before it if it began before all of them had ended."""
+    parts: List[List[_File]] = []
+    for file in sorted(files, key=lambda file: file.monitor.start):
+        if parts and file.monitor.start < min((each.ends[-1] for each in parts[-1] if each.ends.size), default=np.inf):
+            parts[-1].append(file)
+        else:
+            parts.append([file])
+    return parts
+
+
+def _read_file(path: Path) -> _File:
+    """A job that appends to a file starts its clock again. The file's own order holds, so the times are added up."""
+    monitor = read_monitor(path)
+    seconds = monitor.seconds
+    before_restart = np.where(seconds[1:] < seconds[:-1], seconds[:-1], 0)
+    restarts = np.count_nonzero(before_restart)
+    if restarts > min(MOST_RESTARTS, max(1, len(seconds) // 10)):
         raise InputError(
-            f'{path} is no monitor file: it must start with #{{"t_start": ...}} and then r,l,t. Mend or move it.'
-        ) from None
-    episodes = []
-    for number, row in enumerate(cells, 1):
-        try:
-            seconds, score, length = map(float, row)
-            if not math.isfinite(seconds + score + length):
-                raise ValueError
-            episodes.append((start + seconds, score, length))
-        except (TypeError, ValueError):
-            if number < len(cells):  # the last may have been cut short
-                raise InputError(
-                    f"Episode {number} of {path} is not three finite numbers. Mend or remove it."
-                ) from None
-    env_id = str(header.get("env_id"))
-    return "" if env_id == "None" else env_id, start, episodes
+            f"In {path} the time t goes back {restarts:,} times, as if it were sorted by another column. Sort it by t."
+        )
+    return _File(
+        path, monitor, monitor.start + seconds + np.cumsum(np.append(0, before_restart))[: len(seconds)], restarts
+    )
+
+
+def _merged(label: str, files: Sequence[_File]) -> EpisodeLog:
+    named = sorted({file.monitor.env_id for file in files} - {""})
+    if len(named) > 1:
+        folder = files[0].path.parent
+        raise InputError(f"The monitor files in {folder} are of {' and '.join(named)}. Give each run its own folder.")
+    ends = np.concatenate([file.ends for file in files])
+    order = np.argsort(ends, kind="stable")
+    columns = {
+        "timesteps": np.cumsum(np.concatenate([file.monitor.lengths for file in files])[order]),
+        "elapsed": ends[order] - min(file.monitor.start for file in files),
+        "return_mean": trailing_mean(np.concatenate([file.monitor.scores for file in files])[order], WINDOW),
+    }
+    source = files[0].path.name if len(files) == 1 else f"{len(files)} files, merged by time as the envs of one run"
+    doubts = [
+        f"the clock of {file.path.name} starts again, so it is read as {file.restarts + 1} jobs that continue one run"
+        for file in files
+        if file.restarts
+    ]
+    return EpisodeLog(label, "".join(named), columns, f"{len(ends):,} episodes from {source}", doubts)

@@ -11,11 +11,13 @@ from trpo_kfac.messages.errors import InputError
 from trpo_kfac.messages.notes import say
 from trpo_kfac.reports import page, summaries
 from trpo_kfac.reports.curves import TRAILING_SHARE
-from trpo_kfac.reports.figures import draw_all
+from trpo_kfac.reports.doubts import doubts
+from trpo_kfac.reports.figures import Plot, draw_all
 from trpo_kfac.reports.groups import Group, grouped
 from trpo_kfac.reports.runs import FINISHED, Run
-from trpo_kfac.reports.statistics import RESAMPLES
+from trpo_kfac.reports.statistics import LEAST_SEEDS_TO_RESAMPLE, RESAMPLES
 from trpo_kfac.reports.tables import Table
+from trpo_kfac.rundir.fonts import no_font_warning
 from trpo_kfac.rundir.outputs import new_outputs
 from trpo_kfac.training.tally import WINDOW
 
@@ -26,20 +28,24 @@ _SCORE_NOTES = {
     "evaluation": "A seed's score is the mean raw return of its last evaluation, with deterministic actions.",
 }
 _RESULTS_NOTE = (
-    "IQM is the mean of the middle half of the seeds; below four seeds it is the mean. The interval is the mean's, by "
-    f"percentile bootstrap over seeds ({RESAMPLES:,} resamples); with few seeds it is too narrow. A failed or "
-    "unfinished seed counts with its last score, if it has one. Steps and minutes are means over the seeds."
+    "IQM is the mean of the middle half of the seeds; below four seeds it is the mean. The interval is the mean's: by "
+    f"Student's t below {LEAST_SEEDS_TO_RESAMPLE} seeds, and from there by percentile bootstrap "
+    f"({RESAMPLES:,} resamples). A failed or unfinished seed counts with its last score, if it has one. Seeds is the "
+    "number of scores, and steps and minutes are means over those."
 )
 _COMPARISONS_NOTE = (
     "The probability that a seed of the method scores above a seed of the other, with ties counting half. For all "
-    "tasks, it is the mean over those that both ran. Intervals resample the seeds within each task."
+    "tasks, it is the mean over those that both ran. The interval is Wilson's, for the smaller number of seeds."
 )
 _BANDS = (
-    "Lines are means over seeds, and bands their 95 % bootstrap intervals. A line is dashed where only some of the "
-    "seeds have data. No run is extended past its last step."
-    " Against time, a finished seed keeps its final value."
+    "Lines are means over seeds. Bands are their 95 % intervals, as in the table, where there are three seeds or more. "
+    "A line is dashed where only some of the seeds have data. No run is extended past its last step. "
+    "Against time, a finished seed keeps its final value."
 )
-_RETURN_NOTE = f"Each seed's curve is its mean return over its last {WINDOW} training episodes. {_BANDS}"
+_CURVE_NOTES = {
+    "return_mean": f"Each seed's curve is its mean return over its last {WINDOW} training episodes. {_BANDS}",
+    "eval_return_mean": f"Each seed's curve joins its evaluations. {_BANDS}",
+}
 _OTHER_NOTE = f"Each seed's curve is a trailing mean over {TRAILING_SHARE:.0%} of its iterations. {_BANDS}"
 
 
@@ -64,8 +70,8 @@ def require_unused(out: Path) -> None:
 def write_report(runs: Sequence[Run], out: Path, title: str, score: str, extra: Sequence[Section] = ()) -> Table:
     """Returns the table of final returns. `extra` sections follow it."""
     require_unused(out)
-    groups = grouped(runs)
-    _check(groups, score)
+    groups = grouped(runs, is_evaluated=score == "evaluation")
+    _require_scores(groups, score)
     results = [summaries.result_of(group, SCORES[score]) for group in groups]
     found = summaries.comparisons(groups, SCORES[score])
     sections = [
@@ -87,39 +93,43 @@ def write_report(runs: Sequence[Run], out: Path, title: str, score: str, extra: 
         for stem, _, note, table in sections:
             _write(folder / f"{stem}.md", f"{table.as_markdown()}\n{note}\n")
             _write(folder / f"{stem}.tex", f"% {note}\n% Needs \\usepackage{{booktabs}}.\n{table.as_latex()}")
-        _write(folder / PAGE, page.page(title, _page_sections(groups, sections, folder)))
+        plots, undrawable = draw_all(groups, folder, SCORES[score])
+        warnings = [*doubts(groups), *map(no_font_warning, undrawable)]
+        _write(folder / PAGE, page.page(title, _page_sections(groups, sections, plots, warnings, folder)))
+    for group in groups:
+        for run in group.runs:
+            if run.reading:
+                say(f"{run.name}: {run.reading}, as {group.method} on {group.task}.")
+    for warning in warnings:
+        say(f"warning: {warning}")
     return sections[0].table
 
 
-def _page_sections(groups: Sequence[Group], sections: Sequence[Section], folder: Path) -> List[str]:
+def _page_sections(
+    groups: Sequence[Group], sections: Sequence[Section], plots: Sequence[Plot], warnings: Sequence[str], folder: Path
+) -> List[str]:
     def shown(tables: Sequence[Section]) -> List[str]:
         return [page.section(title, note, table.as_html()) for _, title, note, table in tables if table.rows]
 
     troubled = Section("", "Seeds that failed or are unfinished", "", summaries.troubled_table(groups))
     settings = Section("", "Settings that differ", "", summaries.settings_table(groups))
-    plots = [
+    doubtful = Section("", "Before you trust these figures", "", Table(["Warning"], [[each] for each in warnings]))
+    readings = Section("", "How other trainers' files were read", "", summaries.readings_table(groups))
+    pictures = [
         page.section(
-            plot.title,
-            _RETURN_NOTE if plot.y == "return_mean" else _OTHER_NOTE,
-            page.picture(folder / f"{plot.stem}.png", plot.title),
+            plot.title, _CURVE_NOTES.get(plot.y, _OTHER_NOTE), page.picture(folder / f"{plot.stem}.png", plot.title)
         )
-        for plot in draw_all(groups, folder)
+        for plot in plots
     ]
     videos = page.videos([run for group in groups for run in group.runs])
-    return [*shown([sections[0], troubled]), *plots, *shown([*sections[1:], settings]), *videos]
+    return [*shown([sections[0], doubtful, troubled]), *pictures, *shown([*sections[1:], settings, readings]), *videos]
 
 
-def _check(groups: Sequence[Group], score: str) -> None:
-    for group in groups:
-        unevaluated = [run for run in group.runs if run.state == FINISHED and np.isnan(run.last(SCORES[score]))]
-        if score == "evaluation" and unevaluated:
-            raise InputError(
-                f"{unevaluated[0].name} has no evaluation. Use --score training, or train with eval.every."
-            )
-        seeds = [run.seed for run in group.runs if run.seed is not None]
-        if len(set(seeds)) < len(seeds):
-            say(f"warning: {group.method} on {group.task} has a seed twice, so its intervals are too narrow.")
+def _require_scores(groups: Sequence[Group], score: str) -> None:
+    for run in (run for group in groups for run in group.runs):
+        if score == "evaluation" and run.state == FINISHED and np.isnan(run.last(SCORES[score])):
+            raise InputError(f"{run.name} has no evaluation. Use --score training, or train with eval.every.")
 
 
 def _write(path: Path, text: str) -> None:
-    path.write_bytes(text.encode("utf-8", "replace"))
+    path.write_text(text, "utf-8", "surrogateescape")  # a folder's name keeps its own bytes

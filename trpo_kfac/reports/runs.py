@@ -3,15 +3,15 @@
 import dataclasses
 import os
 from pathlib import Path
-from typing import Any, Dict, List, Optional, Sequence
+from typing import Dict, List, Optional, Sequence
 
 import numpy as np
 
-from trpo_kfac.config.loading import flat_values, load_config
+from trpo_kfac.config.loading import load_config
 from trpo_kfac.config.schema import Config
 from trpo_kfac.messages.errors import InputError
-from trpo_kfac.messages.notes import say
 from trpo_kfac.reports import monitors
+from trpo_kfac.reports.peer_names import name_methods
 from trpo_kfac.rundir import folder, trial_records
 from trpo_kfac.rundir.sources import existing
 from trpo_kfac.rundir.store import CheckpointStore
@@ -25,14 +25,17 @@ FINISHED, FAILED, UNFINISHED = "finished", "failed", "unfinished"
 class Run:
     path: Path
     name: str  # the path from the folder that was named, which says nothing of the machine
-    task: str
-    family: str  # the algorithm, or a peer's name
+    task: str  # the env's name. Tasks with one name may still differ: see `groups`.
+    family: str  # the algorithm, or a peer's method
     seed: Optional[int]
     columns: Dict[str, np.ndarray]  # a peer has the first three only
     state: str = FINISHED
     failure: str = ""
-    settings: Dict[str, Any] = dataclasses.field(default_factory=dict)
+    config: Optional[Config] = None  # a peer has none
     swept: Sequence[str] = ()
+    env_digests: Sequence[str] = ()  # of the file that defines its env, at each start
+    reading: str = ""  # for a peer: how its files were read
+    doubts: List[str] = dataclasses.field(default_factory=list)
 
     def last(self, column: str) -> float:
         """Its latest finite value; NaN if it has none."""
@@ -52,9 +55,7 @@ def find_runs(roots: Sequence[Path]) -> List[Run]:
             raise InputError(f"{root} holds no run. Name a folder of `train` or `sweep`, or one with a monitor.csv.")
         found.update({run.path: run for run in runs if run.path not in found})
     runs = list(found.values())
-    tasks = sorted({run.task for run in runs} - {""}, key=len, reverse=True)
-    for run in runs:
-        run.task = run.task or _guessed_task(run, tasks)
+    _name_peers([run for run in runs if not run.config], sorted({run.task for run in runs} - {""}))
     return runs
 
 
@@ -71,7 +72,7 @@ def _runs_below(root: Path) -> List[Run]:
             runs.append(_our_run(path, root))
             folders.clear()
         elif monitors.files_in(path):
-            runs.append(_peer_run(path, root))
+            runs.extend(_peer_runs(path, root))
         trials = [trial_records.run_of(path / name) for name in sorted(files) if name.endswith(trial_records.SUFFIX)]
         runs.extend(_our_run(run, root) for run in trials if not (run / folder.RECORD).exists())
     return runs
@@ -79,7 +80,7 @@ def _runs_below(root: Path) -> List[Run]:
 
 def _our_run(path: Path, root: Path) -> Run:
     record, rows = trial_records.read_record(path), read_progress(path)
-    folder.read_record(path)  # refuses a newer format
+    commands = folder.read_record(path)["commands"]  # refuses a newer format
     try:
         has_started = (path / folder.CONFIG).exists()
         config = record.trial.config if record and not has_started else load_config(path / folder.CONFIG)
@@ -87,7 +88,8 @@ def _our_run(path: Path, root: Path) -> Run:
         raise InputError(f"The run {path} can't be reported. {error}") from None
     columns = {name: np.array([row.get(name, np.nan) for row in rows], float) for name in COLUMNS}
     family, name = config.algo.rpartition(":")[2], str(path.relative_to(root.parent))
-    run = Run(path.resolve(), name, task_of(config), family, config.seed, columns, settings=flat_values(config))
+    run = Run(path.resolve(), name, task_of(config), family, config.seed, columns, config=config)
+    run.env_digests = [entry["env_digest"] for entry in commands if entry.get("env_digest")]
     if not trial_records.reached_its_end(config, rows[-1] if rows else {}):
         run.failure = (record.failure if record else None) or folder.read_failure(path)
         run.state = FAILED if run.failure else UNFINISHED
@@ -99,15 +101,34 @@ def task_of(config: Config) -> str:
     return os.path.basename(config.env.id) + " from pixels" * config.env.pixels
 
 
-def _peer_run(path: Path, root: Path) -> Run:
-    log = monitors.read_folder(path)
-    name = path.relative_to(root.parent)
-    parts = (root.parent.name, *name.parts) if path == root else name.parts
-    return Run(path.resolve(), str(name), log.env_id, monitors.method_name(parts, log.env_id), None, log.columns)
+def _peer_runs(path: Path, root: Path) -> List[Run]:
+    logs, runs = monitors.read_folder(path), []
+    for log in logs:
+        place = path / log.label if len(logs) > 1 or log.label.lower() not in ("", "train") else path
+        run = Run(
+            path.resolve() / place.relative_to(path),
+            str(place.relative_to(root.parent)),
+            log.env_id,
+            "",
+            None,
+            log.columns,
+        )
+        run.reading, run.doubts = log.reading, log.doubts
+        runs.append(run)
+    return runs
 
 
-def _guessed_task(run: Run, tasks: Sequence[str]) -> str:
-    """stable-baselines writes no env id for some vector envs."""
-    task = next((task for task in tasks if task in str(run.path)), tasks[0] if len(tasks) == 1 else "unknown env")
-    say(f"warning: the monitor file of {run.name} names no env. It is shown under '{task}'.")
-    return task
+def _name_peers(peers: Sequence[Run], tasks: Sequence[str]) -> None:
+    for run in peers:
+        if not run.task:  # stable-baselines writes no env id for some vector envs
+            in_path = sorted((task for task in tasks if task in str(run.path)), key=len, reverse=True)
+            run.task = in_path[0] if in_path else tasks[0] if len(tasks) == 1 else "unknown env"
+            run.doubts.append(f"its monitor file names no env, so it is shown under '{run.task}'")
+    for run, naming in zip(peers, name_methods([run.path.parts for run in peers], [run.task for run in peers])):
+        run.family = naming.method
+        run.doubts += [naming.doubt] if naming.doubt else []
+        if "NoFrameskip" in run.task:
+            run.task += ", steps or frames"
+            run.doubts.append(
+                "on Atari, SB3's lengths count frames, which are usually four for each step; they are shown as logged"
+            )

@@ -20,16 +20,18 @@ class Result(NamedTuple):
     interquartile_mean: float
     interval_low: float
     interval_high: float
-    seeds: int
+    seeds: int  # with a score: the number behind the figures
     failed: int
     unfinished: int
     steps: float
     minutes: float
+    runs: int
 
     @property
     def seeds_text(self) -> str:
         notes = [f"{count} {word}" for count, word in ((self.failed, FAILED), (self.unfinished, UNFINISHED)) if count]
-        return f"{self.seeds} ({', '.join(notes)})" if notes else str(self.seeds)
+        count = str(self.seeds) if self.seeds == self.runs else f"{self.seeds} of {self.runs}"
+        return f"{count} ({', '.join(notes)})" if notes else count
 
 
 class Comparison(NamedTuple):
@@ -39,14 +41,17 @@ class Comparison(NamedTuple):
     probability: float
     interval_low: float
     interval_high: float
+    seeds: int  # of the method, summed over the tasks
+    other_seeds: int
 
 
 def result_of(group: Group, column: str) -> Result:
     scores, states = group.scores(column), [run.state for run in group.runs]
     figures = [scores.mean(), interquartile_mean(scores), *mean_interval(scores)] if len(scores) else [NAN] * 4
-    steps, seconds = (np.mean(group.scores(name).tolist() or [NAN]) for name in ("timesteps", "elapsed"))
-    counts = len(states), states.count(FAILED), states.count(UNFINISHED)
-    values: List[Any] = [*map(float, figures), *counts, float(steps), float(seconds) / 60]
+    scored = group.scored(column)
+    steps, seconds = (np.mean([run.last(name) for run in scored] or [NAN]) for name in ("timesteps", "elapsed"))
+    counts = len(scores), states.count(FAILED), states.count(UNFINISHED)
+    values: List[Any] = [*map(float, figures), *counts, float(steps), float(seconds) / 60, len(states)]
     return Result(group.task, group.method, *values)
 
 
@@ -69,13 +74,23 @@ def comparisons(groups: Sequence[Group], column: str) -> List[Comparison]:
         shared = [task for task in tasks if all((task, method) in scores for method in pair)]
         for name, chosen in [*((task, [task]) for task in shared), *[(ALL_TASKS, shared)] * (len(shared) > 1)]:
             samples = [(scores[task, pair[0]], scores[task, pair[1]]) for task in chosen]
-            found.append(Comparison(name, *pair, *probability_of_improvement(samples)))
+            counts = [sum(map(len, side)) for side in zip(*samples)]
+            values: List[Any] = [name, *pair, *probability_of_improvement(samples), *counts]
+            found.append(Comparison(*values))
     return sorted(found, key=lambda comparison: [ALL_TASKS, *tasks].index(comparison.task))
 
 
 def comparisons_table(found: Sequence[Comparison]) -> Table:
-    rows = [[*row[:3], figure(row.probability, 2), interval(row.interval_low, row.interval_high, 2)] for row in found]
-    return Table(["Task", "Method", "Against", "P(better)", "95 % interval"], rows)
+    rows = []
+    for row in found:
+        spread, seeds = interval(row.interval_low, row.interval_high, 2), Figure(f"{row.seeds} and {row.other_seeds}")
+        rows.append([*row[:3], figure(row.probability, 2), spread, seeds])
+    return Table(["Task", "Method", "Against", "P(better)", "95 % interval", "Seeds"], rows)
+
+
+def readings_table(groups: Sequence[Group]) -> Table:
+    rows = [[run.name, group.task, group.method, run.reading] for group in groups for run in group.runs if run.reading]
+    return Table(["Run", "Task", "Method", "Read as"], rows)
 
 
 def runs_table(groups: Sequence[Group]) -> Table:
@@ -101,7 +116,7 @@ def troubled_table(groups: Sequence[Group]) -> Table:
 
 def settings_table(groups: Sequence[Group]) -> Table:
     """A row for each setting that is not the same in all of our runs, and a column for each method."""
-    ours = [group for group in groups if group.runs[0].settings]
+    ours = [group for group in groups if group.runs[0].config]
     swept = swept_keys([run for group in ours for run in group.runs])
     settings = [method_settings(group.runs[0], swept) for group in ours]
     methods, rows = sorted({group.method for group in ours}), []

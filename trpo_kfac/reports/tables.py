@@ -5,7 +5,9 @@ import html
 import io
 import math
 import re
-from typing import Any, List, NamedTuple, Sequence, Tuple
+from typing import Any, Callable, List, NamedTuple, Sequence, Tuple
+
+from tabulate import tabulate
 
 from trpo_kfac.rundir.tables import inert
 
@@ -25,6 +27,10 @@ class Figure(str):
     """A number, or several, laid out for reading. It is set flush right, with true minus signs in LaTeX."""
 
 
+class _Latex(str):
+    """Text that is escaped already."""
+
+
 class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
@@ -42,28 +48,24 @@ class Table(NamedTuple):
             numbered = [[f"[{number}]", *row] for number, row in enumerate(table.rows, 1)]
             lines = [f"[{number}] {_one_line(note)}\n" for number, note in enumerate(notes, 1)]
             return "".join([Table(["", *table.header], numbered).as_text(), "\n", *lines])
-        rows = [[_one_line(cell) for cell in row] for row in [self.header, *self.rows]]
-        widths = [max(map(len, column)) for column in zip(*rows)]
-        layouts = [f"{'>' if right else '<'}{width}" for right, width in zip(self._flush_right(), widths)]
-        return "".join("  ".join(map(format, row, layouts)).rstrip() + "\n" for row in rows)
+        return self._laid_out("plain", _one_line)
 
     def as_markdown(self) -> str:
-        rows = [[_markdown(cell) for cell in row] for row in [self.header, *self.rows]]
-        rows.insert(1, ["---:" if right else "---" for right in self._flush_right()])
-        return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+        return self._laid_out("pipe", _markdown)
 
     def as_latex(self) -> str:
         """Needs the booktabs package."""
         table, notes = self._apart_from_notes()
-        cells = [list(map(_latex, row)) for row in [table.header, *table.rows]]
-        below = []
+        rows, below = [[_Latex(_latex(row[0])), *row[1:]] for row in table.rows], []
         for number, note in enumerate(notes, 1):
-            cells[number][0] += rf"\textsuperscript{{{number}}}"
-            below.append(rf"\par\noindent{{\footnotesize\textsuperscript{{{number}}}{_latex(note)}\par}}")
-        head, *rows = [" & ".join(row) + r" \\" for row in cells]
-        layout = "".join("r" if right else "l" for right in table._flush_right())
-        lines = [rf"\begin{{tabular}}{{{layout}}}", r"\toprule", head, r"\midrule", *rows, r"\bottomrule"]
-        return "\n".join([*lines, r"\end{tabular}", *below, ""])
+            mark = rf"\textsuperscript{{{number}}}"
+            rows[number - 1][0] = _Latex(rows[number - 1][0] + mark)
+            below.append(rf"\par\noindent{{\footnotesize{mark}{_latex(note)}\par}}" + "\n")
+        # tabulate's own booktabs format escapes too few characters, so this takes its raw one and changes the rules.
+        text = Table(table.header, rows)._laid_out("latex_raw", _latex)
+        for rule in (r"\toprule", r"\midrule", r"\bottomrule"):
+            text = text.replace(r"\hline", rule, 1)
+        return text + "".join(below)
 
     def as_html(self) -> str:
         kinds = [' class="figure"' if right else "" for right in self._flush_right()]
@@ -74,6 +76,11 @@ class Table(NamedTuple):
 
         body = "".join(line("td", row) for row in self.rows)
         return f'<div class="table"><table><thead>{line("th", self.header)}</thead><tbody>{body}</tbody></table></div>'
+
+    def _laid_out(self, form: str, escape: Callable[[Any], str]) -> str:
+        header, *rows = [[escape(cell) for cell in row] for row in [self.header, *self.rows]]
+        sides = ["right" if right else "left" for right in self._flush_right()] if rows else None
+        return tabulate(rows, header, form, disable_numparse=True, colalign=sides) + "\n"
 
     def _apart_from_notes(self) -> Tuple["Table", List[str]]:
         kept = len(self.header) - self.note_columns
@@ -113,5 +120,7 @@ def _markdown(cell: Any) -> str:
 
 
 def _latex(cell: Any) -> str:
+    if isinstance(cell, _Latex):
+        return cell
     text = "".join(_LATEX.get(letter, letter) for letter in _one_line(cell))
     return text.replace("-", "$-$") if isinstance(cell, Figure) else text.replace("--", "-{}-")

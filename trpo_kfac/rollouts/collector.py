@@ -9,6 +9,7 @@ from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.observations import Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages.errors import RunError
+from trpo_kfac.messages.notes import say
 from trpo_kfac.rollouts.episodes import Episode, EpisodeTracker
 from trpo_kfac.rollouts.inputs import Inputs
 from trpo_kfac.rollouts.normalizers import ObservationNormalizer
@@ -43,6 +44,7 @@ class Acting(abc.ABC):
 class Collector:
     def __init__(self, config: Config, envs: VectorEnv, actor: Acting, timesteps: int = 0) -> None:
         self._config, self._envs, self._actor = config, envs, actor
+        self._expects_lives = True  # until the first step has shown
         self._ahead: Union[Trajectory, Exception, None] = None
         if actor.normalizer.needs_warmup and config.inputs.warmup_steps:
             self._restart("the normaliser's warm-up", 0)
@@ -140,6 +142,9 @@ class Collector:
         """True ends and time limits as the learner sees them."""
         if not self._config.env.end_on_life_loss:
             return step.terminated, step.truncated
+        if self._expects_lives and np.isnan(step.info["lives"]).all():
+            say('warning: env.end_on_life_loss has no effect on this run. It needs a number in info["lives"].')
+        self._expects_lives = False
         lost = step.info["lives"] < self._lives
         self._lives = np.where(step.episode_over, -np.inf, step.info["lives"])
         return step.terminated | lost, step.truncated & ~lost

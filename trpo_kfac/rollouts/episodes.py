@@ -7,8 +7,11 @@ import numpy as np
 from trpo_kfac.envs.observations import ObservationCodec, Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages.errors import RunError
+from trpo_kfac.messages.notes import say
 
 _LARGEST = float(np.finfo(np.float32).max)
+OUTLIER_RATIO, LEAST_OUTLIER = 1e5, 1e5  # a reward gets a warning if it is this far above all before it, and this large
+_LEAST_FIRST_OUTLIER = 1e15  # if all before it were 0
 
 
 class Episode(NamedTuple):
@@ -26,6 +29,7 @@ class EpisodeTracker:
         self._info_keys, self._activity = info_keys, activity
         self._rows = np.arange(envs.num_envs)
         self._scores, self._lengths = np.zeros(envs.num_envs), np.zeros(envs.num_envs, int)
+        self._largest = 0.0  # of the rewards' sizes so far
         self.finished: Dict[int, Episode] = {}  # by env, in the latest step
 
     def reset(self) -> Observations:
@@ -55,10 +59,19 @@ class EpisodeTracker:
         return Episode(float(self._scores[row]), int(self._lengths[row]), info)
 
     def _check_rewards(self, rewards: np.ndarray) -> None:
-        fine = np.abs(rewards) <= _LARGEST
-        if np.count_nonzero(fine) < fine.size:  # several times quicker than all() on arrays this small
-            row = int(np.argmin(fine))
+        sizes = np.abs(rewards)
+        if np.count_nonzero(sizes <= self._largest) == sizes.size:  # several times quicker than all() on small arrays
+            return
+        row = int(np.argmax(sizes))  # a NaN comes first
+        if not sizes[row] <= _LARGEST:
             raise self._failure(row, "reward", rewards[row])
+        usual = self._largest
+        if sizes[row] > max(OUTLIER_RATIO * usual, LEAST_OUTLIER if usual else _LEAST_FIRST_OUTLIER):
+            say(
+                f"warning: {self._place(row, 'reward', rewards[row])}, where no earlier one was above {usual:g}. It "
+                "drowns the others in the reward's scale, and may end learning. Mend the env, or clip it in a wrapper."
+            )
+        self._largest = float(sizes[row])
 
     def _check_observation(self, observation: Observations, rows: np.ndarray) -> None:
         image = observation.get("image")
@@ -72,9 +85,12 @@ class EpisodeTracker:
             raise self._failure(rows[row], field, observation["vector"][row, column])
 
     def _failure(self, row: int, field: str, value: float) -> RunError:
-        return RunError(
+        return RunError(f"{self._place(row, field, value)}. It must return numbers that are finite in float32.")
+
+    def _place(self, row: int, field: str, value: float) -> str:
+        return (
             f"Env {row} returned {value:g} as its {field} at step {self.timesteps:,} of {self._activity} "
-            f"(step {self._lengths[row]:,} of its episode). It must return numbers that are finite in float32."
+            f"(step {self._lengths[row]:,} of its episode)"
         )
 
 

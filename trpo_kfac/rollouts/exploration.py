@@ -38,9 +38,10 @@ class Exploration:
             raise InputError("exploration.novelty compares vectors, and this env shows images only. Set it to 0.")
         self._novelty: Optional[Novelty] = Novelty(width, rng) if config.exploration.novelty else None
         self.trend = Trend()
-        self._share = 0.0  # until the first batch
+        self._share = 0.0  # of `exploration.novelty`; 0 until the first batch
+        self._is_guided = False
         self._wanted_stretch = 1.0
-        self.novelty_weight = 0.0
+        self.novelty_weight = self.entropy_weight = 0.0
 
     @property
     def stretch(self) -> float:
@@ -54,12 +55,15 @@ class Exploration:
 
     @property
     def gae_lambda(self) -> float:
-        """Its own horizon grows as the root of gamma's: the critic has further to see, but noise must stay bounded."""
-        return self._config.gae_lambda + (1 - self._config.gae_lambda) * (1 - self.stretch**-0.5)
+        """Its own horizon grows with gamma's. If it lags, the critic's errors hold Swimmer in a slow gait."""
+        stretch = self.stretch if self._config.version > 2 else self.stretch**0.5
+        return self._config.gae_lambda + (1 - self._config.gae_lambda) * (1 - 1 / stretch)
 
     def follow(self, rewards: np.ndarray, episodes: Sequence[Episode], progress: float) -> None:
-        """Take in a batch's raw rewards [T, N] and episodes, and choose its bonus's weight and its horizon."""
-        self._share = self._share or (LEAST_SHARE if gives_guidance(rewards, episodes) else 1.0)
+        """Take in a batch's raw rewards [T, N] and episodes, and choose its bonuses' weights and its horizon."""
+        if not self._share:
+            self._is_guided = gives_guidance(rewards, episodes)
+            self._share = LEAST_SHARE if self._is_guided else 1.0
         own, period_ended = self._config.exploration, self.trend.add(episodes, progress)
         if period_ended and progress < own.until:
             if self.trend.is_rising:
@@ -67,7 +71,9 @@ class Exploration:
             elif self.trend.stands_still:
                 self._share = min(2 * self._share, 1.0)
                 self._lengthen_horizon()
-        self.novelty_weight = own.novelty * self._share * max(0.0, 1 - progress / own.until)
+        fading = max(0.0, 1 - progress / own.until)
+        self.novelty_weight = own.novelty * self._share * fading
+        self.entropy_weight = 0.0 if self._is_guided else own.entropy * fading
 
     def bonus(self, vectors: np.ndarray) -> np.ndarray:
         """What to add to the scaled rewards [B] of the steps taken from these inputs."""
@@ -77,11 +83,13 @@ class Exploration:
 
     def state(self) -> Dict[str, Any]:
         novelty = self._novelty.state() if self._novelty else None
-        return {"trend": self.trend.state(), "share": self._share, "stretch": self.stretch, "novelty": novelty}
+        chosen = {"share": self._share, "stretch": self.stretch, "is_guided": self._is_guided}
+        return {"trend": self.trend.state(), "novelty": novelty, **chosen}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self.trend.load_state(state["trend"])
         self._share, self._wanted_stretch = state["share"], state["stretch"]
+        self._is_guided = state.get("is_guided", False)  # config version 2 had no use for it
         if self._novelty and state["novelty"]:
             self._novelty.load_state(state["novelty"])
 

@@ -3,8 +3,10 @@
 import math
 from pathlib import Path
 
+from trpo_kfac.messages.notes import say
 from trpo_kfac.messages.quiet import silenced
 from trpo_kfac.rundir.atomic import replacing
+from trpo_kfac.rundir.fonts import fit_fonts, no_font_warning
 from trpo_kfac.rundir.tables import read_progress
 
 _PANELS = (
@@ -34,5 +36,8 @@ def draw_curve(run: Path, title: str) -> None:
         panels[1].set_ylim(-0.25, 1.05)
         panels[2].set_xlabel("Env steps")
         panels[2].xaxis.set_major_formatter(EngFormatter(sep=""))
+        undrawable = fit_fonts(figure)
         with replacing(run / "curve.png") as file:
             figure.savefig(file, format="png", dpi=110)
+    for label in undrawable:
+        say(f"warning: {no_font_warning(label)}")

@@ -8,7 +8,7 @@ from typing import Mapping
 from trpo_kfac.messages.quiet import silenced
 
 with silenced():
-    from tensorboardX.proto.event_pb2 import Event
+    from tensorboardX.proto.event_pb2 import Event, SessionLog
     from tensorboardX.record_writer import RecordWriter
 
 _SUFFIX = "trpo_kfac"
@@ -23,9 +23,12 @@ class EventFile:
         self._start_time = start_time
         self._writer = RecordWriter(str(run.resolve() / f"events.out.tfevents.{time.time():.6f}.{_SUFFIX}"))
         self._writer.write(Event(wall_time=start_time, file_version="brain.Event:2").SerializeToString())
+        # A TensorBoard that is running has read the earlier file. This makes it drop what it has, from step 0 on.
+        restart = Event(wall_time=start_time, step=0, session_log=SessionLog(status=SessionLog.START))
+        self._writer.write(restart.SerializeToString())
 
     def add(self, row: Mapping[str, float]) -> None:
-        event = Event(wall_time=self._start_time + row["elapsed"], step=int(row["timesteps"]))
+        event = Event(wall_time=self._start_time + row.get("elapsed", 0), step=int(row["timesteps"]))
         for name, value in row.items():
             if math.isfinite(value):
                 event.summary.value.add(tag=name, simple_value=max(-3e38, min(value, 3e38)))

@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import Any, Dict, Iterator
 
 from trpo_kfac.config import yaml_text
+from trpo_kfac.config.imports import source_digest
 from trpo_kfac.config.loading import nested_values
 from trpo_kfac.config.schema import Config
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages.errors import InputError, RunError
 from trpo_kfac.messages.notes import say
 from trpo_kfac.rundir.atomic import PARTIAL_SUFFIX, write_text
 
@@ -62,6 +63,30 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
+class FolderLost(RunError):
+    """Nothing more may be written to the path: it may be another run's by now."""
+
+
+class Tenancy:
+    """Notices that a run's locked folder has been removed, moved or replaced."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._lock = path, os.stat(path / LOCK)  # while it is locked, no other file gets its inode
+
+    def holds(self) -> bool:
+        try:
+            return os.path.samestat(self._lock, os.stat(self._path / LOCK))
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+
+    def require(self) -> None:
+        if not self.holds():
+            raise FolderLost(
+                f"{self._path} was removed, moved or replaced while this run was writing to it, so the run has "
+                "stopped. If it was moved, resume it there."
+            )
+
+
 def read_record(path: Path) -> Dict[str, Any]:
     """run.json. It only informs, so a run goes on without it."""
     try:
@@ -86,6 +111,7 @@ def record_start(path: Path, config: Config, backend: str, iteration: int) -> No
             "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
             "from_iteration": iteration,
             "backend": backend,
+            "env_digest": source_digest(config.env.id),
             "versions": {"python": platform.python_version(), **versions},
         }
     )

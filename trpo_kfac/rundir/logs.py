@@ -5,18 +5,19 @@ from pathlib import Path
 from typing import Iterable, Mapping, Tuple
 
 from trpo_kfac.rundir.events import EventFile
-from trpo_kfac.rundir.tables import MonitorTable, ProgressTable, read_progress
+from trpo_kfac.rundir.table_writers import MonitorTable, ProgressTable
+from trpo_kfac.rundir.tables import read_progress, read_progress_with_notes
 
 
 class Logs:
     """Opens them as they were after `iteration` iterations and `episodes` episodes."""
 
     def __init__(self, run: Path, env_id: str, start_time: float, iteration: int, episodes: int) -> None:
-        rows = [row for row in read_progress(run) if row["iteration"] <= iteration]
+        rows = [row for row in read_progress_with_notes(run) if int(row["iteration"]) <= iteration]
         self._progress = ProgressTable(run, rows)
         self._monitor = MonitorTable(run, env_id, start_time, episodes)
         self._events = EventFile(run, start_time)
-        for row in rows:
+        for row in read_progress(run):
             self._events.add(row)
 
     def add(self, row: Mapping[str, float], episodes: Iterable[Tuple[float, int]]) -> None:

@@ -1,31 +1,37 @@
-"""progress.csv and monitor.csv. Opening one cuts it back to the checkpoint that the run goes on from."""
+"""Reads a run's progress.csv, and the monitor.csv of any trainer."""
 
+import contextlib
 import csv
-import io
 import json
+import math
 import os
+from array import array
 from pathlib import Path
-from typing import Any, Dict, Iterable, List, Mapping, Sequence, Tuple
+from typing import Dict, List, NamedTuple, Union
 
-from trpo_kfac.rundir.atomic import write_text
+import numpy as np
 
+from trpo_kfac.messages.errors import InputError
+from trpo_kfac.rundir.csv_reader import CsvFile, open_csv
+
+PROGRESS, MONITOR = "progress.csv", "monitor.csv"
+MONITOR_COLUMNS = ("r", "l", "t")
+_COUNTS = ("iteration", "timesteps")
+# Reports and resumes read these, so text in them is an error. Any other column may hold a user's notes.
+_NUMBERS = ("episodes", "elapsed", "return_mean", "length_mean", "eval_return_mean", "explained_variance", "kl")
 _TAIL_BYTES = 16_384
 
-
-def _whole_lines(path: Path) -> List[str]:
-    """Without a last line that was cut short."""
-    text = path.read_bytes().decode("utf-8", "replace") if path.exists() else ""
-    return [line + "\n" for line in text.split("\n")[:-1]]
+Row = Dict[str, Union[float, str]]
 
 
-def _csv(rows: Iterable[Iterable[Any]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue()
+class Monitor(NamedTuple):
+    """An entry for each episode, in the file's order."""
 
-
-def _cell(value: Any) -> str:
-    return str(value) if isinstance(value, int) else f"{value:.9g}"
+    start: float  # Unix time
+    env_id: str  # empty if the file names none
+    scores: np.ndarray
+    lengths: np.ndarray
+    seconds: np.ndarray  # from `start` to the episode's end
 
 
 def inert(text: str) -> str:
@@ -33,15 +39,33 @@ def inert(text: str) -> str:
     return "'" + text if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text
 
 
+def has_lines(path: Path) -> bool:
+    """False for a log that a run has not begun, or of which a kill has left less than a line."""
+    if not path.exists():
+        return False
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        start = file.read(_TAIL_BYTES)
+        return b"\n" in start or b"\r" in start
+    return True  # so that reading it says why it can't be read
+
+
+def read_progress_with_notes(run: Path) -> List[Row]:
+    """The rows of progress.csv by iteration, with any text that a user has added."""
+    if not has_lines(run / PROGRESS):
+        return []
+    rows: Dict[float, Row] = {}
+    with open_csv(run / PROGRESS, _COUNTS, _NUMBERS) as file:
+        for cells in file.rows():
+            row = {name: _value(file, name, cell) for name, cell in zip(file.columns, cells) if name}
+            if rows.setdefault(float(row["iteration"]), row) is not row:
+                raise file.error(f"iteration {row['iteration']} is there twice")
+    return [rows[iteration] for iteration in sorted(rows)]
+
+
 def read_progress(run: Path) -> List[Dict[str, float]]:
-    """The rows of progress.csv, passing over any that are torn."""
-    rows = []
-    for row in csv.DictReader(line.replace("\0", "") for line in _whole_lines(run / "progress.csv")):
-        try:
-            rows.append({name: int(text) if text.isdigit() else float(text) for name, text in row.items()})
-        except (AttributeError, ValueError):
-            continue
-    return [row for row in rows if "iteration" in row]
+    """The rows of progress.csv by iteration. A cell that holds no number is NaN."""
+    rows = read_progress_with_notes(run)
+    return [{name: math.nan if isinstance(cell, str) else cell for name, cell in row.items()} for row in rows]
 
 
 def last_row(run: Path) -> Dict[str, float]:
@@ -49,10 +73,10 @@ def last_row(run: Path) -> Dict[str, float]:
     return (read_progress(run) or [{}])[-1]
 
 
-def last_timesteps(run: Path) -> int:
-    """From the end of progress.csv alone, so that it can be asked often. 0 if there is no row."""
+def live_timesteps(run: Path) -> int:
+    """For progress bars. It reads only the end of a progress.csv that a run is writing, and gives 0 for any other."""
     try:
-        with (run / "progress.csv").open("rb") as file:
+        with (run / PROGRESS).open("rb") as file:
             column = file.readline().split(b",").index(b"timesteps")
             file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
             return int(file.read().split(b"\n")[-2].split(b",")[column])
@@ -60,53 +84,40 @@ def last_timesteps(run: Path) -> int:
         return 0
 
 
-class _AppendedFile:
-    def __init__(self, path: Path, text: str) -> None:
-        write_text(path, text)
-        self._file = path.open("ab", buffering=0)
-
-    def append(self, text: str) -> None:
-        data = text.encode("utf-8")
-        while data:
-            data = data[self._file.write(data) :]
-
-    def sync(self) -> None:
-        os.fsync(self._file.fileno())
-
-    def close(self) -> None:
-        self._file.close()
+def read_monitor(path: Path) -> Monitor:
+    numbers = array("d")
+    with open_csv(path, MONITOR_COLUMNS) as file:
+        header = _monitor_header(file)
+        r, l, t = map(file.columns.index, MONITOR_COLUMNS)  # noqa: E741
+        for cells in file.rows():
+            score, length, seconds = file.number(cells[r], "r"), file.number(cells[l], "l"), file.number(cells[t], "t")
+            if not (math.isfinite(score + seconds) and length >= 0 and length.is_integer()):
+                raise file.error("an episode needs a finite return r, a whole length l and a finite time t")
+            numbers.extend((score, length, seconds))
+    env_id = str(header.get("env_id"))
+    return Monitor(header["t_start"], "" if env_id == "None" else env_id, *np.frombuffer(numbers).reshape(-1, 3).T)
 
 
-class ProgressTable:
-    """A row for each iteration. A column that appears later, after a changed setting, is NaN in the earlier rows."""
-
-    def __init__(self, run: Path, rows: Sequence[Mapping[str, float]]) -> None:
-        self._run = run
-        self._rewrite(list(rows[0]) if rows else [], rows)
-
-    def add(self, row: Mapping[str, float]) -> None:
-        new = [name for name in row if name not in self._columns]
-        if new:
-            self.file.close()
-            self._rewrite(self._columns + new, read_progress(self._run))
-        self.file.append(_csv([self._cells(row)]))
-
-    def _cells(self, row: Mapping[str, float]) -> List[str]:
-        return [_cell(row.get(name, float("nan"))) for name in self._columns]
-
-    def _rewrite(self, columns: List[str], rows: Sequence[Mapping[str, float]]) -> None:
-        self._columns = columns
-        text = _csv([columns, *map(self._cells, rows)]) if columns else ""
-        self.file = _AppendedFile(self._run / "progress.csv", text)
+def _monitor_header(file: CsvFile) -> dict:
+    """A spreadsheet cuts the line #{"t_start": ...} into cells at its commas, and quotes them."""
+    for line in file.above:
+        cells: List[str] = next(csv.reader([line], delimiter=file.separator), [])
+        for text in (line, ",".join(cell for cell in cells if cell.strip())):
+            with contextlib.suppress(ValueError, KeyError, TypeError):
+                header = json.loads(text.strip().lstrip("#"))
+                return {**header, "t_start": float(header["t_start"])}
+    raise InputError(f'{file.path} is no monitor file: it lacks the line #{{"t_start": ...}} above r,l,t. Put it back.')
 
 
-class MonitorTable:
-    """A row for each training episode, in the format of openai/baselines and stable-baselines."""
-
-    def __init__(self, run: Path, env_id: str, start_time: float, episodes: int) -> None:
-        path = run / "monitor.csv"
-        header = f"#{json.dumps({'t_start': start_time, 'env_id': env_id})}\nr,l,t\n"
-        self.file = _AppendedFile(path, header + "".join(_whole_lines(path)[2 : 2 + episodes]))
-
-    def add(self, episodes: Iterable[Tuple[float, int]], elapsed: float) -> None:
-        self.file.append(_csv((_cell(score), length, f"{elapsed:.3f}") for score, length in episodes))
+def _value(file: CsvFile, name: str, cell: str) -> Union[float, str]:
+    if cell.isdecimal():
+        return int(cell)
+    if name in _COUNTS:
+        number = file.number(cell, name)
+        if not number.is_integer():
+            raise file.error(f"{name} is '{cell}', and must be a whole number")
+        return int(number)
+    try:
+        return file.parse(cell)
+    except ValueError:
+        return file.number(cell, name) if name in _NUMBERS else cell

@@ -1,17 +1,21 @@
 """From `key=a,b,c` words to the trials of a sweep."""
 
+import contextlib
 import hashlib
 import itertools
 import os
 import re
-from typing import Any, Dict, List, Mapping, Optional, Sequence, Tuple
+from typing import Any, Dict, Iterable, List, Mapping, Optional, Sequence, Tuple
 
 from trpo_kfac.config.consistency import owner_of
 from trpo_kfac.config.identity import fingerprint, trial_settings
 from trpo_kfac.config.loading import KEYS, given_values, load_config, shipped_configs
 from trpo_kfac.config.schema import Config
+from trpo_kfac.envs.idle_keys import idle_warnings
+from trpo_kfac.envs.key_needs import ALWAYS_WORK
 from trpo_kfac.envs.resolver import probed_spaces, resolve
 from trpo_kfac.messages.errors import InputError, brief
+from trpo_kfac.messages.notes import say
 from trpo_kfac.rundir.trial_records import Trial
 
 MAX_TRIALS = 10_000
@@ -80,6 +84,22 @@ def trial_key(settings: Mapping[str, Any]) -> str:
     config = trial_settings(resolve(settings, spaces))
     # If the env can't be made here, its kind is unknown, and a key that is set may differ from its default.
     return fingerprint([config, [] if spaces else sorted(set(settings) & set(config) - {"version", "seed"})])
+
+
+def warn_of_idle_keys(trials: Sequence[Trial], names: Iterable[str]) -> None:
+    """A trial's own warnings go to its log, where they are easily missed."""
+    warnings: Dict[str, None] = {}
+    for trial in {trial.name.rpartition("/")[0]: trial for trial in trials}.values():
+        settings = trial.settings
+        own = [name for name in names if name in settings]
+        spaces = probed_spaces(settings) if set(own) - set(ALWAYS_WORK) else None
+        with contextlib.suppress(InputError):  # the trial will say it
+            found = idle_warnings(resolve(settings, spaces), own, spaces)
+            warnings.update(
+                {warning.replace("this run", f"the runs of algo={trial.config.algo}"): None for warning in found}
+            )
+    for warning in warnings:
+        say(warning)
 
 
 def _cell(source: Optional[str], chosen: Dict[str, str], swept: List[str], named: bool) -> Tuple[str, Dict[str, Any]]:

@@ -4,19 +4,17 @@ import abc
 import contextlib
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any, Dict, NamedTuple, Optional
 
-from trpo_kfac.messages.errors import gist
-from trpo_kfac.rundir.tables import last_timesteps
+from trpo_kfac.rundir.tables import live_timesteps
 from trpo_kfac.rundir.trial_records import log_path
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-_LOG_TAIL = 20_000
 
 
 class Status(NamedTuple):
@@ -47,17 +45,19 @@ class LocalJob(Job):
         self._run, self._interrupted = run, False
         environment = {**os.environ, **dict.fromkeys(_THREAD_VARIABLES, str(threads))}
         environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+        self._outcome = tempfile.TemporaryFile()  # noqa: SIM115
         with log_path(run).open("ab") as log:
-            self._log_start = log.tell()
             self._process = subprocess.Popen(
                 [sys.executable, "-m", "trpo_kfac.sweeps.trial"],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
                 env=environment,
+                pass_fds=[self._outcome.fileno()],
                 start_new_session=True,  # or Ctrl-C would reach it twice
             )
-        order = {"run": str(run), "settings": settings, "threads": threads, "scratch": scratch}
+        order: Dict[str, Any] = {"run": str(run), "settings": settings, "threads": threads, "scratch": scratch}
+        order["outcome"] = self._outcome.fileno()
         assert self._process.stdin
         with contextlib.suppress(BrokenPipeError):
             self._process.stdin.write(json.dumps(order).encode("ascii") + b"\n")
@@ -65,9 +65,7 @@ class LocalJob(Job):
 
     def poll(self) -> Status:
         code = self._process.poll()
-        stopped = self._interrupted and code in (-signal.SIGTERM, 128 + signal.SIGTERM)
-        failure = self._failure(code) if code and not stopped else None
-        return Status(last_timesteps(self._run), code is not None, failure)
+        return Status(live_timesteps(self._run), code is not None, None if code is None else self._failure(code))
 
     def interrupt(self) -> None:
         if not self._interrupted:
@@ -77,16 +75,18 @@ class LocalJob(Job):
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
+        self._outcome.close()
         assert self._process.stdin
         with contextlib.suppress(BrokenPipeError):
             self._process.stdin.close()
 
-    def _failure(self, code: int) -> str:
+    def _failure(self, code: int) -> Optional[str]:
+        """A trial that ends in good order writes its outcome. With none, the exit code says nothing: even 0 fails."""
+        if self._interrupted and code in (-signal.SIGTERM, 128 + signal.SIGTERM):
+            return None
+        self._outcome.seek(0)
+        with contextlib.suppress(ValueError):
+            return json.load(self._outcome)["failure"]
         if code < 0 or code > 128:
             return f"Its process was ended by signal {abs(code) % 128}."
-        with log_path(self._run).open("rb") as log:
-            log.seek(max(self._log_start, log.seek(0, os.SEEK_END) - _LOG_TAIL))
-            text = log.read().decode("utf-8", "replace")
-        *before, message = re.split(r"(?m)^error: ", text)
-        lines = [line for line in message.strip().splitlines() if "To go on: " not in line]
-        return gist("\n".join(lines if before else lines[-1:])) or f"Its process exited with code {code}."
+        return f"Its process exited with code {code} before the run's end. An env that calls exit does that."

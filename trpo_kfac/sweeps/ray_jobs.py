@@ -8,9 +8,10 @@ import tempfile
 from pathlib import Path
 from typing import Any, Dict, List, Optional, Tuple
 
+from trpo_kfac.cluster.ray_cluster import actor_class
 from trpo_kfac.config.imports import extend_search_path
 from trpo_kfac.rundir import folder
-from trpo_kfac.rundir.tables import last_timesteps
+from trpo_kfac.rundir.tables import live_timesteps
 from trpo_kfac.sweeps.jobs import Job, LocalJob, Status
 from trpo_kfac.sweeps.mirror import Changes, Watcher
 
@@ -30,7 +31,7 @@ class _Host:
         self._watcher = Watcher(run)
         self._watcher.skip()
         self._job = LocalJob(run, settings, threads, self._scratch)
-        return Status(last_timesteps(run)), None
+        return Status(live_timesteps(run)), None
 
     def poll(self, interrupt: bool) -> Tuple[Status, Optional[Changes]]:
         if interrupt:
@@ -45,10 +46,10 @@ class _Host:
 class RayJob(Job):
     def __init__(self, ray: Any, run: Path, settings: Dict[str, Any], threads: int) -> None:
         self._ray, self._run, self._interrupted, self._started = ray, run, False, False
-        self._status = Status(last_timesteps(run))
+        self._status = Status(live_timesteps(run))
         with contextlib.ExitStack() as stack:
             stack.enter_context(folder.locked(run))
-            self._actor = ray.remote(num_cpus=threads)(_Host).remote()
+            self._actor = actor_class(ray, _Host, cpus=threads).remote()
             stack.callback(ray.kill, self._actor)
             search_path = [str(Path(entry).absolute()) for entry in sys.path]
             files = Watcher(run).changes()

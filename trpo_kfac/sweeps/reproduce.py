@@ -7,11 +7,11 @@ from tqdm import tqdm
 
 from trpo_kfac.cluster.cores import usable_cores
 from trpo_kfac.reports import report
-from trpo_kfac.reports.groups import grouped
-from trpo_kfac.reports.runs import Run, find_runs
+from trpo_kfac.reports.groups import Group, grouped
+from trpo_kfac.reports.runs import find_runs
 from trpo_kfac.reports.summaries import result_of
 from trpo_kfac.reports.tables import Figure, Table, decimals_for, figure
-from trpo_kfac.rundir.tables import last_timesteps
+from trpo_kfac.rundir.tables import last_row
 from trpo_kfac.rundir.trial_records import Trial
 from trpo_kfac.sweeps import folders, solved
 from trpo_kfac.sweeps.suite import Suite
@@ -29,7 +29,7 @@ def estimate(suite: Suite, trials: Sequence[Trial], out: Path, jobs: Optional[in
     """From the speeds in the suite's file, for the steps that `out` doesn't hold yet."""
     folders.require_usable(out)
     waiting = [trial for trial in folders.with_stored_names(out, trials) if not is_finished(out, trial)]
-    steps = [max(0, trial.config.steps - last_timesteps(out / trial.name)) for trial in waiting]
+    steps = [max(0, trial.config.steps - int(last_row(out / trial.name).get("timesteps", 0))) for trial in waiting]
     seconds = [START_SECONDS + count / suite.speed(trial) for trial, count in zip(waiting, steps)]
     at_once = jobs or usable_cores()
     total = max([sum(seconds) / at_once, *seconds])
@@ -44,18 +44,21 @@ def conclude(suite: Suite, trials: Sequence[Trial], out: Path) -> str:
     """Write the report of these trials, and return what to print."""
     wanted = {(out / trial.name).resolve() for trial in trials}
     runs = [run for run in find_runs([out]) if run.path in wanted]
-    marks = solved.solved_table(suite, grouped(runs), report.SCORES[suite.score])
+    groups = grouped(runs, is_evaluated=suite.score == "evaluation")
+    marks = solved.solved_table(suite, groups, report.SCORES[suite.score])
     sections = [report.Section("solved", "Tasks solved", solved.NOTE, marks)] if marks.rows else []
     if suite.published:
-        sections.append(report.Section("published", "Beside published results", _NOTE, _beside_published(suite, runs)))
+        sections.append(
+            report.Section("published", "Beside published results", _NOTE, _beside_published(suite, groups))
+        )
     folder = report.free_folder(out)
     results = report.write_report(runs, folder, f"trpo_kfac: {suite.name}", suite.score, sections)
     tables = "".join(f"{section.table.as_text()}{section.note}\n\n" for section in sections)
     return f"{results.as_text()}\n{tables}{folder / report.PAGE}"
 
 
-def _beside_published(suite: Suite, runs: Sequence[Run]) -> Table:
-    results = [result_of(group, report.SCORES[suite.score]) for group in grouped(runs)]
+def _beside_published(suite: Suite, groups: Sequence[Group]) -> Table:
+    results = [result_of(group, report.SCORES[suite.score]) for group in groups]
     tasks, rows = list(dict.fromkeys(result.task for result in results)), []
     decimals = {task: decimals_for([result.mean for result in results if result.task == task]) for task in tasks}
     for method in dict.fromkeys(result.method for result in results):

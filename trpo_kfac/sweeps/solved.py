@@ -20,7 +20,7 @@ NOTE = (
 def solved_table(suite: Suite, groups: Sequence[Group], column: str) -> Table:
     rows: List[List[str]] = []
     for group in groups:
-        task = suite.tasks.get(group.task, {})
+        task = suite.tasks.get(group.runs[0].task, {})
         if "solved" in task:
             mark, scores = task["solved"], group.scores(column)
             solved = sum(run.state == FINISHED and run.last(column) >= mark for run in group.runs)

@@ -14,7 +14,7 @@ from trpo_kfac.messages.errors import InputError, RunError
 from trpo_kfac.messages.notes import say
 from trpo_kfac.rundir import folder, trial_records
 from trpo_kfac.rundir.store import CheckpointStore
-from trpo_kfac.rundir.tables import last_row, last_timesteps
+from trpo_kfac.rundir.tables import last_row, live_timesteps
 from trpo_kfac.rundir.trial_records import Trial
 from trpo_kfac.sweeps import folders
 from trpo_kfac.sweeps.display import Display
@@ -89,7 +89,7 @@ class _Scheduler:
         self._losses: Dict[object, int] = collections.Counter()
         self._threads = self.machines.threads_each(len(self.trials), self.jobs)
         budgets = {trial.name: trial.config.steps for trial in self.trials}
-        self._display = Display(budgets, {name: last_timesteps(self.out / name) for name in budgets})
+        self._display = Display(budgets, {name: live_timesteps(self.out / name) for name in budgets})
 
     def run(self) -> Dict[str, str]:
         with StopRequests() as stop, contextlib.closing(self._display):
@@ -132,7 +132,7 @@ class _Scheduler:
             return
         self._running.remove(running)
         job.close()
-        place = trial.name, last_timesteps(self.out / trial.name)
+        place = trial.name, live_timesteps(self.out / trial.name)
         self._losses[place] += status.lost
         if status.lost and self._losses[place] < MOST_LOSSES:
             say(f"warning: {trial.name} lost its node or worker, and goes on from its last checkpoint.")

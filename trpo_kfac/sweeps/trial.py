@@ -1,16 +1,21 @@
-"""The program that runs one trial: `python -m trpo_kfac.sweeps.trial`, with its order on standard input."""
+"""The program that runs one trial: `python -m trpo_kfac.sweeps.trial`, with its order on standard input.
+
+It writes its outcome as JSON to the file descriptor that the order names. A trial can fail before it has a folder,
+so run.json can't carry that.
+"""
 
 import json
 import os
 import shutil
 import sys
 import threading
+import traceback
 from pathlib import Path
 from typing import Any, Dict, Optional
 
 import trpo_kfac
 from trpo_kfac.config.identity import MACHINE_KEYS
-from trpo_kfac.messages.errors import InputError, RunError
+from trpo_kfac.messages.errors import RESUME_ADVICE, InputError, RunError, gist, one_line
 from trpo_kfac.rundir import folder
 
 
@@ -34,12 +39,17 @@ def _run(order: Dict[str, Any]) -> None:
 def main() -> int:
     order = json.loads(sys.stdin.buffer.readline())
     threading.Thread(target=_exit_with_sweep, args=(order["scratch"],), daemon=True).start()
+    failure = None
     try:
         _run(order)
     except (InputError, RunError) as error:
         print(f"error: {error}", file=sys.stderr)
-        return 1
-    return 0
+        failure = gist(str(error).partition(RESUME_ADVICE)[0])
+    except Exception as error:
+        traceback.print_exc()
+        failure = one_line(error)
+    os.write(order["outcome"], json.dumps({"failure": failure}).encode("ascii"))
+    return int(failure is not None)
 
 
 if __name__ == "__main__":

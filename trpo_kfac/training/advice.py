@@ -2,11 +2,14 @@
 
 import collections
 import math
-from typing import Deque, Mapping, Optional
+from typing import Deque, Iterator, Mapping, Optional
 
 import numpy as np
 
-from trpo_kfac.envs.spaces import Space
+from trpo_kfac.config.schema import Config
+from trpo_kfac.envs.observations import ObservationCodec
+from trpo_kfac.envs.spaces import Space, Spaces
+from trpo_kfac.rollouts.trajectory import Trajectory
 from trpo_kfac.training.learner import Learner
 
 EARLIEST = 0.25  # of the run
@@ -15,6 +18,17 @@ STANDARD_ERRORS = 3  # by which the return must have risen, for the run to count
 LEAST_STD = 0.02  # of Box actions, as a geometric mean; 1 is half their range
 LEAST_ENTROPY = 0.02  # of other actions, as a share of the most that they can have
 LEAST_EXPLAINED = 0.05
+DIMMEST_IMAGE = 1 / 8  # of white
+
+
+def first_batch_warnings(config: Config, spaces: Spaces, batch: Trajectory) -> Iterator[str]:
+    image = ObservationCodec(spaces.observation).image
+    brightest = batch.observations["image"].max() if image else 0
+    if image and config.env.image.layout == "auto" and 0 < brightest < DIMMEST_IMAGE * image.white:
+        yield (
+            f"the observation is read as an image up to {image.white:g}, and none has been above {brightest:g}. "
+            "If it holds codes or numbers, set env.image.layout=flat, or declare its true range."
+        )
 
 
 class Adviser:

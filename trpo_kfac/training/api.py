@@ -3,11 +3,13 @@
 import contextlib
 import dataclasses
 from pathlib import Path
-from typing import Callable, Optional, Sequence, Union
+from typing import Callable, Mapping, Optional, Sequence, Union
 
 from trpo_kfac.config.imports import anchored
-from trpo_kfac.config.loading import ConfigSource, Overrides, given_values
+from trpo_kfac.config.loading import ConfigSource, Overrides, flat_values, given_values, load_config, users_keys
 from trpo_kfac.config.schema import Config
+from trpo_kfac.envs.idle_keys import idle_warnings
+from trpo_kfac.envs.rendering.viewing import recording_obstacle
 from trpo_kfac.envs.resolver import resolve
 from trpo_kfac.envs.single import EnvFactory
 from trpo_kfac.envs.spaces import Spaces
@@ -15,12 +17,14 @@ from trpo_kfac.messages.errors import InputError
 from trpo_kfac.messages.notes import say
 from trpo_kfac.rundir import folder
 from trpo_kfac.rundir.checkpoint import Checkpoint
-from trpo_kfac.rundir.sources import PathLike
+from trpo_kfac.rundir.sources import PathLike, open_source
 from trpo_kfac.rundir.tables import last_row
 from trpo_kfac.training import continuing
 from trpo_kfac.training.environments import factory_id, open_training_envs, with_side_envs
 from trpo_kfac.training.results import Callback, RunResult
 from trpo_kfac.training.stopping import StopRequests
+
+_DECIDE_THE_DEFAULTS = ("version", "algo", "env.id")
 
 
 def train(
@@ -40,10 +44,16 @@ def train(
     """
     stop = StopRequests()
     source, env = (None, config) if callable(config) else (config, env)
+    overrides = _reusable(overrides)
     given = {**given_values(source, overrides), **({"env.id": factory_id(env)} if env is not None else {})}
+    given, weights = continuing.with_stored_architecture(given)
 
     def configure(spaces: Optional[Spaces]) -> Config:
-        return anchored(resolve(given, spaces))
+        config = anchored(resolve(given, spaces))
+        if spaces:
+            defaults = resolve({name: given[name] for name in _DECIDE_THE_DEFAULTS if name in given}, spaces)
+            _warn(config, users_keys(source, overrides, defaults), spaces, env)
+        return config
 
     base = configure(None)
     wanted = None if out is None else Path(out).expanduser()
@@ -57,7 +67,7 @@ def train(
             folder.require_unused(path)
             return path
 
-        result = _run(configure, None, env, claim_folder, stop, callbacks, progress)
+        result = _run(configure, weights, None, env, claim_folder, stop, callbacks, progress)
     return result
 
 
@@ -70,7 +80,7 @@ def resume(
     progress: bool = True,
 ) -> RunResult:
     """Continue a run from its last good checkpoint. `env` is needed only for a factory with no import path."""
-    stop, path = StopRequests(), continuing.run_folder(run)
+    stop, path, overrides = StopRequests(), continuing.run_folder(run), _reusable(overrides)
     with folder.locked(path):
         settings, checkpoint = continuing.resumed(path, overrides)
         if checkpoint and checkpoint.timesteps >= settings.steps:
@@ -79,7 +89,28 @@ def resume(
         if checkpoint and progress:
             say(f"Resuming after iteration {checkpoint.iteration}. Episodes that were in progress start again.")
         settings = anchored(_with_factory(settings, env))
-        return _run(lambda spaces: settings, checkpoint, env, lambda: path, stop, callbacks, progress)
+
+        def configure(spaces: Optional[Spaces]) -> Config:
+            if spaces:
+                stored = flat_values(load_config(checkpoint.config)) if checkpoint else {}
+                changed = [name for name, value in flat_values(settings).items() if stored.get(name, value) != value]
+                _warn(settings, changed, spaces, env)
+            return settings
+
+        weights = checkpoint or (open_source(settings.init_from) if settings.init_from else None)
+        return _run(configure, weights, checkpoint, env, lambda: path, stop, callbacks, progress)
+
+
+def _reusable(overrides: Overrides) -> Overrides:
+    return overrides if overrides is None or isinstance(overrides, (str, Mapping)) else list(overrides)
+
+
+def _warn(config: Config, names: Sequence[str], spaces: Spaces, factory: Optional[EnvFactory]) -> None:
+    for warning in idle_warnings(config, names, spaces):
+        say(warning)
+    obstacle = None if factory else recording_obstacle(config.env)
+    if obstacle:
+        say(f"warning: this run can be evaluated, but `record` won't be able to draw it. {obstacle}")
 
 
 def _with_factory(config: Config, factory: Optional[EnvFactory]) -> Config:
@@ -90,6 +121,7 @@ def _with_factory(config: Config, factory: Optional[EnvFactory]) -> Config:
 
 def _run(
     configure: Callable[[Optional[Spaces]], Config],
+    weights: Optional[Checkpoint],
     resumed: Optional[Checkpoint],
     factory: Optional[EnvFactory],
     claim_folder: Callable[[], Path],
@@ -102,15 +134,12 @@ def _run(
     iteration = resumed.iteration if resumed else 0
     with open_training_envs(configure(None), factory, iteration) as training:
         config = configure(training.spaces)
-        source = resumed or continuing.initial_weights(config)
-        if source:
-            stored = Spaces.from_json(source.spaces)
+        if weights:
+            stored = Spaces.from_json(weights.spaces)
             if not resumed and config.init_parts == "normalizers":  # they know nothing of actions
                 stored = Spaces(stored.observation, training.spaces.action)
             stored.require_fit(training.spaces, config.env.id, config.policy.rescale_actions)
-            has_categories = any(leaf.categories for _, leaf in stored.observation.leaves())
-            config = continuing.with_stored_category_scale(config, source, has_categories)
         with with_side_envs(training, config, factory, iteration) as envs:
             from trpo_kfac.training.assembly import Run, Start
 
-            return Run(config, envs, stop, callbacks, progress).execute(Start(source, resumed), claim_folder)
+            return Run(config, envs, stop, callbacks, progress).execute(Start(weights, resumed), claim_folder)

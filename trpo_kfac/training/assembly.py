@@ -10,9 +10,10 @@ import threadpoolctl
 
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.config.schema import Config
+from trpo_kfac.graph.chunks import keep_freed_memory
 from trpo_kfac.graph.network import Network
 from trpo_kfac.kfac.package import require_package
-from trpo_kfac.messages.errors import InputError, RunError, gist
+from trpo_kfac.messages.errors import RESUME_ADVICE, InputError, RunError, gist
 from trpo_kfac.messages.notes import say
 from trpo_kfac.playback.recording import configured_writers
 from trpo_kfac.rollouts.collector import Collector
@@ -72,6 +73,8 @@ class Run:
             require_package()
         agent = Agent(self.config, self.envs.training.spaces)
         stack.callback(agent.runtime.close)
+        if agent.has_images:
+            keep_freed_memory()
         stack.enter_context(threadpoolctl.threadpool_limits(agent.threads, "blas"))
         units = max(_hidden_units(parameters.network) for parameters in agent.parameters.values())
         require_batch_memory(self.config, agent.spaces, units)
@@ -97,24 +100,31 @@ class Run:
         saver.saved_iteration = start.resumed.iteration if start.resumed else None
         try:
             result = self._loop(path, learner, tally, saver)
-        except OSError as error:
-            if error.errno is None or (error.filename and str(path) not in str(error.filename)):
-                raise
-            raise RunError(f"Can't write to {path}: {error.strerror}.\n{_how_to_resume(path, saver)}") from error
-        except (RunError, InputError) as error:
+        except (OSError, RunError, InputError) as error:
+            saver.tenancy.require()
+            if isinstance(error, OSError):
+                if error.errno is None or (error.filename and str(path) not in str(error.filename)):
+                    raise
+                raise RunError(f"Can't write to {path}: {error.strerror}.{_how_to_resume(path, saver)}") from error
             folder.record_failure(path, gist(str(error)))
-            raise type(error)(f"{error}\n{_how_to_resume(path, saver)}") from error
+            if isinstance(error, InputError):  # it would only come again
+                raise
+            raise RunError(f"{error}{_how_to_resume(path, saver)}") from error
         ending = f"{_ENDINGS[result.reason]} after {tally.timesteps:,} steps in {tally.elapsed:,.1f} s."
-        self._say(f"{ending} {_how_to_resume(path, saver)}" if result.reason in ("signal", "time_limit") else ending)
+        self._say(ending + _how_to_resume(path, saver) * (result.reason in ("signal", "time_limit")))
         return result
 
     def _loop(self, path: Path, learner: Learner, tally: Tally, saver: Saver) -> RunResult:
         config, agent = self.config, learner.agent
         folder.record_start(path, config, self.envs.training.backend, tally.iteration)
         with contextlib.ExitStack() as stack:
-            stack.callback(self._draw, path, tally)
+            stack.callback(self._draw, path, tally, saver.tenancy)
             logs = Logs(path, config.env.id, tally.start_time, tally.iteration, tally.episodes)
             stack.callback(logs.close)
+            for watchdog in self.envs.watchdogs():
+                watchdog.should_hurry = lambda: (
+                    self.stop.signal is not None or self.stop.out_of_time(config.time_limit_minutes)
+                )
             try:
                 collector = Collector(config, self.envs.training, learner.actor(self.envs.training), tally.timesteps)
             finally:
@@ -123,12 +133,15 @@ class Run:
             recorder = Recorder(agent, self.envs.viewed, path) if self.envs.viewed else None
             callbacks: Sequence[Callback] = [recorder, *self.callbacks] if recorder else self.callbacks
             display = stack.enter_context(contextlib.closing(Display(config.steps, tally.timesteps, self.progress)))
-            result = Loop(path, learner, collector, evaluator, tally, logs, saver, display, self.stop, callbacks).run()
+            loop = Loop(path, learner, collector, evaluator, tally, logs, saver, display, self.stop, callbacks)
+            for watchdog in self.envs.watchdogs():
+                watchdog.before_exit = loop.save_from_stuck_env
+            result = loop.run()
         return result
 
-    def _draw(self, path: Path, tally: Tally) -> None:
+    def _draw(self, path: Path, tally: Tally, tenancy: folder.Tenancy) -> None:
         try:
-            if tally.iteration:
+            if tally.iteration and tenancy.holds():
                 draw_curve(path, f"{self.config.algo.rpartition(':')[2]} on {self.config.env.id.rpartition(':')[2]}")
         except OSError as error:
             say(f"warning: curve.png could not be written: {error.strerror}.")
@@ -146,4 +159,4 @@ def _hidden_units(network: Network) -> int:
 def _how_to_resume(path: Path, saver: Saver) -> str:
     saved = saver.saved_iteration
     kept = "No checkpoint was written." if saved is None else f"The last good checkpoint is of iteration {saved}."
-    return f"{kept} To go on: trpo-kfac resume {shlex.quote(str(path))}"
+    return f"{RESUME_ADVICE}{shlex.quote(str(path))}\n{kept}"

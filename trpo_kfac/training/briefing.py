@@ -40,6 +40,8 @@ def _part(config: Config, path: Path, leaf: Space) -> str:
         reading = ", one-hot"
     else:
         reading = ", standardised" if leaf.kind == "Box" and config.inputs.normalize else ", as it is"
+    if leaf.kind == "Box" and len(leaf.shape) > 1 and not leaf.layout and config.env.image.layout == "auto":
+        reading += " (env.image.layout reads it as an image)"
     return f"{name} {leaf}{reading}".lstrip()
 
 
@@ -59,8 +61,10 @@ def _learning(config: Config) -> str:
 def _exploration(config: Config) -> str:
     own = config.exploration
     means: List[str] = ["a novelty bonus"] if own.novelty else []
+    means += ["an entropy bonus"] if own.entropy else []
     if (own.longest_horizon or 0) * (1 - config.gamma) > 1:
         means.append(f"a horizon of up to {own.longest_horizon:,} steps")
     if not means:
         return "by the policy's own noise"
-    return f"with {' and '.join(means)} while the return stands still, up to step {own.until * config.steps:,.0f}"
+    listed = " and ".join(filter(None, [", ".join(means[:-1]), means[-1]]))
+    return f"with {listed} as the rewards call for it, up to step {own.until * config.steps:,.0f}"

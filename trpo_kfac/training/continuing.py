@@ -1,9 +1,8 @@
 """What a run may take over from a checkpoint: everything for `resume`, the agent for `init_from`."""
 
-import dataclasses
 import json
 from pathlib import Path
-from typing import Optional, Tuple
+from typing import Any, Dict, Optional, Tuple
 
 from trpo_kfac.config.changes import changes
 from trpo_kfac.config.imports import anchored
@@ -15,11 +14,12 @@ from trpo_kfac.rundir import folder
 from trpo_kfac.rundir.checkpoint import Checkpoint
 from trpo_kfac.rundir.sources import PathLike, existing, open_source
 from trpo_kfac.rundir.store import CheckpointStore
-from trpo_kfac.rundir.tables import read_progress
+from trpo_kfac.rundir.tables import MONITOR, has_lines, read_monitor, read_progress
 
 # Settings that give stored weights their meaning, and that their shapes don't reveal.
 _MEANING = (
     "inputs.normalize",
+    "inputs.scale_categories",
     "inputs.previous_observation",
     "inputs.previous_action",
     "rewards.scale",
@@ -28,6 +28,11 @@ _MEANING = (
     "critic.step_feature",
     "critic.shared",
     "policy.rescale_actions",
+)
+_SHAPES = (
+    *(f"{network}.{key}" for network in ("policy", "critic") for key in ("torso", "torso_kwargs", "hidden", "filters")),
+    "critic.action_features",
+    "critic.constant_feature",
 )
 
 
@@ -44,7 +49,10 @@ def run_folder(run: PathLike) -> Path:
 def resumed(path: Path, overrides: Overrides) -> Tuple[Config, Optional[Checkpoint]]:
     """The config to go on with, and the checkpoint; None if the run ended before its first."""
     checkpoint = CheckpointStore(path).last_good()
-    if checkpoint is None and read_progress(path):
+    rows = read_progress(path)  # a log that can't be read is refused before anything is written
+    if checkpoint and checkpoint.iteration and has_lines(path / MONITOR):
+        read_monitor(path / MONITOR)
+    if checkpoint is None and rows:
         raise InputError(
             f"{path} has no checkpoint that can be read. Restore one from a copy, or train anew elsewhere."
         )
@@ -56,32 +64,28 @@ def resumed(path: Path, overrides: Overrides) -> Tuple[Config, Optional[Checkpoi
     return config, checkpoint
 
 
-def initial_weights(config: Config) -> Optional[Checkpoint]:
-    if config.init_from is None:
-        return None
-    checkpoint = open_source(config.init_from)
-    stored = load_config(checkpoint.config)
-    if config.init_parts == "all" and stored.policy.torso == "lstm":
+def with_stored_architecture(given: Dict[str, Any]) -> Tuple[Dict[str, Any], Optional[Checkpoint]]:
+    """The weights that `init_from` names, and `given` over the settings that those weights need."""
+    if given.get("init_from") is None:
+        return given, None
+    checkpoint = open_source(given["init_from"])
+    stored, takes_all = flat_values(load_config(checkpoint.config)), given.get("init_parts", "all") == "all"
+    if takes_all and stored["policy.torso"] == "lstm":
         raise InputError(
             "An LSTM policy is for playing only. To take just its normalisers, add init_parts=normalizers."
         )
-    meaning = _MEANING if config.init_parts == "all" else ("rewards.scale",)
-    needed = [f"{change.name}={json.dumps(change.old)}" for change in changes(stored, config) if change.name in meaning]
-    if needed:
-        raise InputError(
-            f"What init_from brings was made under other settings. Add: {' '.join(needed)}".replace('"', "")
-        )
-    return checkpoint
-
-
-def with_stored_category_scale(config: Config, weights: Checkpoint, has_categories: bool) -> Config:
-    """Weights of config version 1 expect unscaled one-hots, and `init_from` takes them with no other key set."""
-    stored = load_config(weights.config).inputs.scale_categories
-    if config.init_parts != "all" or stored == config.inputs.scale_categories:
-        return config
-    if has_categories:
-        say(f"Using inputs.scale_categories={json.dumps(stored)}, which the weights of init_from were trained with.")
-    return dataclasses.replace(config, inputs=dataclasses.replace(config.inputs, scale_categories=stored))
+    meaning = _MEANING if takes_all else ("rewards.scale",)
+    clashes = [name for name in meaning if given.get(name, stored[name]) != stored[name]]
+    if clashes:
+        needed = " ".join(f"{name}={json.dumps(stored[name])}" for name in clashes).replace('"', "")
+        raise InputError(f"What init_from brings was made under other settings. Add: {needed}")
+    inherited = {name: stored[name] for name in (*meaning, "env.image.guess", *(_SHAPES if takes_all else ()))}
+    for network in ("policy", "critic"):
+        if given.get(f"{network}.torso", stored[f"{network}.torso"]) != stored[f"{network}.torso"]:
+            inherited.pop(f"{network}.torso_kwargs", None)
+    if takes_all and ":" in stored["policy.torso"] + stored["critic.torso"]:  # so that a torso's module is found
+        inherited["python_path"] = stored["python_path"]
+    return {**inherited, **given}, checkpoint
 
 
 def _report_changes(old: Config, new: Config, timesteps: int) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import sys
-from typing import Iterator, NamedTuple, Optional
+from typing import Iterator, List, NamedTuple, Optional
 
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.factory import make_envs
@@ -11,6 +11,7 @@ from trpo_kfac.envs.rendering.viewing import Viewed, open_viewed
 from trpo_kfac.envs.seeding import env_seed, global_generators
 from trpo_kfac.envs.single import UNNAMED_FACTORY, EnvFactory
 from trpo_kfac.envs.vector import VectorEnv
+from trpo_kfac.envs.watchdog import Watchdog
 from trpo_kfac.messages.errors import InputError, brief
 from trpo_kfac.training.memory import require_batch_memory
 
@@ -19,6 +20,10 @@ class Environments(NamedTuple):
     training: VectorEnv
     evaluation: Optional[VectorEnv]
     viewed: Optional[Viewed]
+
+    def watchdogs(self) -> List[Watchdog]:
+        each = self.training, self.evaluation, self.viewed.envs if self.viewed else None
+        return [envs.watchdog for envs in each if envs and envs.watchdog]
 
 
 def factory_id(factory: EnvFactory) -> str:

@@ -55,6 +55,8 @@ class Learner:
         targets = values + advantages
         rows = as_rows({**batch.inputs, **batch.outputs})
         rows.update(advantages=self._standardized(advantages), targets=_float32(targets))
+        if self._config.exploration.entropy:
+            rows["entropy_weight"] = np.full(len(targets), self.exploration.entropy_weight, np.float32)
         critic_result = self._begin_critic(rows, advantages)
         try:
             stats, measured = self._update_policy(self._objective.with_old_policy(rows), progress)

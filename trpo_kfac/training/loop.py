@@ -4,14 +4,16 @@ import dataclasses
 import math
 import time
 from pathlib import Path
-from typing import Dict, Optional, Sequence
+from typing import Any, Dict, Optional, Sequence, Tuple
 
 from trpo_kfac.agents.policy import Policy
 from trpo_kfac.messages.errors import RunError
 from trpo_kfac.messages.notes import say
 from trpo_kfac.rollouts.collector import Collector
+from trpo_kfac.rollouts.episodes import Episode
+from trpo_kfac.rundir import folder
 from trpo_kfac.rundir.logs import Logs
-from trpo_kfac.training.advice import Adviser
+from trpo_kfac.training.advice import Adviser, first_batch_warnings
 from trpo_kfac.training.display import Display
 from trpo_kfac.training.evaluator import Evaluator
 from trpo_kfac.training.learner import Learner
@@ -40,6 +42,9 @@ class Loop:
         self._config = self.learner.agent.config
         self._policy = Policy(self.learner.agent, self._config.seed)
         self._troubled = 0
+        self._logged_iteration, self._is_updating = self.tally.iteration, False
+        self._unlogged: Optional[Tuple[Dict[str, float], Sequence[Episode]]] = None
+        self._has_warned_of_metrics = False
         self._adviser = Adviser(self.learner)
         self._unreported_keys = set(self._config.env.info_keys)
 
@@ -53,33 +58,49 @@ class Loop:
                 reason = self._reason_to_stop(row)
                 if reason or self.tally.iteration % self._config.checkpoint.every == 0:
                     self._save()
-        except Exception:
-            if self._logged_iteration == self.tally.iteration:
+        except BaseException as error:  # a second signal too, unless it has cut an update short
+            is_whole = self._logged_iteration == self.tally.iteration
+            if is_whole and (isinstance(error, Exception) or not self._is_updating):
                 self._save()
             raise
         return RunResult(self.path, reason, row)
 
+    def save_from_stuck_env(self, message: str) -> None:
+        """For the watchdog's thread, while the loop's own is stuck in an env and will never come back."""
+        self._log()
+        self._save()
+        folder.record_failure(self.path, message)
+
     def _iterate(self) -> Dict[str, float]:
         config, tally = self._config, self.tally
-        self._logged_iteration = tally.iteration
         batch = self.collector.collect()
+        for warning in first_batch_warnings(config, self.learner.agent.spaces, batch) if not tally.iteration else ():
+            say(f"warning: {warning}")
         goes_on = tally.timesteps + batch.rewards.size < config.steps
         meanwhile = self.collector.collect_ahead if goes_on else None
+        self._is_updating = True
         stats = self.learner.update(batch, tally.timesteps / config.steps, meanwhile)
         tally.add(batch.rewards.size, batch.episodes)
         row = {**tally.columns(config.env.info_keys), **stats}
+        self._unlogged, self._is_updating = (row, batch.episodes), False
         try:
             if self.evaluator:
                 row.update(self.evaluator.columns(tally.iteration, is_last=tally.timesteps >= config.steps))
         finally:  # the iteration is whole even if its evaluation failed
-            tally.elapsed = time.monotonic() - self._clock_origin
-            row.update(steps_per_second=tally.timesteps / tally.elapsed, elapsed=tally.elapsed)
-            self.logs.add(row, [(episode.score, episode.length) for episode in batch.episodes])
-            self._logged_iteration = tally.iteration
+            self._log()
         self.saver.consider(row)
         self.display.show(row)
         self._check_health(row)
         return row
+
+    def _log(self) -> None:
+        if self._unlogged:
+            (row, episodes), self._unlogged, tally = self._unlogged, None, self.tally
+            tally.elapsed = time.monotonic() - self._clock_origin
+            row.update(steps_per_second=tally.timesteps / tally.elapsed, elapsed=tally.elapsed)
+            self.saver.tenancy.require()
+            self.logs.add(row, [(episode.score, episode.length) for episode in episodes])
+            self._logged_iteration = tally.iteration
 
     def _check_health(self, row: Dict[str, float]) -> None:
         for key in sorted(self._unreported_keys) if row["episodes"] else ():
@@ -98,7 +119,7 @@ class Loop:
 
     def _reason_to_stop(self, row: Dict[str, float]) -> Optional[str]:
         config = self._config
-        answers = [callback(Iteration(dict(row), self._policy, self.path)) for callback in self.callbacks]
+        answers = [self._call(callback, row) for callback in self.callbacks]
         reasons = {
             "target_return": config.eval.target_return is not None
             and row["eval_return_mean"] >= config.eval.target_return,
@@ -108,6 +129,18 @@ class Loop:
             "time_limit": self.stop.out_of_time(config.time_limit_minutes),
         }
         return next((reason for reason, holds in reasons.items() if holds), None)
+
+    def _call(self, callback: Callback, row: Dict[str, float]) -> Any:
+        metrics = dict(row)
+        answer = callback(Iteration(metrics, self._policy, self.path))
+        changed = [name for name, value in metrics.items() if row.get(name) is not value]
+        if changed and not self._has_warned_of_metrics:
+            self._has_warned_of_metrics = True
+            say(
+                f"warning: a callback set metrics[{changed[0]!r}], which has no effect: the row is logged already. "
+                "To log a number, put it in the env's info and name it in env.info_keys."
+            )
+        return answer
 
     def _save(self) -> None:
         self.logs.sync()

@@ -8,6 +8,7 @@ from typing import Any, Dict, Mapping, Optional
 
 from trpo_kfac.config.loading import nested_values
 from trpo_kfac.rundir.checkpoint import Checkpoint, Damaged, read_checkpoint
+from trpo_kfac.rundir.folder import Tenancy
 from trpo_kfac.rundir.store import CheckpointStore
 from trpo_kfac.training.learner import Learner
 from trpo_kfac.training.tally import Tally
@@ -18,6 +19,7 @@ class Saver:
 
     def __init__(self, run: Path, learner: Learner, tally: Tally) -> None:
         self._store, self._learner, self._tally = CheckpointStore(run), learner, tally
+        self.tenancy = Tenancy(run)
         self._config = learner.agent.config
         self._plain_config, self._spaces = nested_values(self._config), learner.agent.spaces.to_json()
         self._column = "eval_return_mean" if self._config.eval.every else "return_mean"
@@ -35,6 +37,7 @@ class Saver:
             self._unsaved_best = self._snapshot(self._best)
 
     def save(self) -> None:
+        self.tenancy.require()
         checkpoint = self._snapshot(None)
         if self.saved_iteration != checkpoint.iteration:
             self._store.save(checkpoint, self._config.checkpoint.keep)

@@ -1,4 +1,4 @@
-"""Requests from outside to stop: SIGINT, SIGTERM and the wall clock."""
+"""Requests from outside to stop: signals and the wall clock."""
 
 import contextlib
 import os
@@ -7,13 +7,16 @@ import threading
 import time
 from typing import Any, Dict, Optional
 
+from trpo_kfac.messages.errors import SignalExit
+
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_SIGNALS_UNLESS_TAKEN = (signal.SIGHUP, signal.SIGUSR1)  # nohup ignores the first, and a program may handle either
 _SAME_REQUEST_SECONDS = 1.0  # `timeout` and `make` pass one request on twice
 
 
 def exception_for(number: int) -> BaseException:
     """What the signal would have done to a Python program, had it not been held back."""
-    return KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)
+    return KeyboardInterrupt() if number == signal.SIGINT else SignalExit(128 + number)
 
 
 class StopRequests:
@@ -29,7 +32,8 @@ class StopRequests:
 
     def __enter__(self) -> "StopRequests":
         if threading.current_thread() is threading.main_thread():
-            self._handlers = {number: signal.signal(number, self._note) for number in _SIGNALS}
+            free = [number for number in _SIGNALS_UNLESS_TAKEN if signal.getsignal(number) == signal.SIG_DFL]
+            self._handlers = {number: signal.signal(number, self._note) for number in (*_SIGNALS, *free)}
         return self
 
     def __exit__(self, *exception: Any) -> None:

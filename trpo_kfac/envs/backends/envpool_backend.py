@@ -9,6 +9,7 @@ import numpy as np
 
 from trpo_kfac.cluster.cores import owns_machine, polite_threads
 from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.envs.games.quirks import require_safe_atari
 from trpo_kfac.envs.observations import ObservationCodec, Observations
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.envs.vector import Step, VectorEnv
@@ -19,27 +20,20 @@ _ROBOTS = (
     "Ant HalfCheetah Hopper Humanoid HumanoidStandup InvertedDoublePendulum InvertedPendulum Reacher Swimmer Walker2d"
 )
 MUJOCO_TASKS = tuple(f"{robot}-v{version}" for robot in _ROBOTS.split() for version in (4, 5))
-CONTROL_TASKS = (
-    "Acrobot-v1",
-    "CartPole-v0",
-    "CartPole-v1",
-    "MountainCar-v0",
-    "MountainCarContinuous-v0",
-    "Pendulum-v1",
-)
+# Not Pendulum: at top speed, envpool's moves the pole by the unclipped velocity, and gym's by the clipped one.
+CONTROL_TASKS = ("Acrobot-v1", "CartPole-v0", "CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0")
 BOX2D_TASKS = (
     *(f"LunarLander{kind}-v{version}" for kind in ("", "Continuous") for version in (2, 3)),
     "BipedalWalker-v3",
     "BipedalWalkerHardcore-v3",
 )
 AUTOMATIC_TASKS = (*MUJOCO_TASKS, *CONTROL_TASKS, *BOX2D_TASKS)
+FIRE = 1  # Breakout's action
 
 # Arguments of the pool itself, and those (a file, a stack of frames) that mean something else to gym.
 _RESERVED = {"num_envs", "batch_size", "num_threads", "seed", "env_seed", "max_num_players", "xml_file", "frame_stack"}
-_RESERVED |= {
-    "episodic_life",
-    "reward_clip",
-}  # they would change the logged scores: see env.end_on_life_loss, rewards.clip
+# These would change the logged scores. env.end_on_life_loss and rewards.clip stand in for them.
+_RESERVED |= {"episodic_life", "reward_clip"}
 
 
 @functools.lru_cache(maxsize=None)
@@ -83,6 +77,8 @@ def make_pool(config: EnvConfig, seed: int, threads: int) -> "PoolEnvs":
     envpool = _envpool()
     defaults = envpool.make_spec(config.id).config
     kwargs: Dict[str, Any] = dict(config.kwargs)
+    if game_ids().get(config.id) == "atari":
+        require_safe_atari(kwargs, envpool.__version__)
     if config.id in MUJOCO_TASKS:  # gym always computes contact forces, but only these robots use them
         kwargs.setdefault("post_constraint", config.id.startswith(("Ant", "Humanoid")))
     own_limit = kwargs.pop("max_episode_steps", defaults.max_episode_steps)
@@ -100,7 +96,14 @@ def make_pool(config: EnvConfig, seed: int, threads: int) -> "PoolEnvs":
         raise InputError(
             f"envpool could not make {config.id} with {config.kwargs}: {cause}. Check env.kwargs."
         ) from error
-    return PoolEnvs(pool, config, time_limit)
+    if game_ids().get(config.id) == "procgen":
+        return ProcgenEnvs(pool, config, time_limit, defaults.max_episode_steps)
+    presses_fire = config.id == "Breakout-v5" and kwargs.get("use_fire_reset", True)
+    return (BreakoutEnvs if presses_fire else PoolEnvs)(pool, config, time_limit)
+
+
+def own_time_limit(task: str) -> int:
+    return _envpool().make_spec(task).config.max_episode_steps
 
 
 class PoolEnvs(VectorEnv):
@@ -115,7 +118,7 @@ class PoolEnvs(VectorEnv):
         self._action_dtype = pool.spec.action_array_spec["action"].dtype
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            self.spaces = Spaces.of(pool, config.image.layout)
+            self.spaces = Spaces.of(pool, config.image)
         action = self.spaces.action
         if action.kind == "Box":  # envpool declares float64 where gym has float32, and a policy must serve both
             low, high = (tuple(np.float32(bound).tolist()) for bound in (action.low, action.high))
@@ -130,7 +133,7 @@ class PoolEnvs(VectorEnv):
     def step(self, actions: np.ndarray) -> Step:
         # The pool's own `step` builds a tree of every info value, which costs a twentieth of a MuJoCo step.
         self._pool._send([self._ids, self._ids, actions.astype(self._action_dtype)])
-        state = dict(zip(self._state_keys, self._pool._recv()))
+        self._state = state = dict(zip(self._state_keys, self._pool._recv()))
         observation, reward = self._encode(state["obs"]), state["reward"].astype(np.float64)
         info = {key: state[f"info:{key}"].astype(np.float64) for key in self._info_keys}
         terminated = state["done"] & ~state["trunc"]
@@ -150,3 +153,41 @@ class PoolEnvs(VectorEnv):
         if self._is_flat:  # the hot path
             return {"vector": raw.astype(np.float32)}
         return self._codec.encode([raw])
+
+
+class BreakoutEnvs(PoolEnvs):
+    """After a lost life the game waits for FIRE, which envpool presses only at a reset. This presses it there too."""
+
+    def reset(self) -> Observations:
+        self._lives, self._is_waiting = np.zeros(self.num_envs, int), np.zeros(self.num_envs, bool)
+        return super().reset()
+
+    def step(self, actions: np.ndarray) -> Step:
+        step = super().step(np.where(self._is_waiting, FIRE, actions))
+        lives = self._state["info:lives"]
+        self._is_waiting = (lives < self._lives) & ~step.episode_over
+        self._lives = np.where(step.episode_over, 0, lives)
+        return step
+
+
+class ProcgenEnvs(PoolEnvs):
+    """A game has a time limit of its own. It reports that as a true end, and shows the next level at once."""
+
+    def __init__(self, pool: Any, config: EnvConfig, time_limit: int, games_limit: int) -> None:
+        super().__init__(pool, config, time_limit)
+        self._games_limit = games_limit
+
+    def reset(self) -> Observations:
+        self._latest = super().reset()
+        return self._latest
+
+    def step(self, actions: np.ndarray) -> Step:
+        before, step = self._latest, super().step(actions)
+        self._latest = step.observation
+        # Winning a level pays, so a win on the very last step still counts as a true end.
+        timed_out = step.terminated & (self._state["elapsed_step"] >= self._games_limit) & (step.reward == 0)
+        if step.final_observation is None or not timed_out.any():
+            return step
+        for name, array in step.final_observation.items():  # the one before the last stands in for it
+            array[timed_out[step.episode_over]] = before[name][timed_out]
+        return step._replace(terminated=step.terminated & ~timed_out, truncated=step.truncated | timed_out)

@@ -1,17 +1,21 @@
 """Gym envs, stepped one after another in this process."""
 
 import contextlib
-import traceback
-from typing import Any, Callable, Iterator, List, Optional
+from typing import Any, Callable, List, Optional
 
 import numpy as np
 
 from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.envs.contract import ExitsRaise, checked_step, used_once
 from trpo_kfac.envs.observations import ObservationCodec, Observations
 from trpo_kfac.envs.single import SingleEnv
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.envs.vector import Step, VectorEnv
-from trpo_kfac.messages.errors import InputError, RunError
+from trpo_kfac.envs.watchdog import Watchdog
+from trpo_kfac.messages.errors import InputError, RunError, SignalExit, users_traceback
+from trpo_kfac.messages.notes import say
+
+Parts = List[np.ndarray]  # one observation, as `ObservationCodec.copy_parts` gives it
 
 
 class GymEnvs(VectorEnv):
@@ -20,51 +24,116 @@ class GymEnvs(VectorEnv):
     def __init__(self, make: Callable[[], SingleEnv], indices: range, seed: int, config: EnvConfig) -> None:
         """`indices` are these envs' places among all of the run's, for seeds and messages."""
         self.num_envs = len(indices)
-        self._indices, self._info_keys = indices, config.wanted_info
+        self._indices, self._info_keys, self._id = indices, config.wanted_info, config.id
+        self._names = [f"Env {index}" for index in indices]
         self._seed: Optional[int] = seed
+        self._latest: List[Parts] = [[] for _ in indices]
+        self._row = 0  # the env that was called last
+        self._has_warned = False
         with contextlib.ExitStack() as stack:
+            self.watchdog = self._watchdog = Watchdog(config.timeout_seconds, config.id)
+            stack.callback(self._watchdog.close)
             self._envs: List[SingleEnv] = []
-            for _ in indices:
-                self._envs.append(make())
-                stack.callback(self._envs[-1].outer.close)
-            self.spaces = Spaces.of(self._envs[0].outer, config.image.layout)
+            for row in range(self.num_envs):
+                env = _made(make, is_first=not row)
+                stack.enter_context(used_once(env.adapter.env, env.adapter, config.id))
+                stack.callback(self._close, row)
+                self._envs.append(env)
+            self.spaces = Spaces.of(self._envs[0].outer, config.image)
             self._codec = ObservationCodec(self.spaces.observation)
             self._open = stack.pop_all()
 
     def reset(self) -> Observations:
-        observations = []
-        for index, env in zip(self._indices, self._envs):
-            with _blaming(index):
-                observation, _ = env.outer.reset(**({} if self._seed is None else {"seed": self._seed + index}))
-            env.adapter.take_score()
-            observations.append(self._codec.copy_parts(observation))
-        self._seed = None
-        return self._codec.encode_each(observations)
+        return self._guarded(self._reset_all)
 
     def step(self, actions: np.ndarray) -> Step:
-        rewards, scores = np.zeros((2, self.num_envs))
-        terminated, truncated, over = np.zeros((3, self.num_envs), bool)
-        info = {key: np.zeros(self.num_envs) for key in self._info_keys}
-        observations, finals = [], []
-        for row, (env, action) in enumerate(zip(self._envs, self._each(actions))):
-            resets = env.adapter.resets
-            with _blaming(self._indices[row]):
-                observation, rewards[row], terminated[row], truncated[row], details = env.outer.step(action)
-            scores[row] = env.adapter.take_score()
-            for key, column in info.items():
-                column[row] = _number(details.get(key))
-            if terminated[row] or truncated[row]:
-                finals.append(self._codec.copy_parts(observation))
-                with _blaming(self._indices[row]):
-                    observation, _ = env.outer.reset()
-            over[row] = env.adapter.resets != resets
-            observations.append(self._codec.copy_parts(observation))
-        final = self._codec.encode_each(finals) if finals else None
-        observation = self._codec.encode_each(observations)
-        return Step(observation, rewards, terminated, truncated & ~terminated, final, scores, over, info)
+        return self._guarded(self._step_all, actions)
 
     def close(self) -> None:
         self._open.close()
+
+    def _reset_all(self) -> Observations:
+        self._latest = []
+        for self._row, index in enumerate(self._indices):  # noqa: B020
+            self._latest.append(self._reset_one(**({} if self._seed is None else {"seed": self._seed + index})))
+            self._envs[self._row].adapter.take_score()
+        self._seed = None
+        return self._encoded(self._latest, range(self.num_envs))
+
+    def _reset_one(self, **arguments: int) -> Parts:
+        self._watchdog.call = self._names[self._row], "reset"
+        result = self._envs[self._row].outer.reset(**arguments)
+        if not (isinstance(result, (tuple, list)) and len(result) == 2):
+            raise InputError("a wrapper's reset must give (observation, info).")
+        return self._codec.copy_parts(result[0])
+
+    def _step_all(self, actions: np.ndarray) -> Step:
+        rewards, scores = np.zeros((2, self.num_envs))
+        terminated, truncated, over = np.zeros((3, self.num_envs), bool)
+        info = {key: np.zeros(self.num_envs) for key in self._info_keys}
+        finals = []
+        for row, (env, action) in enumerate(zip(self._envs, self._each(actions))):
+            self._row, self._watchdog.call, resets = row, (self._names[row], "step"), env.adapter.resets
+            result = env.outer.step(action)
+            result = result if env.outer is env.adapter else checked_step(result)
+            observation, rewards[row], terminated[row], truncated[row], details = result
+            scores[row] = env.adapter.take_score()
+            for key, column in info.items():
+                column[row] = _number(details.get(key))
+            parts = self._codec.copy_parts(observation)
+            if result[2] or result[3]:
+                finals.append(self._before_its_own_reset() if env.adapter.lost_last_observation else parts)
+                parts = self._reset_one()
+            over[row] = env.adapter.resets != resets
+            self._latest[row] = parts
+        self._watchdog.call = None
+        final = self._encoded(finals, np.flatnonzero(terminated | truncated)) if finals else None
+        observation = self._encoded(self._latest, range(self.num_envs))
+        return Step(observation, rewards, terminated, truncated & ~terminated, final, scores, over, info)
+
+    def _before_its_own_reset(self) -> Parts:
+        if not self._has_warned:
+            self._has_warned = True
+            say(
+                f"warning: {self._id} resets itself at its time limit, and so hides its last observation. The one "
+                'before stands in for it. Leave the reset to the trainer, or give it as info["final_observation"].'
+            )
+        return self._latest[self._row]
+
+    def _encoded(self, observations: List[Parts], rows: Any) -> Observations:
+        try:
+            return self._codec.encode_each(observations)
+        except InputError:
+            for self._row, parts in zip(rows, observations):  # to find the env that gave it
+                self._codec.encode_each([parts])
+            raise
+
+    def _guarded(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Whatever goes wrong inside an env becomes a message that names the env and its step."""
+        try:
+            with self._watchdog, ExitsRaise():
+                return function(*arguments)
+        except (RunError, SignalExit):
+            raise
+        except InputError as error:
+            raise InputError(f"{self._place()}: {error}") from None
+        except SystemExit as error:
+            raise RunError(
+                f"{self._place()}: it called exit({error.code!r}). An env must not end the program."
+            ) from None
+        except Exception as error:
+            raise RunError(f"{self._names[self._row]} raised an exception:\n{users_traceback(error)}") from error
+
+    def _place(self) -> str:
+        steps = self._envs[self._row].adapter.steps
+        return (
+            f"{self._names[self._row]} of {self._id}, at {f'step {steps:,} of its episode' if steps else 'its reset'}"
+        )
+
+    def _close(self, row: int) -> None:
+        with contextlib.suppress(RunError), self._watchdog:  # an env that has hung once may hang here too
+            self._watchdog.call = self._names[row], "close"
+            self._envs[row].outer.close()
 
     def _each(self, actions: np.ndarray) -> List[Any]:
         actions = actions.astype(self.spaces.action.dtype)
@@ -73,14 +142,16 @@ class GymEnvs(VectorEnv):
         return [actions[row, ...] for row in range(self.num_envs)]  # the dots keep shape () an array
 
 
-@contextlib.contextmanager
-def _blaming(index: int) -> Iterator[None]:
+def _made(make: Callable[[], SingleEnv], is_first: bool) -> SingleEnv:
     try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        raise RunError(f"Env {index} raised an exception:\n{traceback.format_exc().rstrip()}") from error
+        return make()
+    except InputError as error:
+        if is_first:
+            raise
+        raise InputError(
+            f"{error} The first copy could be made. If its simulator opens only once in a process, set "
+            "env.backend=process, with as many env.workers as env.num_envs."
+        ) from error
 
 
 def _number(value: Any) -> float:

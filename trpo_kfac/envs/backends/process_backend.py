@@ -9,7 +9,7 @@ from typing import Any, List, Optional
 import numpy as np
 
 from trpo_kfac.config.schema import EnvConfig
-from trpo_kfac.envs.backends.shares import Share, joined, split
+from trpo_kfac.envs.backends.shares import Share, joined, split, trainers_watchdog
 from trpo_kfac.envs.observations import Observations
 from trpo_kfac.envs.single import EnvFactory
 from trpo_kfac.envs.vector import Step, VectorEnv
@@ -19,7 +19,8 @@ from trpo_kfac.messages.errors import RunError
 # It ignores the signals sent to a whole process group, so that the trainer can finish its iteration first.
 _BOOT = """
 import signal, sys
-signal.signal(signal.SIGINT, signal.SIG_IGN), signal.signal(signal.SIGTERM, signal.SIG_IGN)
+for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1):
+    signal.signal(number, signal.SIG_IGN)
 sys.path[:] = sys.argv[2:]
 from trpo_kfac.envs.backends.worker import serve
 serve(int(sys.argv[1]))
@@ -29,7 +30,7 @@ _GRACE_SECONDS = 2.0
 
 class _Worker:
     def __init__(self, share: Share) -> None:
-        self.share = share
+        self.share, self.name = share, f"The worker with {share}"
         self.pipe, theirs = multiprocessing.Pipe()
         with theirs:
             command = [sys.executable, "-c", _BOOT, str(theirs.fileno()), *map(str, sys.path)]
@@ -69,11 +70,13 @@ class ProcessEnvs(VectorEnv):
     def __init__(self, config: EnvConfig, factory: Optional[EnvFactory], seed: int, workers: int) -> None:
         self.num_envs = config.num_envs
         self._workers: List[_Worker] = []
+        shares = split(config, factory, seed, workers)
+        self.watchdog = self._watchdog = trainers_watchdog(config, shares)
         try:
-            for share in split(config, factory, seed, workers):
+            for share in shares:
                 self._workers.append(_Worker(share))
                 self._workers[-1].send(share)
-            self.spaces = self._replies()[0]
+            self.spaces, *_ = [worker.receive() for worker in self._workers]
         except BaseException:
             self.close()
             raise
@@ -81,19 +84,25 @@ class ProcessEnvs(VectorEnv):
     def reset(self) -> Observations:
         for worker in self._workers:
             worker.send(None)
-        return joined(self._replies())
+        return joined(self._replies("reset"))
 
     def step(self, actions: np.ndarray) -> Step:
         for worker in self._workers:
             worker.send(worker.share.of(actions))
-        return Step(*map(joined, zip(*self._replies())))
+        return Step(*map(joined, zip(*self._replies("step"))))
 
     def close(self) -> None:
+        self._watchdog.close()
         for worker in self._workers:
             worker.pipe.close()
         deadline = time.monotonic() + _GRACE_SECONDS
         for worker in self._workers:
             worker.stop(deadline)
 
-    def _replies(self) -> List[Any]:
-        return [worker.receive() for worker in self._workers]
+    def _replies(self, activity: str) -> List[Any]:
+        replies = []
+        with self._watchdog:
+            for worker in self._workers:
+                self._watchdog.call = worker.name, activity
+                replies.append(worker.receive())
+        return replies

@@ -10,12 +10,12 @@ import cloudpickle
 import numpy as np
 import threadpoolctl
 
-from trpo_kfac.cluster.ray_cluster import connected, node_cpus
+from trpo_kfac.cluster.ray_cluster import actor_class, connected, node_cpus
 from trpo_kfac.cluster.ray_link import Link, Lost, Responder
 from trpo_kfac.config.imports import extend_search_path
 from trpo_kfac.config.schema import EnvConfig
 from trpo_kfac.envs.backends.gym_backend import GymEnvs
-from trpo_kfac.envs.backends.shares import PROTOCOL, Share, joined, split
+from trpo_kfac.envs.backends.shares import PROTOCOL, Share, joined, split, trainers_watchdog
 from trpo_kfac.envs.observations import Observations
 from trpo_kfac.envs.seeding import env_seed
 from trpo_kfac.envs.single import EnvFactory
@@ -69,16 +69,6 @@ class _Worker:
             return None
 
 
-def _replies(workers: List[_Worker], requests: List[Any]) -> List[Any]:
-    for worker, request in zip(workers, requests):
-        worker.link.send(cloudpickle.dumps(request, PROTOCOL))
-    replies = [worker.reply() for worker in workers]
-    for reply in replies:
-        if isinstance(reply, Exception):
-            raise reply
-    return replies
-
-
 class RayEnvs(VectorEnv):
     """Workers reserve no CPUs. If they did, a cluster that they fill would have no room left after losing a node."""
 
@@ -88,9 +78,11 @@ class RayEnvs(VectorEnv):
         self.num_envs, self._info_keys = config.num_envs, config.wanted_info
         with contextlib.ExitStack() as stack:
             self._ray = ray = stack.enter_context(connected(config.ray_address))
-            self._host = ray.remote(num_cpus=0)(_Host)
+            self._host = actor_class(ray, _Host, cpus=0)
             count = config.workers or max(1, int(sum(node_cpus(ray).values())))
             self._workers = [_Worker(share) for share in split(config, factory, seed, count)]
+            self.watchdog = self._watchdog = trainers_watchdog(config, [worker.share for worker in self._workers])
+            stack.callback(self._watchdog.close)
             stack.callback(self._dismiss)
             for worker in self._workers:
                 self._place(worker)
@@ -104,7 +96,7 @@ class RayEnvs(VectorEnv):
         return joined(observations)
 
     def step(self, actions: np.ndarray) -> Step:
-        replies = _replies(self._workers, [worker.share.of(actions) for worker in self._workers])
+        replies = self._replies(self._workers, [worker.share.of(actions) for worker in self._workers])
         steps = []
         for worker, step in zip(self._workers, replies):
             if step is None:
@@ -118,8 +110,22 @@ class RayEnvs(VectorEnv):
     def close(self) -> None:
         self._open.close()
 
+    def _replies(self, workers: List[_Worker], requests: List[Any]) -> List[Any]:
+        for worker, request in zip(workers, requests):
+            worker.link.send(cloudpickle.dumps(request, PROTOCOL))
+        replies = []
+        with self._watchdog:
+            for worker, request in zip(workers, requests):
+                activity = request if isinstance(request, str) else "step"
+                self._watchdog.call = None if activity == "spaces" else (f"The worker with {worker.share}", activity)
+                replies.append(worker.reply())
+        for reply in replies:
+            if isinstance(reply, Exception):
+                raise reply
+        return replies
+
     def _ask_all(self, request: str) -> List[Any]:
-        replies = _replies(self._workers, [request] * len(self._workers))
+        replies = self._replies(self._workers, [request] * len(self._workers))
         return [reply or self._replace(worker, request) for worker, reply in zip(self._workers, replies)]
 
     def _replace(self, worker: _Worker, request: str) -> Any:
@@ -133,7 +139,7 @@ class RayEnvs(VectorEnv):
             self._ray.kill(worker.link.actor)
             worker.share = worker.share._replace(seed=env_seed(worker.share.seed, "training envs", 1))
             self._place(worker)
-            reply = _replies([worker], [request])[0]
+            reply = self._replies([worker], [request])[0]
             if reply is not None:
                 return reply
 

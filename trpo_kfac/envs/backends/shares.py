@@ -9,6 +9,7 @@ from trpo_kfac.config.schema import EnvConfig
 from trpo_kfac.envs.backends.gym_backend import GymEnvs
 from trpo_kfac.envs.seeding import seed_global_generators
 from trpo_kfac.envs.single import EnvFactory, make_single
+from trpo_kfac.envs.watchdog import DEAF_SECONDS, Watchdog
 from trpo_kfac.messages.errors import InputError, one_line
 
 PROTOCOL = 4  # on Python 3.7, cloudpickle writes 5 in processes that loaded Ray first, and reads it only in those
@@ -43,6 +44,12 @@ def split(config: EnvConfig, factory: Optional[EnvFactory], seed: int, workers: 
         raise InputError(f"The env factory can't be sent to a worker ({error}). Use env.backend=gym.") from error
     parts = np.array_split(np.arange(config.num_envs), min(workers, config.num_envs))
     return [Share(config, packed, range(int(part[0]), int(part[-1]) + 1), seed) for part in parts]
+
+
+def trainers_watchdog(config: EnvConfig, shares: Sequence[Share]) -> Watchdog:
+    """Each worker has its own, which names the env. This one catches a worker that is stuck beyond that one's reach."""
+    limit = config.timeout_seconds
+    return Watchdog(limit and limit * max(len(share.indices) for share in shares) + 2 * DEAF_SECONDS, config.id)
 
 
 def joined(replies: Sequence[Any]) -> Any:

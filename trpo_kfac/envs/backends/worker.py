@@ -24,6 +24,7 @@ def serve(descriptor: int) -> None:
 
 def _serve(pipe: Connection) -> None:
     with pipe.recv().open() as envs:
+        envs.watchdog.before_exit = lambda message: pipe.send(RunError(message))
         pipe.send(envs.spaces)
         while True:
             actions = pipe.recv()

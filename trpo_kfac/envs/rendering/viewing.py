@@ -3,20 +3,23 @@
 import contextlib
 import dataclasses
 import functools
+import importlib.util
 from typing import Callable, Iterator, NamedTuple, Optional
 
 import numpy as np
 
 from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.envs.backends.envpool_backend import BOX2D_TASKS
 from trpo_kfac.envs.backends.gym_backend import GymEnvs
-from trpo_kfac.envs.factory import kind_of, make_envs
+from trpo_kfac.envs.factory import kind_of, make_envs, runs_on_envpool
 from trpo_kfac.envs.games.arguments import procgen_game, procgen_options
 from trpo_kfac.envs.games.procgen_twin import ProcgenTwin, procgen_package
-from trpo_kfac.envs.observations import Observations
+from trpo_kfac.envs.observations import ObservationCodec, Observations
 from trpo_kfac.envs.rendering.cameras import full_camera
-from trpo_kfac.envs.single import EnvFactory, make_single
+from trpo_kfac.envs.single import EnvFactory, find_factory, make_single, registered_ids
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.envs.wrappers.corruption import corrupted
+from trpo_kfac.messages.errors import InputError
 from trpo_kfac.messages.notes import say
 
 GAME_FPS, DEFAULT_FPS = 15.0, 30.0
@@ -67,15 +70,50 @@ def open_viewed(
         elif size is None and not config.pixels:
             yield Viewed(stack.enter_context(make_envs(config, seed, 1, factory)), None, DEFAULT_FPS)
         else:
-            single = make_single(config, factory)
+            single = make_single(config if factory else _gym_twin(config), factory)
             envs = stack.enter_context(corrupted(GymEnvs(lambda: single, range(1), seed, config), config, seed))
-            camera = None
+            camera: Optional[Callable[[], np.ndarray]] = None
             if size:
                 camera = stack.enter_context(contextlib.closing(full_camera(single.adapter, size, config.image.camera)))
                 envs.reset()
-                camera()  # fails now, and not hours into a run
+                camera = _working(camera, envs)
             rates = [single.adapter.metadata.get(key) for key in ("render_fps", "video.frames_per_second")]
             yield Viewed(envs, camera, next(filter(None, rates), DEFAULT_FPS) / config.action_repeat)
+
+
+def recording_obstacle(config: EnvConfig) -> Optional[str]:
+    """Why a task that trains on envpool has no gym twin to be drawn on. None if it has, or needs none."""
+    if kind_of(config) or not runs_on_envpool(config):
+        return None
+    if config.id in BOX2D_TASKS and importlib.util.find_spec("Box2D") is None:
+        return "That needs the Box2D package: pip install '.[video]' in the checkout."
+    try:
+        twin = _gym_twin(config)
+        find_factory(twin.id, {})
+        if config.kwargs:
+            make_single(twin).outer.close()
+    except InputError as error:
+        return f"Only gym's version of the task can be drawn, and that one fails: {error}"
+    return None
+
+
+def _gym_twin(config: EnvConfig) -> EnvConfig:
+    """gymnasium has dropped the landers' v2 for v3, which differs only where wind is turned on."""
+    later = config.id.replace("-v2", "-v3")
+    is_dropped = config.id in BOX2D_TASKS and config.id not in registered_ids() and later in registered_ids()
+    return dataclasses.replace(config, id=later) if is_dropped else config
+
+
+def _working(camera: Callable[[], np.ndarray], envs: VectorEnv) -> Optional[Callable[[], np.ndarray]]:
+    """Tries it now, and not hours into a run. An env that shows images needs none: those stand in for the full view."""
+    try:
+        camera()
+    except InputError as error:
+        if ObservationCodec(envs.spaces.observation).image is None:
+            raise
+        say(f"{error} Its image observations are saved in place of the full view.")
+        return None
+    return camera
 
 
 def _view_game(stack: contextlib.ExitStack, config: EnvConfig, seed: int, kind: str, shown: bool) -> Viewed:

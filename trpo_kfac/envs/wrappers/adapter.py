@@ -3,9 +3,9 @@
 import inspect
 from typing import Any, Dict, Optional, Tuple
 
-import numpy as np
-
+from trpo_kfac.envs.contract import checked_step
 from trpo_kfac.envs.library import gym
+from trpo_kfac.envs.wrappers.own_resets import ResetCounter, reported_ending
 
 
 class Adapter(gym.Env):
@@ -17,8 +17,12 @@ class Adapter(gym.Env):
         self.metadata = getattr(env, "metadata", {})
         self.spec = getattr(env, "spec", None)
         self.resets = 0
+        self.steps = 0  # in this episode
+        self.lost_last_observation = False  # the step that met the time limit gave the next episode's first
         self._time_limit = time_limit
-        self._steps = 0
+        self._takes_seed = self._reset_takes_seed()
+        self._own_resets = ResetCounter(env)
+        self._own_resets.install()
         self._score = 0.0
 
     def __getattr__(self, name: str) -> Any:
@@ -37,9 +41,9 @@ class Adapter(gym.Env):
 
     def reset(self, *, seed: Optional[int] = None, options: Any = None) -> Tuple[Any, Dict[str, Any]]:
         self.resets += 1
-        self._steps = 0
+        self.steps, self.lost_last_observation = 0, False
         arguments = {} if options is None else {"options": options}
-        if seed is not None and self._reset_takes_seed():
+        if seed is not None and self._takes_seed:
             arguments["seed"] = seed
         elif seed is not None and hasattr(self.env, "seed"):
             self.env.seed(seed)
@@ -47,22 +51,21 @@ class Adapter(gym.Env):
         return result if self._has_info(result) else (result, {})
 
     def step(self, action: Any) -> Tuple[Any, float, bool, bool, Dict[str, Any]]:
-        result = self.env.step(action)
-        if len(result) == 4:
-            observation, reward, done, info = result
-            truncated = bool(done and (info or {}).get("TimeLimit.truncated"))
-            terminated = done and not truncated
-        else:
-            observation, reward, terminated, truncated, info = result
-        reward = reward if isinstance(reward, float) else float(np.asarray(reward).item())
+        self.steps += 1
+        own_resets = self._own_resets.count
+        observation, reward, terminated, truncated, info = checked_step(self.env.step(action))
         self._score += reward
-        self._steps += 1
-        return observation, reward, bool(terminated), bool(truncated) or self._steps == self._time_limit, info or {}
+        if terminated or truncated:
+            ending = reported_ending(info)
+            observation, info = ending or (observation, info)
+            self.lost_last_observation = not (ending or terminated) and self._own_resets.count != own_resets
+        return observation, reward, terminated, truncated or self.steps == self._time_limit, info
 
     def render(self) -> Any:
         return self.env.render()
 
     def close(self) -> None:
+        self._own_resets.remove()
         if hasattr(self.env, "close"):
             self.env.close()
 

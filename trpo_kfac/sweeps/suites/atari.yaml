@@ -12,7 +12,7 @@ tasks:
 published:
   - method: ACKTR
     source: Wu et al. 2017, Figure 1, as kept in openai/baselines-results (acktr_results.ipynb)
-    protocol: training return at 10M steps, 2 seeds
+    protocol: training return at 10M steps, 2 seeds, on gym's NoFrameskip games
     scores:
       Pong-v5: "~20.5"
       Breakout-v5: "~440"
@@ -22,7 +22,7 @@ published:
       SpaceInvaders-v5: "~1,000"
   - method: A2C
     source: Wu et al. 2017, Figure 1, as kept in openai/baselines-results (acktr_results.ipynb)
-    protocol: training return at 10M steps, 2 seeds
+    protocol: training return at 10M steps, 2 seeds, on gym's NoFrameskip games
     scores:
       Pong-v5: "~18.5"
       Breakout-v5: "~295"

@@ -21,7 +21,7 @@ tasks:
 published:
   - method: stable-baselines ACKTR
     source: araffin/rl-baselines-zoo, benchmark.md
-    protocol: one run; 500k steps on Acrobot, 1M on CartPole, 2M on Pendulum
+    protocol: one run; 500k steps on Acrobot, 1M on CartPole, 2M on Pendulum-v0, the version before ours
     scores: {Acrobot-v1: "-91", CartPole-v1: "488", Pendulum-v1: "-214"}
   - method: sb3-contrib TRPO
     source: DLR-RM/rl-baselines3-zoo, benchmark.md

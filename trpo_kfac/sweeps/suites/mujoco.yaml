@@ -22,7 +22,7 @@ tasks:
 published:
   - method: ACKTR
     source: Wu et al. 2017, Figure 3, as kept in openai/baselines-results (acktr_results.ipynb)
-    protocol: training return at 1M steps, 3 seeds
+    protocol: v1 tasks, training return at 1M steps, 3 seeds
     scores:
       HalfCheetah-v4: "~2,450"
       Hopper-v4: "~3,500"

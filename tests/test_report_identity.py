@@ -1,0 +1,164 @@
+"""Which runs a report pools: ours by their resolved configs, and other trainers' by their files and folders."""
+
+import numpy as np
+import pytest
+
+from tests.test_report import Page, rows_of, write_monitor, write_run
+from trpo_kfac import InputError
+from trpo_kfac.cli.main import main
+from trpo_kfac.reports import figures
+from trpo_kfac.reports.doubts import doubts
+from trpo_kfac.reports.groups import grouped
+from trpo_kfac.reports.peer_names import name_methods
+from trpo_kfac.reports.runs import find_runs
+from trpo_kfac.rundir import fonts
+
+
+def summary(folder, is_evaluated=False):
+    groups = grouped(find_runs([folder]), is_evaluated)
+    return {(group.task, group.method): group.scores("return_mean").round(6).tolist() for group in groups}
+
+
+def warnings_of(folder):
+    return " ".join(doubts(grouped(find_runs([folder]))))
+
+
+def episodes(score, count=100):
+    return "".join(f"{score},10,{t + 1},\n" for t in range(count))
+
+
+@pytest.mark.parametrize(
+    ("easy", "hard", "names"),
+    [
+        (
+            {"env.id": "/work/easy/env.py:Env"},
+            {"env.id": "/work/hard/env.py:Env"},
+            ["easy/env.py:Env", "hard/env.py:Env"],
+        ),
+        ({"env.kwargs": {"g": 1}}, {"env.kwargs": {"g": 9}}, [f'CartPole-v1 env.kwargs={{"g": {g}}}' for g in (1, 9)]),
+        ({"env.max_episode_steps": 10}, {}, [f"CartPole-v1 env.max_episode_steps={n}" for n in (10, "null")]),
+        (
+            {"env.id": "env:Env", "python_path": "/easy"},
+            {"env.id": "env:Env", "python_path": "/hard"},
+            [f'env:Env python_path=["/{name}"]' for name in ("easy", "hard")],
+        ),
+    ],
+)
+def test_two_tasks_of_one_name_stay_two(tmp_path, easy, hard, names):
+    write_run(tmp_path / "a", 10, **easy)
+    write_run(tmp_path / "b", 1000, seed=1, **hard)
+    assert summary(tmp_path) == {(names[0], "acktr"): [10], (names[1], "acktr"): [1000]}
+
+
+@pytest.mark.parametrize(
+    "other", [{"eval.env_kwargs": {"g": 9}}, {"eval.env_id": "CartPole-v0"}, {"eval.max_steps": 5}]
+)
+def test_the_evaluation_env_separates_evaluation_scores_and_not_training_ones(tmp_path, other):
+    write_run(tmp_path / "a", 10)
+    write_run(tmp_path / "b", 20, seed=1, **other)
+    assert list(summary(tmp_path).values()) == [[10, 20]]
+    assert sorted(summary(tmp_path, is_evaluated=True).values()) == [[10], [20]]
+
+
+def test_an_env_file_that_was_edited_between_seeds_gets_a_warning(tmp_path):
+    for seed, text in enumerate(["PAY = 1", "PAY = 1", "PAY = 2"]):
+        (tmp_path / "env.py").write_text(text)
+        write_run(tmp_path / str(seed), 1, seed=seed, **{"env.id": f"{tmp_path}/env.py:Env"})
+        assert ("not the same for all its runs" in warnings_of(tmp_path)) == (seed == 2)
+
+
+def test_a_report_plots_what_it_scores(train, tmp_path, monkeypatch):
+    run, drawn = train("eval.every=2", "eval.episodes=1"), {}
+    real = figures._figure
+    monkeypatch.setattr(figures, "_figure", lambda plot, *rest: drawn.setdefault(plot.stem, real(plot, *rest)))
+    assert main(["report", str(run.path), "--score", "evaluation", "--out", str(tmp_path / "out")]) == 0
+    (axes,) = drawn["return_by_steps"].axes
+    assert axes.get_ylabel() == "Evaluation return"
+    assert axes.lines[0].get_ydata()[-1] == pytest.approx(run.metrics["eval_return_mean"])
+
+
+@pytest.mark.parametrize(
+    ("paths", "names"),
+    [
+        ("ppo2/seed0 ppo2/seed7", "ppo2 ppo2"),
+        ("ppo2/3 ppo2/4", "ppo2 ppo2"),
+        ("ppo2-0 ppo2-1 sb3_PPO_1", "ppo2 ppo2 sb3_PPO"),
+        ("ppo2_seed12 logs/ppo2_seed=3", "ppo2 ppo2"),
+        ("ppo/Hopper-v4_1 ppo/Hopper-v4_2", "ppo ppo"),
+        ("Hopper-v4/ppo/run_1/logs Hopper-v4/ppo/run_2/logs", "ppo ppo"),
+        ("ppo_lr0.001 ppo_lr0.003", "ppo_lr0.001 ppo_lr0.003"),
+        ("ppo_lr1e-3 ppo_lr1e-4", "ppo_lr1e-3 ppo_lr1e-4"),
+        ("ppo_layers_2 ppo_layers_3", "ppo_layers_2 ppo_layers_3"),
+        ("ppo_32 ppo_64", "ppo_32 ppo_64"),
+        ("lr/0.1 lr/0.2", "0.1 0.2"),
+        ("ppo_steps128 ppo_steps256", "ppo_steps128 ppo_steps256"),
+        ("fast/ppo/seed0 slow/ppo/seed0", "fast/ppo slow/ppo"),
+        ("ppo_seed1_lr0.1 ppo_seed2_lr0.1 ppo_seed1_lr0.2", "ppo_lr0.1 ppo_lr0.1 ppo_lr0.2"),
+    ],
+)
+def test_only_what_is_plainly_a_seed_is_taken_for_one(paths, names):
+    found = name_methods([["home", *path.split("/")] for path in paths.split()], ["Hopper-v4"] * len(names.split()))
+    assert [naming.method for naming in found] == names.split()
+
+
+def test_workers_are_merged_by_time_and_a_torn_last_line_is_dropped(tmp_path):
+    write_monitor(tmp_path / "ppo/0.monitor.csv", 100.0, "1,10,1,\n5,30,9,\n7,", env_id=None)
+    write_monitor(tmp_path / "ppo/1.monitor.csv", 102.0, "3,20,1,\n")
+    (run,) = find_runs([tmp_path])
+    columns = {name: values.tolist() for name, values in run.columns.items()}
+    assert columns == {"timesteps": [10, 30, 60], "elapsed": [1, 3, 9], "return_mean": [1, 2, 3]}
+
+
+@pytest.mark.parametrize(
+    ("name", "gap", "scores", "warning"),
+    [
+        ("seed_{}_monitor.csv", 200, [10, 20, 30], ""),
+        ("seed{}.monitor.csv", 0, [10, 20, 30], ""),
+        ("{}.monitor.csv", 200, [10, 20, 30], "don't overlap in time"),
+        ("env_{}.monitor.csv", 0, [20.1], ""),
+    ],
+)
+def test_files_merge_only_if_they_are_workers_of_one_run(tmp_path, name, gap, scores, warning):
+    for seed in range(3):
+        write_monitor(tmp_path / "ppo" / name.format(seed), 1000 + gap * seed, episodes(10 * (seed + 1)))
+    assert summary(tmp_path) == {("CartPole-v1", "ppo (monitor.csv)"): scores}
+    assert warning in warnings_of(tmp_path) and bool(warning) == bool(warnings_of(tmp_path))
+
+
+def test_an_evaluations_file_is_not_mixed_into_the_trainings(tmp_path):
+    for name, score in (("train", 1), ("eval", 9)):
+        write_monitor(tmp_path / f"ppo/{name}.monitor.csv", 0, episodes(score))
+    assert summary(tmp_path) == {("CartPole-v1", "ppo (monitor.csv)"): [1], ("CartPole-v1", "eval (monitor.csv)"): [9]}
+
+
+def test_an_appended_file_keeps_its_order_and_the_report_says_how_it_was_read(tmp_path, capsys):
+    write_monitor(tmp_path / "ppo/monitor.csv", 0, episodes(0, 300) + episodes(100), "PongNoFrameskip-v4")
+    assert main(["report", str(tmp_path / "ppo"), "--out", str(tmp_path / "out")]) == 0
+    (row,) = rows_of(tmp_path / "out/runs.csv")
+    assert (row["return_mean"], row["elapsed"]) == ("100", "400") and "frames" in row["task"]
+    for text in (capsys.readouterr().err, Page(tmp_path / "out/report.html").text):
+        assert all(words in text for words in ("400 episodes from monitor.csv", "2 jobs", "count frames"))
+
+
+def test_a_file_sorted_by_return_is_refused(tmp_path):
+    times = np.random.default_rng(0).permutation(50)
+    write_monitor(tmp_path / "monitor.csv", 0, "".join(f"{score},1,{t},\n" for score, t in enumerate(times)))
+    with pytest.raises(InputError, match="sorted by another column"):
+        find_runs([tmp_path])
+
+
+def test_a_label_gets_a_font_that_has_its_letters_or_a_warning(tmp_path, capsys):
+    from matplotlib import font_manager
+    from matplotlib.figure import Figure
+
+    letter, unassigned = (
+        "\N{SCRIPT SMALL G}\N{CIRCLED LATIN CAPITAL LETTER A}",
+        "\N{EGYPTIAN HIEROGLYPH A001}\N{TIBETAN LETTER KA}",
+    )
+    figure = Figure()
+    label = figure.text(0, 0, letter)
+    assert fonts.fit_fonts(figure) == []  # Matplotlib's STIX fonts have these, and its default font doesn't
+    assert font_manager.get_font(label.get_fontproperties().get_file()).get_char_index(ord(letter[1]))
+    write_monitor(tmp_path / unassigned / "monitor.csv", 0, episodes(1))
+    assert main(["report", str(tmp_path / unassigned), "--out", str(tmp_path / "out")]) == 0
+    assert f"No installed font has all the letters of '{unassigned}" in capsys.readouterr().err

@@ -1,0 +1,106 @@
+"""What an env in Python must keep to, checked where its results enter. An InputError names what it broke."""
+
+import contextlib
+import numbers
+import os
+import threading
+import weakref
+from typing import Any, Dict, Iterator, List, Mapping, Tuple
+
+import numpy as np
+
+from trpo_kfac.messages.errors import InputError, brief
+
+Transition = Tuple[Any, float, bool, bool, Dict[str, Any]]
+_VECTOR_CLASSES = ("VectorEnv", "VecEnv", "EnvPoolMixin")
+_real_exit = os._exit
+# By the id of each object in an open env, the holder that keeps it alive. One run has several sets of envs.
+_holders: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
+
+
+def layers(env: Any) -> List[Any]:
+    """The env and all that it wraps, the innermost last."""
+    found = [env]
+    while hasattr(getattr(found[-1], "__dict__", {}).get("env"), "step") and len(found) < 100:
+        found.append(found[-1].env)
+    return found
+
+
+def require_single_env(env: Any, name: str) -> None:
+    missing = [part for part in ("observation_space", "action_space", "reset", "step") if not hasattr(env, part)]
+    if missing:
+        raise InputError(f"'{name}' gave a {type(env).__name__} with no {missing[0]}. It must return a gym env.")
+    is_wrapper = len(layers(env)) > 1 and getattr(env, "unwrapped", env) is not env  # not an env built on a vector env
+    inner = [env, env.unwrapped] if is_wrapper else [env]
+    if any(base.__name__ in _VECTOR_CLASSES for each in inner for base in type(each).__mro__):
+        raise InputError(f"'{name}' gave a vector env. Return a single env, and set env.num_envs.")
+
+
+@contextlib.contextmanager
+def used_once(env: Any, holder: Any, name: str) -> Iterator[None]:
+    """Refuses an env, or a wrapper around one, that is open already."""
+    ids = [id(layer) for layer in layers(env)]
+    if any(each in _holders for each in ids):
+        raise InputError(
+            f"'{name}' gave the same env object twice, so its copies would step one simulator. "
+            "Make a new env at each call, as in lambda: MyEnv()."
+        )
+    _holders.update(dict.fromkeys(ids, holder))
+    try:
+        yield
+    finally:
+        for each in ids:
+            _holders.pop(each, None)
+
+
+def checked_step(result: Any) -> Transition:
+    """Five plain values, from either step API."""
+    if not isinstance(result, (tuple, list)) or len(result) not in (4, 5):
+        gave = f"{len(result)} values" if isinstance(result, (tuple, list)) else brief(result)
+        raise InputError(f"step gave {gave}, and must give (observation, reward, terminated, truncated, info).")
+    info = {} if result[-1] is None else result[-1]
+    if not isinstance(info, dict):
+        if not (isinstance(info, Mapping) or (isinstance(info, (list, tuple, str)) and not info)):
+            raise InputError(f"the info is {brief(info)}, and must be a dict.")
+        info = dict(info) if isinstance(info, Mapping) else {}
+    reward = result[1] if isinstance(result[1], float) else _one_number(result[1], "the reward")
+    if len(result) == 5:
+        return result[0], reward, _flag(result[2], "terminated"), _flag(result[3], "truncated"), info
+    done, truncated = _flag(result[2], "done"), bool(info.get("TimeLimit.truncated"))
+    return result[0], reward, done and not truncated, done and truncated, info
+
+
+class ExitsRaise:
+    """Inside it, `os._exit` raises SystemExit, or an env could end the run with exit code 0 and nothing saved."""
+
+    def __enter__(self) -> None:
+        self._caller = os.getpid(), threading.get_ident()
+        os._exit = self._exit  # type: ignore[assignment]
+
+    def __exit__(self, *exception: Any) -> None:
+        os._exit = _real_exit
+
+    def _exit(self, code: int) -> None:
+        if (os.getpid(), threading.get_ident()) == self._caller:  # a forked child must really end
+            raise SystemExit(code)
+        _real_exit(code)
+
+
+def _one_number(value: Any, name: str) -> float:
+    if isinstance(value, numbers.Number) and not isinstance(value, (complex, np.complexfloating)):
+        return float(value)  # type: ignore[arg-type]
+    try:
+        array = np.asarray(value)
+    except Exception as error:
+        raise InputError(f"{name}, {brief(value)}, can't be made a number ({error}).") from None
+    if array.size != 1 or array.dtype.kind not in "biuf":
+        raise InputError(
+            f"{name} {f'has shape {array.shape}' if array.size != 1 else f'is {brief(value)}'}, and must be one number."
+        )
+    return float(array.item())
+
+
+def _flag(value: Any, name: str) -> bool:
+    if value is True or value is False or value is None:
+        return bool(value)
+    return bool(value if isinstance(value, np.bool_) else _one_number(value, name))

@@ -1,0 +1,142 @@
+"""The one reader of CSV files. It takes them as we write them, and as spreadsheets and pandas save them again.
+
+Whatever it doesn't understand is an error that names the line. Only a line that a crash left torn is passed over.
+"""
+
+import contextlib
+import csv
+import itertools
+import math
+import re
+from pathlib import Path
+from typing import Iterable, Iterator, List, Optional, Sequence, Tuple
+
+from trpo_kfac.messages.errors import InputError, brief
+
+SEPARATORS = ",;\t|"
+MOST_LINES_ABOVE_HEADER = 50
+ROWS_THAT_SHOW_THE_DECIMAL_MARK = 1000
+_NO_NUMBER = ("", "na", "n/a", "#n/a", "null", "none")
+_SPACES = re.compile("(?<=[0-9])[ '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}](?=[0-9]{3})")  # between thousands
+_OTHER_MARK = {".": ",", ",": "."}
+_THOUSANDS = {mark: re.compile(rf"[-+]?[1-9][0-9]{{0,2}}([{mark}][0-9]{{3}})+") for mark in ".,"}
+_DECIMAL = {
+    mark: re.compile(rf"[-+]?[0-9{other}]*[{mark}][0-9]+([eE][-+]?[0-9]+)?") for mark, other in _OTHER_MARK.items()
+}
+
+
+class CsvFile:
+    """`needed` are the columns that the header must have. They and `known` are found in any letter case."""
+
+    def __init__(self, path: Path, lines: Iterable[str], needed: Sequence[str], known: Sequence[str]) -> None:
+        self.path, self.line = path, 0
+        self.above: List[str] = []  # the lines above the header
+        self._lines, self._ends_line = self._undamaged(lines), True
+        self.separator, self.columns = self._find_header(needed, [*needed, *known])
+        self._rest = self._rows()
+        self._first = list(itertools.islice(self._rest, ROWS_THAT_SHOW_THE_DECIMAL_MARK))
+        self._mark = self._decimal_mark([index for index, name in enumerate(self.columns) if name in (*needed, *known)])
+        self._reads_dots = self._mark == "." or (self._mark is None and self.separator == ",")
+
+    def rows(self) -> Iterator[List[str]]:
+        """Each with a cell for every column. Empty rows are left out."""
+        for self.line, cells in itertools.chain(self._first, self._rest):  # noqa: B020
+            yield cells
+
+    def number(self, cell: str, column: str) -> float:
+        """NaN for an empty cell."""
+        try:
+            return self.parse(cell)
+        except ValueError as error:
+            raise self.error(f"{column} is {brief(cell)}, which {error}") from None
+
+    def parse(self, cell: str) -> float:
+        if self._reads_dots:
+            try:
+                return float(cell)
+            except ValueError:
+                pass
+        text = _SPACES.sub("", cell.strip().replace("\N{MINUS SIGN}", "-"))
+        if text.lower() in _NO_NUMBER:
+            return math.nan
+        if self._mark is None and any(pattern.fullmatch(text) for pattern in _THOUSANDS.values()):
+            raise ValueError("may have a decimal mark or a thousands separator")
+        mark = self._mark or ("," if "," in text else ".")
+        whole, found, fraction = text.partition(mark)
+        if _THOUSANDS[_OTHER_MARK[mark]].fullmatch(whole):
+            whole = whole.replace(_OTHER_MARK[mark], "")
+        with contextlib.suppress(ValueError):
+            if _OTHER_MARK[mark] not in whole + fraction:
+                return float(whole + "." * bool(found) + fraction)
+        raise ValueError(f"is no number with '{mark}' as its decimal mark")
+
+    def error(self, problem: str) -> InputError:
+        """About the row that was last read."""
+        return InputError(f"{self.path}, line {self.line}: {problem}. Mend that line, or restore the file.")
+
+    def _undamaged(self, lines: Iterable[str]) -> Iterator[str]:
+        """After a power cut, a file system may leave zero bytes in place of the latest lines."""
+        for line in lines:
+            self._ends_line = line.endswith(("\n", "\r"))
+            yield "\n" if "\0" in line else line
+
+    def _find_header(self, needed: Sequence[str], known: Sequence[str]) -> Tuple[str, List[str]]:
+        for line in itertools.islice(self._lines, MOST_LINES_ABOVE_HEADER):
+            for separator in SEPARATORS:
+                names = [
+                    cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+                ]
+                plain = [re.sub(r"[\s-]+", "_", name.lower()) for name in names]
+                if set(needed) <= set(plain):
+                    is_respelt = not set(needed) <= set(names)
+                    columns = [new if is_respelt or new in known else old for old, new in zip(names, plain)]
+                    return separator, self._distinct(columns)
+            self.above.append(line.rstrip("\r\n"))
+        raise InputError(
+            f"{self.path} has no header with the columns {', '.join(needed)}. Put it back, with commas, semicolons "
+            "or tabs between the names, and save the file as CSV in UTF-8."
+        )
+
+    def _distinct(self, columns: List[str]) -> List[str]:
+        for name in columns:
+            if name and columns.count(name) > 1:
+                raise InputError(f"{self.path} has two columns named '{name}'. Rename or remove one.")
+        return columns
+
+    def _rows(self) -> Iterator[Tuple[int, List[str]]]:
+        reader, width = csv.reader(self._lines, delimiter=self.separator, skipinitialspace=True), len(self.columns)
+        least = max(index for index, name in enumerate(self.columns) if name) + 1
+        for cells in reader:
+            line = len(self.above) + 1 + reader.line_num
+            is_torn = not self._ends_line and (len(cells) < least or cells[least - 1] in ("-", "n", "na"))
+            if is_torn or not "".join(cells).strip():
+                continue
+            if len(cells) != width:
+                if len(cells) < least or "".join(cells[width:]).strip():
+                    self.line = line
+                    raise self.error(f"the row has {len(cells)} cells, and the header {least}")
+                cells = (cells + [""] * width)[:width]
+            yield line, cells
+
+    def _decimal_mark(self, columns: Sequence[int]) -> Optional[str]:
+        """That of the first number that can be read in one way only. None if there is no such number."""
+        for _, cells in self._first:
+            for text, mark in itertools.product((_SPACES.sub("", cells[index].strip()) for index in columns), ".,"):
+                if _DECIMAL[mark].fullmatch(text) and not _THOUSANDS[mark].fullmatch(text):
+                    return mark
+        return None
+
+
+@contextlib.contextmanager
+def open_csv(path: Path, needed: Sequence[str], known: Sequence[str] = ()) -> Iterator[CsvFile]:
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            yield CsvFile(path, file, needed, known)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
+    except csv.Error as error:
+        raise InputError(
+            f"{path} can't be read as CSV: {error}. Look for a stray quote, or restore the file."
+        ) from None
+    except OSError as error:
+        raise InputError(f"{path} can't be read: {error.strerror}.") from None
