@@ -50,6 +50,11 @@ def test_torso(run_example):
     assert weights(run)["policy"]["branch/weight"].shape == (32, 32) and column(run, "return_mean")[-1] > 80
 
 
+def test_layer(run_example):
+    run = run_example("layer.py", "steps=20000")
+    assert weights(run)["policy"]["waves/weight"].shape == (6, 8) and column(run, "return_mean")[-1] > 80
+
+
 def test_algorithm(run_example):
     run = run_example("algorithm.py", "steps=30000")
     assert min(column(run, "gradient_norm")) > 0

@@ -46,11 +46,13 @@ BINDING = {
 }
 # Other tests cover these: they need a rare event, a particular env, or a backend, or they make a config invalid.
 ELSEWHERE = {"torso", "torso_kwargs", "backtracks", "engine", "whole_episodes", "bootstrap_time_limits", "kl_samples"}
-ELSEWHERE |= {"rescale_actions"}
+ELSEWHERE |= {"rescale_actions", "step_size_schedule"}
+# Overrides, env, and the keys that are tried one by one. In each run, all the idle keys are tried together.
 RUNS = {
-    "acktr": (["policy.output_scale=3"], None),
-    "ppo on categories": (["algo=ppo", "ppo.epochs=2", "ppo.minibatches=2"], lambda: Categories()),
-    "shared trpo": (["algo=trpo", "trpo.preconditioner=none", "critic.shared=true", "policy.output_scale=3"], None),
+    "acktr": (["policy.output_scale=3"], None, LEARNER),
+    "ppo on categories": (["algo=ppo", "ppo.epochs=2"], lambda: Categories(), ("ppo.", "inputs.scale", "critic.max")),
+    "a2c": (["algo=a2c"], None, "a2c."),
+    "shared trpo": (["algo=trpo", "trpo.preconditioner=none", "critic.shared=true"], None, ("trpo.", "critic.")),
 }
 
 
@@ -67,7 +69,7 @@ def another_value(name, value):
     if name in BINDING or key.type is bool:
         return BINDING.get(name, not value)
     if key.rule.choices:
-        return next(choice for choice in key.rule.choices if choice != value and choice != "columns")
+        return next(choice for choice in reversed(key.rule.choices) if choice != value)
     if isinstance(value, list):
         return [5]
     if key.type is int:
@@ -82,7 +84,7 @@ def test_every_key_says_what_it_needs():
 
 @pytest.mark.parametrize("run", RUNS)
 def test_a_learners_key_changes_the_weights_unless_it_is_called_idle(run):
-    overrides, env = RUNS[run]
+    overrides, env, tried = RUNS[run]
 
     def trained(changes):
         rig = Rig(*overrides, *(f"{name}={value}" for name, value in changes.items()), env=env)
@@ -101,12 +103,12 @@ def test_a_learners_key_changes_the_weights_unless_it_is_called_idle(run):
     enabling = {"critic.shared", "critic.optimizer"}  # these would wake the others
     assert np.array_equal(trained({name: others[name] for name in set(idle) - enabling})[1], plain)
     silent = []
-    for name in (name for name in others if name not in idle):
+    for name in (name for name in others if name not in idle and name.startswith(tried)):
         try:
             silent += [name] if np.array_equal(trained({name: others[name]})[1], plain) else []
         except InputError:
             continue
-    assert silent == []
+    assert " ".join(silent) == ""
 
 
 @pytest.mark.parametrize(
@@ -179,10 +181,11 @@ def with_gain(network, inputs):
 
 
 def test_trpo_predicts_the_kl_of_the_step_that_it_took():
-    (row,) = Rig(
-        "algo=trpo", "trpo.log_std_step=0.1", "trpo.damping=1e-6", "trpo.kl_target=1e-4", "trpo.cg_iterations=20"
-    ).iterate()
-    assert row["kl_predicted"] == pytest.approx(row["kl"], rel=0.03) and row["kl"] < 0.9e-4
+    rig = Rig("algo=trpo", "trpo.log_std_step=0.1", "trpo.kl_target=1e-5", "policy.output_scale=1")
+    before = rig.agent.policy.parameters.values
+    (row,) = rig.iterate()
+    damping = 0.2 * np.sum(np.square(rig.agent.policy.parameters.values - before)) / 2
+    assert row["kl_predicted"] == pytest.approx(row["kl"] + damping, rel=0.01) and row["kl_predicted"] < 0.97e-5
 
 
 def test_load_leaves_the_allocator_alone_and_its_policy_closes(train, monkeypatch):
