@@ -137,7 +137,7 @@ def final_score(task: Any, seed: int, version: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12])
-    parser.add_argument("--versions", type=int, nargs="+", default=[2, 1])
+    parser.add_argument("--versions", type=int, nargs="+", default=[3, 1])
     arguments = parser.parse_args()
     print("task,version,seed,mark,eval_return_mean")
     for seed in arguments.seeds:

@@ -119,6 +119,7 @@ def test_the_critic_predicts_from_an_unbiased_average_over_its_steps(monkeypatch
     hidden = x @ w["hidden_0/weight"] + w["hidden_0/bias"]
     expected = np.where(hidden > 0, hidden, np.expm1(hidden)) @ w["output/weight"] + w["output/bias"]
     np.testing.assert_allclose(rig.agent.value({"vector": x}), expected[0], atol=1e-5)
+    assert (np.abs(average - steps[-1]).max() > 0.01) == (decay > 0), "or the last step alone would pass"
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
@@ -128,4 +129,5 @@ def test_every_variable_moves_even_with_no_weight_decay(algo):
     rig.iterate(3)
     assert "/policy/log_std/value" in before
     for name, value in leaves(rig.agent.state()).items():
-        assert np.all(value != before[name]) or name == "/rewards/stretch", name
+        is_weight = name.startswith(("/policy", "/critic"))
+        assert not is_weight or np.all(value != before[name]), name

@@ -13,6 +13,7 @@ from scipy.special import expit
 
 import trpo_kfac
 from tests.helpers import ROOT, assert_identical, weights
+from tests.own_samples import write_samples
 from tests.test_runs import Trap
 from tests.toy_envs import AnySpaces, box
 from trpo_kfac import InputError
@@ -23,7 +24,15 @@ from trpo_kfac.exchange.graph_files import GRAPH_FORMATS
 from trpo_kfac.exchange.importing import import_file, read_foreign
 
 SAMPLES = Path(os.environ.get("TRPO_KFAC_SAMPLES", ROOT.parent / "shared/samples"))
-needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="set TRPO_KFAC_SAMPLES to a folder of upstream's files")
+
+
+@pytest.fixture(scope="module", params=["our own", "upstream's"])
+def samples(request, tmp_path_factory):
+    if request.param == "our own":
+        return write_samples(tmp_path_factory.mktemp("samples"), ZooAgent, ClarityAgent)
+    if not SAMPLES.is_dir():
+        pytest.skip("set TRPO_KFAC_SAMPLES to a folder of upstream's files")
+    return SAMPLES
 
 
 def imported(file, tmp_path, **keywords):
@@ -113,10 +122,9 @@ def test_sizes_are_asked_for_when_the_counts_differ(tmp_path):
     assert read_foreign(tmp_path / "agent.pkl", (3, 2)).spaces["action"]["shape"] == (2,)
 
 
-@needs_samples
 @pytest.mark.parametrize("name", ["run_to_goal_ants_1", "run_to_goal_humans_1"])
-def test_real_zoo_vectors_match_their_expected_outputs_before_and_after_export(tmp_path, name):
-    expected, source = np.load(SAMPLES / f"zoo/{name}.expected.npz"), imported(SAMPLES / f"zoo/{name}.pkl", tmp_path)
+def test_zoo_samples_match_their_expected_outputs_before_and_after_export(samples, tmp_path, name):
+    expected, source = np.load(samples / f"zoo/{name}.expected.npz"), imported(samples / f"zoo/{name}.pkl", tmp_path)
     assert main(["export", str(source), "--format", "zoo", "--out", str(tmp_path / "again.pkl")]) == 0
     for policy in map(trpo_kfac.load, (source, imported(tmp_path / "again.pkl", tmp_path))):
         np.testing.assert_allclose(policy.act(expected["obs"]), expected["mean"], atol=1e-4)
@@ -126,10 +134,10 @@ def test_real_zoo_vectors_match_their_expected_outputs_before_and_after_export(t
         np.testing.assert_allclose(policy.value(expected["obs"]), expected["value"].ravel(), atol=2e-2)
 
 
-@needs_samples
-def test_a_real_lstm_vector_settles_its_sizes_and_survives_export(tmp_path):
-    source = imported(SAMPLES / "zoo/sumo_ants_lstm.pkl", tmp_path)
-    assert trpo_kfac.load(source).act(np.zeros(137)).shape == (8,)
+def test_an_lstm_sample_settles_its_sizes_and_survives_export(samples, tmp_path):
+    source = imported(samples / "zoo/sumo_ants_lstm.pkl", tmp_path)
+    observations, actions = (137, 8) if samples == SAMPLES else (3, 2)
+    assert trpo_kfac.load(source).act(np.zeros(observations)).shape == (actions,)
     assert main(["export", str(source), "--format", "zoo", "--out", str(tmp_path / "again.pkl")]) == 0
 
 
@@ -231,9 +239,8 @@ def test_a_clarity_checkpoint_brings_its_envs_options_and_names_those_that_are_l
     assert env["kwargs"] == {"use_easy_jump": True} and "epsilon_greedy=0.1" in capsys.readouterr().err
 
 
-@needs_samples
-def test_a_real_clarity_checkpoint_matches_upstreams_frozen_graph(tmp_path):
-    folder = SAMPLES / "clarity"
+def test_a_clarity_sample_matches_its_frozen_graph(samples, tmp_path):
+    folder = samples / "clarity"
     images = pickles.read_pickle(folder / "coinrun_old.observations.jd")["observations"]
     names, graph = pickles.read_pickle(folder / "coinrun_old.metadata.jd"), folder / "coinrun_old.model.pb"
     notes = json.loads(GRAPH_FORMATS["graphdef"].run(graph, {}, ["lucid_metadata_json"])[0])

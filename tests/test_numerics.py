@@ -10,7 +10,6 @@ from tests.helpers import (
     assert_finite,
     assert_identical,
     column,
-    leaves,
     needs_package,
     weights,
 )
@@ -141,7 +140,9 @@ def test_a_diverging_critic_stops_the_run_with_a_reason(train, tmp_path, optimiz
     wild = ["critic.learning_rate=1e6", "critic.max_gradient_norm=null", "critic.kfac.kl_target=1e60"]
     with pytest.raises(trpo_kfac.RunError, match="critic"):
         train(f"critic.optimizer={optimizer}", *wild, "steps=3200")
-    assert leaves(open_source(tmp_path / "run0").state)
+    saved = open_source(tmp_path / "run0")
+    assert_finite(saved.state)
+    assert 0 < saved.iteration == column(tmp_path / "run0", "iteration")[-1] < 100
 
 
 def stray_variable(network, inputs):
