@@ -83,7 +83,7 @@ def test_every_ordinary_form_gives_the_clean_files_numbers(tmp_path, form):
         (PROGRESS + "Total,,5,5\n", "line 5: iteration is 'Total'"),
         (PROGRESS + "3,6144,7,13\n", "iteration 3 is there twice"),
         ("iteration;timesteps;return_mean\n1;5;1.250\n", "decimal mark or a thousands separator"),
-        ("iteration;timesteps;return_mean\n1;5;1.5\n2;6;2,5\n", "line 3.*with '.' as its decimal mark"),
+        ("iteration;timesteps;return_mean\n1;5;1.5\n2;6;2,5\n3;7;2,500\n", "line 4.*thousands separator"),
     ],
 )
 def test_what_is_not_understood_is_named(tmp_path, content, message):

@@ -146,7 +146,7 @@ def test_text_stays_text_in_every_table():
     assert " ".join(table.as_markdown().splitlines()[2].split()) == r"| a\_b\|c 50% \\input{x} | -1.5 |"
     assert re.findall(r"\\(\w+rule|hline)", table.as_latex()) == ["toprule", "midrule", "bottomrule"]
     assert r"a\_b\textbar{}c 50\% \textbackslash{}input\{x\} & $-$1.5 \\" in table.as_latex()
-    assert Table(["a", "b"], [["-a", -1.5]]).as_csv() == "a,b\n'-a,-1.5\n"
+    assert Table(["a", "b"], [["-a", -1.5], [1, Figure("-2")]]).as_csv() == "a,b\n'-a,-1.5\n1,-2\n"
 
 
 def test_prose_columns_become_notes_where_they_cannot_wrap():

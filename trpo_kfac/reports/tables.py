@@ -108,7 +108,7 @@ def decimals_for(values: Sequence[float]) -> int:
 def _csv_cell(cell: Any) -> Any:
     if isinstance(cell, float):
         return f"{cell:.9g}" if math.isfinite(cell) else ""
-    return inert(cell) if isinstance(cell, str) else cell
+    return inert(cell) if isinstance(cell, str) and not isinstance(cell, Figure) else cell
 
 
 def _one_line(cell: Any) -> str:

@@ -59,16 +59,17 @@ class CsvFile:
         text = _SPACES.sub("", cell.strip().replace("\N{MINUS SIGN}", "-"))
         if text.lower() in _NO_NUMBER:
             return math.nan
-        if self._mark is None and any(pattern.fullmatch(text) for pattern in _THOUSANDS.values()):
+        mark = _plain_mark(text) or self._mark
+        if mark is None and any(pattern.fullmatch(text) for pattern in _THOUSANDS.values()):
             raise ValueError("may have a decimal mark or a thousands separator")
-        mark = self._mark or ("," if "," in text else ".")
+        mark = mark or "."
         whole, found, fraction = text.partition(mark)
         if _THOUSANDS[_OTHER_MARK[mark]].fullmatch(whole):
             whole = whole.replace(_OTHER_MARK[mark], "")
         with contextlib.suppress(ValueError):
             if _OTHER_MARK[mark] not in whole + fraction:
                 return float(whole + "." * bool(found) + fraction)
-        raise ValueError(f"is no number with '{mark}' as its decimal mark")
+        raise ValueError("is not a number")
 
     def error(self, problem: str) -> InputError:
         """About the row that was last read."""
@@ -119,12 +120,17 @@ class CsvFile:
             yield line, cells
 
     def _decimal_mark(self, columns: Sequence[int]) -> Optional[str]:
-        """That of the first number that can be read in one way only. None if there is no such number."""
-        for _, cells in self._first:
-            for text, mark in itertools.product((_SPACES.sub("", cells[index].strip()) for index in columns), ".,"):
-                if _DECIMAL[mark].fullmatch(text) and not _THOUSANDS[mark].fullmatch(text):
-                    return mark
-        return None
+        """That of the numbers that can be read in one way only. None if there are none, or if they disagree."""
+        texts = (_SPACES.sub("", cells[index].strip()) for _, cells in self._first for index in columns)
+        marks = set(map(_plain_mark, texts)) - {None}
+        return marks.pop() if len(marks) == 1 else None
+
+
+def _plain_mark(text: str) -> Optional[str]:
+    """The decimal mark of 1,5 or 1,250.5. None for 1,250, which can be read in two ways."""
+    return next(
+        (mark for mark in ".," if _DECIMAL[mark].fullmatch(text) and not _THOUSANDS[mark].fullmatch(text)), None
+    )
 
 
 @contextlib.contextmanager
