@@ -18,14 +18,14 @@ RATES = (0.001, 0.003, 0.01, 0.02, 0.03, 0.1)
 def spirals(rng: np.random.Generator, size: int) -> dict:
     labels, radius = rng.integers(2, size=(size, 1)), rng.uniform(0.1, 1, (size, 1))
     angle = 6 * np.pi * radius + np.pi * labels
-    return {"points": 2 * radius * np.hstack([np.cos(angle), np.sin(angle)]), "labels": labels}
+    return {"points": 2 * radius * np.hstack([np.cos(angle), np.sin(angle)]), "labels": labels[:, 0]}
 
 
 def steps_needed(adam_rate: Optional[float] = None) -> int:
     """Until the loss on new points is below the target. With no `adam_rate`, K-FAC trains the model."""
     rng, runtime = np.random.default_rng(0), Runtime()
     with runtime.graph.as_default():
-        inputs = {"points": tf.placeholder(tf.float32, [None, 2]), "labels": tf.placeholder(tf.int32, [None, 1])}
+        inputs = {"points": tf.placeholder(tf.float32, [None, 2]), "labels": tf.placeholder(tf.int32, [None])}
         network = Network("classifier", rng)
         prediction = Categorical(linear(network, mlp(network, inputs["points"], [32, 32, 32]), 2, "output"))
         loss = -tf.reduce_mean(prediction.log_likelihood(inputs["labels"]))

@@ -137,7 +137,7 @@ def test_a_cells_blocks_count_every_time_step(kind):
 
 class Squares(MatrixLayer):
     def build(self, inputs):
-        self.add_variable("weight", (3, 2), ortho_init())
+        self.add_variable("weight", (inputs.shape[-1], 2), ortho_init())
 
     def apply(self, inputs):
         return tf.matmul(inputs**2, self.variables["weight"])
@@ -162,13 +162,24 @@ class WrongGradients(LayerNorm):
         return {"scale": gradient, "shift": gradient}
 
 
+class SummedGradients(LayerNorm):
+    def variable_gradients(self, inputs, gradient):
+        return {role: tf.reduce_sum(each, 0) for role, each in super().variable_gradients(inputs, gradient).items()}
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_new_kind_of_layer_gets_a_block(engine):
     Case(lambda network, x: Squares(network, "own")(x), (3,), engine).assert_exact("own")
 
 
 @pytest.mark.parametrize(
-    ("kind", "cause"), [(WrongRows, "`rows`"), (WrongGradients, "`variable_gradients`"), (WrongRole, "gain")]
+    ("kind", "cause"),
+    [
+        (WrongRows, "`rows`"),
+        (WrongGradients, "`variable_gradients`"),
+        (WrongRole, "gain"),
+        (SummedGradients, "not summed"),
+    ],
 )
 def test_a_layer_that_misdescribes_itself_is_refused_by_name(kind, cause):
     with pytest.raises(InputError, match=f"'own'.*{cause}"):

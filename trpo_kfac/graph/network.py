@@ -50,7 +50,9 @@ class Network:
     def add_variable(self, layer: str, role: str, shape: Sequence[int], initializer: Initializer) -> Variable:
         """For layers. The memory is checked before anything is allocated."""
         self.require_new_name(layer)
-        key = f"{layer}/{role}"
+        key, shape = f"{layer}/{role}", tf.TensorShape(shape).as_list()
+        if None in shape:
+            raise InputError(f"The variable {key} has the shape {shape}. Size it by axes of known length.")
         size = np.prod(shape, dtype=float) + sum(value.size for value in self.initial_values.values())
         if size * BYTES_PER_PARAMETER > self._max_gigabytes * 2**30:
             raise InputError(

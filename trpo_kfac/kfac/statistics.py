@@ -90,6 +90,12 @@ def example_gradients(layer: SmallLayer, uses: Sequence[Use]) -> Tensor:
     by_use = []
     for use in uses:
         by_role = layer.variable_gradients(use.inputs, use.gradient)
+        for role in layer.variables:
+            if role not in by_role or by_role[role].shape.ndims in (0, 1):
+                raise InputError(
+                    f"Layer '{layer.name}' must give the gradient of '{role}' in `variable_gradients` as "
+                    "[batch, ..., its size], not summed over the batch."
+                )
         shapes = [(by_role[role], variable.shape.num_elements()) for role, variable in layer.variables.items()]
         parts = [tf.reshape(part, [tf.shape(use.gradient)[0], -1, size]) for part, size in shapes]
         by_use.append(tf.concat([tf.reduce_sum(part, axis=1) for part in parts], axis=1))

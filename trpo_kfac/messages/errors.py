@@ -3,10 +3,12 @@
 import difflib
 import os
 import reprlib
+import sys
 import traceback
 import unicodedata
 from typing import Any, Iterable
 
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 RESUME_ADVICE = "\nTo go on: trpo-kfac resume "  # starts the last part of a failed run's message
 
 
@@ -44,14 +46,15 @@ def gist(message: str) -> str:
 
 def users_traceback(error: BaseException) -> str:
     """Without the frames of this package, which tell the user nothing."""
-    package = os.path.dirname(os.path.dirname(__file__)) + os.sep
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(package)]
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_PACKAGE)]
     lines = [*traceback.format_list(frames), *traceback.format_exception_only(type(error), error)]
     return "".join(["Traceback (most recent call last):\n", *lines]).rstrip()
 
 
 def one_line(error: BaseException) -> str:
-    """An exception from someone else's code, with the place where it was raised."""
+    """An exception from someone else's code, with the last place in the user's own files that it passed."""
     frames = traceback.extract_tb(error.__traceback__)
-    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if len(frames) > 1 else ""
+    users = [frame for frame in frames if not frame.filename.startswith((_PACKAGE, sys.prefix, sys.base_prefix, "<"))]
+    last = (users or frames)[-1] if len(frames) > 1 else None
+    place = f" ({last.filename}, line {last.lineno})" if last else ""
     return f"{type(error).__name__}: {' '.join(str(error).split())}{place}"

@@ -125,6 +125,8 @@ class Categorical(Distribution):
         return self._argmax(self.logits)
 
     def log_likelihood(self, samples: Tensor) -> Tensor:
+        samples = tf.convert_to_tensor(samples)
+        samples = samples[:, None] if samples.shape.ndims == 1 else samples  # labels of one choice
         chosen = tf.concat([tf.one_hot(samples[:, index], size) for index, size in enumerate(self.sizes)], axis=1)
         return tf.reduce_sum(chosen * self._log_probabilities, axis=1)
 

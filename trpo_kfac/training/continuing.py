@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, Dict, Optional, Tuple
 
+from trpo_kfac.config.algorithms import ALGORITHMS
 from trpo_kfac.config.changes import changes
 from trpo_kfac.config.imports import anchored
 from trpo_kfac.config.loading import ConfigSource, Overrides, flat_values, load_config
@@ -100,10 +101,14 @@ def _report_changes(old: Config, new: Config, timesteps: int) -> None:
         say(f"Changed {change}")
     if new.steps != old.steps and new.steps > timesteps:
         linear = [name for name, value in flat_values(new).items() if name.endswith("schedule") and value == "linear"]
+        linear += [] if new.algo in ALGORITHMS else ["your algorithm's, if it has one"]
         before, after = (max(0.0, 1 - timesteps / config.steps) for config in (old, new))
         say(
             f"Linear schedules ({', '.join(linear)}) now reach zero at {new.steps:,} steps: "
             f"they go from {before:.0%} to {after:.0%} of their starting values."
             if linear
-            else "No schedule depends on steps, so the run simply goes on."
+            else "No step size or KL target depends on steps."
         )
+        until = new.exploration.until * new.steps
+        if (new.exploration.novelty or new.exploration.entropy) and until > timesteps:
+            say(f"The bonuses for exploring now fade out at {until:,.0f} steps, so they rise again for a while.")
