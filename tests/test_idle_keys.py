@@ -1,5 +1,7 @@
 """Each key works or warns. The learner's keys are held against real runs, so a new one can't escape."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,9 @@ import trpo_kfac
 from tests.helpers import TINY, Rig, leaves
 from tests.toy_envs import AnySpaces, box, spaces
 from trpo_kfac import InputError
+from trpo_kfac.cli.main import main
 from trpo_kfac.config.loading import KEYS, flat_values
+from trpo_kfac.envs import gym
 from trpo_kfac.envs.idle_keys import idle_keys
 from trpo_kfac.envs.key_needs import ALWAYS_WORK, NEEDS
 from trpo_kfac.rundir import trial_records
@@ -138,8 +142,34 @@ def test_resume_a_sweep_and_a_callback_warn_too_and_a_stored_config_does_not(tra
     assert "kfac.damping has no effect on the runs of algo=ppo" in line
 
 
+def test_playing_keeps_the_envs_arguments_and_names_another_commands_keys(train, capsys):
+    run = train("env.id=tests.toy_envs:Constant", "env.kwargs.reward=3", "steps=32")
+    assert main(["eval", str(run.path), "env.id=tests.toy_envs:Constant", "record.episodes=2", "--json"]) == 0
+    printed, said = capsys.readouterr()
+    assert json.loads(printed)["return_mean"] == 15 and "record.episodes has no effect" in said
+
+
+def test_a_gamma_that_a_resume_sets_stays(train):
+    run = train("env.id=tests.toy_envs:Constant", "steps=32")
+    assert trpo_kfac.resume(run, ["gamma=0.5", "steps=1600"]).metrics["gamma"] == 0.5
+
+
+def test_a_longer_time_limit_than_a_factorys_own_gets_a_warning(train, capsys):
+    train("env.max_episode_steps=300", "steps=32", env=lambda: gym.make("MountainCar-v0"))
+    assert "has its own limit of 200" in capsys.readouterr().err
+
+
+def test_recorded_returns_are_in_the_critics_units(train, tmp_path):
+    run = train("env.id=tests.toy_envs:Constant", "env.wrappers=tests.toy_envs:TimesHundred", "gamma=1", "steps=32")
+    assert main(["record", str(run.path), "--values", "--out", str(tmp_path / "out")]) == 0
+    arrays = np.load(tmp_path / "out/episode_0_values.npz")
+    assert (arrays["rewards"][0], arrays["returns"][0]) == pytest.approx((1, 500))
+
+
 def test_init_from_brings_its_architecture_unless_one_is_set(train, tmp_path):
-    old = train("policy.hidden=[5, 3]", "policy.activation=relu", "inputs.previous_action=true", "algo=ppo")
+    old = train(
+        "policy.hidden=[5, 3]", "policy.activation=relu", "inputs.previous_action=true", "inputs.clip=0.1", "algo=ppo"
+    )
     settings = {name: value for name, value in TINY.items() if "hidden" not in name}
     new = trpo_kfac.train(settings, [f"init_from={old.path}", "checkpoint.keep=null"], tmp_path / "new")
     assert trpo_kfac.load(new, 0).act([0.1, 0.2]) == trpo_kfac.load(old).act([0.1, 0.2])

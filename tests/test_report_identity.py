@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import trpo_kfac
 from tests.test_report import Page, rows_of, write_monitor, write_run
 from trpo_kfac import InputError
 from trpo_kfac.cli.main import main
@@ -12,6 +13,7 @@ from trpo_kfac.reports.groups import grouped
 from trpo_kfac.reports.peer_names import name_methods
 from trpo_kfac.reports.runs import find_runs
 from trpo_kfac.rundir import fonts
+from trpo_kfac.rundir.sources import open_source
 
 
 def summary(folder, is_evaluated=False):
@@ -91,6 +93,9 @@ def test_a_report_plots_what_it_scores(train, tmp_path, monkeypatch):
         ("ppo_layers_2 ppo_layers_3", "ppo_layers_2 ppo_layers_3"),
         ("ppo_32 ppo_64", "ppo_32 ppo_64"),
         ("lr/0.1 lr/0.2", "0.1 0.2"),
+        ("layers/1 layers/2", "1 2"),
+        ("ppo_1/seed0 ppo_1/seed1 ppo_2/seed0", "ppo_1 ppo_1 ppo_2"),
+        ("trial_0/seed_0 trial_1/seed_0 run_1/seed_0 run_2/seed_0", "trial_0 trial_1 run_1 run_2"),
         ("ppo_steps128 ppo_steps256", "ppo_steps128 ppo_steps256"),
         ("fast/ppo/seed0 slow/ppo/seed0", "fast/ppo slow/ppo"),
         ("ppo_seed1_lr0.1 ppo_seed2_lr0.1 ppo_seed1_lr0.2", "ppo_lr0.1 ppo_lr0.1 ppo_lr0.2"),
@@ -129,6 +134,36 @@ def test_an_evaluations_file_is_not_mixed_into_the_trainings(tmp_path):
     for name, score in (("train", 1), ("eval", 9)):
         write_monitor(tmp_path / f"ppo/{name}.monitor.csv", 0, episodes(score))
     assert summary(tmp_path) == {("CartPole-v1", "ppo (monitor.csv)"): [1], ("CartPole-v1", "eval (monitor.csv)"): [9]}
+
+
+def test_a_plain_file_beside_workers_is_not_one_of_them(tmp_path):
+    for name, score in (("0.", 1), ("1.", 1), ("", 9)):
+        write_monitor(tmp_path / f"ppo/{name}monitor.csv", 0, episodes(score))
+    assert sorted(summary(tmp_path).values()) == [[1], [9]]
+
+
+def test_a_peer_shares_only_the_plain_task_and_its_short_seed_gets_a_warning(tmp_path):
+    write_run(tmp_path / "plain", 1)
+    write_run(tmp_path / "plain/inside", 2, **{"env.max_episode_steps": 10})
+    for seed, count in enumerate([100, 5]):
+        write_monitor(tmp_path / f"ppo/seed{seed}/monitor.csv", 0, episodes(3, count))
+    assert [task for task, _ in summary(tmp_path)] == [
+        "CartPole-v1",
+        "CartPole-v1",
+        "CartPole-v1 env.max_episode_steps=10",
+    ]
+    assert "seed1 ends at 50 steps, and another seed at 1,000" in warnings_of(tmp_path)
+
+
+def test_a_run_that_a_resume_has_changed_mixes_no_scores_and_stays_apart(train, tmp_path):
+    settings = ["env.id=tests.toy_envs:Constant", "eval.episodes=1", "eval.max_steps=2"]
+    changed = train(*settings, "env.kwargs.reward=10", "eval.every=1")
+    train(*settings, "env.kwargs.reward=1", "seed=1", "steps=192")
+    assert trpo_kfac.resume(changed, ["env.kwargs.reward=1", "steps=192", "eval.every=0"]).metrics["return_mean"] == 5
+    assert [method for _, method in summary(tmp_path)] == ["acktr", "acktr (env.kwargs changed mid-run)"]
+    assert open_source(changed.path / "checkpoints/earlier_best_0000004.npz").state["score"]["value"] == 20
+    said = " ".join(doubts(grouped(find_runs([changed.path]), True), True))
+    assert "last evaluated at 128 of its 192 steps" in said and "eval.max_steps cut 1 episodes" in said
 
 
 def test_an_appended_file_keeps_its_order_and_the_report_says_how_it_was_read(tmp_path, capsys):

@@ -41,7 +41,7 @@ def evaluate(arguments: Namespace) -> Iterator[object]:
     with contextlib.ExitStack() as stack:
         staging = arguments.csv and stack.enter_context(new_outputs([arguments.csv]))
         for checkpoint in open_sources(arguments.source, arguments.checkpoint):
-            results.append(score(checkpoint, playing_config(checkpoint, overrides), arguments.stochastic))
+            results.append(score(checkpoint, playing_config(checkpoint, overrides, "eval"), arguments.stochastic))
             yield json.dumps(results[-1]) if arguments.json else _sentence(results[-1])
         if staging:
             write_results(staging / arguments.csv.name, results)
@@ -56,7 +56,7 @@ def record(arguments: Namespace) -> Iterator[object]:
     arguments.video = arguments.video or not (arguments.frames or extras.values or extras.saliency or extras.live)
     flags = _as_overrides("record", arguments, "episodes", "max_steps", "view", "frames", "video")
     checkpoint = open_source(arguments.source, arguments.checkpoint)
-    config = playing_config(checkpoint, [*flags, *arguments.overrides])
+    config = playing_config(checkpoint, [*flags, *arguments.overrides], "record")
     for stem, score, length in watching.record(checkpoint, config, arguments.out, extras):
         yield f"{stem if arguments.out else 'episode'}: return {score:.2f}, length {length}"
 

@@ -1,6 +1,7 @@
 """What differs between the config that a checkpoint was saved with and the one that is asked for."""
 
 import json
+import os
 from typing import Any, List, NamedTuple
 
 from trpo_kfac.config.loading import KEYS, flat_values
@@ -20,6 +21,15 @@ class Change(NamedTuple):
         """Whether a stored learner can go on under it. A user's own code may move: it is checked by its shapes."""
         rule = KEYS[self.name].rule
         return not rule.fixed or (rule.importable and ":" in self.old and _name(self.old) == _name(self.new))
+
+    @property
+    def is_move(self) -> bool:
+        """Whether it only follows a file of the user's to another folder: the old one is gone."""
+        if not (isinstance(self.old, str) and isinstance(self.new, str) and ".py:" in self.old):
+            return False
+        return os.path.basename(self.old) == os.path.basename(self.new) and not os.path.exists(
+            self.old.rpartition(":")[0]
+        )
 
 
 def _name(import_path: str) -> str:

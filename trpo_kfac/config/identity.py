@@ -4,7 +4,7 @@ Each function takes a resolved config, and returns the settings that must be equ
 """
 
 import json
-from typing import Any, Dict
+from typing import Any, Dict, List
 
 from trpo_kfac.config.loading import flat_values
 from trpo_kfac.config.schema import Config
@@ -52,6 +52,12 @@ def method_settings(config: Config) -> Dict[str, Any]:
 def trial_settings(config: Config) -> Dict[str, Any]:
     """All that decides what a run's folder holds."""
     return {name: value for name, value in flat_values(config).items() if name not in MACHINE_KEYS}
+
+
+def differing_keys(old: Config, new: Config) -> List[str]:
+    """Those of the task and the method, other than `steps`."""
+    before, after = ({**method_settings(each), **task_settings(each, False)} for each in (old, new))
+    return [name for name, value in after.items() if before.get(name) != value and name not in ("steps", "python_path")]
 
 
 def fingerprint(settings: Any) -> str:

@@ -39,7 +39,9 @@ def moments(agent: Agent, viewed: Viewed, rng: Optional[np.random.Generator]) ->
         frame, inputs = viewed.frame() if viewed.frame else None, actor.inputs(observation)
         action = actor.act(inputs).actions
         step = tracker.step(action)
-        yield Moment(frame, observation, inputs, action, float(step.score[0]), bool(step.terminated[0]))
+        yield Moment(
+            frame, observation, inputs, action, float(step.score[0]), float(step.reward[0]), bool(step.terminated[0])
+        )
         if tracker.finished:
             return
         actor.restart(step.terminated | step.truncated)

@@ -1,7 +1,7 @@
 """The `eval` command's work: score a stored policy on its env, or on another."""
 
 import dataclasses
-from typing import Any, Dict, Sequence
+from typing import Any, Dict, Optional, Sequence
 
 from trpo_kfac.config.imports import anchored
 from trpo_kfac.config.loading import load_config, nested_values, override_names
@@ -27,13 +27,19 @@ _PLAYING_KEYS = (
 )
 
 
-def playing_config(checkpoint: Checkpoint, overrides: Sequence[str]) -> Config:
+def playing_config(checkpoint: Checkpoint, overrides: Sequence[str], section: Optional[str] = None) -> Config:
     """The stored config with its evaluation env as the env, and the overrides that suit a trained policy.
 
     Another `env.id` starts without the stored arguments. Playing needs no cluster unless it is asked for again.
+    `section` is "eval" or "record", if the command reads one of them.
     """
     stored, names = load_config(checkpoint.config), override_names(overrides)
-    env = dataclasses.replace(stored.env, kwargs={}) if "env.id" in names else stored.evaluation_env
+    env = stored.evaluation_env
+    if "env.id" in names:
+        wanted = anchored(load_config(checkpoint.config, overrides)).env.id
+        env = next(
+            (each for each in (env, stored.env) if each.id == wanted), dataclasses.replace(stored.env, kwargs={})
+        )
     env = dataclasses.replace(env, backend="auto") if env.backend == "ray" else env
     config = load_config(nested_values(dataclasses.replace(stored, env=env)), overrides)
     for name in names:
@@ -42,6 +48,8 @@ def playing_config(checkpoint: Checkpoint, overrides: Sequence[str]) -> Config:
             raise InputError(
                 f"{name} is a setting of training, and can't change a trained policy. You can set {allowed}."
             )
+        if name.startswith(("eval.", "record.")) and name.partition(".")[0] != section:
+            say(f"warning: {name} has no effect on this command. It is for `{name.partition('.')[0]}`.")
     checked = [name for name in names if name.startswith("env.")]
     for warning in idle_warnings(config, checked, Spaces.from_json(checkpoint.spaces)) if checked else ():
         say(warning)

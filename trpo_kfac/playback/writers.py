@@ -25,6 +25,7 @@ class Moment(NamedTuple):
     inputs: Inputs
     action: np.ndarray
     score: float
+    reward: float  # after the user's wrappers
     terminated: bool
 
 
@@ -90,6 +91,7 @@ class ValueWriter(Writer):
     def __init__(self, agent: Agent, stem: Path, fps: float) -> None:
         super().__init__(agent, stem, fps)
         self._rows: List[Dict[str, np.ndarray]] = []
+        self._rewards: List[float] = []
         self._terminated = False
 
     def add(self, index: int, moment: Moment) -> None:
@@ -101,6 +103,7 @@ class ValueWriter(Writer):
         row = dict(zip(("observations", "vectors"), parts))
         row.update(actions=moment.action, rewards=np.array([moment.score]), episode_starts=np.array([index == 0]))
         self._rows.append({**row, "values": self._agent.value(moment.inputs) * self._agent.rewards.scale})
+        self._rewards.append(moment.reward)
         self._terminated = moment.terminated
 
     def close(self) -> None:
@@ -108,9 +111,9 @@ class ValueWriter(Writer):
 
         if self._rows:
             arrays = {name: np.concatenate([row[name] for row in self._rows]) for name in self._rows[0]}
-            arrays["returns"] = discount(
-                arrays["rewards"], 1 - (1 - self._agent.config.gamma) / self._agent.rewards.stretch
-            )
+            normalizer = self._agent.rewards  # the returns are those that the critic was trained to predict
+            gamma = 1 - (1 - self._agent.config.gamma) / normalizer.stretch
+            arrays["returns"] = discount(normalizer(np.array(self._rewards)) * normalizer.scale, gamma)
             np.savez_compressed(self._beside_stem("_values.npz"), version=VALUES_VERSION, **arrays)
             plot_values(self._beside_stem("_values.png"), arrays["values"], arrays["returns"], not self._terminated)
 

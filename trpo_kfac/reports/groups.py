@@ -8,6 +8,7 @@ import numpy as np
 
 from trpo_kfac.config import identity
 from trpo_kfac.config.loading import KEYS, flat_values
+from trpo_kfac.config.schema import Config
 from trpo_kfac.reports.peer_names import shortest_ending
 from trpo_kfac.reports.runs import Run
 
@@ -36,7 +37,8 @@ def grouped(runs: Sequence[Run], is_evaluated: bool = False) -> List[Group]:
         settings = [method_settings(runs[index], swept) for index in members]
         keys = _telling_keys([tasks[index] for index in members], settings, swept)
         for index, own in zip(members, settings):
-            methods[index] = _label(family, own, keys)
+            changed = runs[index].changed
+            methods[index] = _label(family, own, keys) + (f" ({', '.join(changed)} changed mid-run)" if changed else "")
     groups: Dict[Tuple[str, str], List[Run]] = {}
     for task, method, run in sorted(zip(tasks, methods, runs), key=lambda each: (each[2].seed or 0, each[2].name)):
         groups.setdefault((task, method), []).append(run)
@@ -65,10 +67,13 @@ def _task_names(runs: Sequence[Run], is_evaluated: bool) -> List[str]:
         settings = [identity.task_settings(config, is_evaluated) for config in configs.values()]
         folders = [PurePath(os.path.dirname(own.pop("env.id"))).parts for own in settings]
         texts = [_as_text(own) for own in settings]
-        keys = _telling_keys(folders, texts, [])
+        has_peers = any(run.task == name and not run.config for run in runs)  # they are taken to have the plain task
+        plain = {key: value for key, value in identity.task_settings(Config(), is_evaluated).items() if key != "env.id"}
+        keys = _telling_keys(folders + folders[:1] * has_peers, texts + [_as_text(plain)] * has_peers, [])
         for index, folder, own in zip(configs, folders, texts):
             place = shortest_ending(folder, set(folders)) if len(set(folders)) > 1 else ""
-            names[index] = _label(os.path.join(place, name), own, keys)
+            is_plain = has_peers and own == _as_text(plain)
+            names[index] = _label(os.path.join(place, name), own, [] if is_plain else keys)
     return names
 
 

@@ -39,8 +39,11 @@ def files_in(path: Path) -> List[Path]:
 def read_folder(path: Path) -> List[EpisodeLog]:
     """Files are the workers of one run only if they are named as workers and were written at the same time."""
     by_name: Dict[str, List[_File]] = {}
-    for file in map(_read_file, files_in(path)):
-        by_name.setdefault(_without_worker(_label(file.path)), []).append(file)
+    paths = files_in(path)
+    for file in map(_read_file, paths):
+        # Beside other files, a plain monitor.csv is no worker's. In SB3 it is often the evaluation env's.
+        name = _without_worker(_label(file.path)) if _label(file.path) or len(paths) == 1 else file.path.name
+        by_name.setdefault(name, []).append(file)
     logs = []
     for label, files in by_name.items():
         together = _by_time(files)

@@ -3,9 +3,13 @@
 import re
 from typing import Dict, List, NamedTuple, Optional, Sequence, Set, Tuple
 
-_SEED = re.compile(r"(^|[-_. ,]+)(seed|run|trial|rep|s)[-_= ]?\d+(?=$|[-_ ,]|\.\D)|seed[-_= ]?\d+$", re.IGNORECASE)
-_LAST_NUMBER = re.compile(r"(?:(.*?)[-_ ])?(\d+)")
-_ALGORITHM = re.compile(r"((.*[-_. ])?(a2c|acer|acktr|ddpg|dqn|ppo[12]?|sac|td3|tqc|trpo))?", re.IGNORECASE)
+# The first of these that a path has marks its seed. So in run_1/seed_2, run_1 is a setting.
+_SEED_MARKS = [
+    re.compile(r"[-_. ,]*(?<![a-z])seed[-_= ]?\d+(?=$|[-_ ,]|\.\D)|seed[-_= ]?\d+$", re.IGNORECASE),
+    re.compile(r"(^|[-_. ,]+)(run|rep|s)[-_= ]?\d+(?=$|[-_ ,]|\.\D)", re.IGNORECASE),
+]
+_LAST_NUMBER = re.compile(r"(?:(.*?)[-_ ])?(\d+)")  # as in ppo_2, or 2 alone; not in lr0.001 or ppo2
+_ALGORITHM = re.compile(r"(.*[-_. ])?(a2c|acer|acktr|ddpg|dqn|ppo[12]?|sac|td3|tqc|trpo)", re.IGNORECASE)
 _SAYS_NOTHING = ("", "log", "logs", "monitor", "monitors", "train")
 
 Parts = Tuple[str, ...]
@@ -16,28 +20,36 @@ class Naming(NamedTuple):
     doubt: Optional[str]
 
 
+class _Path(NamedTuple):
+    task: str
+    parts: Parts  # without the env's id and a marked seed
+    stem: Parts  # and without a last bare number
+    number: Optional[int]
+    may_be_seed: bool  # that number follows an algorithm's name or the env's, and the path marks no other seed
+
+
 def name_methods(paths: Sequence[Sequence[str]], tasks: Sequence[str]) -> List[Naming]:
     """For each run, given the parts of its whole path and its env's id.
 
     Runs on one task get one name only if their paths are equal but for the env's id and the seed.
     """
-    plain = [_without_env_and_seed(parts, task) for parts, task in zip(paths, tasks)]
-    siblings: Dict[Tuple[str, Parts], List[int]] = {}
-    for task, parts in zip(tasks, plain):
-        stem, number = _split_number(parts)
-        if number is not None:
-            siblings.setdefault((task, stem), []).append(number)
+    read = list(map(_read, paths, tasks))
+    siblings: Dict[Tuple[str, Parts], Set[int]] = {}
+    for path in read:
+        if path.number is not None:
+            siblings.setdefault((path.task, path.stem), set()).add(path.number)
     methods, doubts = [], []
-    for task, parts in zip(tasks, plain):
-        stem, number = _split_number(parts)
-        numbers = siblings.get((task, stem), []) if number is not None else []
-        are_seeds = bool(numbers) and _ALGORITHM.fullmatch(stem[-1]) and max(numbers) - min(numbers) < len(numbers)
-        methods.append(tuple(part for part in (stem if are_seeds else parts) if part))
-        doubt = f"its {number} may be a seed or a setting, so it counts as a method apart. Name a seed seed_{number}"
-        doubts.append(doubt if len(set(numbers)) > 1 and not are_seeds else None)
-    rivals = [{other for other, its_task in zip(methods, tasks) if its_task == task} for task in tasks]
+    for path in read:
+        numbers = set() if path.number is None else siblings[path.task, path.stem]
+        are_seeds = path.may_be_seed and max(numbers) - min(numbers) < len(numbers)  # they leave no gap
+        methods.append(path.stem if are_seeds else path.parts)
+        doubt = (
+            f"its {path.number} may be a seed, a worker or a setting, and counts as a method. Name seeds as in seed_3"
+        )
+        doubts.append(doubt if len(numbers) > 1 and not are_seeds else None)
+    rivals = {task: {other for other, its_task in zip(methods, tasks) if its_task == task} for task in set(tasks)}
     return [
-        Naming(shortest_ending(own, others) or "peer", doubt) for own, others, doubt in zip(methods, rivals, doubts)
+        Naming(shortest_ending(own, rivals[task]) or "peer", doubt) for own, task, doubt in zip(methods, tasks, doubts)
     ]
 
 
@@ -50,13 +62,19 @@ def shortest_ending(parts: Parts, rivals: Set[Parts]) -> str:
     return "/".join(parts[-count:])
 
 
-def _without_env_and_seed(parts: Sequence[str], env_id: str) -> Parts:
-    names = (_SEED.sub("", part.replace(env_id, "") if env_id else part).strip("-_. ,/") for part in parts)
-    return tuple(name for name in names if name.lower() not in _SAYS_NOTHING)
-
-
-def _split_number(parts: Parts) -> Tuple[Parts, Optional[int]]:
-    """ppo_2 and ppo/2 end in a bare number. It is a seed if it follows an algorithm's name or stands alone, and the
-    numbers of such runs leave no gap. lr0.001 and ppo2 end in none."""
+def _read(whole: Sequence[str], task: str) -> _Path:
+    names = [part.replace(task, "") if task else part for part in whole]
+    marks = (
+        (mark, index) for mark in _SEED_MARKS for index in reversed(range(len(names))) if mark.search(names[index])
+    )
+    mark, index = next(marks, (None, 0))
+    if mark:
+        names[index] = mark.sub("", names[index])
+    parts = tuple(name for name in (name.strip("-_. ,/") for name in names) if name.lower() not in _SAYS_NOTHING)
     match = _LAST_NUMBER.fullmatch(parts[-1]) if parts else None
-    return ((*parts[:-1], match[1] or ""), int(match[2])) if match else (parts, None)
+    if match is None:
+        return _Path(task, parts, parts, None, False)
+    stem = (*parts[:-1], *filter(None, [match[1]]))
+    follows_the_env = not match[1] and any(re.fullmatch(rf"{re.escape(task)}[-_ ]\d+", part) for part in whole)
+    follows_a_name = follows_the_env or bool(stem and _ALGORITHM.fullmatch(stem[-1]))
+    return _Path(task, parts, stem, int(match[2]), follows_a_name and not mark)

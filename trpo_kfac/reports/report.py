@@ -94,7 +94,7 @@ def write_report(runs: Sequence[Run], out: Path, title: str, score: str, extra: 
             _write(folder / f"{stem}.md", f"{table.as_markdown()}\n{note}\n")
             _write(folder / f"{stem}.tex", f"% {note}\n% Needs \\usepackage{{booktabs}}.\n{table.as_latex()}")
         plots, undrawable = draw_all(groups, folder, SCORES[score])
-        warnings = [*doubts(groups), *map(no_font_warning, undrawable)]
+        warnings = [*doubts(groups, is_evaluated=score == "evaluation"), *map(no_font_warning, undrawable)]
         _write(folder / PAGE, page.page(title, _page_sections(groups, sections, plots, warnings, folder)))
     for group in groups:
         for run in group.runs:

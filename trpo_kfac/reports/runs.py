@@ -17,7 +17,7 @@ from trpo_kfac.rundir.sources import existing
 from trpo_kfac.rundir.store import CheckpointStore
 from trpo_kfac.rundir.tables import read_progress
 
-COLUMNS = ("timesteps", "elapsed", "return_mean", "eval_return_mean", "explained_variance", "kl")
+COLUMNS = ("timesteps", "elapsed", "return_mean", "eval_return_mean", "eval_capped", "explained_variance", "kl")
 FINISHED, FAILED, UNFINISHED = "finished", "failed", "unfinished"
 
 
@@ -33,6 +33,7 @@ class Run:
     failure: str = ""
     config: Optional[Config] = None  # a peer has none
     swept: Sequence[str] = ()
+    changed: Sequence[str] = ()  # the keys of its task and method that a resume has changed
     env_digests: Sequence[str] = ()  # of the file that defines its env, at each start
     reading: str = ""  # for a peer: how its files were read
     doubts: List[str] = dataclasses.field(default_factory=list)
@@ -70,7 +71,7 @@ def _runs_below(root: Path) -> List[Run]:
         seen.add(path.resolve())
         if folder.CONFIG in files and (folder.RECORD in files or CheckpointStore(path).numbered()):
             runs.append(_our_run(path, root))
-            folders.clear()
+            folders[:] = [name for name in folders if name not in ("checkpoints", "recordings")]
         elif monitors.files_in(path):
             runs.extend(_peer_runs(path, root))
         trials = [trial_records.run_of(path / name) for name in sorted(files) if name.endswith(trial_records.SUFFIX)]
@@ -89,6 +90,7 @@ def _our_run(path: Path, root: Path) -> Run:
     columns = {name: np.array([row.get(name, np.nan) for row in rows], float) for name in COLUMNS}
     family, name = config.algo.rpartition(":")[2], str(path.relative_to(root.parent))
     run = Run(path.resolve(), name, task_of(config), family, config.seed, columns, config=config)
+    run.changed = folder.changed_keys(path)
     run.env_digests = [entry["env_digest"] for entry in commands if entry.get("env_digest")]
     if not trial_records.reached_its_end(config, rows[-1] if rows else {}):
         run.failure = (record.failure if record else None) or folder.read_failure(path)

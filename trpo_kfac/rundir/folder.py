@@ -11,7 +11,7 @@ import re
 import sys
 import time
 from pathlib import Path
-from typing import Any, Dict, Iterator
+from typing import Any, Dict, Iterator, List, Sequence
 
 from trpo_kfac.config import yaml_text
 from trpo_kfac.config.imports import source_digest
@@ -101,8 +101,8 @@ def read_record(path: Path) -> Dict[str, Any]:
     return record
 
 
-def record_start(path: Path, config: Config, backend: str, iteration: int) -> None:
-    """Write the config, and add this command to the record."""
+def record_start(path: Path, config: Config, backend: str, iteration: int, changed: Sequence[str] = ()) -> None:
+    """Write the config, and add this command to the record. `changed` are the keys that a resume has changed."""
     record = read_record(path)
     versions = {name: getattr(sys.modules[name], "__version__", None) for name in _PACKAGES if name in sys.modules}
     record["commands"].append(
@@ -110,6 +110,7 @@ def record_start(path: Path, config: Config, backend: str, iteration: int) -> No
             "argv": sys.argv,
             "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
             "from_iteration": iteration,
+            "changed": list(changed),
             "backend": backend,
             "env_digest": source_digest(config.env.id),
             "versions": {"python": platform.python_version(), **versions},
@@ -127,6 +128,11 @@ def record_failure(path: Path, message: str) -> None:
     with contextlib.suppress(OSError, IndexError):
         record["commands"][-1]["failure"] = message
         write_text(path / RECORD, json.dumps(record, indent=2) + "\n")
+
+
+def changed_keys(path: Path) -> List[str]:
+    """The keys of the task and the method that differ within the run's logs. A longer `steps` is not among them."""
+    return sorted({key for entry in read_record(path)["commands"] for key in entry.get("changed", ())})
 
 
 def read_failure(path: Path) -> str:

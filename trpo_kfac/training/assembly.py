@@ -4,11 +4,14 @@ import contextlib
 import dataclasses
 import shlex
 from pathlib import Path
-from typing import Callable, NamedTuple, Optional, Sequence
+from typing import Callable, List, NamedTuple, Optional, Sequence
 
 import threadpoolctl
 
 from trpo_kfac.agents.agent import Agent
+from trpo_kfac.config.changes import changes
+from trpo_kfac.config.identity import TASK_KEYS, differing_keys
+from trpo_kfac.config.loading import load_config
 from trpo_kfac.config.schema import Config
 from trpo_kfac.graph.chunks import keep_freed_memory
 from trpo_kfac.graph.network import Network
@@ -91,6 +94,16 @@ class Run:
         if start.resumed:
             learner.load_state(start.resumed.state["learner"])
             tally.load_state(start.resumed.iteration, start.resumed.timesteps, start.resumed.state["tally"])
+            if set(self._changed_keys(start)) & set(TASK_KEYS):
+                tally.forget_episodes()
+
+    def _changed_keys(self, start: Start) -> List[str]:
+        """A moved file of the user's is no change, if it defines the same name."""
+        if not (start.resumed and start.resumed.iteration):
+            return []
+        old = load_config(start.resumed.config)
+        moved = [change.name for change in changes(old, self.config) if change.is_move]
+        return [name for name in differing_keys(old, self.config) if name not in moved]
 
     def _train(self, path: Path, learner: Learner, tally: Tally, start: Start) -> RunResult:
         config, envs = self.config, self.envs.training
@@ -99,7 +112,7 @@ class Run:
         saver = Saver(path, learner, tally)
         saver.saved_iteration = start.resumed.iteration if start.resumed else None
         try:
-            result = self._loop(path, learner, tally, saver)
+            result = self._loop(path, learner, tally, saver, self._changed_keys(start))
         except (OSError, RunError, InputError) as error:
             saver.tenancy.require()
             if isinstance(error, OSError):
@@ -114,9 +127,9 @@ class Run:
         self._say(ending + _how_to_resume(path, saver) * (result.reason in ("signal", "time_limit")))
         return result
 
-    def _loop(self, path: Path, learner: Learner, tally: Tally, saver: Saver) -> RunResult:
+    def _loop(self, path: Path, learner: Learner, tally: Tally, saver: Saver, changed: List[str]) -> RunResult:
         config, agent = self.config, learner.agent
-        folder.record_start(path, config, self.envs.training.backend, tally.iteration)
+        folder.record_start(path, config, self.envs.training.backend, tally.iteration, changed)
         with contextlib.ExitStack() as stack:
             stack.callback(self._draw, path, tally, saver.tenancy)
             logs = Logs(path, config.env.id, tally.start_time, tally.iteration, tally.episodes)

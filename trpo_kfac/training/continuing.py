@@ -7,7 +7,7 @@ from typing import Any, Dict, Optional, Tuple
 from trpo_kfac.config.algorithms import ALGORITHMS
 from trpo_kfac.config.changes import changes
 from trpo_kfac.config.imports import anchored
-from trpo_kfac.config.loading import ConfigSource, Overrides, flat_values, load_config
+from trpo_kfac.config.loading import ConfigSource, Overrides, flat_values, given_values, load_config, override_names
 from trpo_kfac.config.schema import Config
 from trpo_kfac.messages.errors import InputError
 from trpo_kfac.messages.notes import say
@@ -30,6 +30,7 @@ _MEANING = (
     "critic.shared",
     "policy.rescale_actions",
 )
+_READING = ("env.image.guess", "inputs.clip", "inputs.min_std")
 _SHAPES = (
     *(f"{network}.{key}" for network in ("policy", "critic") for key in ("torso", "torso_kwargs", "hidden", "filters")),
     "critic.action_features",
@@ -59,7 +60,10 @@ def resumed(path: Path, overrides: Overrides) -> Tuple[Config, Optional[Checkpoi
         )
     file = path / folder.CONFIG
     source: ConfigSource = checkpoint.config if checkpoint and not file.exists() else file
-    config = anchored(load_config(source, overrides))
+    given, names = given_values(source, overrides), override_names(overrides)
+    if "gamma" in names and "exploration.longest_horizon" not in names:  # as in `train`, a gamma that is set stays
+        given["exploration.longest_horizon"] = None
+    config = anchored(load_config(given))
     if checkpoint:
         _report_changes(load_config(checkpoint.config), config, checkpoint.timesteps)
     return config, checkpoint
@@ -80,7 +84,7 @@ def with_stored_architecture(given: Dict[str, Any]) -> Tuple[Dict[str, Any], Opt
     if clashes:
         needed = " ".join(f"{name}={json.dumps(stored[name])}" for name in clashes).replace('"', "")
         raise InputError(f"What init_from brings was made under other settings. Add: {needed}")
-    inherited = {name: stored[name] for name in (*meaning, "env.image.guess", *(_SHAPES if takes_all else ()))}
+    inherited = {name: stored[name] for name in (*meaning, *_READING, *(_SHAPES if takes_all else ()))}
     for network in ("policy", "critic"):
         if given.get(f"{network}.torso", stored[f"{network}.torso"]) != stored[f"{network}.torso"]:
             inherited.pop(f"{network}.torso_kwargs", None)

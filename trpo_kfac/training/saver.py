@@ -3,10 +3,13 @@
 import contextlib
 import copy
 import math
+import shutil
 from pathlib import Path
 from typing import Any, Dict, Mapping, Optional
 
-from trpo_kfac.config.loading import nested_values
+from trpo_kfac.config.identity import task_settings
+from trpo_kfac.config.loading import load_config, nested_values
+from trpo_kfac.messages.notes import say
 from trpo_kfac.rundir.checkpoint import Checkpoint, Damaged, read_checkpoint
 from trpo_kfac.rundir.folder import Tenancy
 from trpo_kfac.rundir.store import CheckpointStore
@@ -27,12 +30,12 @@ class Saver:
         self._unsaved_best: Optional[Checkpoint] = None
         self.saved_iteration: Optional[int] = None
         with contextlib.suppress(Damaged):
-            self._best = read_checkpoint(self._store.best_path).state["score"]
+            self._take_over(read_checkpoint(self._store.best_path))
 
     def consider(self, row: Mapping[str, float]) -> None:
         """Keep the learner as it is now if the row's score is the best so far."""
         value, best = row[self._column], self._best
-        if math.isfinite(value) and (best is None or best["column"] != self._column or value >= best["value"]):
+        if math.isfinite(value) and (best is None or value >= best["value"]):
             self._best = {"column": self._column, "value": value}
             self._unsaved_best = self._snapshot(self._best)
 
@@ -45,6 +48,17 @@ class Saver:
         if self._unsaved_best or self._best is None:  # with no score yet, the last is the best
             self._store.save_best(self._unsaved_best or checkpoint)
             self._unsaved_best = None
+
+    def _take_over(self, best: Checkpoint) -> None:
+        """A best that was chosen by another score, or on another task, can't be compared. It is kept beside the new."""
+        score, is_evaluated = best.state["score"], bool(self._config.eval.every)
+        old, new = (task_settings(each, is_evaluated) for each in (load_config(best.config), self._config))
+        if score is None or (score["column"] == self._column and old == new):
+            self._best = score
+            return
+        kept = self._store.best_path.with_name(f"earlier_best_{best.iteration:07d}.npz")
+        shutil.copyfile(self._store.best_path, kept)
+        say(f"The best checkpoint so far was chosen by another score or on another task. It is kept as {kept}.")
 
     def _snapshot(self, score: Optional[Dict[str, Any]]) -> Checkpoint:
         learner, tally = self._learner, self._tally

@@ -23,6 +23,10 @@ class Tally:
         self.episodes += len(episodes)
         self._recent.extend(episodes)
 
+    def forget_episodes(self) -> None:
+        """For when the task has changed, so that its mean holds no score of the old one."""
+        self._recent.clear()
+
     def columns(self, info_keys: List[str]) -> Dict[str, float]:
         recent = list(self._recent)
         return {

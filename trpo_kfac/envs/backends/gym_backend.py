@@ -6,7 +6,7 @@ from typing import Any, Callable, List, Optional
 import numpy as np
 
 from trpo_kfac.config.schema import EnvConfig
-from trpo_kfac.envs.contract import ExitsRaise, checked_step, used_once
+from trpo_kfac.envs.contract import ExitsRaise, checked_step, layers, used_once
 from trpo_kfac.envs.observations import ObservationCodec, Observations
 from trpo_kfac.envs.single import SingleEnv
 from trpo_kfac.envs.spaces import Spaces
@@ -39,6 +39,8 @@ class GymEnvs(VectorEnv):
                 stack.enter_context(used_once(env.adapter.env, env.adapter, config.id))
                 stack.callback(self._close, row)
                 self._envs.append(env)
+            if indices.start == 0:
+                _warn_of_an_inner_time_limit(self._envs[0], config)
             self.spaces = Spaces.of(self._envs[0].outer, config.image)
             self._codec = ObservationCodec(self.spaces.observation)
             self._open = stack.pop_all()
@@ -152,6 +154,16 @@ def _made(make: Callable[[], SingleEnv], is_first: bool) -> SingleEnv:
             f"{error} The first copy could be made. If its simulator opens only once in a process, set "
             "env.backend=process, with as many env.workers as env.num_envs."
         ) from error
+
+
+def _warn_of_an_inner_time_limit(env: SingleEnv, config: EnvConfig) -> None:
+    """A factory that calls gym.make brings gym's own time limit along."""
+    for layer in layers(env.adapter.env):
+        limit = getattr(layer, "__dict__", {}).get("_max_episode_steps")
+        if isinstance(limit, int) and limit < (config.max_episode_steps or 0):
+            say(
+                f"warning: env.max_episode_steps has no effect on this run: {config.id} has its own limit of {limit:,}."
+            )
 
 
 def _number(value: Any) -> float:
