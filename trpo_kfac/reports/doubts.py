@@ -20,7 +20,7 @@ def doubts(groups: Sequence[Group], is_evaluated: bool = False) -> Iterator[str]
                 yield from _about_its_evaluation(run)
             steps = np.nan_to_num(run.last("timesteps"))
             if run.state == FINISHED and steps < SHORT_SHARE * longest:
-                yield f"{run.name} ends at {steps:,.0f} steps, and another seed at {longest:,.0f}. Its last score counts."
+                yield f"{run.name} ends at {steps:,.0f} steps, and another seed at {longest:,.0f}. It counts as it is."
         yield from (f"{run.name}: {doubt}." for run in group.runs for doubt in run.doubts)
         seeds = [run.seed for run in group.runs if run.seed is not None]
         if len(set(seeds)) < len(seeds):

@@ -54,8 +54,8 @@ def sweep(trials: Sequence[Trial], out: Path, jobs: Optional[int] = None, ray: O
             changed = folder.changed_keys(out / trial.name)
             if changed:
                 raise InputError(
-                    f"{out / trial.name} was resumed with another {', '.join(changed)}, so it is no longer this sweep's "
-                    "trial. Move it away, and the sweep trains that trial anew."
+                    f"{out / trial.name} was resumed with another {', '.join(changed)}, so it is no longer this "
+                    "sweep's trial. Move it away, and the sweep trains that trial anew."
                 )
         waiting = [trial for trial in trials if not is_finished(out, trial)]
         say(f"{len(trials)} runs in {out}: {len(trials) - len(waiting)} finished already, {len(waiting)} to do.")
