@@ -36,7 +36,7 @@ def said(tmp_path, capsys):
 def test_a_run_starts_by_saying_how_it_reads_the_task(said):
     text = said("env.id=tests.test_advice:WideActions", "policy.log_std=0", "gamma=0.9")
     assert "standardised" in text and "noise of 1 to 10 at first" in text and "4 x 8 steps, with gamma 0.9 " in text
-    assert "with a novelty bonus while the return stands still, up to step 64" in text
+    assert "with a novelty bonus as the rewards call for it, up to step 64" in text
 
 
 @pytest.mark.parametrize(

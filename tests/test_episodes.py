@@ -157,7 +157,8 @@ def test_only_envpool_runs_ahead_of_the_callbacks_and_never_past_the_end(train, 
 
 
 def test_evaluation_has_its_own_env_chooses_the_best_and_logs_info(train):
-    run = train("steps=640", "eval.every=3", "eval.env_kwargs.length=2", "env.info_keys=is_success")
+    """The evaluation env pays for what training avoids."""
+    run = train("steps=640", "eval.every=3", "eval.env_kwargs={length: 2, scale: -1}", "env.info_keys=is_success")
     returns = np.array(column(run, "eval_return_mean"))
     assert np.nanargmax(returns) != np.nanargmax(column(run, "return_mean")), "or the training return could have chosen"
     assert np.flatnonzero(np.isfinite(returns)).tolist() == [2, 5, 8, 11, 14, 17, 19]

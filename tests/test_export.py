@@ -17,7 +17,7 @@ from trpo_kfac.exchange.graph_files import GRAPH_FORMATS
 
 MIXED = spaces.Dict(
     {
-        "eye": picture(3, 9, 10),
+        "eye": picture(3, 11, 10),
         "gear": spaces.Discrete(3, start=2),
         "arm": spaces.Tuple([box(990, 1010, (2, 2)), spaces.MultiBinary(2)]),
     }

@@ -54,6 +54,7 @@ ELSEWHERE |= {"rescale_actions", "step_size_schedule"}
 # Overrides, env, and the keys that are tried one by one. In each run, all the idle keys are tried together.
 RUNS = {
     "acktr": (["policy.output_scale=3"], None, LEARNER),
+    "acktr with short steps": (["acktr.step_size=1e-4"], None, "acktr.scale_up"),
     "ppo on categories": (["algo=ppo", "ppo.epochs=2"], lambda: Categories(), ("ppo.", "inputs.scale", "critic.max")),
     "a2c": (["algo=a2c"], None, "a2c."),
     "shared trpo": (["algo=trpo", "trpo.preconditioner=none", "critic.shared=true"], None, ("trpo.", "critic.")),
@@ -77,7 +78,7 @@ def another_value(name, value):
     if isinstance(value, list):
         return [5]
     if key.type is int:
-        return 5 if value is None or value > 32 else value + 1
+        return 5 if value is None or value >= 32 else value + 1
     return value * 0.6 if value else max(0.3, key.rule.least or 0)
 
 
@@ -112,7 +113,7 @@ def test_a_learners_key_changes_the_weights_unless_it_is_called_idle(run):
             silent += [name] if np.array_equal(trained({name: others[name]})[1], plain) else []
         except InputError:
             continue
-    assert " ".join(silent) == ""
+    assert silent == (["acktr.scale_up"] if run == "acktr" else [])  # that run's steps are long enough already
 
 
 @pytest.mark.parametrize(
@@ -211,11 +212,11 @@ def with_gain(network, inputs):
 
 
 def test_trpo_predicts_the_kl_of_the_step_that_it_took():
-    rig = Rig("algo=trpo", "trpo.log_std_step=0.1", "trpo.kl_target=1e-5", "policy.output_scale=1")
+    rig = Rig("algo=trpo", "trpo.log_std_step=0.1", "trpo.kl_target=1e-5", "policy.log_std=1")
     before = rig.agent.policy.parameters.values
     (row,) = rig.iterate()
     damping = 0.2 * np.sum(np.square(rig.agent.policy.parameters.values - before)) / 2
-    assert row["kl_predicted"] == pytest.approx(row["kl"] + damping, rel=0.01) and row["kl_predicted"] < 0.97e-5
+    assert row["kl_predicted"] == pytest.approx(row["kl"] + damping, rel=0.002) and row["kl_predicted"] < 0.99e-5
 
 
 def test_load_leaves_the_allocator_alone_and_its_policy_closes(train, monkeypatch):

@@ -67,10 +67,10 @@ def pass_through(network, image):
 
 @pytest.mark.parametrize(("white", "dtype"), [(255, np.uint8), (1.0, np.float32), (255.0, np.float64), (1, np.uint8)])
 def test_the_network_sees_white_as_one(white, dtype):
-    described = Spaces.of(AnySpaces(box(0, white, (4, 4, 3), dtype)))
+    described = Spaces.of(AnySpaces(box(0, white, (16, 16, 3), dtype)))
     agent = Agent(load_config(TINY, ["policy.torso=tests.test_images:pass_through"]), described)
     seen = agent.runtime.function(agent.policy.inputs, [pass_through.seen])
-    encoded, _ = ObservationCodec(described.observation).encode_any(np.full((4, 4, 3), white, dtype))
+    encoded, _ = ObservationCodec(described.observation).encode_any(np.full((16, 16, 3), white, dtype))
     assert (encoded["image"].dtype == np.uint8) == (dtype == np.uint8)
     np.testing.assert_allclose(seen(encoded)[0], 1.0, rtol=1e-6)
 

@@ -106,11 +106,11 @@ def test_image_saliency_is_saved_beside_each_frame_and_as_a_video(train, tmp_pat
 
 
 def test_the_gradient_is_by_the_image_in_zero_to_one():
-    env = toy_envs.AnySpaces(toy_envs.box(0, 255, (6, 6, 3)))
+    env = toy_envs.AnySpaces(toy_envs.box(0, 255, (10, 10, 3)))
     agent = Agent(load_config(None, [*THIN, "policy.activation=tanh"], ["images"]), Spaces.of(env))
     gradients = ValueGradients(agent)
     agent.runtime.start()
-    image, nudge = np.full((1, 6, 6, 3), 100.0), np.zeros((1, 6, 6, 3))
+    image, nudge = np.full((1, 10, 10, 3), 100.0), np.zeros((1, 10, 10, 3))
     nudge[0, 2, 4, 1] = 2.55
     above, below = (agent.value({"image": image + sign * nudge, "vector": np.zeros((1, 0))})[0] for sign in (1, -1))
     found = gradients({"image": image, "vector": np.zeros((1, 0))})["image"][2, 4, 1]

@@ -43,7 +43,7 @@ def require_factor_memory(network: Network, max_gigabytes: float) -> None:
         raise InputError(
             f"K-FAC's factors for the {network.name} need {gigabytes:,.1f} GB, over the limit of {max_gigabytes:g} GB: "
             f"layer '{widest.name}' has a factor {max(factor_sizes(widest)):,} wide. Make that layer or its input "
-            "smaller, use a first-order optimiser, or raise limits.network_gb."
+            "smaller, use a first-order optimiser (as algo=ppo does), or raise limits.network_gb."
         )
 
 

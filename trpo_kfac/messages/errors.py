@@ -9,7 +9,7 @@ import unicodedata
 from typing import Any, Iterable
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-RESUME_ADVICE = "\nTo go on: trpo-kfac resume "  # starts the last part of a failed run's message
+RESUME_ADVICE = "\nThe last good checkpoint is of iteration "  # starts the last part of a failed run's message
 
 
 class InputError(ValueError):

@@ -170,6 +170,7 @@ def _hidden_units(network: Network) -> int:
 
 
 def _how_to_resume(path: Path, saver: Saver) -> str:
-    saved = saver.saved_iteration
-    kept = "No checkpoint was written." if saved is None else f"The last good checkpoint is of iteration {saved}."
-    return f"{RESUME_ADVICE}{shlex.quote(str(path))}\n{kept}"
+    advice = f"To go on: trpo-kfac resume {shlex.quote(str(path))}"
+    if saver.saved_iteration is None:
+        return f" No checkpoint was written. {advice}"
+    return f"{RESUME_ADVICE}{saver.saved_iteration}. {advice}"

@@ -58,7 +58,7 @@ class Loop:
                 reason = self._reason_to_stop(row)
                 if reason or self.tally.iteration % self._config.checkpoint.every == 0:
                     self._save()
-        except BaseException as error:  # a second signal too, unless it has cut an update short
+        except (Exception, KeyboardInterrupt, SystemExit) as error:  # a second signal may have cut an update short
             is_whole = self._logged_iteration == self.tally.iteration
             if is_whole and (isinstance(error, Exception) or not self._is_updating):
                 self._save()
