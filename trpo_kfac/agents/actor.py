@@ -1,6 +1,6 @@
 """An agent in the middle of N episodes. Training, evaluation, recording and `load` all act through this."""
 
-from typing import Any, Optional
+from typing import Any, Dict, Optional
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Actor(Acting):
         self, agent: Agent, rows: int, rng: Optional[np.random.Generator] = None, envs: Optional[VectorEnv] = None
     ) -> None:
         self.rows, self.rng, self.normalizer = rows, rng, agent.observations
+        self.is_uniform = False  # while true, Box actions are drawn uniformly, and not by the policy
         self._agent, self._config, self._actions = agent, agent.config.inputs, agent.actions
         if envs is not None:
             rescales = agent.config.policy.rescale_actions
@@ -42,7 +43,7 @@ class Actor(Acting):
 
     def act(self, inputs: Inputs) -> Choice:
         agent = self._agent
-        outputs = {"samples": agent.mode(inputs)} if self.rng is None else agent.sample(inputs, self.rng)
+        outputs = self._outputs(inputs)
         self._memory["step"] += 1
         if agent.models.memory:
             self._memory.update(agent.next_memory(inputs))
@@ -55,3 +56,10 @@ class Actor(Acting):
     def restart(self, rows: Any = slice(None)) -> None:
         for state in (self._previous, *self._memory.values()):
             state[rows] = 0
+
+    def _outputs(self, inputs: Inputs) -> Dict[str, np.ndarray]:
+        if self.rng is None:
+            return {"samples": self._agent.mode(inputs)}
+        if self.is_uniform:
+            return {"samples": np.float32(self.rng.uniform(-1, 1, (self.rows, self._actions.feature_width)))}
+        return self._agent.sample(inputs, self.rng)

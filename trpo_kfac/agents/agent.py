@@ -10,8 +10,10 @@ from trpo_kfac.envs.actions import ActionCodec
 from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.graph.backend import tf
 from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.graph.runtime import Runtime
+from trpo_kfac.messages.errors import InputError
 from trpo_kfac.nets.factory import build_models
 from trpo_kfac.rollouts.inputs import Inputs
 from trpo_kfac.rollouts.normalizers import ObservationNormalizer, RewardNormalizer
@@ -48,7 +50,13 @@ class Agent:
             self.action_features = distribution.features()
             self._features = chunked(runtime.function(inputs, [self.action_features]), average=False)
             self._value = chunked(runtime.function(self.critic.inputs, [values]), average=False)
-        self.parameters = {model.parameters.network.name: model.parameters for model in (self.policy, self.critic)}
+            twins = self.models.twins
+            if twins:
+                q_values = tf.concat([twin.distribution.mode() for twin in twins], axis=1)
+                self._q_values = chunked(runtime.function(twins[0].inputs, [q_values]), average=False)
+        models = (self.policy, self.critic, *twins)
+        self.parameters = {model.parameters.network.name: model.parameters for model in models}
+        self.has_values = True  # False for an imported policy that came without its critics
         self._parameter_names, self._kept_names = list(parameters), list(kept)
 
     @property
@@ -84,7 +92,21 @@ class Agent:
 
     def value(self, inputs: Inputs) -> np.ndarray:
         """[B], in the learner's units: times `rewards.scale`, they are the env's."""
+        self.require_values()
         return self._value(self.critic_inputs(inputs))[0].astype(np.float64)
+
+    def q_values(self, inputs: Inputs, samples: np.ndarray) -> np.ndarray:
+        """[B, 2], each twin's, in the learner's units."""
+        if not self.models.twins:
+            raise InputError(f"Only algo=sac has Q values, and this agent has algo={self.config.algo}. Use `value`.")
+        self.require_values()
+        return self._q_values({**inputs, "action": samples})[0].astype(np.float64)
+
+    def require_values(self) -> None:
+        if not self.has_values:
+            raise InputError(
+                "This policy was imported without its critics, so it has no values. Train on from it with init_from."
+            )
 
     def state(self) -> Dict[str, Any]:
         return {
@@ -94,8 +116,9 @@ class Agent:
         }
 
     def load_state(self, state: Dict[str, Any]) -> None:
-        for name, parameters in self.parameters.items():
-            parameters.assign(parameters.join(state[name]))
+        self.has_values = self.config.critic.shared or "critic" in state
+        for name in self.parameters if self.has_values else ["policy"]:
+            self.parameters[name].assign(self.parameters[name].join(state[name]))
         self.load_normalizers(state)
 
     def load_normalizers(self, state: Dict[str, Any]) -> None:

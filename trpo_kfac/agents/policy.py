@@ -13,7 +13,7 @@ from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces import Spaces
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages.errors import InputError, brief
 from trpo_kfac.rollouts.inputs import Inputs
 from trpo_kfac.rundir.checkpoint import Checkpoint
 from trpo_kfac.rundir.sources import open_source
@@ -42,13 +42,33 @@ class Policy:
         return actions[0] if self._agent.spaces.action.kind == "Discrete" else actions[0, ...]
 
     def value(self, observation: Any) -> Any:
-        """The expected discounted return, in the env's own reward units."""
+        """The expected discounted return, in the env's own reward units. SAC's includes its future entropy bonuses."""
         _, inputs, is_batch = self._read(observation)
         values = self._agent.value(inputs) * self._agent.rewards.scale
         return values if is_batch else float(values[0])
 
+    def q_values(self, observation: Any, action: Any) -> np.ndarray:
+        """SAC's two Q values [..., 2] of an action as the env takes it, in the units of `value`.
+
+        One observation may go with a batch of actions.
+        """
+        _, inputs, is_batch = self._read(observation)
+        space, rows = self._agent.spaces.action, len(inputs["vector"])
+        actions = _numbers(action)
+        is_one = actions.shape == space.shape
+        actions = np.broadcast_to(actions, (rows, *space.shape)) if is_one else actions
+        if not actions.ndim or actions.shape[1:] != space.shape or (is_batch and len(actions) != rows):
+            raise InputError(f"Actions of shape {actions.shape} don't fit {rows} observation(s) and the space {space}.")
+        if not is_batch:
+            inputs = {name: np.repeat(array, len(actions), axis=0) for name, array in inputs.items()}
+        values = self._agent.q_values(inputs, self._agent.actions.from_env(actions)) * self._agent.rewards.scale
+        return values[0] if is_one and not is_batch else values
+
     def distribution(self, observation: Any) -> Dict[str, np.ndarray]:
-        """`mean` and `log_std`, where -1 and 1 are the action's bounds; or `logits`. Flat for each observation."""
+        """`mean` and `log_std`, where -1 and 1 are the action's bounds; or `logits`. Flat for each observation.
+
+        SAC's are those of the Gaussian before its tanh.
+        """
         _, inputs, is_batch = self._read(observation)
         parameters = self._agent.distribution(inputs)
         return parameters if is_batch else {name: array[0] for name, array in parameters.items()}
@@ -82,6 +102,13 @@ class Policy:
         if actor is None or actor.rows != rows:
             actor = Actor(self._agent, rows)
         return actor, actor.inputs(encoded), is_batch
+
+
+def _numbers(action: Any) -> np.ndarray:
+    try:
+        return np.asarray(action, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"The action {brief(action)} is no array of numbers.") from None
 
 
 def restore_agent(checkpoint: Checkpoint, config: Config) -> Agent:

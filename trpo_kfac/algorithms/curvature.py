@@ -38,7 +38,7 @@ class Curvature:
         )
         self.preconditioner = Preconditioner(first.runtime, first.parameters, outputs, inputs, settings)
         is_policy = isinstance(own, KfacConfig)
-        self._replays_noise = is_policy and kfac.targets == "played"
+        self._replays_noise = is_policy and kfac.targets == "played" and not config.replays
         self._quick_log_std = is_policy and kfac.quick_log_std and "log_std" in self.preconditioner.known
         self._steps = 0
 

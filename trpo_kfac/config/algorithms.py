@@ -22,6 +22,7 @@ class AlgorithmRecord(NamedTuple):
     image_defaults: Values
     choices: Choices
     discrete_defaults: Values = {}  # noqa: RUF012 - for discrete actions from states, from config version 3
+    replays: bool = False  # it has a squashed policy and twin Q networks, and learns from a replay pool
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,32 @@ class PpoConfig(FirstOrderConfig):
     minibatches: int = setting(32, "Steps in each pass.", least=1)
 
 
+@dataclass(frozen=True)
+class SacConfig:
+    updates_per_step: float = setting(0.25, "Updates of the critics for each env step.", above=0, most=1000)
+    batch_size: int = setting(256, "Steps that one update draws from the pool.", least=2, most=10**6)
+    actor_every: int = setting(2, "Updates of the critics for each of the policy and the temperature.", least=1)
+    random_steps: int = setting(5000, "The first actions are uniform, and no update is made before this many.", least=0)
+    return_steps: int = setting(1, "Rewards that a target sums before it adds a Q value.", least=1, most=100)
+    tau: float = setting(0.02, "How far the target networks move to the critics at each update.", above=0, most=1)
+    twins: str = setting("min", "How the two Q values become one.", choices=("min", "mean"))
+    optimizer: str = setting("adam", "The policy's optimiser.", choices=("adam", "kfac"), fixed=True)
+    learning_rate: float = setting(1e-3, "Its step size; for K-FAC, the largest one.", above=0)
+    kl_target: float = setting(1e-3, "Largest predicted KL of the policy's K-FAC step.", above=0)
+    schedule: str = setting("linear", "How the policy's and the critics' steps fall over the run.", choices=SCHEDULES)
+    temperature: float = setting(0.02, "First weight of the entropy, in scaled rewards.", least=1e-9, most=1e6)
+    temperature_rate: float = setting(3e-3, "Adam's step size for its logarithm; 0 keeps it fixed.", least=0, most=1)
+    target_entropy: float = setting(-1.0, "What the temperature aims at, for each element of the action.", most=0.69)
+    std_form: str = setting("exp", "How an output becomes a deviation.", choices=("exp", "softplus"), fixed=True)
+
+
+@dataclass(frozen=True)
+class ReplayConfig:
+    size: int = setting(1_000_000, "The latest steps that the pool keeps.", least=2)
+    save: bool = setting(False, "Checkpoints carry the pool, so that `resume` is exact.")
+    refill: int = setting(50_000, "Steps that `resume` collects before it learns, if the pool was not saved.", least=0)
+
+
 _A2C_CRITIC = {"critic.epochs": 4, "critic.minibatches": 1}
 
 ALGORITHMS = {
@@ -120,6 +147,28 @@ ALGORITHMS = {
         defaults={"critic.optimizer": "adam"},
         image_defaults={"ppo.epochs": 3, "ppo.minibatches": 4, "ppo.learning_rate": 5e-4},
         choices={("ppo.optimizer", "momentum"): {"ppo.learning_rate": 0.002}},
+    ),
+    "sac": AlgorithmRecord(
+        code="trpo_kfac.algorithms.sac:Sac",
+        defaults={
+            "env.num_envs": 16,
+            "rollout.steps": 16,
+            "checkpoint.every": 200,
+            "inputs.warmup_steps": 0,
+            "exploration.novelty": 0.0,
+            "exploration.longest_horizon": None,
+            **{f"{network}.hidden": [128, 128] for network in ("policy", "critic")},
+            **{f"{network}.activation": "relu" for network in ("policy", "critic")},
+            **{f"{network}.weight_decay": 0.0 for network in ("policy", "critic")},
+            "critic.optimizer": "adam",
+            "critic.output_scale": 0.1,
+        },
+        image_defaults={"critic.shared": False, "replay.size": 200_000, "sac.batch_size": 64, "sac.return_steps": 3},
+        choices={
+            ("sac.optimizer", "kfac"): {"sac.learning_rate": 1.0, "kfac.update_every": 4, "kfac.invert_every": 5},
+            ("critic.optimizer", "kfac"): {"critic.kfac.update_every": 4, "critic.kfac.invert_every": 5},
+        },
+        replays=True,
     ),
 }
 OWN_ALGORITHM = AlgorithmRecord(code="", defaults={}, image_defaults={}, choices={})  # a user's, named by import path

@@ -13,7 +13,7 @@ MAX_LAYERS = 64
 def owner_of(name: str) -> Optional[str]:
     """The algorithm whose section holds this key, if any."""
     section = name.partition(".")[0]
-    return section if section in ALGORITHMS else None
+    return "sac" if section == "replay" else section if section in ALGORITHMS else None
 
 
 def wrapper_entries(env: EnvConfig) -> List[Tuple[str, Dict[str, Any]]]:
@@ -44,6 +44,8 @@ def check_consistency(config: Config) -> None:
     for key in config.env.info_keys:
         if not key.isprintable():
             raise InputError(f"env.info_keys holds {brief(key)}, with a line break or control character. Remove that.")
+    if config.replays:
+        _check_replay(config)
     critic = config.critic
     if critic.shared and (critic.action_features or critic.step_feature or critic.constant_feature or critic.ema_decay):
         raise InputError(
@@ -58,3 +60,19 @@ def check_consistency(config: Config) -> None:
             raise InputError(f"{name}.filters needs {depth or f'at most {MAX_LAYERS}'} numbers for this torso.")
         if network.torso_kwargs and ":" not in network.torso:
             raise InputError(f"{name}.torso_kwargs is for your own torso. Use {name}.hidden and {name}.activation.")
+
+
+def _check_replay(config: Config) -> None:
+    if config.critic.shared or config.critic.action_features:
+        raise InputError(
+            "SAC's critics are networks of their own, which get the action itself. "
+            "Leave out critic.shared and critic.action_features."
+        )
+    if "lstm" in (config.policy.torso, config.critic.torso):
+        raise InputError("SAC learns from single steps, and can't have the torso `lstm`. Use `mlp`.")
+    least = max(config.batch_size, config.sac.random_steps)
+    if config.replay.size < least:
+        raise InputError(
+            f"replay.size={config.replay.size} holds less than one batch of the envs, or than sac.random_steps. "
+            f"Raise it to {least} or more."
+        )

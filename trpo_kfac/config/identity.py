@@ -29,6 +29,7 @@ _INCIDENTAL = (
     "record.",
     "checkpoint.",
     "limits.",
+    "replay.save",
 )
 
 

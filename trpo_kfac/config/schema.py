@@ -7,7 +7,17 @@ behaviour that runs had before the key existed, or comes with a new version, and
 from dataclasses import dataclass, replace
 from typing import Any, Dict, List, Optional
 
-from trpo_kfac.config.algorithms import ALGORITHMS, FIRST_ORDER, A2cConfig, AcktrConfig, PpoConfig, TrpoConfig
+from trpo_kfac.config.algorithms import (
+    ALGORITHMS,
+    FIRST_ORDER,
+    OWN_ALGORITHM,
+    A2cConfig,
+    AcktrConfig,
+    PpoConfig,
+    ReplayConfig,
+    SacConfig,
+    TrpoConfig,
+)
 from trpo_kfac.config.fields import setting
 
 CONFIG_VERSION = 3
@@ -240,6 +250,7 @@ class CheckpointConfig:
 class LimitsConfig:
     batch_gb: float = setting(4.0, "Memory that a batch and its activations may ask for.", above=0)
     network_gb: float = setting(2.0, "Memory that a network may ask for, and again its K-FAC factors.", above=0)
+    replay_gb: float = setting(4.0, "Memory that a replay pool may ask for.", above=0)
 
 
 @dataclass(frozen=True)
@@ -276,6 +287,18 @@ class Config:
     record: RecordConfig = RecordConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
     limits: LimitsConfig = LimitsConfig()
+    sac: SacConfig = SacConfig()
+    replay: ReplayConfig = ReplayConfig()
+
+    @property
+    def replays(self) -> bool:
+        """Whether the algorithm learns from a replay pool."""
+        return ALGORITHMS.get(self.algo, OWN_ALGORITHM).replays
+
+    @property
+    def starts_afresh(self) -> bool:
+        """Whether the run's first weights are random."""
+        return not (self.init_from and self.init_parts == "all")
 
     @property
     def batch_size(self) -> int:

@@ -16,6 +16,7 @@ class ActionCodec:
         with np.errstate(over="ignore"):
             rescaled = rescale & (self._high - self._low <= WIDEST_RESCALED_RANGE)
         low, high = np.where(rescaled, self._low, -1), np.where(rescaled, self._high, 1)
+        self.is_rescaled = rescaled
         self.centre, self.radius = (high + low) / 2, (high - low) / 2
         # [2, A]: beyond these, a Box's samples are clipped.
         self.sample_bounds = np.where(rescaled, [[-1], [1]], np.clip([self._low, self._high], -1e30, 1e30))
@@ -33,6 +34,11 @@ class ActionCodec:
         elif space.categories:
             samples = samples + space.start
         return samples.astype(space.dtype).reshape(len(samples), *space.shape)
+
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        """The samples [B, A] that give these Box actions."""
+        flat = actions.reshape(len(actions), -1)
+        return ((flat - self.centre) / np.where(self.radius, self.radius, 1)).astype(np.float32)
 
     def features(self, samples: np.ndarray) -> np.ndarray:
         """Samples as network inputs [B, feature_width], with categories one-hot."""

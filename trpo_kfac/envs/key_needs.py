@@ -45,10 +45,6 @@ class Facts:
     def standardises(self) -> bool:
         return self.config.inputs.normalize and self.observes(_is_continuous)
 
-    @property
-    def starts_afresh(self) -> bool:
-        return not (self.config.init_from and self.config.init_parts == "all")
-
 
 def _may_convolve(network: NetworkConfig) -> bool:
     return network.torso in CONVOLUTIONS or ":" in network.torso
@@ -139,7 +135,7 @@ NEEDS: List[Tuple[Tuple[str, ...], str, Callable[[Facts], object]]] = [
     (
         ("policy.log_std", *_keys("policy.", _FIRST_WEIGHTS), *_keys("critic.", _FIRST_WEIGHTS)),
         "new weights, and init_from brings its own",
-        lambda run: run.starts_afresh,
+        lambda run: run.config.starts_afresh,
     ),
     (("policy.row_kl_ratio",), "algo=acktr or trpo", lambda run: run.config.algo in ("acktr", "trpo")),
     (

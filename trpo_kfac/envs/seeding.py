@@ -15,6 +15,7 @@ _PURPOSES = (
     "evaluation envs",
     "playing",
     "novelty",
+    "replay",
 )  # only ever append
 
 

@@ -2,7 +2,7 @@
 
 import abc
 import math
-from typing import Dict, List, Optional, Sequence
+from typing import Callable, Dict, List, Optional, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from trpo_kfac.graph.backend import Tensor, tf
 from trpo_kfac.graph.records import OutputRecord
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+_NEARLY_ONE = 1 - 1e-6
 
 
 class Distribution(abc.ABC):
@@ -96,6 +97,63 @@ class Gaussian(Distribution):
     def records(self, noise: Tensor) -> List[OutputRecord]:
         targets = tf.stop_gradient(self.sample(noise))
         return [OutputRecord("gaussian", (self.mean, self.log_std), targets, self.log_likelihood(targets))]
+
+
+class SquashedGaussian(Distribution):
+    """tanh of a diagonal Gaussian, in the columns that `squashed` [A] marks. The others stay Gaussian."""
+
+    def __init__(self, mean: Tensor, log_std: Tensor, squashed: np.ndarray) -> None:
+        self.gaussian, self._squashed = Gaussian(mean, log_std), squashed
+        self.noise_width = self.gaussian.noise_width
+
+    def parameters(self) -> Dict[str, Tensor]:
+        return self.gaussian.parameters()
+
+    def with_parameters(self, parameters: Dict[str, Tensor]) -> "SquashedGaussian":
+        return SquashedGaussian(parameters["mean"], parameters["log_std"], self._squashed)
+
+    def draw_noise(self, rng: np.random.Generator, rows: int) -> np.ndarray:
+        return self.gaussian.draw_noise(rng, rows)
+
+    def sample(self, noise: Optional[Tensor] = None) -> Tensor:
+        return self._where_squashed(tf.tanh, self.gaussian.sample(noise))
+
+    def mode(self) -> Tensor:
+        return self._where_squashed(tf.tanh, self.gaussian.mean)
+
+    def log_likelihood(self, samples: Tensor) -> Tensor:
+        drawn = self._where_squashed(lambda x: tf.atanh(tf.clip_by_value(x, -_NEARLY_ONE, _NEARLY_ONE)), samples)
+        return self.gaussian.log_likelihood(drawn) - self._log_slope(drawn)
+
+    def surprise(self, noise: Tensor) -> Tensor:
+        """-log_likelihood(sample(noise)), but exact where tanh has rounded to 1. Its mean is the entropy."""
+        own = 0.5 * tf.square(noise) + (self.gaussian.log_std + _HALF_LOG_TWO_PI)
+        return tf.reduce_sum(own, axis=1) + self._log_slope(self.gaussian.sample(noise))
+
+    def kl(self, other: Distribution) -> Tensor:
+        """Squashing both changes neither their KL nor the Fisher matrix."""
+        assert isinstance(other, SquashedGaussian)
+        return self.gaussian.kl(other.gaussian)
+
+    def entropy(self) -> Tensor:
+        """An estimate from one sample: there is no closed form."""
+        return self.surprise(tf.random.normal(tf.shape(self.gaussian.mean)))
+
+    def features(self) -> Tensor:
+        return self.gaussian.features()
+
+    def records(self, noise: Tensor) -> List[OutputRecord]:
+        return self.gaussian.records(noise)
+
+    def _log_slope(self, drawn: Tensor) -> Tensor:
+        """log(1 - tanh(x)^2) = 2 (log 2 - x - softplus(-2 x)), summed over the squashed columns."""
+        halves = math.log(2) - drawn - tf.nn.softplus(-2 * drawn)
+        return tf.reduce_sum(np.float32(2 * self._squashed) * halves, axis=1)
+
+    def _where_squashed(self, function: Callable[[Tensor], Tensor], columns: Tensor) -> Tensor:
+        if self._squashed.all():
+            return function(columns)
+        return np.float32(self._squashed) * function(columns) + np.float32(~self._squashed) * columns
 
 
 class Categorical(Distribution):

@@ -1,6 +1,6 @@
 """Builds the policy and the value network from the config."""
 
-from typing import Any, Dict, NamedTuple, Optional
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 
@@ -18,13 +18,16 @@ from trpo_kfac.graph.parameters import Parameters
 from trpo_kfac.graph.runtime import Runtime
 from trpo_kfac.kfac.checks import require_blocks
 from trpo_kfac.messages.errors import InputError, one_line
-from trpo_kfac.nets.distributions import Bernoulli, Categorical, Distribution, Gaussian
+from trpo_kfac.nets.distributions import Bernoulli, Categorical, Distribution, Gaussian, SquashedGaussian
 from trpo_kfac.nets.model import Model
 from trpo_kfac.nets.torsos import clear_cnn, impala_cnn, mlp, nature_cnn, small_cnn
 from trpo_kfac.rollouts.inputs import input_width
 
 LOG_STD_BOUNDS = (-7.0, 2.0)  # a std from 0.001 to 7 half-ranges: float32 likelihoods stay accurate
 LOG_STD_FISHER = 2.0
+SQUASHED_LOG_STD_BOUNDS = (-20.0, 2.0)  # as in softlearning
+LEAST_SOFTPLUS_STD = 1e-5
+TWINS = ("critic", "twin_critic")
 _INITIALIZERS = {"columns": normalized_columns_initializer, "orthogonal": ortho_init, "uniform": uniform_initializer}
 _CONVOLUTIONS: Dict[str, Any] = {"small": small_cnn, "nature": nature_cnn, "impala": impala_cnn, "clear": clear_cnn}
 
@@ -35,10 +38,15 @@ class Models(NamedTuple):
     image: Optional[Tensor]  # as the networks see it, in [0, 1]
     memory: Dict[str, Tensor]  # an LSTM's next state, under the name of the input that takes it
     sample_bounds: np.ndarray  # [2, A] for Box actions
+    twins: Sequence[Model] = ()  # Q networks. With them, `critic` is their value at the policy's action.
 
 
 def build_models(runtime: Runtime, config: Config, spaces: Spaces, rng: np.random.Generator) -> Models:
     """Call with the runtime's graph as the default. With a shared torso, both models have the same parameters."""
+    if config.replays and spaces.action.kind != "Box":
+        raise InputError(
+            f"algo={config.algo} needs Box actions, and {config.env.id} has {spaces.action}. Use algo=acktr or ppo."
+        )
     inputs = {"vector": tf.placeholder(tf.float32, [None, input_width(config.inputs, spaces)], "vector")}
     image, spec = None, ObservationCodec(spaces.observation).image
     if spec:
@@ -49,9 +57,13 @@ def build_models(runtime: Runtime, config: Config, spaces: Spaces, rng: np.rando
     memory: Dict[str, Tensor] = {}
     features = _features(network, config.policy, inputs["vector"], image)
     features = _recur(network, config.policy, features, inputs, memory)
+    codec = ActionCodec(spaces.action, config.policy.rescale_actions)
+    if config.replays:
+        policy = _squashed_policy(runtime, config, network, features, inputs, codec)
+        return _with_twins(runtime, config, policy, image, codec, rng)
     outputs = _head(network, config.policy, features, sum(spaces.action.categories) or spaces.action.size, "output")
     distribution = _distribution(network, outputs, spaces.action, config.policy.log_std)
-    bounds = ActionCodec(spaces.action, config.policy.rescale_actions).sample_bounds
+    bounds = codec.sample_bounds
     if config.critic.shared:
         values = Gaussian(_head(network, config.critic, features, 1, "value"), tf.zeros([1]))
         parameters = Parameters(runtime, network)
@@ -59,20 +71,79 @@ def build_models(runtime: Runtime, config: Config, spaces: Spaces, rng: np.rando
         return Models(policy, critic, image, memory, bounds)
     policy = _model(runtime, Parameters(runtime, network), inputs, distribution)
 
-    columns, inputs = [inputs["vector"]], dict(inputs)
-    if config.critic.action_features:
-        inputs["action_features"] = tf.placeholder(tf.float32, distribution.features().shape, "action_features")
-        columns.append(inputs["action_features"])
-    if config.critic.step_feature:
-        inputs["step"] = tf.placeholder(tf.float32, [None], "step")
-        columns.append(config.critic.step_feature * inputs["step"][:, None])
-    if config.critic.constant_feature:
-        columns.append(tf.ones([tf.shape(inputs["vector"])[0], 1]))
+    inputs = _critic_inputs(config, policy)
     network = _network("critic", config.critic, config, rng)
-    features = _features(network, config.critic, tf.concat(columns, axis=1), image)
+    features = _features(network, config.critic, _critic_vector(config, inputs), image)
     features = _recur(network, config.critic, features, inputs, memory)
     values = Gaussian(_head(network, config.critic, features, 1, "output"), tf.zeros([1]))
     return Models(policy, _model(runtime, Parameters(runtime, network), inputs, values), image, memory, bounds)
+
+
+def q_model(
+    runtime: Runtime,
+    config: Config,
+    name: str,
+    inputs: Dict[str, Tensor],
+    image: Optional[Tensor],
+    rng: np.random.Generator,
+) -> Model:
+    """A network of the critic's inputs and of inputs["action"]."""
+    network = _network(name, config.critic, config, rng)
+    features = _features(network, config.critic, _critic_vector(config, inputs), image)
+    values = Gaussian(_head(network, config.critic, features, 1, "output"), tf.zeros([1]))
+    return _model(runtime, Parameters(runtime, network), inputs, values)
+
+
+def joint_q(config: Config, twins: Sequence[Model]) -> Tensor:
+    """[B, 1]: the one value that the twins stand for."""
+    first, second = (twin.distribution.mode() for twin in twins)
+    return tf.minimum(first, second) if config.sac.twins == "min" else 0.5 * (first + second)
+
+
+def _squashed_policy(
+    runtime: Runtime, config: Config, network: Network, features: Tensor, inputs: Dict[str, Tensor], codec: ActionCodec
+) -> Model:
+    """Its noise is zero unless it is fed, and its sample then is its mode."""
+    mean, scale = tf.split(_head(network, config.policy, features, 2 * len(codec.centre), "output"), 2, axis=1)
+    if config.sac.std_form == "softplus":
+        scale = tf.log(tf.nn.softplus(scale) + LEAST_SOFTPLUS_STD)
+    log_std = tf.clip_by_value(scale + config.policy.log_std, *SQUASHED_LOG_STD_BOUNDS)
+    distribution = SquashedGaussian(mean, log_std, codec.is_rescaled)
+    return Model(runtime, Parameters(runtime, network), inputs, distribution, tf.zeros_like(mean))
+
+
+def _with_twins(
+    runtime: Runtime,
+    config: Config,
+    policy: Model,
+    image: Optional[Tensor],
+    codec: ActionCodec,
+    rng: np.random.Generator,
+) -> Models:
+    """The twins' action is the policy's own unless it is fed. So one call of each network serves every purpose."""
+    inputs = _critic_inputs(config, policy)
+    action = tf.identity(policy.distribution.sample(policy.noise))
+    twins = [q_model(runtime, config, name, {**inputs, "action": action}, image, rng) for name in TWINS]
+    critic = _model(runtime, twins[0].parameters, inputs, Gaussian(joint_q(config, twins), tf.zeros([1])))
+    return Models(policy, critic, image, {}, codec.sample_bounds, twins)
+
+
+def _critic_inputs(config: Config, policy: Model) -> Dict[str, Tensor]:
+    inputs = dict(policy.inputs)
+    if config.critic.action_features:
+        inputs["action_features"] = tf.placeholder(tf.float32, policy.distribution.features().shape, "action_features")
+    if config.critic.step_feature:
+        inputs["step"] = tf.placeholder(tf.float32, [None], "step")
+    return inputs
+
+
+def _critic_vector(config: Config, inputs: Dict[str, Tensor]) -> Tensor:
+    columns: List[Tensor] = [inputs[name] for name in ("vector", "action_features", "action") if name in inputs]
+    if config.critic.step_feature:
+        columns.append(config.critic.step_feature * inputs["step"][:, None])
+    if config.critic.constant_feature:
+        columns.append(tf.ones([tf.shape(inputs["vector"])[0], 1]))
+    return tf.concat(columns, axis=1)
 
 
 def _network(name: str, own: NetworkConfig, config: Config, rng: np.random.Generator) -> Network:

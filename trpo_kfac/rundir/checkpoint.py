@@ -7,7 +7,7 @@ from typing import Any, Dict, NamedTuple
 
 import numpy as np
 
-from trpo_kfac.messages.errors import InputError, RunError
+from trpo_kfac.messages.errors import InputError, RunError, brief
 from trpo_kfac.rundir.atomic import replacing
 
 FORMAT = "trpo_kfac checkpoint"
@@ -28,10 +28,11 @@ class Checkpoint(NamedTuple):
     state: Dict[str, Any]  # nested dicts; the leaves are arrays or JSON values
 
 
-def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+def write_checkpoint(path: Path, checkpoint: Checkpoint, kind: str = FORMAT) -> None:
+    """Pieces of a replay pool have the same form, and a `kind` of their own."""
     arrays: Dict[str, Any] = {}
     document = {**checkpoint._asdict(), "state": _take_arrays(checkpoint.state, "", arrays)}
-    manifest = json.dumps({"format": FORMAT, "version": FORMAT_VERSION, **document})
+    manifest = json.dumps({"format": kind, "version": FORMAT_VERSION, **document})
     arrays[_MANIFEST] = np.frombuffer(manifest.encode("ascii"), np.uint8)
     # On a full disk, np.savez leaves its archive open, and that prints a traceback when it is collected.
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
@@ -40,7 +41,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
                 np.lib.format.write_array(entry, array, allow_pickle=False)
 
 
-def read_checkpoint(path: Path) -> Checkpoint:
+def read_checkpoint(path: Path, kind: str = FORMAT) -> Checkpoint:
     """Reads every byte, so the archive's checksums are all verified."""
     try:
         with path.open("rb") as file:
@@ -49,8 +50,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
             file.seek(0)
             with np.load(file, allow_pickle=False) as archive:
                 document = json.loads(archive[_MANIFEST].tobytes())
-                if document["format"] != FORMAT:
-                    raise ValueError("it is another program's")
+                if document["format"] != kind:
+                    raise ValueError(f"its format is {brief(document['format'])}")
                 if document["version"] <= FORMAT_VERSION:
                     stored = Checkpoint(*(document[name] for name in Checkpoint._fields))
                     return stored._replace(state=_put_arrays(stored.state, archive))
@@ -58,7 +59,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
         raise InputError(f"{path} can't be read: {error.strerror}.") from None
     except Exception as error:  # zipfile, zlib and NumPy raise a dozen kinds on torn input
         cause = "a part is missing" if isinstance(error, KeyError) else error
-        raise Damaged(f"{path} is damaged, or is not a trpo_kfac checkpoint ({cause}).") from None
+        raise Damaged(f"{path} is damaged, or is not a {kind} ({cause}).") from None
     raise InputError(
         f"{path} has format version {document['version']}, and this release reads {FORMAT_VERSION}. Upgrade trpo_kfac."
     )

@@ -10,7 +10,7 @@ from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.spaces import Space, Spaces
 from trpo_kfac.rollouts.trajectory import Trajectory
-from trpo_kfac.training.learner import Learner
+from trpo_kfac.training.base_learner import BaseLearner
 
 EARLIEST = 0.25  # of the run
 ITERATIONS = 10  # over which the critic is judged
@@ -32,8 +32,8 @@ def first_batch_warnings(config: Config, spaces: Spaces, batch: Trajectory) -> I
 
 
 class Adviser:
-    def __init__(self, learner: Learner) -> None:
-        self._agent, self._trend = learner.agent, learner.exploration.trend
+    def __init__(self, learner: BaseLearner) -> None:
+        self._agent, self._trend = learner.agent, learner.trend
         self._config = learner.agent.config
         self._explained: Deque[float] = collections.deque(maxlen=ITERATIONS)
         self._has_spoken = False

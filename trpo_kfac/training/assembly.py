@@ -24,6 +24,7 @@ from trpo_kfac.rundir import folder
 from trpo_kfac.rundir.checkpoint import Checkpoint
 from trpo_kfac.rundir.curve import draw_curve
 from trpo_kfac.rundir.logs import Logs
+from trpo_kfac.training.base_learner import BaseLearner
 from trpo_kfac.training.briefing import briefing
 from trpo_kfac.training.display import Display
 from trpo_kfac.training.environments import Environments
@@ -32,6 +33,7 @@ from trpo_kfac.training.learner import Learner
 from trpo_kfac.training.loop import Loop
 from trpo_kfac.training.memory import require_batch_memory
 from trpo_kfac.training.recorder import Recorder
+from trpo_kfac.training.replay_learner import ReplayLearner
 from trpo_kfac.training.results import Callback, RunResult
 from trpo_kfac.training.saver import Saver
 from trpo_kfac.training.stopping import StopRequests, exception_for
@@ -65,13 +67,15 @@ class Run:
             learner, tally = self._learner(stack), Tally()
             self._restore(start, learner, tally)
             path = claim_folder()
+            if start.resumed:
+                learner.load_files(path)
             with self.stop:
                 result = self._train(path, learner, tally, start)
         if self.stop.signal is not None:
             raise exception_for(self.stop.signal)
         return result
 
-    def _learner(self, stack: contextlib.ExitStack) -> Learner:
+    def _learner(self, stack: contextlib.ExitStack) -> BaseLearner:
         if self.config.kfac.engine == "package":
             require_package()
         agent = Agent(self.config, self.envs.training.spaces)
@@ -85,12 +89,13 @@ class Run:
             raise InputError("The torso `lstm` is for playing imported policies, and can't be trained. Use `mlp`.")
         if self.config.record.every:
             configured_writers(agent)
-        return stack.enter_context(contextlib.closing(Learner(agent)))
+        return stack.enter_context(contextlib.closing(ReplayLearner(agent) if self.config.replays else Learner(agent)))
 
-    def _restore(self, start: Start, learner: Learner, tally: Tally) -> None:
+    def _restore(self, start: Start, learner: BaseLearner, tally: Tally) -> None:
         if start.weights:
             whole = start.resumed or self.config.init_parts == "all"
             (learner.agent.load_state if whole else learner.agent.load_normalizers)(start.weights.state["agent"])
+            learner.agent.has_values = True  # critics that an import lacks are trained from their first weights
         if start.resumed:
             learner.load_state(start.resumed.state["learner"])
             tally.load_state(start.resumed.iteration, start.resumed.timesteps, start.resumed.state["tally"])
@@ -105,7 +110,7 @@ class Run:
         moved = [change.name for change in changes(old, self.config) if change.is_move]
         return [name for name in differing_keys(old, self.config) if name not in moved]
 
-    def _train(self, path: Path, learner: Learner, tally: Tally, start: Start) -> RunResult:
+    def _train(self, path: Path, learner: BaseLearner, tally: Tally, start: Start) -> RunResult:
         config, envs = self.config, self.envs.training
         self._say(f"Training {config.algo} on {config.env.id} ({envs.num_envs} x {envs.backend}) into {path}")
         self._say(briefing(config, envs.spaces))
@@ -127,7 +132,7 @@ class Run:
         self._say(ending + _how_to_resume(path, saver) * (result.reason in ("signal", "time_limit")))
         return result
 
-    def _loop(self, path: Path, learner: Learner, tally: Tally, saver: Saver, changed: List[str]) -> RunResult:
+    def _loop(self, path: Path, learner: BaseLearner, tally: Tally, saver: Saver, changed: List[str]) -> RunResult:
         config, agent = self.config, learner.agent
         folder.record_start(path, config, self.envs.training.backend, tally.iteration, changed)
         with contextlib.ExitStack() as stack:

@@ -48,17 +48,26 @@ def _part(config: Config, path: Path, leaf: Space) -> str:
 def _actions(config: Config, space: Space) -> str:
     if space.kind != "Box":
         return f"{space}, each equally likely at first"
+    if config.replays:
+        is_squashed = ActionCodec(space, config.policy.rescale_actions).is_rescaled
+        form = "squashed by tanh" + " where it is rescaled to bounds" * (not is_squashed.all())
+        return f"{space}, with Gaussian noise that depends on the state, {form}"
     deviations = np.exp(config.policy.log_std) * ActionCodec(space, config.policy.rescale_actions).radius
     low, high = (f"{deviation:.2g}" for deviation in (deviations.min(), deviations.max()))
     return f"{space}, with Gaussian noise of {low if low == high else f'{low} to {high}'} at first"
 
 
 def _learning(config: Config) -> str:
-    batch = f"{config.env.num_envs} x {config.rollout.steps} steps"
-    return f"from batches of {batch}, with gamma {config.gamma:g} and rewards {_REWARD_SCALES[config.rewards.scale]}"
+    source = f"batches of {config.env.num_envs} x {config.rollout.steps} steps"
+    if config.replays:
+        source = f"a pool of the last {config.replay.size:,} steps, by {config.sac.updates_per_step:g} updates a step"
+    return f"from {source}, with gamma {config.gamma:g} and rewards {_REWARD_SCALES[config.rewards.scale]}"
 
 
 def _exploration(config: Config) -> str:
+    if config.replays:
+        start = f"uniformly for {config.sac.random_steps:,} steps, and then " * config.starts_afresh
+        return f"{start}by the policy's noise, which a temperature holds at an entropy of {config.sac.target_entropy:g} an element"
     own = config.exploration
     means: List[str] = ["a novelty bonus"] if own.novelty else []
     means += ["an entropy bonus"] if own.entropy else []

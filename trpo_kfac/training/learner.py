@@ -1,4 +1,4 @@
-"""From a batch to better weights: returns, the critic's fit, the policy's update, and the normalisers."""
+"""From an on-policy batch to better weights: returns, the critic's fit, the policy's update, and the normalisers."""
 
 import functools
 from concurrent.futures import ThreadPoolExecutor
@@ -22,17 +22,17 @@ from trpo_kfac.rollouts.exploration import Exploration
 from trpo_kfac.rollouts.inputs import input_width
 from trpo_kfac.rollouts.returns import explained_variance, gae, standardize
 from trpo_kfac.rollouts.trajectory import Trajectory, as_rows
+from trpo_kfac.training.base_learner import BaseLearner
 from trpo_kfac.training.columns import Metrics, with_own_columns
 
 
-class Learner:
-    """Completes the agent's graph, and starts it."""
-
+class Learner(BaseLearner):
     def __init__(self, agent: Agent) -> None:
         self.agent, self._config = agent, agent.config
         self._rngs = {name: generator(self._config.seed, name) for name in ("actions", "policy", "critic")}
         width = input_width(self._config.inputs, agent.spaces)
         self.exploration = Exploration(self._config, width, generator(self._config.seed, "novelty"))
+        self.trend = self.exploration.trend
         self._helper = ThreadPoolExecutor(1) if (self._config.threads or usable_cores()) > agent.threads else None
         with agent.runtime.graph.as_default():
             self._objective = Objective(agent.models, self._config)
@@ -42,14 +42,9 @@ class Learner:
         agent.runtime.start()
 
     def actor(self, envs: VectorEnv) -> Actor:
-        """One that explores, with random numbers that checkpoints keep."""
         return Actor(self.agent, envs.num_envs, self._rngs["actions"], envs)
 
     def update(self, batch: Trajectory, progress: float, meanwhile: Optional[Callable[[], None]] = None) -> Metrics:
-        """Learn from the batch, and return columns of progress.csv.
-
-        If another thread fits the critic, `meanwhile` is called once all that the actor uses is up to date.
-        """
         self.exploration.follow(batch.rewards, batch.episodes, progress)
         values, advantages = self.advantages(batch)
         targets = values + advantages

@@ -14,9 +14,9 @@ from trpo_kfac.rollouts.episodes import Episode
 from trpo_kfac.rundir import folder
 from trpo_kfac.rundir.logs import Logs
 from trpo_kfac.training.advice import Adviser, first_batch_warnings
+from trpo_kfac.training.base_learner import BaseLearner
 from trpo_kfac.training.display import Display
 from trpo_kfac.training.evaluator import Evaluator
-from trpo_kfac.training.learner import Learner
 from trpo_kfac.training.results import Callback, Iteration, RunResult
 from trpo_kfac.training.saver import Saver
 from trpo_kfac.training.stopping import StopRequests
@@ -28,7 +28,7 @@ PATIENCE = 10  # iterations in a row with non-finite steps, before the run gives
 @dataclasses.dataclass
 class Loop:
     path: Path
-    learner: Learner
+    learner: BaseLearner
     collector: Collector
     evaluator: Optional[Evaluator]
     tally: Tally

@@ -13,16 +13,16 @@ from trpo_kfac.messages.notes import say
 from trpo_kfac.rundir.checkpoint import Checkpoint, Damaged, read_checkpoint
 from trpo_kfac.rundir.folder import Tenancy
 from trpo_kfac.rundir.store import CheckpointStore
-from trpo_kfac.training.learner import Learner
+from trpo_kfac.training.base_learner import BaseLearner
 from trpo_kfac.training.tally import Tally
 
 
 class Saver:
     """A new best waits in memory for the next regular checkpoint: early in a run, every iteration is one."""
 
-    def __init__(self, run: Path, learner: Learner, tally: Tally) -> None:
+    def __init__(self, run: Path, learner: BaseLearner, tally: Tally) -> None:
         self._store, self._learner, self._tally = CheckpointStore(run), learner, tally
-        self.tenancy = Tenancy(run)
+        self._run, self.tenancy = run, Tenancy(run)
         self._config = learner.agent.config
         self._plain_config, self._spaces = nested_values(self._config), learner.agent.spaces.to_json()
         self._column = "eval_return_mean" if self._config.eval.every else "return_mean"
@@ -41,12 +41,12 @@ class Saver:
 
     def save(self) -> None:
         self.tenancy.require()
-        checkpoint = self._snapshot(None)
-        if self.saved_iteration != checkpoint.iteration:
-            self._store.save(checkpoint, self._config.checkpoint.keep)
-            self.saved_iteration = checkpoint.iteration
+        if self.saved_iteration != self._tally.iteration:
+            with self._learner.saving_files(self._run):
+                self._store.save(self._snapshot(None), self._config.checkpoint.keep)
+            self.saved_iteration = self._tally.iteration
         if self._unsaved_best or self._best is None:  # with no score yet, the last is the best
-            self._store.save_best(self._unsaved_best or checkpoint)
+            self._store.save_best(self._unsaved_best or self._snapshot(None))
             self._unsaved_best = None
 
     def _take_over(self, best: Checkpoint) -> None:
