@@ -17,6 +17,7 @@ from trpo_kfac.rollouts.collector import Collector
 from trpo_kfac.rundir.sources import open_source
 from trpo_kfac.rundir.tables import read_progress
 from trpo_kfac.training.learner import Learner
+from trpo_kfac.training.replay_learner import ReplayLearner
 
 ROOT = Path(__file__).parents[1]
 ALGORITHMS = ["acktr", "trpo", "a2c", "ppo"]
@@ -37,6 +38,15 @@ TINY = {
     "critic.epochs": 2,
     "critic.minibatches": 2,
 }
+# Over TINY: one batch of uniform actions, and 8 updates for each batch.
+SAC = [
+    "algo=sac",
+    "sac.random_steps=32",
+    "sac.batch_size=16",
+    "sac.updates_per_step=0.25",
+    "inputs.warmup_steps=0",
+    "sac.return_steps=1",
+]
 TINY_WORDS = [f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in TINY.items()]
 
 
@@ -47,7 +57,7 @@ class Rig:
         self.envs = make_envs(load_config(source, overrides).env, seed=0, threads=1, factory=env)
         self.config = load_config(source, overrides, kinds_of(self.envs.spaces))
         self.agent = Agent(self.config, self.envs.spaces)
-        self.learner = Learner(self.agent)
+        self.learner = (ReplayLearner if self.config.replays else Learner)(self.agent)
         self.collector = Collector(self.config, self.envs, self.learner.actor(self.envs))
 
     def iterate(self, iterations=1):

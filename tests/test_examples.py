@@ -41,6 +41,13 @@ def test_supervised(capsys):
     assert kfac < adam < 2000 and len(example.read_text().splitlines()) < 60
 
 
+def test_four_goals(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["four_goals.py", str(tmp_path)])
+    runpy.run_path(str(ROOT / "examples/four_goals.py"), run_name="__main__")
+    arrivals = ast.literal_eval(re.search(r"\[.*\]", capsys.readouterr().out)[0])
+    assert sum(arrivals) > 90 and min(arrivals) > 2 and (tmp_path / "four_goals.png").stat().st_size > 10_000
+
+
 def test_wrapper(run_example):
     assert 0 < column(run_example("wrapper.py", "steps=4000", "env.info_keys=cost"), "info_cost")[-1] <= 2
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import trpo_kfac
-from tests.helpers import TINY, Rig, leaves
+from tests.helpers import SAC, TINY, Rig, leaves
 from tests.toy_envs import AnySpaces, box, spaces
 from trpo_kfac import InputError
 from trpo_kfac.cli.main import main
@@ -31,6 +31,7 @@ LEARNER = (
     "trpo.",
     "a2c.",
     "ppo.",
+    "sac.",
 )
 # Values under which a limit binds at once.
 BINDING = {
@@ -45,6 +46,8 @@ BINDING = {
     "critic.max_gradient_norm": 1e-3,
     "rewards.clip": 0.01,
     "ppo.clip": 1e-5,
+    "sac.kl_target": 1e-9,
+    "sac.random_steps": 64,
     "ppo.max_gradient_norm": 1e-4,
     "a2c.max_gradient_norm": 1e-4,
 }
@@ -56,6 +59,8 @@ RUNS = {
     "acktr": (["policy.output_scale=3"], None, LEARNER),
     "acktr with short steps": (["acktr.step_size=1e-4"], None, "acktr.scale_up"),
     "ppo on categories": (["algo=ppo", "ppo.epochs=2"], lambda: Categories(), ("ppo.", "inputs.scale", "critic.max")),
+    "sac": (SAC, None, LEARNER),
+    "sac by K-FAC": ([*SAC, "sac.optimizer=kfac", "kfac.samples=8"], None, ("sac.", "kfac.")),
     "a2c": (["algo=a2c"], None, "a2c."),
     "shared trpo": (["algo=trpo", "trpo.preconditioner=none", "critic.shared=true"], None, ("trpo.", "critic.")),
 }

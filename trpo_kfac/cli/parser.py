@@ -105,10 +105,12 @@ def _export(parser: _Parser) -> None:
 
 
 def _import(parser: _Parser) -> None:
-    """Turn an agent-zoo vector or an rl_clarity checkpoint into a SOURCE."""
+    """Turn an agent-zoo vector, an rl_clarity checkpoint or a softlearning policy into a SOURCE."""
     parser.add_argument("file", metavar="FILE")
     parser.add_argument("--out", required=True, type=_path, metavar="PATH", help="a new file, such as agent.npz")
     parser.add_argument("--sizes", type=_pair, metavar="OBSERVATIONS,ACTIONS", help="if a vector doesn't settle them")
+    parser.add_argument("--env", metavar="ID", help="of a softlearning policy; it gives the action's bounds")
+    parser.add_argument("--std-form", choices=("exp", "softplus"), help="of a softlearning policy's scales (exp)")
     parser.set_defaults(run=commands.import_file)
 
 
@@ -179,7 +181,7 @@ def _answer_without_command(argv: Sequence[str]) -> NoReturn:
     parser = _Parser(
         "trpo-kfac",
         usage="%(prog)s COMMAND ...",
-        description="Natural-gradient policy training: ACKTR and TRPO, with PPO and A2C beside them.",
+        description="Natural-gradient policy training: ACKTR and TRPO, with PPO, A2C and SAC beside them.",
         epilog="commands:\n" + "\n".join(f"  {name:11}{add.__doc__}" for name, add in _COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

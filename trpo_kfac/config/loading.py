@@ -30,10 +30,10 @@ def load_config(source: ConfigSource = None, overrides: Overrides = None, kinds:
 
 def given_values(source: ConfigSource, overrides: Overrides) -> Dict[str, Any]:
     """What `source` and `overrides` set, checked and by dotted name. It can stand in for both as a source."""
-    given = _checked(_file_entries(source), {})
+    changes = list(_override_entries(overrides))
+    given = _checked(_file_entries(source, changes), {})
     source_algo = given.get("algo", Config.algo)
     _refuse_foreign_keys(given, source_algo)
-    changes = list(_override_entries(overrides))
     algo = _checked(changes, {}).get("algo", source_algo)
     given = _checked(changes, {name: value for name, value in given.items() if owner_of(name) in (None, algo)})
     _refuse_foreign_keys(given, algo)
@@ -86,7 +86,7 @@ def _find(name: str) -> Path:
     )
 
 
-def _file_entries(source: ConfigSource) -> List[Tuple[str, Any]]:
+def _file_entries(source: ConfigSource, changes: Sequence[Tuple[str, Any]] = ()) -> List[Tuple[str, Any]]:
     origin = "The config"
     if isinstance(source, (str, os.PathLike)):
         origin = os.fspath(source)
@@ -103,7 +103,7 @@ def _file_entries(source: ConfigSource) -> List[Tuple[str, Any]]:
     if not isinstance(source, Mapping):
         raise InputError(f"{origin} must hold `key: value` lines, not {brief(source)}.")
     if softlearning.MARKER in source:
-        source = softlearning.env_settings(source, origin)
+        source = _variant_settings(source, origin, changes)
     version = fields.check("version", KEYS["version"], source.get("version", CONFIG_VERSION))
     if version > CONFIG_VERSION:
         raise InputError(f"{origin} has version {version}, and this release reads {CONFIG_VERSION}. Upgrade trpo_kfac.")
@@ -113,6 +113,16 @@ def _file_entries(source: ConfigSource) -> List[Tuple[str, Any]]:
         if names.count(name) > 1:
             raise InputError(f"{origin} sets {name} twice, once with dots and once in a section. Keep one.")
     return entries
+
+
+def _variant_settings(variant: Mapping[str, Any], origin: str, changes: Sequence[Tuple[str, Any]]) -> Dict[str, Any]:
+    """If the overrides choose another algorithm than its SAC, only its env is used."""
+    env = dict(_flatten(softlearning.env_settings(variant, origin)))
+    algorithms = {value if name == "algo" else owner_of(name) for name, value in _checked(changes, {}).items()}
+    if not softlearning.is_sac(variant) or algorithms - {"sac", None}:
+        return env
+    recipe = dict(_file_entries(shipped_configs()[softlearning.RECIPE]))
+    return {**recipe, **env, **softlearning.sac_settings(variant, origin)}
 
 
 def _override_entries(overrides: Overrides) -> Iterator[Tuple[str, Any]]:

@@ -1,15 +1,105 @@
-"""The env section of a softlearning `params.json`, as config keys."""
+"""A softlearning `params.json`, as config keys.
 
+Its TensorFlow 1 releases describe each part by `type` and `kwargs`, and its later ones by `class_name` and `config`.
+"""
+
+import functools
 from typing import Any, Dict, Mapping, Tuple
 
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages.errors import InputError, brief
+from trpo_kfac.messages.notes import say
 
 MARKER = "environment_params"
+RECIPE = "softlearning/sac"
 ITERATIONS_BETWEEN_EVALUATIONS = 25
+SAC_ITERATIONS_BETWEEN_EVALUATIONS = 500
+_PARTS = ("algorithm_params", "policy_params", "Q_params", "replay_pool_params", "sampler_params")
+# Our keys for each of theirs. The networks' keys go by their part too.
+_OUR_KEYS = {
+    "discount": ["gamma"],
+    "tau": ["sac.tau"],
+    "lr": ["sac.learning_rate", "critic.learning_rate", "sac.temperature_rate"],
+    "policy_lr": ["sac.learning_rate"],
+    "Q_lr": ["critic.learning_rate"],
+    "alpha_lr": ["sac.temperature_rate"],
+    "batch_size": ["sac.batch_size"],
+    "n_initial_exploration_steps": ["sac.random_steps"],
+    "num_warmup_samples": ["sac.random_steps"],
+    "eval_n_episodes": ["eval.episodes"],
+    "max_size": ["replay.size"],
+    "max_path_length": ["env.max_episode_steps"],
+    "policy_params.hidden_layer_sizes": ["policy.hidden"],
+    "policy_params.activation": ["policy.activation"],
+    "Q_params.hidden_layer_sizes": ["critic.hidden"],
+    "Q_params.activation": ["critic.activation"],
+}
+_COMBINED = ("n_epochs", "epoch_length", "n_train_repeat", "train_every_n_steps", "min_pool_size")
+_ALWAYS_SO = {
+    "squash": True,
+    "reparameterize": True,
+    "eval_deterministic": True,
+    "target_entropy": "auto",
+    "target_update_interval": 1,
+    "reward_scale": 1,
+    "action_prior": "uniform",
+}
+
+
+def is_sac(variant: Mapping[str, Any]) -> bool:
+    algorithm = variant.get("algorithm_params")
+    return isinstance(algorithm, Mapping) and algorithm.get("class_name", algorithm.get("type")) == "SAC"
+
+
+def sac_settings(variant: Mapping[str, Any], origin: str) -> Dict[str, Any]:
+    """By dotted key, to lay over `RECIPE`. What has no counterpart is named in one warning."""
+    theirs = {f"{part}.{name}": value for part in _PARTS for name, value in arguments_of(variant, part, origin).items()}
+    settings: Dict[str, Any] = {}
+    unused = []
+    for path, value in theirs.items():
+        name = path.partition(".")[2]
+        keys = _OUR_KEYS.get(path, _OUR_KEYS.get(name, []))
+        settings.update(dict.fromkeys(keys if value is not None else [], value))
+        if not (keys or name in _COMBINED or (value == _ALWAYS_SO[name] if name in _ALWAYS_SO else not value)):
+            unused.append(f"{path}={brief(value)}")
+    repeats, every, epochs, epoch_length = (
+        _count(theirs, f"algorithm_params.{name}", default, origin)
+        for name, default in (
+            ("n_train_repeat", 1),
+            ("train_every_n_steps", 1),
+            ("n_epochs", 1000),
+            ("epoch_length", 1000),
+        )
+    )
+    settings.update({"sac.updates_per_step": repeats / every, "steps": epochs * epoch_length})
+    run = variant["run_params"] if isinstance(variant.get("run_params"), Mapping) else {}
+    for name, key in (("seed", "seed"), ("checkpoint_replay_pool", "replay.save")):
+        settings.update({key: run[name]} if isinstance(run.get(name), int) else {})
+    settings.update({"eval.every": SAC_ITERATIONS_BETWEEN_EVALUATIONS} if variant[MARKER].get("evaluation") else {})
+    if unused:
+        _say_once(f"warning: {origin} has settings with no counterpart here, which are not used: {', '.join(unused)}.")
+    return settings
+
+
+_say_once = functools.lru_cache(maxsize=None)(say)  # a config is read several times for one run
+
+
+def arguments_of(variant: Mapping[str, Any], part: str, origin: str) -> Mapping[str, Any]:
+    section = variant.get(part) or {}
+    arguments = (section.get("config") or section.get("kwargs") or {}) if isinstance(section, Mapping) else None
+    if not isinstance(arguments, Mapping):
+        raise InputError(f"{origin}: {part} must be a mapping, with its settings under `config` or `kwargs`.")
+    return arguments
+
+
+def _count(theirs: Mapping[str, Any], path: str, default: int, origin: str) -> float:
+    value = theirs.get(path, default)
+    if not (isinstance(value, (int, float)) and value > 0):
+        raise InputError(f"{origin}: {path} must be a number above 0, not {brief(value)}.")
+    return value
 
 
 def env_settings(variant: Mapping[str, Any], origin: str) -> Dict[str, Any]:
-    """The rest of the file describes another algorithm, and is ignored."""
+    """The training env, and the evaluation env if there is one."""
     sections = variant[MARKER] if isinstance(variant[MARKER], Mapping) else {}
     env_id, kwargs = _env(sections.get("training"), f"{origin}: {MARKER}.training")
     settings: Dict[str, Any] = {"env": {"id": env_id, "kwargs": kwargs}}

@@ -30,6 +30,8 @@ class Facts:
     @property
     def policy_uses_kfac(self) -> bool:
         config = self.config
+        if config.algo == "sac":
+            return config.sac.optimizer == "kfac"
         return config.algo == "acktr" or (config.algo == "trpo" and config.trpo.preconditioner == "kfac")
 
     @property
@@ -65,6 +67,20 @@ _CRITICS_FIT = "learning_rate momentum max_gradient_norm epochs minibatches"
 
 # (keys, what they need, whether the run has it). A key that stands in several rows needs all of them.
 NEEDS: List[Tuple[Tuple[str, ...], str, Callable[[Facts], object]]] = [
+    (
+        (
+            *_keys("", "gae_lambda rewards.update_every_step rollout.standardize_advantages rollout.advantage_floor"),
+            *_keys("exploration.", "novelty entropy longest_horizon until"),
+            *_keys("policy.", "entropy_bonus bound_penalty kl_samples"),
+            *_keys("critic.", "epochs minibatches ema_decay kfac.restart_ratio kfac.warmup_steps"),
+            *_keys("kfac.", "targets quick_log_std"),
+        ),
+        "an on-policy algorithm",
+        lambda run: not run.config.replays,
+    ),
+    (("limits.replay_gb",), "algo=sac", lambda run: run.config.replays),
+    (("sac.target_entropy",), "a sac.temperature_rate", lambda run: run.config.sac.temperature_rate),
+    (("sac.kl_target",), "sac.optimizer=kfac", lambda run: run.policy_uses_kfac),
     (("init_parts",), "init_from", lambda run: run.config.init_from),
     (
         ("env.workers",),
@@ -185,7 +201,7 @@ NEEDS: List[Tuple[Tuple[str, ...], str, Callable[[Facts], object]]] = [
     (("kfac.engine",), "K-FAC, for the policy or the critic", lambda run: run.policy_uses_kfac or run.critic_uses_kfac),
     (
         _keys("kfac.", f"{_KFAC} targets quick_log_std"),
-        "K-FAC for the policy: algo=acktr, or trpo with its preconditioner",
+        "K-FAC for the policy: algo=acktr, trpo with its preconditioner, or sac.optimizer=kfac",
         lambda run: run.policy_uses_kfac,
     ),
     (("kfac.patches", "kfac.calibrate"), "K-FAC on convolutions", lambda run: run.kfac_has_convolutions),
@@ -215,18 +231,20 @@ NEEDS: List[Tuple[Tuple[str, ...], str, Callable[[Facts], object]]] = [
 
 # Those of `eval` and `record` are stored, and the commands of the same names use them later.
 ALWAYS_WORK = (
-    *_keys("", "version algo algo_kwargs steps seed gamma gae_lambda threads init_from time_limit_minutes python_path"),
+    *_keys("", "version algo algo_kwargs steps seed gamma threads init_from time_limit_minutes python_path"),
     *_keys("env.", "id kwargs num_envs backend wrappers max_episode_steps info_keys end_on_life_loss action_repeat"),
     *_keys("env.", "corruption image.camera"),
-    *_keys("rollout.", "steps whole_episodes bootstrap_time_limits standardize_advantages"),
+    *_keys("rollout.", "steps whole_episodes bootstrap_time_limits"),
     *_keys("", "inputs.previous_action rewards.scale rewards.clip"),
-    *_keys("exploration.", "novelty entropy longest_horizon"),
-    *_keys("policy.", "torso torso_kwargs weight_decay entropy_bonus kl_samples"),
-    *_keys("critic.", "shared action_features step_feature constant_feature ema_decay"),
+    *_keys("policy.", "torso torso_kwargs weight_decay"),
+    *_keys("critic.", "shared action_features step_feature constant_feature"),
     *_keys("acktr.", "kl_target kl_schedule scale_up momentum warmup_steps kl_limit_ratio backtracks"),
     *_keys("trpo.", "kl_target kl_schedule step_size damping preconditioner cg_iterations backtracks"),
     *_keys("a2c.", "optimizer learning_rate schedule max_gradient_norm"),
     *_keys("ppo.", "optimizer learning_rate schedule max_gradient_norm epochs minibatches"),
+    *_keys("sac.", "updates_per_step batch_size actor_every random_steps return_steps tau twins optimizer"),
+    *_keys("sac.", "learning_rate schedule temperature temperature_rate std_form"),
+    *_keys("replay.", "size save refill"),
     *_keys("eval.", "every episodes max_steps target_return env_id env_kwargs"),
     *_keys("record.", "every episodes max_steps view video_format format size"),
     *_keys("", "checkpoint.every checkpoint.keep limits.batch_gb limits.network_gb"),

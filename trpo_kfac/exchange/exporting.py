@@ -73,7 +73,7 @@ def _outputs(agent: Agent, observation: Observations) -> Arrays:
     inputs = actor.inputs(observation)
     return {
         **agent.distribution(inputs),
-        "value": agent.value(inputs) * agent.rewards.scale,
+        **({"value": agent.value(inputs) * agent.rewards.scale} if agent.has_values else {}),
         "action": actor.act(inputs).actions,
     }
 

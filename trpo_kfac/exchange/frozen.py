@@ -41,7 +41,7 @@ def networks(agent: Agent, inputs: Dict[Tensor, Tensor]) -> Dict[str, Tensor]:
         inputs = {**inputs, agent.critic.inputs["action_features"]: features}
     outputs = _copy(agent, agent.outputs, inputs, "network")
     outputs["value"] *= np.float32(agent.rewards.scale)
-    return outputs
+    return {name: tensor for name, tensor in outputs.items() if name != "value" or agent.has_values}
 
 
 def _copy(agent: Agent, outputs: Dict[str, Tensor], inputs: Dict[Tensor, Tensor], scope: str) -> Dict[str, Tensor]:

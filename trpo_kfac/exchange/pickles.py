@@ -15,9 +15,29 @@ from trpo_kfac.messages.errors import InputError, brief
 MAX_BYTES = 256 * 2**20
 _NUMBER_TYPES = {f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)} | {"f2", "f4", "f8", "b1"}
 
+# A softlearning checkpoint holds its envs, its sampler and its Keras models beside the policy's weights.
+_SKIPPED = (
+    "softlearning.",
+    "serializable.",
+    "gym.",
+    "mujoco_py.",
+    "tensorflow.",
+    "numpy.random.",
+    "collections.deque.",
+)
+
 
 class _Forbidden(Exception):
     pass
+
+
+class _Skipped:
+    """Stands for an object that is of no use here. It takes anything, and keeps nothing."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        pass
+
+    __setstate__ = __setitem__ = append = extend = __init__
 
 
 class _Dtype:
@@ -71,6 +91,7 @@ def _globals() -> Dict[str, Callable[..., Any]]:
         "numpy.dtype": lambda *arguments: _Dtype(*arguments),
         "joblib.numpy_pickle.NumpyArrayWrapper": type("Wrapper", (_JoblibArray,), {}),
         "collections.defaultdict": lambda factory=None: {},
+        "collections.OrderedDict": lambda items=(): dict(items),
         "builtins.float": lambda value=0.0: float(value),
     }
 
@@ -84,13 +105,15 @@ class _Reader(pickle._Unpickler):
         self._stream, self._globals = stream, _globals()
 
     def find_class(self, module: str, name: str) -> Any:
+        if f"{module}.{name}.".startswith(_SKIPPED):
+            return type("Skipped", (_Skipped,), {})
         if f"{module}.{name}" not in self._globals:
             raise _Forbidden(brief(f"{module}.{name}"))
         return self._globals[f"{module}.{name}"]
 
     def _build(self) -> None:
         state, target = self.stack.pop(), self.stack[-1]
-        if not isinstance(target, (_Dtype, _Array, _JoblibArray)):
+        if not isinstance(target, (_Dtype, _Array, _JoblibArray, _Skipped)):
             raise pickle.UnpicklingError("it sets the state of something that is no array")
         target.__setstate__(state)
         if isinstance(target, _JoblibArray):
@@ -101,7 +124,7 @@ class _Reader(pickle._Unpickler):
 
 
 def read_pickle(path: Path) -> Any:
-    """An array, or dicts (three deep at most) of arrays and plain values."""
+    """An array, or dicts and lists (three deep at most) of arrays and plain values."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -115,7 +138,7 @@ def read_pickle(path: Path) -> Any:
     except _Forbidden as error:
         raise InputError(
             f"{path} was refused unread: it asks for {error}, and only numbers and arrays are allowed. "
-            "Save the weights alone, as an agent-zoo vector or an rl_clarity checkpoint."
+            "Save the weights alone, as an agent-zoo vector, an rl_clarity checkpoint or softlearning's list of arrays."
         ) from None
     except Exception:  # a damaged pickle can raise nearly anything
         raise InputError(f"{path} is cut short or damaged. Copy or download it again.") from None
@@ -129,7 +152,9 @@ def _first_look(data: bytes) -> Optional[str]:
     if data.startswith(b"PK"):
         return "is a zip archive, not a pickle. A trpo_kfac checkpoint needs no import: use it as a SOURCE."
     if not data.startswith(pickle.PROTO):
-        return "is not a pickle. `import` reads agent-zoo vectors (.pkl) and uncompressed rl_clarity checkpoints (.jd)."
+        return (
+            "is not a pickle. `import` reads .pkl files of the agent zoo and softlearning, and rl_clarity's plain .jd."
+        )
     return None
 
 
@@ -137,9 +162,11 @@ def _with_arrays(node: Any, depth: int, seen: Optional[Dict[int, Any]] = None) -
     """`seen` keeps a dict that is referred to many times from being converted many times."""
     if isinstance(node, (_Array, _JoblibArray)):
         return node.array
-    if not isinstance(node, dict) or not depth:
+    if not isinstance(node, (dict, list)) or not depth:
         return node
     seen = {} if seen is None else seen
     if id(node) not in seen:
-        seen[id(node)] = {key: _with_arrays(value, depth - 1, seen) for key, value in node.items()}
+        items = node.items() if isinstance(node, dict) else enumerate(node)
+        converted = {key: _with_arrays(value, depth - 1, seen) for key, value in items}
+        seen[id(node)] = converted if isinstance(node, dict) else list(converted.values())
     return seen[id(node)]

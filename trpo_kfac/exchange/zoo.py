@@ -127,6 +127,11 @@ def _require_expressible(config: Config, spaces: Spaces, agent: Dict[str, Any]) 
         raise InputError(
             f"An agent-zoo vector maps a Box of states to a Box, not {spaces.observation} to {spaces.action}."
         )
+    if config.replays:
+        raise InputError(
+            "An agent-zoo vector has one fixed deviation and no tanh, so it can't hold a SAC policy. "
+            "Use the format onnx, graphdef or savedmodel."
+        )
     needed: Dict[str, Any] = {"inputs.normalize": True, "inputs.clip": CLIP, "critic.shared": False}
     needed.update(dict.fromkeys(["inputs.previous_observation", "inputs.previous_action"], False))
     needed.update(dict.fromkeys(["critic.action_features", "critic.step_feature", "critic.constant_feature"], False))

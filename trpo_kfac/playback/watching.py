@@ -49,6 +49,8 @@ def record(checkpoint: Checkpoint, config: Config, out: Optional[Path], extras: 
         factories += [functools.partial(writers.LiveWriter, window)] if window else []
         agent.runtime.start()
         agent.load_state(checkpoint.state["agent"])
+        if extras.values or extras.saliency:
+            agent.require_values()
         rng = generator(config.seed, "playing") if extras.stochastic else None
         try:
             if out and saves:

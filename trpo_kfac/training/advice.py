@@ -64,22 +64,25 @@ class Adviser:
         if not np.median(np.nan_to_num(self._explained, nan=1)) > LEAST_EXPLAINED and self._trend.lengths[1] > 1:
             return (
                 "the return has not risen, and the critic explains none of it. If the state is partly hidden, try "
-                "inputs.previous_observation=true; if the rewards are noisy, a larger rollout.steps."
+                "inputs.previous_observation=true; if the rewards are noisy, a larger "
+                f"{'sac.batch_size' if self._config.replays else 'rollout.steps'}."
             )
         return None
 
     def _more_exploration(self) -> str:
-        if self._agent.has_images:
+        if self._agent.has_images or self._config.replays:
             return self._more_entropy()
         return f"exploration.novelty={4 * self._config.exploration.novelty or 0.04:g}"
 
     def _more_entropy(self) -> str:
+        if self._config.replays:
+            return f"a sac.target_entropy above {self._config.sac.target_entropy:g}, or more sac.random_steps"
         return f"policy.entropy_bonus={4 * self._config.policy.entropy_bonus or 0.01:g}"
 
     def _remedy_for_lost_noise(self, actions: Space, entropy: float) -> Optional[str]:
         if actions.kind != "Box":
             most = sum(map(math.log, actions.categories or [2] * actions.size))
             return self._more_entropy() if entropy < LEAST_ENTROPY * most else None
-        if entropy / actions.size - 0.5 * math.log(2 * math.pi * math.e) >= math.log(LEAST_STD):
+        if not entropy / actions.size - 0.5 * math.log(2 * math.pi * math.e) < math.log(LEAST_STD):  # or unknown
             return None
         return "policy.log_std=-0.5" if self._config.policy.log_std < -2 else self._more_entropy()

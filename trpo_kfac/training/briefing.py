@@ -67,7 +67,7 @@ def _learning(config: Config) -> str:
 def _exploration(config: Config) -> str:
     if config.replays:
         start = f"uniformly for {config.sac.random_steps:,} steps, and then " * config.starts_afresh
-        return f"{start}by the policy's noise, which a temperature holds at an entropy of {config.sac.target_entropy:g} an element"
+        return f"{start}by the policy's noise, with a target entropy of {config.sac.target_entropy:g} for each element"
     own = config.exploration
     means: List[str] = ["a novelty bonus"] if own.novelty else []
     means += ["an entropy bonus"] if own.entropy else []
