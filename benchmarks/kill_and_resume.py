@@ -1,7 +1,8 @@
 """Kills one run with SIGKILL at random moments, resuming each time, and checks what is left at the end.
 
 One kill in five comes at a random time after the process starts. The others come at a random time after its first
-new iteration. A checkpoint at every other iteration puts many of them in the middle of a save.
+new iteration. A checkpoint at every other iteration puts many of them in the middle of a save. With --sac, the run
+saves its replay pool, which must hold every step at every iteration.
 """
 
 import argparse
@@ -21,17 +22,19 @@ from trpo_kfac.rundir.events import Event
 from trpo_kfac.rundir.tables import read_progress
 
 COMMAND = [sys.executable, str(Path(__file__).resolve().parents[1] / "run.py")]
-SETTINGS = ["env.id=CartPole-v1", "env.backend=process", "env.workers=2", "rollout.steps=64", "checkpoint.every=2"]
+SETTINGS = ["env.backend=process", "env.workers=2", "checkpoint.every=2", "steps=2e6"]
+ACKTR, ACKTR_MARK = ["env.id=CartPole-v1", "rollout.steps=64"], 475
+SAC, SAC_MARK = ["env.id=Pendulum-v1", "algo=sac", "replay.save=true"], -250
 
 
 def last_row(run: Path) -> Dict[str, float]:
     return (read_progress(run) or [{"iteration": 0, "timesteps": 0}])[-1]
 
 
-def kill_once(run: Path, rng: random.Random) -> List[psutil.Process]:
+def kill_once(run: Path, settings: List[str], rng: random.Random) -> List[psutil.Process]:
     """Returns the processes that it had started."""
     started = (run / "config.yaml").exists()
-    words = ["resume", str(run)] if started else ["train", *SETTINGS, "steps=2e6", "--out", str(run)]
+    words = ["resume", str(run)] if started else ["train", *SETTINGS, *settings, "--out", str(run)]
     before, process = last_row(run), subprocess.Popen([*COMMAND, *words], stderr=subprocess.DEVNULL)
     if rng.random() < 0.2:
         time.sleep(rng.uniform(0, 3))
@@ -66,17 +69,20 @@ def event_steps(run: Path) -> List[int]:
     return steps
 
 
-def verdicts(run: Path, family: List[psutil.Process]) -> Dict[str, bool]:
+def verdicts(run: Path, family: List[psutil.Process], is_sac: bool) -> Dict[str, bool]:
     rows = read_progress(run)
     lines = {name: len((run / f"{name}.csv").read_text().splitlines()) for name in ("progress", "monitor")}
     score = json.loads(subprocess.check_output([*COMMAND, "eval", str(run), "--json"]))["return_mean"]
+    mark = SAC_MARK if is_sac else ACKTR_MARK
+    pool = {"every step in the pool": all(row["replay_steps"] == row["timesteps"] for row in rows)} if is_sac else {}
     return {
+        **pool,
         f"each of {len(rows)} iterations once": [row["iteration"] for row in rows] == list(range(1, lines["progress"])),
         f"each of {rows[-1]['episodes']} episodes once": lines["monitor"] == rows[-1]["episodes"] + 2,
         "TensorBoard events match": event_steps(run) == [row["timesteps"] for row in rows],
         "no partial file": not list(run.rglob("*.partial")),
         f"none of {len(family)} workers left": not any(map(is_alive, family)),
-        f"a return of {score:.0f}, of 475 needed": score >= 475,
+        f"a return of {score:.0f}, of {mark} needed": score >= mark,
     }
 
 
@@ -84,17 +90,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--sac", action="store_true")
     arguments = parser.parse_args()
     rng, family = random.Random(arguments.seed), []
     with tempfile.TemporaryDirectory() as folder:
         run = Path(folder)
         for kill in range(1, arguments.kills + 1):
-            family += kill_once(run, rng)
+            family += kill_once(run, SAC if arguments.sac else ACKTR, rng)
             torn = ", during a write" if list(run.rglob("*.partial")) else ""
             print(f"kill {kill} after iteration {last_row(run)['iteration']}{torn}", flush=True)
         steps = last_row(run)["timesteps"] + 30_000
         subprocess.run([*COMMAND, "resume", str(run), f"steps={steps}"], check=True)
-        results = verdicts(run, family)
+        results = verdicts(run, family, arguments.sac)
     for claim, holds in results.items():
         print("ok    " if holds else "FAILED", claim)
     sys.exit(not all(results.values()))

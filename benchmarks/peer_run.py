@@ -38,7 +38,7 @@ class Clock(callbacks.BaseCallback):
 
     def _on_rollout_start(self) -> None:
         self.marks.append((time.perf_counter(), self.model.num_timesteps))
-        episodes = self.model.ep_info_buf if IS_OLD else self.model.ep_info_buffer  # the last 100
+        episodes = list(self.model.ep_info_buf if IS_OLD else self.model.ep_info_buffer)[-ORDER.get("episodes", 100) :]
         self.return_mean = float(np.mean([episode["r"] for episode in episodes] or [-np.inf]))
         late = len(self.marks) > 2 and self.marks[-1][0] - self.marks[0][0] > ORDER["seconds"]
         self.going = not late and self.return_mean < ORDER["target"]
@@ -65,7 +65,8 @@ def main() -> None:
             network["activation_fn"] = getattr(torch.nn, network["activation_fn"])
     makers = [make_env] * ORDER["envs"]
     envs = vec_env.SubprocVecEnv(makers, "fork") if ORDER["processes"] else vec_env.DummyVecEnv(makers)
-    envs = vec_env.VecNormalize(envs, gamma=arguments.get("gamma", 0.99))
+    if ORDER.get("normalize", True):
+        envs = vec_env.VecNormalize(envs, gamma=arguments.get("gamma", 0.99))
     algorithm, clock = getattr(importlib.import_module(ORDER["package"]), ORDER["algorithm"]), Clock()
     algorithm("MlpPolicy", envs, seed=ORDER["seed"], **arguments).learn(10**6, callback=clock)
     envs.close()

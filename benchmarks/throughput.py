@@ -49,15 +49,17 @@ class Alternation:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*", metavar="key=value")
-    overrides = ["steps=4e5", *parser.parse_args().overrides]
-    config = load_config("mujoco/acktr", overrides)
+    parser.add_argument("--config", default="mujoco/acktr")
+    arguments = parser.parse_args()
+    overrides = ["steps=4e5", *arguments.overrides]
+    config = load_config(arguments.config, overrides)
     timer = Alternation(config.env.id, config.env.num_envs, config.rollout.steps)
     with tempfile.TemporaryDirectory() as folder:
-        trpo_kfac.train("mujoco/acktr", overrides, folder, callbacks=[timer], progress=False)
+        trpo_kfac.train(arguments.config, overrides, folder, callbacks=[timer], progress=False)
     print(f"{config.env.id}, {config.env.num_envs} envs, {usable_cores()} cores, {timer.steps:,} steps each")
     print(f"  envpool alone  {timer.steps / timer.envpool_seconds:8,.0f} steps/s")
     print(f"  training       {timer.steps / timer.training_seconds:8,.0f} steps/s")
-    print(f"  ratio          {timer.envpool_seconds / timer.training_seconds:8.0%}")
+    print(f"  ratio          {timer.envpool_seconds / timer.training_seconds:8.1%}")
     print(f"  peak memory    {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:8,.0f} MB")
 
 

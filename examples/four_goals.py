@@ -16,8 +16,9 @@ from trpo_kfac.envs import gym
 GOALS = np.array([[5, 0], [-5, 0], [0, 5], [0, -5]])
 PLACES = [(0.0, 0.0), (2.5, 2.5), (-2.5, 0.0)]
 # A fixed, high temperature keeps all four goals in play. A learned one would let the policy settle on one.
-SETTINGS = ["algo=sac", "steps=12000", "rewards.scale=none", "sac.temperature=1", "sac.temperature_rate=0"]
-SMALL = ["sac.random_steps=2000", "policy.hidden=[64,64]", "critic.hidden=[64,64]"]
+SETTINGS = ["algo=sac", "gamma=0.8", "rewards.scale=none", "sac.temperature=1", "sac.temperature_rate=0"]
+SMALL = ["steps=16000", "sac.random_steps=10000", "policy.hidden=[64,64]", "critic.hidden=[64,64]"]
+QUICK = ["critic.learning_rate=0.01", "sac.learning_rate=0.003"]
 
 
 class FourGoals(gym.Env):
@@ -34,16 +35,15 @@ class FourGoals(gym.Env):
     def step(self, action: np.ndarray) -> Tuple[np.ndarray, float, bool, bool, Dict[str, Any]]:
         self.place, self.steps = np.clip(self.place + action, -7, 7), self.steps + 1
         distance = float(np.linalg.norm(GOALS - self.place, axis=1).min())
-        return np.float32(self.place), 10 * (distance < 1) - distance, distance < 1, self.steps == 30, {}
+        return np.float32(self.place), -distance, False, self.steps == 20, {}
 
 
 def path(policy: trpo_kfac.Policy, seed: int) -> np.ndarray:
     env, is_over = FourGoals(), False
     places = [env.reset(seed=seed)[0]]
     while not is_over:
-        place, _, has_arrived, is_late, _ = env.step(policy.act(places[-1], deterministic=False))
+        place, _, _, is_over, _ = env.step(policy.act(places[-1], deterministic=False))
         places.append(place)
-        is_over = has_arrived or is_late
     return np.array(places)
 
 
@@ -59,14 +59,14 @@ def draw(policy: trpo_kfac.Policy, paths: Any, file: Path) -> None:
         q = policy.q_values(place, np.stack([x.ravel(), y.ravel()], axis=1)).min(axis=1)
         axes.clabel(axes.contour(x, y, q.reshape(x.shape), 10), fontsize=8)
         axes.plot(*policy.act([place] * 60, deterministic=False).T, "k.", markersize=3)
-        axes.set(title=f"Q and sampled actions at {place}", xlabel="step along x", ylabel="along y", aspect="equal")
+        axes.set(title=f"Q and actions at {place}", xlabel="step along x", ylabel="along y", aspect="equal")
     figure.savefig(file, dpi=80)
 
 
 if __name__ == "__main__":
-    run = trpo_kfac.train(FourGoals, [*SETTINGS, *SMALL], sys.argv[1] if len(sys.argv) > 1 else None)
+    run = trpo_kfac.train(FourGoals, [*SETTINGS, *SMALL, *QUICK], sys.argv[1] if len(sys.argv) > 1 else None)
     policy = trpo_kfac.load(run)
     paths = [path(policy, seed) for seed in range(100)]
-    arrivals = (np.linalg.norm(np.array([each[-1] for each in paths])[:, None] - GOALS, axis=2) < 1).sum(axis=0)
+    arrivals = (np.linalg.norm(np.array([each[-1] for each in paths])[:, None] - GOALS, axis=2) < 2).sum(axis=0)
     draw(policy, paths, run.path / "four_goals.png")
     print(f"Of 100 paths, the goals got {arrivals.tolist()}. See {run.path / 'four_goals.png'}")

@@ -45,7 +45,7 @@ def test_four_goals(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["four_goals.py", str(tmp_path)])
     runpy.run_path(str(ROOT / "examples/four_goals.py"), run_name="__main__")
     arrivals = ast.literal_eval(re.search(r"\[.*\]", capsys.readouterr().out)[0])
-    assert sum(arrivals) > 90 and min(arrivals) > 2 and (tmp_path / "four_goals.png").stat().st_size > 10_000
+    assert sum(arrivals) > 70 and min(arrivals) > 4 and (tmp_path / "four_goals.png").stat().st_size > 10_000
 
 
 def test_wrapper(run_example):

@@ -161,7 +161,9 @@ def test_prose_columns_become_notes_where_they_cannot_wrap():
     assert "5 seeds" in table.as_markdown().splitlines()[2]
 
 
-@pytest.mark.parametrize("name", ["acktr-paper", "atari", "classic-control", "gauntlet", "mujoco", "pixels", "procgen"])
+@pytest.mark.parametrize(
+    "name", ["acktr-paper", "atari", "classic-control", "gauntlet", "mujoco", "mujoco-sac", "pixels", "procgen"]
+)
 def test_each_suite_is_whole_and_its_estimate_shrinks(tmp_path, capsys, name):
     suite = load_suite(name)
     assert name in suite_names() and all(set(entry.scores) <= set(suite.tasks) for entry in suite.published)

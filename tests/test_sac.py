@@ -101,7 +101,8 @@ class Parabola(toy_envs.Constant):
 def test_it_learns_a_known_q_in_the_envs_units(train, truncates, future):
     """Episodes have one step. With gamma 0.5, a best reward of 100 for ever after is worth 100 more."""
     quick = "steps=2500 gamma=0.5 sac.random_steps=500 sac.updates_per_step=1 sac.batch_size=64 sac.tau=0.1"
-    rates = "critic.hidden=[32,32] critic.learning_rate=0.01 sac.learning_rate=0.01 sac.temperature=1e-4 sac.temperature_rate=0"
+    rates = "critic.hidden=[32,32] critic.learning_rate=0.01 sac.learning_rate=0.01"
+    rates += " sac.temperature=1e-4 sac.temperature_rate=0"
     run = train(*SAC, *quick.split(), *rates.split(), env=lambda: Parabola(length=1, truncates=truncates))
     policy, actions = trpo_kfac.load(run), np.array([[1.5], [2.0], [3.0], [3.5]])
     wanted = 100 * (1 - (actions - 3) ** 2) + future

@@ -5,7 +5,7 @@ gamma: 0.99
 env: {num_envs: 1}
 rollout: {steps: 20}  # and then 20 updates
 checkpoint: {every: 1000}
-inputs: {normalize: false, scale_categories: false}
+inputs: {normalize: false}
 rewards: {scale: none}
 policy: {hidden: [256, 256], activation: relu, init: uniform, output_scale: 1, weight_decay: 0, log_std: 0}
 critic: {hidden: [256, 256], activation: relu, init: uniform, output_scale: 1, weight_decay: 0, learning_rate: 3e-4}

@@ -143,7 +143,7 @@ def _critic_vector(config: Config, inputs: Dict[str, Tensor]) -> Tensor:
         columns.append(config.critic.step_feature * inputs["step"][:, None])
     if config.critic.constant_feature:
         columns.append(tf.ones([tf.shape(inputs["vector"])[0], 1]))
-    return tf.concat(columns, axis=1)
+    return tf.concat([column for column in columns if column.shape.as_list()[1] != 0] or columns[:1], axis=1)
 
 
 def _network(name: str, own: NetworkConfig, config: Config, rng: np.random.Generator) -> Network:

@@ -60,7 +60,8 @@ def _actions(config: Config, space: Space) -> str:
 def _learning(config: Config) -> str:
     source = f"batches of {config.env.num_envs} x {config.rollout.steps} steps"
     if config.replays:
-        source = f"a pool of the last {config.replay.size:,} steps, by {config.sac.updates_per_step:g} updates a step"
+        updates = f"{config.sac.updates_per_step:g} update{'s' * (config.sac.updates_per_step != 1)}"
+        source = f"a pool of the last {config.replay.size:,} steps, by {updates} a step"
     return f"from {source}, with gamma {config.gamma:g} and rewards {_REWARD_SCALES[config.rewards.scale]}"
 
 

@@ -1,0 +1,9 @@
+# SAC on a MuJoCo task, from states. For the same time, more updates from smaller batches learn faster than the defaults.
+version: 3
+algo: sac
+steps: 1_000_000
+env:
+  id: HalfCheetah-v4
+sac:
+  batch_size: 128
+  updates_per_step: 0.1875
