@@ -21,7 +21,7 @@ from trpo_kfac.cli.main import main
 from trpo_kfac.config.loading import load_config
 from trpo_kfac.exchange import pickles
 from trpo_kfac.exchange.graph_files import GRAPH_FORMATS
-from trpo_kfac.exchange.importing import import_file, read_foreign
+from trpo_kfac.exchange.importing import Hints, import_file, read_foreign
 
 SAMPLES = Path(os.environ.get("TRPO_KFAC_SAMPLES", ROOT.parent / "shared/samples"))
 
@@ -37,7 +37,7 @@ def samples(request, tmp_path_factory):
 
 def imported(file, tmp_path, **keywords):
     out = tmp_path / f"{Path(file).name}.npz"
-    import_file(file, out, **keywords)
+    import_file(file, out, Hints(**keywords))
     return out
 
 
@@ -119,7 +119,7 @@ def test_sizes_are_asked_for_when_the_counts_differ(tmp_path):
     agent.vector[:3] *= 2
     with pytest.raises(InputError, match="--sizes"):
         read_foreign(agent.write(tmp_path / "agent.pkl"))
-    assert read_foreign(tmp_path / "agent.pkl", (3, 2)).spaces["action"]["shape"] == (2,)
+    assert read_foreign(tmp_path / "agent.pkl", Hints(sizes=(3, 2))).spaces["action"]["shape"] == (2,)
 
 
 @pytest.mark.parametrize("name", ["run_to_goal_ants_1", "run_to_goal_humans_1"])
@@ -264,7 +264,8 @@ def dumps(value):
         (dumps(np.ones(100, np.float32)), "100 numbers fit no"),
         (dumps(np.ones((3, 3))), "flat and finite"),
         (dumps(np.array([{}])), "refused unread"),
-        (dumps([1, 2]), "holds a list"),
+        (dumps([1, 2]), "no list of arrays"),
+        (dumps((1, 2)), "holds a tuple"),
         (dumps({"observations": 1}), "`args` and `params`"),
         (dumps({"args": {"use_lstm": 1}, "params": {}}), "use_lstm"),
         (dumps({"args": {"cnn": "vit"}, "params": {}}), "its cnn is 'vit'"),
