@@ -6,7 +6,7 @@ from trpo_kfac.agents.agent import Agent
 from trpo_kfac.algorithms import Objective
 from trpo_kfac.algorithms.objective import squared_excess
 from trpo_kfac.algorithms.ppo import clipped_loss
-from trpo_kfac.algorithms.trpo import fisher_product_function
+from trpo_kfac.algorithms.trpo import Trpo, fisher_product_function
 from trpo_kfac.config.loading import load_config
 from trpo_kfac.envs.actions import ActionCodec
 from trpo_kfac.envs.factory import make_envs
@@ -41,6 +41,21 @@ def test_the_fisher_product_and_the_gradient_match_explicit_matrices():
     scores[:, -1] = error**2 / variance - 1
     decay = parameters.join({key: 0.1 * w * key.endswith("weight") for key, w in parameters.split(theta).items()})
     np.testing.assert_allclose(gradient(rows), -rows["advantages"] @ scores / 10 + decay, atol=1e-4)
+
+
+def test_the_objective_measures_kl_from_old_to_new_and_its_bonus_raises_the_entropy():
+    config = load_config(TINY, ["policy.log_std=0", "policy.weight_decay=0", "policy.entropy_bonus=0.3"])
+    agent = Agent(config, make_envs(config.env, 0).spaces)
+    with agent.runtime.graph.as_default():
+        objective = Objective(agent.models, config)
+        gradient = objective.gradient_function(objective.loss)
+    agent.runtime.start()
+    rows = {"vector": np.zeros((4, 2)), "samples": np.zeros((4, 1)), "advantages": np.zeros(4)}
+    rows, parameters = objective.with_old_policy(rows), objective.parameters
+    assert parameters.split(gradient(rows))["log_std/value"] == pytest.approx([-0.3])
+    parameters.assign(parameters.join({**parameters.split(parameters.values), "log_std/value": np.log([2])}))
+    measured = objective.measure(rows)
+    assert (measured.kl, measured.gain) == pytest.approx((np.log(2) + 1 / 8 - 1 / 2, 0.3 * np.log(2)), rel=1e-5)
 
 
 @pytest.mark.parametrize(("rescale", "expected"), [(True, 2**2 + 0 + 3**2), (False, 0 + 0 + 3**2)])
@@ -94,6 +109,23 @@ def test_the_adaptive_step_size_brings_the_kl_into_its_band():
 def test_every_trpo_step_gains_within_the_trust_region(preconditioner):
     for row in Rig("algo=trpo", f"trpo.preconditioner={preconditioner}").iterate(8):
         assert row["gain"] > 0 and 0 < row["kl"] <= 0.04
+
+
+def test_a_trpo_step_is_the_dense_damped_solve():
+    settings = ["algo=trpo", "trpo.damping=0.5", "trpo.cg_iterations=30", "trpo.log_std_step=1", "trpo.step_size=1e-3"]
+    config, rng = load_config(TINY, [*settings, "trpo.preconditioner=none"]), np.random.default_rng(0)
+    agent = Agent(config, make_envs(config.env, 0).spaces)
+    with agent.runtime.graph.as_default():
+        objective = Objective(agent.models, config)
+        product, gradient = fisher_product_function(objective), objective.gradient_function(objective.loss)
+        trpo = Trpo(config, objective, rng)
+    agent.runtime.start()
+    rows = {"vector": rng.normal(size=(10, 2)), "samples": rng.normal(size=(10, 1)), "advantages": rng.normal(size=10)}
+    rows, before = objective.with_old_policy(rows), objective.parameters.values
+    identity = np.eye(len(before))
+    expected = -1e-3 * np.linalg.solve([product(rows, unit) for unit in identity] + 0.5 * identity, gradient(rows))
+    trpo.update(rows, 0)
+    np.testing.assert_allclose(objective.parameters.values - before, expected, rtol=0.01, atol=1e-7)
 
 
 @pytest.mark.parametrize("optimizer", ["kfac", "adam", "momentum", "rmsprop"])

@@ -173,3 +173,9 @@ def test_evaluation_on_another_env_stops_the_run_at_its_target(train):
     assert (run.reason, open_source(run).iteration) == ("target_return", 2)
     with pytest.raises(trpo_kfac.InputError, match="same spaces"):
         train("eval.every=2", "eval.env_id=CartPole-v1")
+
+
+def test_rewards_are_scaled_by_the_deviation_of_each_episodes_discounted_sums():
+    rig = Rig("gamma=0.5", "inputs.warmup_steps=0", env=lambda: toy_envs.Constant(reward=4.0, length=4))
+    rig.iterate(2)
+    assert rig.agent.rewards.scale == pytest.approx(np.std([4, 6, 7, 7.5]))

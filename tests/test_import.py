@@ -273,7 +273,7 @@ def dumps(value):
         (b"steps: 3", "not a pickle"),
         (b"PK\3\4", "needs no import"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_bad_file_gets_a_clear_message_and_nothing_is_written(tmp_path, capsys, content, message):
     (tmp_path / "file").write_bytes(content)

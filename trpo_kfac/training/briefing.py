@@ -41,7 +41,7 @@ def _part(config: Config, path: Path, leaf: Space) -> str:
     else:
         reading = ", standardised" if leaf.kind == "Box" and config.inputs.normalize else ", as it is"
     if leaf.kind == "Box" and len(leaf.shape) > 1 and not leaf.layout and config.env.image.layout == "auto":
-        reading += " (env.image.layout reads it as an image)"
+        reading += " (to read it as an image, set env.image.layout)"
     return f"{name} {leaf}{reading}".lstrip()
 
 
