@@ -7,9 +7,10 @@ import contextlib
 import csv
 import itertools
 import math
+import operator
 import re
 from pathlib import Path
-from typing import Iterable, Iterator, List, Optional, Sequence, Tuple
+from typing import Callable, Iterable, Iterator, List, Optional, Sequence, Tuple
 
 from trpo_kfac.messages.errors import InputError, brief
 
@@ -42,6 +43,17 @@ class CsvFile:
         """Each with a cell for every column. Empty rows are left out."""
         for self.line, cells in itertools.chain(self._first, self._rest):  # noqa: B020
             yield cells
+
+    def number_rows(self, names: Sequence[str]) -> Iterator[Tuple[float, ...]]:
+        """The numbers in two or more columns. Over millions of rows, this is much quicker than `number` for each."""
+        pick = operator.itemgetter(*map(self.columns.index, names))
+        parse: Callable[[str], float] = float if self._reads_dots else self.parse
+        for self.line, cells in itertools.chain(self._first, self._rest):  # noqa: B020
+            try:
+                numbers = tuple(map(parse, pick(cells)))
+            except ValueError:
+                numbers = tuple(map(self.number, pick(cells), names))
+            yield numbers
 
     def number(self, cell: str, column: str) -> float:
         """NaN for an empty cell."""
@@ -107,8 +119,9 @@ class CsvFile:
     def _rows(self) -> Iterator[Tuple[int, List[str]]]:
         reader, width = csv.reader(self._lines, delimiter=self.separator, skipinitialspace=True), len(self.columns)
         least = max(index for index, name in enumerate(self.columns) if name) + 1
+        header_line = len(self.above) + 1
         for cells in reader:
-            line = len(self.above) + 1 + reader.line_num
+            line = header_line + reader.line_num
             is_torn = not self._ends_line and (len(cells) < least or cells[least - 1] in ("-", "n", "na"))
             if is_torn or not "".join(cells).strip():
                 continue

@@ -88,9 +88,7 @@ def read_monitor(path: Path) -> Monitor:
     numbers = array("d")
     with open_csv(path, MONITOR_COLUMNS) as file:
         header = _monitor_header(file)
-        r, l, t = map(file.columns.index, MONITOR_COLUMNS)  # noqa: E741
-        for cells in file.rows():
-            score, length, seconds = file.number(cells[r], "r"), file.number(cells[l], "l"), file.number(cells[t], "t")
+        for score, length, seconds in file.number_rows(MONITOR_COLUMNS):
             if not (math.isfinite(score + seconds) and length >= 0 and length.is_integer()):
                 raise file.error("an episode needs a finite return r, a whole length l and a finite time t")
             numbers.extend((score, length, seconds))
