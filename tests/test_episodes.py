@@ -179,3 +179,13 @@ def test_rewards_are_scaled_by_the_deviation_of_each_episodes_discounted_sums():
     rig = Rig("gamma=0.5", "inputs.warmup_steps=0", env=lambda: toy_envs.Constant(reward=4.0, length=4))
     rig.iterate(2)
     assert rig.agent.rewards.scale == pytest.approx(np.std([4, 6, 7, 7.5]))
+
+
+@pytest.mark.parametrize(
+    ("env", "wrapper", "whole"), [("Lives", "EndsAtEachLife", 30), ("Constant", "StepsInReset", 5)]
+)
+def test_every_score_is_of_a_whole_episode_whatever_a_wrappers_reset_does(train, env, wrapper, whole):
+    """The warm-up ends in the middle of a game."""
+    settings = f"env.id=tests.toy_envs:{env}", f"env.wrappers=tests.toy_envs:{wrapper}", "inputs.warmup_steps=8"
+    run = train(*settings, "eval.every=1", "eval.episodes=6")
+    assert set(column(run.path, "return_mean")) == set(column(run.path, "eval_return_mean")) == {whole}

@@ -98,3 +98,9 @@ def test_a_saved_pool_is_not_read_as_that_of_other_envs(train):
         trpo_kfac.resume(run, ["steps=700", "env.num_envs=2"], progress=False)
     trpo_kfac.resume(run, ["steps=700", "env.num_envs=2", "replay.save=false"], progress=False)
     assert len(pieces(run)) == 10
+
+
+def test_a_pool_of_another_task_gets_a_warning(train, capsys):
+    run = train(*SAVED, "steps=64").path
+    trpo_kfac.resume(run, ["steps=96", "env.kwargs.length=9"], progress=False)
+    assert "64 steps are from before env.kwargs changed" in capsys.readouterr().err

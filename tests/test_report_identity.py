@@ -12,8 +12,10 @@ from trpo_kfac.reports.doubts import doubts
 from trpo_kfac.reports.groups import grouped
 from trpo_kfac.reports.peer_names import name_methods
 from trpo_kfac.reports.runs import find_runs
-from trpo_kfac.rundir import fonts
+from trpo_kfac.rundir import fonts, trial_records
 from trpo_kfac.rundir.sources import open_source
+from trpo_kfac.sweeps import folders
+from trpo_kfac.sweeps.grid import axes_of, expand
 
 
 def summary(folder, is_evaluated=False):
@@ -197,3 +199,42 @@ def test_a_label_gets_a_font_that_has_its_letters_or_a_warning(tmp_path, capsys)
     write_monitor(tmp_path / unassigned / "monitor.csv", 0, episodes(1))
     assert main(["report", str(tmp_path / unassigned), "--out", str(tmp_path / "out")]) == 0
     assert f"No installed font has all the letters of '{unassigned}" in capsys.readouterr().err
+
+
+def test_a_score_from_before_a_change_of_task_is_not_the_new_tasks(train, tmp_path, capsys):
+    run = train("env.id=tests.toy_envs:Constant", "steps=64", "checkpoint.keep=null")
+    trpo_kfac.resume(run, ["steps=96", "env.kwargs.length=50"], progress=False)
+    assert list(summary(tmp_path).values()) == [[]]
+    assert main(["eval", str(run.path), "--checkpoint", "all", "--episodes", "1"]) == 0
+    assert capsys.readouterr().err.count("from iteration 3 on, the checkpoints are played on another task") == 1
+
+
+def test_a_changed_evaluation_env_marks_the_evaluation_alone(train, tmp_path):
+    run = train("env.id=tests.toy_envs:Constant", "steps=32", "eval.every=1")
+    trpo_kfac.resume(run, ["steps=64", "eval.env_kwargs.reward=9"], progress=False)
+    methods = [method for is_evaluated in (False, True) for _, method in summary(tmp_path, is_evaluated)]
+    assert methods == ["acktr", "acktr (eval.env_kwargs changed mid-run)"]
+
+
+def test_a_peers_file_and_a_folder_of_its_name_are_two_runs(tmp_path):
+    (tmp_path / "ppo_seed0").mkdir()
+    for name, score in (("ppo_seed0.monitor.csv", 1), ("ppo_seed0/monitor.csv", 2)):
+        (tmp_path / name).write_text(f'#{{"t_start": 0, "env_id": "Toy-v0"}}\nr,l,t\n{score},10,1\n')
+    assert [sorted(scores) for scores in summary(tmp_path).values()] == [[1, 2]]
+
+
+def test_a_sweeps_unstarted_seeds_join_their_method_and_another_env_file_is_refused(tmp_path, monkeypatch):
+    for place in ("first", "second"):
+        (tmp_path / place).mkdir()
+        (tmp_path / place / "task.py").write_text(f"from tests.test_idle_keys import Categories  # {place}\n")
+    monkeypatch.chdir(tmp_path / "first")
+    out, trials = tmp_path / "out", expand(None, axes_of(["env.id=task.py:Categories", "steps=1"]), 3)
+    out.mkdir()
+    for trial in trials:
+        trial_records.write_record(out, trial)
+    trpo_kfac.train(trials[0].settings, out=out / trials[0].name, progress=False)
+    assert [(group.method, len(group.runs)) for group in grouped(find_runs([out]))] == [("acktr", 3)]
+    assert folders.with_stored_names(out, trials) == trials
+    monkeypatch.chdir(tmp_path / "second")
+    with pytest.raises(InputError, match=r"trained with .*first.* name .*second"):
+        folders.with_stored_names(out, trials)

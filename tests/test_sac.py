@@ -14,6 +14,8 @@ from trpo_kfac import InputError, RunError
 from trpo_kfac.cli.main import main
 from trpo_kfac.graph import Runtime, tf
 from trpo_kfac.nets.distributions import SquashedGaussian
+from trpo_kfac.rundir.checkpoint import write_checkpoint
+from trpo_kfac.rundir.sources import open_source
 
 KFAC = ["sac.optimizer=kfac", "critic.optimizer=kfac"]
 
@@ -237,3 +239,14 @@ def test_other_algorithms_have_no_pool_and_no_q_values(train):
         train("replay.save=true")
     with pytest.raises(InputError, match="Only algo=sac"):
         trpo_kfac.load(train()).q_values([0, 0], [0])
+
+
+def test_init_from_brings_what_the_deviation_means_and_no_grown_horizon(train):
+    source = train(*SAC, "policy.log_std=-3", "sac.std_form=softplus", "steps=32")
+    file = source.path / "checkpoints/iteration_0000001.npz"
+    checkpoint = open_source(file)
+    checkpoint.state["agent"]["rewards"]["stretch"] = 4.0
+    write_checkpoint(file, checkpoint)
+    run = train(*SAC, f"init_from={source.path}", "checkpoint.keep=null", "steps=32")
+    old, new = (trpo_kfac.load(*each).distribution([0.1, 0.2])["log_std"] for each in ([source], [run, 0]))
+    assert old == new and open_source(run.path).state["agent"]["rewards"]["stretch"] == 1

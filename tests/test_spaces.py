@@ -4,6 +4,7 @@ import pytest
 import trpo_kfac
 from tests.helpers import ALGORITHMS, Rig, assert_finite, weights
 from tests.toy_envs import AnySpaces, Toy, box, require_declared, spaces
+from trpo_kfac import InputError
 from trpo_kfac.envs.actions import ActionCodec
 from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.spaces import Spaces
@@ -136,3 +137,11 @@ def test_an_unsupported_space_is_refused_by_name_before_a_folder_is_made(train, 
     with pytest.raises(trpo_kfac.InputError, match=message):
         train(env=lambda: AnySpaces(observation, action))
     assert not list(tmp_path.iterdir())
+
+
+def test_rows_of_a_tuple_observation_are_not_taken_for_its_parts(train):
+    pair = spaces.Tuple([spaces.Discrete(5), spaces.Discrete(5)])
+    policy, rows = trpo_kfac.load(train("steps=32", env=lambda: AnySpaces(pair))), [(0, 1), (2, 3), (4, 0)]
+    assert policy.value(rows) == pytest.approx(policy.value(np.transpose(rows)))
+    with pytest.raises(InputError, match=r"has 3 parts.*a list of tuples"):
+        policy.value(np.array(rows))

@@ -161,3 +161,9 @@ def test_eval_scores_every_checkpoint_into_a_new_csv_on_the_evaluation_env_or_an
     capsys.readouterr()
     assert main(["eval", run, "env.id=tests.toy_envs:Toy", "env.kwargs.length=9", "--max-steps", "7", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["returns"] == [7] * 10
+
+
+def test_recorded_returns_stop_at_a_lost_life_as_the_values_do(train, tmp_path):
+    run = train("env.id=tests.toy_envs:Lives", "env.end_on_life_loss=true", "gamma=0.5", "steps=32")
+    assert main(["record", str(run.path), "--values", "--out", str(tmp_path / "out")]) == 0
+    assert np.load(tmp_path / "out/episode_0_values.npz")["returns"] == pytest.approx([10, 0, 10, 0, 10, 0])

@@ -242,3 +242,27 @@ class Whereabouts(Toy):
     def observe(self):
         raylet = next(parent for parent in psutil.Process().parents() if parent.name() == "raylet")
         return np.array([self.t, os.getpid(), raylet.pid], np.float32)
+
+
+class EndsAtEachLife(gym.Wrapper):
+    """As in stable-baselines, its reset restarts only a game that is over. Otherwise it takes a step."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.is_over, self.lives = True, 3
+
+    def step(self, action):
+        observation, reward, self.is_over, truncated, info = self.env.step(action)
+        lost, self.lives = info["lives"] < self.lives, info["lives"]
+        return observation, reward, self.is_over or lost, truncated, info
+
+    def reset(self, **arguments):
+        observation = self.env.reset(**arguments)[0] if self.is_over else self.env.step(np.zeros(1))[0]
+        self.is_over, self.lives = False, self.unwrapped.info()["lives"]
+        return observation, {}
+
+
+class StepsInReset(gym.Wrapper):
+    def reset(self, **arguments):
+        self.env.reset(**arguments)
+        return self.env.step(np.zeros(1))[0], {}

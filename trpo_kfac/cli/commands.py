@@ -33,15 +33,18 @@ def resume(arguments: Namespace) -> Iterator[object]:
 
 def evaluate(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.playback.results_table import write_results
-    from trpo_kfac.playback.scoring import playing_config, score
+    from trpo_kfac.playback.scoring import playing_config, score, warn_of_another_task
     from trpo_kfac.rundir.outputs import new_outputs
     from trpo_kfac.rundir.sources import open_sources
 
     overrides, results = [*arguments.overrides, *_as_overrides("eval", arguments, "episodes", "max_steps")], []
     with contextlib.ExitStack() as stack:
         staging = arguments.csv and stack.enter_context(new_outputs([arguments.csv]))
+        config = None
         for checkpoint in open_sources(arguments.source, arguments.checkpoint):
-            results.append(score(checkpoint, playing_config(checkpoint, overrides, "eval"), arguments.stochastic))
+            before, config = config, playing_config(checkpoint, overrides, "eval")
+            warn_of_another_task(before or config, config, checkpoint.iteration)
+            results.append(score(checkpoint, config, arguments.stochastic))
             yield json.dumps(results[-1]) if arguments.json else _sentence(results[-1])
         if staging:
             write_results(staging / arguments.csv.name, results)

@@ -56,8 +56,8 @@ def trial_settings(config: Config) -> Dict[str, Any]:
 
 
 def differing_keys(old: Config, new: Config) -> List[str]:
-    """Those of the task and the method, other than `steps`."""
-    before, after = ({**method_settings(each), **task_settings(each, False)} for each in (old, new))
+    """Those of the task, the evaluation and the method, other than `steps`."""
+    before, after = ({**method_settings(each), **task_settings(each, True)} for each in (old, new))
     return [name for name, value in after.items() if before.get(name) != value and name not in ("steps", "python_path")]
 
 

@@ -67,6 +67,13 @@ def source_digest(path: str) -> Optional[str]:
     return hashlib.sha256(Path(file).read_bytes()).hexdigest()[:16] if file and os.path.isfile(file) else None
 
 
+def named_files(config: Config) -> List[str]:
+    """The Python files that the config names, as it names them."""
+    wrappers = [path for path, _ in wrapper_entries(config.env)]
+    paths = [config.algo, config.env.id, config.eval.env_id or "", config.policy.torso, config.critic.torso, *wrappers]
+    return [location for location, _, _ in (path.rpartition(":") for path in paths) if location.endswith(".py")]
+
+
 def extend_search_path(folders: Iterable[str]) -> None:
     sys.path.extend(folder for folder in folders if folder not in sys.path)
 

@@ -82,6 +82,12 @@ class ObservationCodec:
         is_list = isinstance(observation, list) and observation and self._space.parts
         if is_list and all(isinstance(item, (tuple, dict)) for item in observation):
             return self.encode_each([self.copy_parts(item) for item in observation]), True
+        is_sequence = isinstance(observation, (tuple, list)) or getattr(observation, "ndim", 0) > 0
+        if self._space.kind == "Tuple" and is_sequence and len(observation) != len(self._space.parts):
+            raise InputError(
+                f"The observation has {len(observation)} parts, and the space {self._space} has "
+                f"{len(self._space.parts)}. Give a batch as a list of tuples."
+            )
         parts = self.copy_parts(observation)
         rows = parts[0].shape[:1]
         if rows and all(part.shape == rows + leaf.shape for (_, leaf), part in zip(self._leaves, parts)):

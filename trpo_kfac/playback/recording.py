@@ -34,14 +34,15 @@ def configured_writers(agent: Agent) -> List[WriterFactory]:
 def moments(agent: Agent, viewed: Viewed, rng: Optional[np.random.Generator]) -> Iterator[Moment]:
     """One episode, to its end or to `record.max_steps`."""
     tracker, actor = EpisodeTracker(viewed.envs, [], "recording"), Actor(agent, 1, rng, viewed.envs)
-    observation = tracker.reset()
+    observation, lives = tracker.reset(), -np.inf
     for _ in range(agent.config.record.max_steps):
         frame, inputs = viewed.frame() if viewed.frame else None, actor.inputs(observation)
         action = actor.act(inputs).actions
         step = tracker.step(action)
-        yield Moment(
-            frame, observation, inputs, action, float(step.score[0]), float(step.reward[0]), bool(step.terminated[0])
-        )
+        terminated = bool(step.terminated[0])
+        if agent.config.env.end_on_life_loss:
+            terminated, lives = terminated or bool(step.info["lives"][0] < lives), step.info["lives"][0]
+        yield Moment(frame, observation, inputs, action, float(step.score[0]), float(step.reward[0]), terminated)
         if tracker.finished:
             return
         actor.restart(step.terminated | step.truncated)

@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any, Dict, Optional, Sequence
 
+from trpo_kfac.config.changes import changes
+from trpo_kfac.config.identity import TASK_KEYS
 from trpo_kfac.config.imports import anchored
 from trpo_kfac.config.loading import load_config, nested_values, override_names
 from trpo_kfac.config.schema import Config
@@ -54,6 +56,16 @@ def playing_config(checkpoint: Checkpoint, overrides: Sequence[str], section: Op
     for warning in idle_warnings(config, checked, Spaces.from_json(checkpoint.spaces)) if checked else ():
         say(warning)
     return anchored(config)
+
+
+def warn_of_another_task(before: Config, config: Config, iteration: int) -> None:
+    """Each checkpoint is played on its own env, which a resume may have changed."""
+    changed = [str(change) for change in changes(before, config) if change.name in TASK_KEYS]
+    if changed:
+        say(
+            f"warning: from iteration {iteration} on, the checkpoints are played on another task "
+            f"({'; '.join(changed)}). To compare them on one, set those keys."
+        )
 
 
 def score(checkpoint: Checkpoint, config: Config, stochastic: bool) -> Dict[str, Any]:

@@ -12,7 +12,7 @@ from trpo_kfac.playback.pictures import newest_frame, observation_picture
 from trpo_kfac.playback.saliency import ValueGradients, beside, saliency_picture
 from trpo_kfac.playback.video import Video, Window
 from trpo_kfac.rollouts.inputs import Inputs
-from trpo_kfac.rollouts.returns import discount
+from trpo_kfac.rollouts.returns import gae
 
 VALUES_VERSION = 1
 
@@ -26,7 +26,7 @@ class Moment(NamedTuple):
     action: np.ndarray
     score: float
     reward: float  # after the user's wrappers
-    terminated: bool
+    terminated: bool  # as the learner sees it, so also at a lost life
 
 
 class Writer:
@@ -92,7 +92,7 @@ class ValueWriter(Writer):
         super().__init__(agent, stem, fps)
         self._rows: List[Dict[str, np.ndarray]] = []
         self._rewards: List[float] = []
-        self._terminated = False
+        self._ends: List[bool] = []
 
     def add(self, index: int, moment: Moment) -> None:
         parts = [
@@ -104,7 +104,7 @@ class ValueWriter(Writer):
         row.update(actions=moment.action, rewards=np.array([moment.score]), episode_starts=np.array([index == 0]))
         self._rows.append({**row, "values": self._agent.value(moment.inputs) * self._agent.rewards.scale})
         self._rewards.append(moment.reward)
-        self._terminated = moment.terminated
+        self._ends.append(moment.terminated)
 
     def close(self) -> None:
         from trpo_kfac.playback.plots import plot_values
@@ -113,9 +113,11 @@ class ValueWriter(Writer):
             arrays = {name: np.concatenate([row[name] for row in self._rows]) for name in self._rows[0]}
             normalizer = self._agent.rewards  # the returns are those that the critic was trained to predict
             gamma = 1 - (1 - self._agent.config.gamma) / normalizer.stretch
-            arrays["returns"] = discount(normalizer(np.array(self._rewards)) * normalizer.scale, gamma)
+            rewards = normalizer(np.array(self._rewards)) * normalizer.scale
+            no_values = np.zeros_like(rewards)
+            arrays["returns"] = gae(rewards, no_values, no_values, np.array(self._ends), gamma, gae_lambda=1)
             np.savez_compressed(self._beside_stem("_values.npz"), version=VALUES_VERSION, **arrays)
-            plot_values(self._beside_stem("_values.png"), arrays["values"], arrays["returns"], not self._terminated)
+            plot_values(self._beside_stem("_values.png"), arrays["values"], arrays["returns"], not self._ends[-1])
 
 
 class SaliencyWriter(Writer):

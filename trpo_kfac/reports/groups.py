@@ -37,7 +37,7 @@ def grouped(runs: Sequence[Run], is_evaluated: bool = False) -> List[Group]:
         settings = [method_settings(runs[index], swept) for index in members]
         keys = _telling_keys([tasks[index] for index in members], settings, swept)
         for index, own in zip(members, settings):
-            changed = runs[index].changed
+            changed = [key for key in runs[index].changed if is_evaluated or key not in identity.EVALUATION_KEYS]
             methods[index] = _label(family, own, keys) + (f" ({', '.join(changed)} changed mid-run)" if changed else "")
     groups: Dict[Tuple[str, str], List[Run]] = {}
     for task, method, run in sorted(zip(tasks, methods, runs), key=lambda each: (each[2].seed or 0, each[2].name)):

@@ -105,7 +105,8 @@ def _merged(label: str, files: Sequence[_File]) -> EpisodeLog:
     }
     source = files[0].path.name if len(files) == 1 else f"{len(files)} files, merged by time as the envs of one run"
     doubts = [
-        f"the clock of {file.path.name} starts again, so it is read as {file.restarts + 1} jobs that continue one run"
+        f"the clock of {file.path.name} starts again, so it is read as {file.restarts + 1} jobs that continue one run. "
+        "If it was sorted by another column, sort it by t"
         for file in files
         if file.restarts
     ]

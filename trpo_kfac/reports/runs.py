@@ -3,10 +3,11 @@
 import dataclasses
 import os
 from pathlib import Path
-from typing import Dict, List, Optional, Sequence
+from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
+from trpo_kfac.config.identity import EVALUATION_KEYS, TASK_KEYS
 from trpo_kfac.config.loading import load_config
 from trpo_kfac.config.schema import Config
 from trpo_kfac.messages.errors import InputError
@@ -47,14 +48,15 @@ class Run:
 
 def find_runs(roots: Sequence[Path]) -> List[Run]:
     """Our runs, trials that have no folder yet, and other trainers' monitor files. Each counts once."""
-    found: Dict[Path, Run] = {}
+    found: Dict[Tuple[Path, str], Run] = {}  # a peer's file and a folder beside it may have one name
     for root in map(existing, roots):
         if not root.is_dir():
             raise InputError(f"{root} is a file. Name the folder that holds it.")
         runs = _runs_below(root.resolve())
         if not runs:
             raise InputError(f"{root} holds no run. Name a folder of `train` or `sweep`, or one with a monitor.csv.")
-        found.update({run.path: run for run in runs if run.path not in found})
+        for run in runs:
+            found.setdefault((run.path, run.reading), run)
     runs = list(found.values())
     _name_peers([run for run in runs if not run.config], sorted({run.task for run in runs} - {""}))
     return runs
@@ -84,10 +86,13 @@ def _our_run(path: Path, root: Path) -> Run:
     commands = folder.read_record(path)["commands"]  # refuses a newer format
     try:
         has_started = (path / folder.CONFIG).exists()
-        config = record.trial.config if record and not has_started else load_config(path / folder.CONFIG)
+        config = (
+            _expected_config(path, record.trial) if record and not has_started else load_config(path / folder.CONFIG)
+        )
     except InputError as error:
         raise InputError(f"The run {path} can't be reported. {error}") from None
     columns = {name: np.array([row.get(name, np.nan) for row in rows], float) for name in COLUMNS}
+    _forget_scores_of_another_task(columns, [row.get("iteration", 0) for row in rows], commands)
     family, name = config.algo.rpartition(":")[2], str(path.relative_to(root.parent))
     run = Run(path.resolve(), name, task_of(config), family, config.seed, columns, config=config)
     run.changed = folder.changed_keys(path)
@@ -97,6 +102,26 @@ def _our_run(path: Path, root: Path) -> Run:
         run.state = FAILED if run.failure else UNFINISHED
     run.swept = record.trial.swept if record else ()
     return run
+
+
+def _expected_config(path: Path, trial: trial_records.Trial) -> Config:
+    """Of a trial that has not started. Another seed's is resolved for the kind of env, which the trial's is not."""
+    for file in sorted(path.parent.glob(f"*/{folder.CONFIG}")):
+        other = trial_records.read_record(file.parent)
+        is_alike = other and {**other.trial.settings, "seed": 0} == {**trial.settings, "seed": 0}
+        if is_alike and not folder.changed_keys(file.parent):
+            return dataclasses.replace(load_config(file), seed=trial.config.seed)
+    return trial.config
+
+
+def _forget_scores_of_another_task(
+    columns: Dict[str, np.ndarray], iterations: Sequence[float], commands: Sequence[Dict[str, Any]]
+) -> None:
+    """If a resume has changed the task and no score has come since, the run has none on its task."""
+    for name, keys in (("return_mean", TASK_KEYS), ("eval_return_mean", TASK_KEYS + EVALUATION_KEYS)):
+        changes = [entry["from_iteration"] for entry in commands if set(entry.get("changed", ())) & set(keys)]
+        if changes and not np.isfinite(columns[name][np.array(iterations) > changes[-1]]).any():
+            columns[name][:] = np.nan
 
 
 def task_of(config: Config) -> str:

@@ -10,7 +10,7 @@ import math
 import operator
 import re
 from pathlib import Path
-from typing import Callable, Iterable, Iterator, List, Optional, Sequence, Tuple
+from typing import Any, Iterable, Iterator, List, Optional, Sequence, Tuple
 
 from trpo_kfac.messages.errors import InputError, brief
 
@@ -47,7 +47,7 @@ class CsvFile:
     def number_rows(self, names: Sequence[str]) -> Iterator[Tuple[float, ...]]:
         """The numbers in two or more columns. Over millions of rows, this is much quicker than `number` for each."""
         pick = operator.itemgetter(*map(self.columns.index, names))
-        parse: Callable[[str], float] = float if self._reads_dots else self.parse
+        parse: Any = float if self._reads_dots else self.parse
         for self.line, cells in itertools.chain(self._first, self._rest):  # noqa: B020
             try:
                 numbers = tuple(map(parse, pick(cells)))

@@ -1,15 +1,18 @@
 """Fits new trials into a sweep's folder, beside those that it already holds."""
 
+import filecmp
 import os
 from pathlib import Path
 from typing import Dict, List, Sequence, Set
 
 from trpo_kfac.config.changes import changes
+from trpo_kfac.config.imports import named_files
+from trpo_kfac.config.loading import load_config
 from trpo_kfac.config.schema import CONFIG_VERSION
 from trpo_kfac.envs.resolver import probed_spaces, resolve
 from trpo_kfac.messages.errors import InputError
 from trpo_kfac.rundir.atomic import PARTIAL_SUFFIX
-from trpo_kfac.rundir.folder import LOCK
+from trpo_kfac.rundir.folder import CONFIG, LOCK
 from trpo_kfac.rundir.trial_records import SUFFIX, Trial, read_record, run_of
 from trpo_kfac.sweeps.grid import trial_key
 
@@ -27,6 +30,9 @@ def with_stored_names(out: Path, trials: Sequence[Trial]) -> List[Trial]:
     """The trials, under the names that an earlier sweep into `out` gave those with the same resolved config."""
     records = filter(None, (read_record(run_of(path)) for path in sorted(out.glob(f"*/*{SUFFIX}"))))
     stored = {record.trial.name: record.trial for record in records}
+    for trial in trials:
+        if _is_stored(trial, stored):
+            _require_same_files(out / trial.name, trial)
     if not stored or all(_is_stored(trial, stored) for trial in trials):  # so no env need be made to resolve them
         return list(trials)
     names = {trial_key(trial.settings): name for name, trial in stored.items()}
@@ -47,6 +53,20 @@ def with_stored_names(out: Path, trials: Sequence[Trial]) -> List[Trial]:
 
 def _is_stored(trial: Trial, stored: Dict[str, Trial]) -> bool:
     return trial.name in stored and stored[trial.name].settings == {"version": CONFIG_VERSION, **trial.settings}
+
+
+def _require_same_files(run: Path, trial: Trial) -> None:
+    """From another working folder, the same relative path may name another file."""
+    if ".py:" not in str(trial.settings) or not (run / CONFIG).exists():
+        return
+    for old, typed in zip(named_files(load_config(run / CONFIG)), named_files(trial.config)):
+        new = os.path.abspath(typed)
+        are_namesakes = os.path.basename(old) == os.path.basename(new) and os.path.isfile(old) and os.path.isfile(new)
+        if are_namesakes and not filecmp.cmp(old, new, shallow=False):
+            raise InputError(
+                f"{run} was trained with {old}, and from here the same words name {new}, which differs. "
+                "Choose another --out, or run the command where you ran it first."
+            )
 
 
 def _key_of_any_seed(trial: Trial) -> str:

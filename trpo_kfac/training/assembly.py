@@ -68,7 +68,7 @@ class Run:
             self._restore(start, learner, tally)
             path = claim_folder()
             if start.resumed:
-                learner.load_files(path)
+                learner.load_files(path, self._changed_keys(start))
             with self.stop:
                 result = self._train(path, learner, tally, start)
         if self.stop.signal is not None:

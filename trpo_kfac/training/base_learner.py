@@ -3,7 +3,7 @@
 import abc
 import contextlib
 from pathlib import Path
-from typing import Any, Callable, ContextManager, Dict, Optional
+from typing import Any, Callable, ContextManager, Dict, Optional, Sequence
 
 from trpo_kfac.agents.actor import Actor
 from trpo_kfac.agents.agent import Agent
@@ -37,8 +37,8 @@ class BaseLearner(abc.ABC):
     @abc.abstractmethod
     def load_state(self, state: Dict[str, Any]) -> None: ...
 
-    def load_files(self, run: Path) -> None:  # noqa: B027 - most learners have none
-        """Read what `saving_files` wrote for the state that was loaded."""
+    def load_files(self, run: Path, changed: Sequence[str]) -> None:  # noqa: B027 - most learners have none
+        """Read what `saving_files` wrote for the state that was loaded. `changed` are the keys that differ since."""
 
     def saving_files(self, run: Path) -> ContextManager[None]:
         """Write what is too large for a checkpoint. The checkpoint itself is written inside this."""

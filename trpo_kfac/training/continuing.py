@@ -30,6 +30,7 @@ _MEANING = (
     "critic.shared",
     "policy.rescale_actions",
 )
+_SAC_MEANING = ("policy.log_std", "sac.std_form")  # its deviation is no weight, but a function of an output
 _READING = ("env.image.guess", "inputs.clip", "inputs.min_std")
 _SHAPES = (
     *(f"{network}.{key}" for network in ("policy", "critic") for key in ("torso", "torso_kwargs", "hidden", "filters")),
@@ -79,7 +80,9 @@ def with_stored_architecture(given: Dict[str, Any]) -> Tuple[Dict[str, Any], Opt
         raise InputError(
             "An LSTM policy is for playing only. To take just its normalisers, add init_parts=normalizers."
         )
-    meaning = _MEANING if takes_all else ("rewards.scale",)
+    meaning: Tuple[str, ...] = _MEANING if takes_all else ("rewards.scale",)
+    if takes_all and stored["algo"] == given.get("algo") == "sac":
+        meaning += _SAC_MEANING
     clashes = [name for name in meaning if given.get(name, stored[name]) != stored[name]]
     if clashes:
         needed = " ".join(f"{name}={json.dumps(stored[name])}" for name in clashes).replace('"', "")

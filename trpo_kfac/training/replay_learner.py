@@ -3,7 +3,7 @@
 import contextlib
 import math
 from pathlib import Path
-from typing import Any, Callable, ContextManager, Dict, Iterator, List, Optional
+from typing import Any, Callable, ContextManager, Dict, Iterator, List, Optional, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from trpo_kfac.agents.agent import Agent
 from trpo_kfac.algorithms.base import NAN
 from trpo_kfac.algorithms.sac import Sac, SacStats
 from trpo_kfac.config.algorithms import ALGORITHMS
+from trpo_kfac.config.identity import TASK_KEYS
 from trpo_kfac.config.imports import import_object
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.vector import VectorEnv
@@ -57,6 +58,7 @@ class ReplayLearner(BaseLearner):
         self.trend.add(batch.episodes, progress)
         if not self._config.inputs.update_every_step:
             self.agent.observations.update(as_rows(batch.observations)["vector"])
+        self.agent.rewards.stretch = 1.0  # `init_from` may have brought that of a horizon that had grown
         self.agent.rewards.update(batch.rewards, batch.discounted_sums)
         self.pool.add_trajectory(batch)
         self._timesteps += batch.rewards.size
@@ -87,9 +89,15 @@ class ReplayLearner(BaseLearner):
         for name, rng in self._rngs.items():
             rng.bit_generator.state = state["rng"][name]
 
-    def load_files(self, run: Path) -> None:
+    def load_files(self, run: Path, changed: Sequence[str]) -> None:
         replay = self._config.replay
         self._files.load(run, self._listed_pieces if replay.save else [])
+        of_the_env = [name for name in changed if name in (*TASK_KEYS, "env.wrappers", "env.action_repeat")]
+        if len(self.pool) and of_the_env:
+            say(
+                f"warning: the replay pool's {len(self.pool):,} steps are from before {', '.join(of_the_env)} changed, "
+                "and the Q values will mix both tasks. To go on without them, resume with replay.save=false."
+            )
         had = min(self._timesteps, self.pool.capacity)
         if len(self.pool) < had:
             self._least_steps = max(self._least_steps, min(replay.refill, had))

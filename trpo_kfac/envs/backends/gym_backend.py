@@ -57,10 +57,24 @@ class GymEnvs(VectorEnv):
     def _reset_all(self) -> Observations:
         self._latest = []
         for self._row, index in enumerate(self._indices):  # noqa: B020
-            self._latest.append(self._reset_one(**({} if self._seed is None else {"seed": self._seed + index})))
-            self._envs[self._row].adapter.take_score()
+            self._latest.append(self._start_episode(**({} if self._seed is None else {"seed": self._seed + index})))
         self._seed = None
         return self._encoded(self._latest, range(self.num_envs))
+
+    def _start_episode(self, **arguments: int) -> Parts:
+        """A wrapper that ends episodes at lost lives resets only a game that is over, so then the env is reset here.
+
+        What steps inside a wrapper's reset earn counts for the new episode.
+        """
+        adapter = self._envs[self._row].adapter
+        resets = adapter.resets
+        adapter.take_score()
+        parts = self._reset_one(**arguments)
+        if adapter.resets != resets:
+            return parts
+        adapter.take_score()
+        adapter.reset(**arguments)
+        return self._reset_one()
 
     def _reset_one(self, **arguments: int) -> Parts:
         self._watchdog.call = self._names[self._row], "reset"
