@@ -24,7 +24,7 @@ from trpo_kfac.rundir.tables import read_progress
 COMMAND = [sys.executable, str(Path(__file__).resolve().parents[1] / "run.py")]
 SETTINGS = ["env.backend=process", "env.workers=2", "checkpoint.every=2", "steps=2e6"]
 ACKTR, ACKTR_MARK = ["env.id=CartPole-v1", "rollout.steps=64"], 475
-SAC, SAC_MARK = ["env.id=Pendulum-v1", "algo=sac", "replay.save=true"], -250
+SAC, SAC_MARK = ["env.id=Pendulum-v1", "algo=sac", "replay.save=true", "sac.random_steps=256"], -250
 
 
 def last_row(run: Path) -> Dict[str, float]:
