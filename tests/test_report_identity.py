@@ -35,8 +35,8 @@ def episodes(score, count=100):
     ("easy", "hard", "names"),
     [
         (
-            {"env.id": "/work/easy/env.py:Env"},
-            {"env.id": "/work/hard/env.py:Env"},
+            {"env.id": "/code/easy/env.py:Env"},
+            {"env.id": "/code/hard/env.py:Env"},
             ["easy/env.py:Env", "hard/env.py:Env"],
         ),
         ({"env.kwargs": {"g": 1}}, {"env.kwargs": {"g": 9}}, [f'CartPole-v1 env.kwargs={{"g": {g}}}' for g in (1, 9)]),
