@@ -11,6 +11,7 @@ from tests import toy_envs
 from tests.helpers import SAC, TINY_WORDS, Rig, assert_finite, assert_identical, column, needs_package, weights
 from tests.toy_envs import AnySpaces, box, spaces
 from trpo_kfac import InputError, RunError
+from trpo_kfac.algorithms import descent
 from trpo_kfac.cli.main import main
 from trpo_kfac.graph import Runtime, tf
 from trpo_kfac.nets.distributions import SquashedGaussian
@@ -60,7 +61,25 @@ def test_targets_and_the_policys_gradient_equal_numpys(trained):
 
     flat = np.float64(rig.agent.policy.parameters.values)
     wanted = [(loss(flat + nudge) - loss(flat - nudge)) / 2e-6 for nudge in 1e-6 * np.eye(len(flat))]
-    np.testing.assert_allclose(sac._gradient(sac._with_noise(batch.inputs))[0], wanted, atol=1e-5)
+    before = sac.state()["policy"]["first_moment"]
+    sac._descent.step(batch.inputs, sac._noise_and_temperature(batch), 1.0)
+    before, after = map(rig.agent.policy.parameters.join, (before, sac.state()["policy"]["first_moment"]))
+    np.testing.assert_allclose((after - 0.9 * before) / 0.1, wanted, atol=1e-5)
+
+
+def test_adam_takes_the_same_steps_in_the_graph_as_in_numpy(monkeypatch):
+    def learnt(kind):
+        rig = Rig(*SAC, "policy.weight_decay=0.1", "critic.weight_decay=0.1", "sac.tau=0.1")
+        rig.iterate(4)
+        sac = rig.learner.sac
+        assert sac.updates > 8 and {type(each.descent) for each in sac._fits.values()} | {type(sac._descent)} == {kind}
+        state, agent = sac.state(), rig.agent.state()
+        parts = [agent["policy"], agent["twin_critic"], state["critic"]["target"], state["critic"]["second_moment"]]
+        return np.concatenate([array.ravel() for part in parts for array in part.values()])
+
+    in_graph = learnt(descent.GraphDescent)
+    monkeypatch.setattr(descent, "fits_in_one_call", lambda goal: False)
+    np.testing.assert_allclose(in_graph, learnt(descent.FlatDescent), rtol=1e-3, atol=1e-6)
 
 
 @pytest.mark.parametrize("trained", [["sac.target_entropy=-5"], ["sac.target_entropy=0.69"]], indirect=True)

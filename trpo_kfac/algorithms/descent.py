@@ -1,25 +1,36 @@
 """One network's steps in SAC, by a first-order optimiser or by K-FAC."""
 
-from typing import Any, Dict, Union
+from typing import Any, Dict, NamedTuple, Optional, Tuple, Union
 
 import numpy as np
 
 from trpo_kfac.algorithms.curvature import Curvature
 from trpo_kfac.config.schema import Config
+from trpo_kfac.graph.backend import Tensor
+from trpo_kfac.graph.chunks import chunked
+from trpo_kfac.graph.runtime import Feed
 from trpo_kfac.kfac.step_rule import StepRule
 from trpo_kfac.nets.model import Model, Rows
+from trpo_kfac.optim.arithmetic import without_float_warnings
 from trpo_kfac.optim.first_order import FirstOrder
-
-# Added to each gradient. Without it, a dead unit's moments sink to denormal numbers, which are many times slower.
-TINY_GRADIENT = 1e-15
+from trpo_kfac.optim.graph_adam import TINY_GRADIENT, GraphAdam, MovingAverage
 
 
-class FirstOrderDescent:
+class Goal(NamedTuple):
+    """What a network's steps lower."""
+
+    model: Model
+    inputs: Dict[str, Tensor]
+    loss: Tensor
+    figure: Tensor  # a mean over the rows, for the log
+    target: Optional[MovingAverage] = None
+
+
+class FirstOrderMove:
     def __init__(self, optimizer: FirstOrder, learning_rate: float) -> None:
         self._optimizer, self._learning_rate = optimizer, learning_rate
 
-    def step(self, gradient: np.ndarray, rows: Rows, share: float) -> bool:
-        """`share` is what the schedule leaves of the step. False, with nothing changed, if a number is not finite."""
+    def take(self, gradient: np.ndarray, rows: Rows, share: float) -> bool:
         return self._optimizer.step(gradient + np.float32(TINY_GRADIENT), share * self._learning_rate)
 
     def state(self) -> Dict[str, Any]:
@@ -29,12 +40,12 @@ class FirstOrderDescent:
         self._optimizer.load_state(state)
 
 
-class KfacDescent:
+class KfacMove:
     def __init__(self, curvature: Curvature, rule: StepRule, learning_rate: float, kl_target: float) -> None:
         self._curvature, self._rule = curvature, rule
         self._learning_rate, self._kl_target = learning_rate, kl_target
 
-    def step(self, gradient: np.ndarray, rows: Rows, share: float) -> bool:
+    def take(self, gradient: np.ndarray, rows: Rows, share: float) -> bool:
         if not self._curvature.observe(rows):
             return False
         parameters = self._curvature.preconditioner.parameters
@@ -52,22 +63,66 @@ class KfacDescent:
         self._curvature.load_state(state["kfac"])
 
 
-Descent = Union[FirstOrderDescent, KfacDescent]
+class FlatDescent:
+    """Fetches the gradient as a flat vector, and moves the weights from NumPy. It serves every optimiser."""
+
+    def __init__(self, goal: Goal, move: Union[FirstOrderMove, KfacMove]) -> None:
+        self._goal, self.optimizer = goal, move
+        gradient = goal.model.runtime.function(goal.inputs, [goal.model.gradient(goal.loss), goal.figure])
+        self.gradient = chunked(gradient, average=True, whole="temperature")
+
+    @without_float_warnings
+    def step(self, rows: Rows, more: Feed, share: float) -> Tuple[float, bool]:
+        """The goal's figure before the step, and whether the step was finite. If it wasn't, no weight has changed.
+
+        `more` has the goal's other inputs, and `share` is what the schedule leaves of the step.
+        """
+        gradient, figure = self.gradient({**rows, **more})
+        is_finite = self.optimizer.take(gradient, rows, share)
+        if is_finite and self._goal.target:
+            target, tau = self._goal.target
+            target.assign(target.values + tau * (self._goal.model.parameters.values - target.values))
+        return float(figure), is_finite
 
 
-def policy_descent(config: Config, policy: Model, rng: np.random.Generator) -> Descent:
+class GraphDescent:
+    """The same steps as `FlatDescent` takes with Adam, in one call."""
+
+    def __init__(self, goal: Goal, learning_rate: float) -> None:
+        model, self._learning_rate = goal.model, learning_rate
+        loss = goal.loss + model.parameters.network.weight_decay_loss()
+        self.optimizer = GraphAdam(model.runtime, model.parameters, goal.inputs, loss, goal.figure, goal.target)
+
+    def step(self, rows: Rows, more: Feed, share: float) -> Tuple[float, bool]:
+        return self.optimizer.step({**rows, **more}, share * self._learning_rate)
+
+
+Descent = Union[FlatDescent, GraphDescent]
+
+
+def policy_descent(config: Config, goal: Goal, rng: np.random.Generator) -> Descent:
     own = config.sac
-    if own.optimizer != "kfac":
-        return FirstOrderDescent(FirstOrder(policy.parameters, own.optimizer), own.learning_rate)
-    curvature = Curvature([policy], config.kfac, config, rng)
-    return KfacDescent(curvature, StepRule(curvature.preconditioner), own.learning_rate, own.kl_target)
+    if own.optimizer == "kfac":
+        curvature = Curvature([goal.model], config.kfac, config, rng)
+        rule = StepRule(curvature.preconditioner)
+        return FlatDescent(goal, KfacMove(curvature, rule, own.learning_rate, own.kl_target))
+    if fits_in_one_call(goal):
+        return GraphDescent(goal, own.learning_rate)
+    return FlatDescent(goal, FirstOrderMove(FirstOrder(goal.model.parameters, own.optimizer), own.learning_rate))
 
 
-def critic_descent(config: Config, critic: Model, rng: np.random.Generator) -> Descent:
+def critic_descent(config: Config, goal: Goal, rng: np.random.Generator) -> Descent:
     own = config.critic
-    if own.optimizer != "kfac":
-        optimizer = FirstOrder(critic.parameters, own.optimizer, own.momentum, own.max_gradient_norm)
-        return FirstOrderDescent(optimizer, own.learning_rate)
-    curvature = Curvature([critic], own.kfac, config, rng)
-    rule = StepRule(curvature.preconditioner, own.momentum, scale_up=own.kfac.scale_up)
-    return KfacDescent(curvature, rule, own.learning_rate, own.kfac.kl_target)
+    if own.optimizer == "kfac":
+        curvature = Curvature([goal.model], own.kfac, config, rng)
+        rule = StepRule(curvature.preconditioner, own.momentum, scale_up=own.kfac.scale_up)
+        return FlatDescent(goal, KfacMove(curvature, rule, own.learning_rate, own.kfac.kl_target))
+    if own.optimizer == "adam" and own.max_gradient_norm is None and fits_in_one_call(goal):
+        return GraphDescent(goal, own.learning_rate)
+    optimizer = FirstOrder(goal.model.parameters, own.optimizer, own.momentum, own.max_gradient_norm)
+    return FlatDescent(goal, FirstOrderMove(optimizer, own.learning_rate))
+
+
+def fits_in_one_call(goal: Goal) -> bool:
+    """Images go through the graph in pieces, and free parameters have bounds that NumPy applies."""
+    return "image" not in goal.inputs and not goal.model.parameters.network.free

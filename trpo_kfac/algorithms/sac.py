@@ -1,12 +1,12 @@
 """Soft actor-critic (Haarnoja et al. 2018), with a learned temperature. See docs/algorithms/sac.md."""
 
 import math
-from typing import Any, Dict, NamedTuple, Tuple
+from typing import Any, Dict, NamedTuple
 
 import numpy as np
 
 from trpo_kfac.algorithms.base import NAN
-from trpo_kfac.algorithms.descent import critic_descent, policy_descent
+from trpo_kfac.algorithms.descent import Goal, critic_descent, policy_descent
 from trpo_kfac.algorithms.objective import half_squared_error
 from trpo_kfac.config.schema import Config
 from trpo_kfac.graph.backend import tf
@@ -17,9 +17,10 @@ from trpo_kfac.graph.parameters import Parameters
 from trpo_kfac.graph.runtime import Runtime
 from trpo_kfac.nets.distributions import SquashedGaussian
 from trpo_kfac.nets.factory import Models, joint_q, q_model
-from trpo_kfac.nets.model import Model, Rows
+from trpo_kfac.nets.model import Model
 from trpo_kfac.optim.arithmetic import without_float_warnings
 from trpo_kfac.optim.first_order import FirstOrder
+from trpo_kfac.optim.graph_adam import MovingAverage
 from trpo_kfac.optim.schedules import scheduled
 from trpo_kfac.rollouts.replay import Transitions
 
@@ -64,33 +65,25 @@ class QFit:
     """Fits one Q network, and keeps its target network at the moving average of its weights."""
 
     def __init__(self, config: Config, model: Model, models: Models, rng: np.random.Generator) -> None:
-        self._tau, self._parameters = config.sac.tau, model.parameters
+        self._parameters = model.parameters
         name = f"target_{model.parameters.network.name}"
         self.target = q_model(model.runtime, config, name, model.inputs, models.image, rng)
         targets = tf.placeholder(tf.float32, [None])
         loss = half_squared_error(model.distribution.mode()[:, 0], targets)
-        gradient = model.runtime.function({**model.inputs, "targets": targets}, [model.gradient(loss), loss])
-        self._gradient = chunked(gradient, average=True)
-        self._descent = critic_descent(config, model, rng)
+        average = MovingAverage(self.target.parameters, config.sac.tau)
+        self.descent = critic_descent(
+            config, Goal(model, {**model.inputs, "targets": targets}, loss, loss, average), rng
+        )
 
     def copy_to_target(self) -> None:
         self.target.parameters.assign(self._parameters.values)
 
-    @without_float_warnings
-    def step(self, rows: Rows, share: float) -> Tuple[float, bool]:
-        """The loss before the step, and whether the step was finite."""
-        gradient, loss = self._gradient(rows)
-        is_finite = self._descent.step(gradient, rows, share)
-        average = self.target.parameters.values
-        self.target.parameters.assign(average + self._tau * (self._parameters.values - average))
-        return float(loss), is_finite
-
     def state(self) -> Dict[str, Any]:
-        return {"target": self._parameters.split(self.target.parameters.values), **self._descent.state()}
+        return {"target": self._parameters.split(self.target.parameters.values), **self.descent.optimizer.state()}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self.target.parameters.assign(self._parameters.join(state["target"]))
-        self._descent.load_state(state)
+        self.descent.optimizer.load_state(state)
 
 
 class Sac:
@@ -100,7 +93,6 @@ class Sac:
         assert isinstance(policy.distribution, SquashedGaussian)
         self.temperature = Temperature(runtime, config, policy.distribution.noise_width)
         self._fits = {twin.parameters.network.name: QFit(config, twin, models, rng) for twin in models.twins}
-        self._descent = policy_descent(config, policy, rng)
         self.updates = 0
 
         temperature, surprise = tf.placeholder(tf.float32, []), policy.distribution.surprise(policy.noise)
@@ -108,40 +100,42 @@ class Sac:
         target_values = joint_q(config, [fit.target for fit in self._fits.values()])[:, 0] + temperature * surprise
         self._soft_values = chunked(runtime.function(inputs, [target_values]), average=False, whole="temperature")
         loss = -tf.reduce_mean(models.critic.distribution.mode()[:, 0] + temperature * surprise)
-        gradient = runtime.function(inputs, [policy.gradient(loss), tf.reduce_mean(surprise)])
-        self._gradient = chunked(gradient, average=True, whole="temperature")
+        self._descent = policy_descent(config, Goal(policy, inputs, loss, tf.reduce_mean(surprise)), rng)
+        self._stored: Dict[str, Any] = {
+            "temperature": self.temperature,
+            "policy": self._descent.optimizer,
+            **self._fits,
+        }
 
     def update(self, batch: Transitions, progress: float) -> SacStats:
         """A step of both critics, and every `sac.actor_every` times one of the policy and the temperature."""
         share = scheduled(1.0, self._config.schedule, progress)
-        rows = {**batch.inputs, "targets": self.targets(batch)}
-        losses, are_finite = zip(*(fit.step(rows, share) for fit in self._fits.values()))
+        targets = {"targets": self.targets(batch)}
+        losses, are_finite = zip(*(fit.descent.step(batch.inputs, targets, share) for fit in self._fits.values()))
         stats = SacStats(sum(losses) / len(losses), int(not all(are_finite)))
         self.updates += 1
         if self.updates % self._config.actor_every:
             return stats
-        gradient, entropy = self._gradient(self._with_noise(batch.inputs))
-        self.temperature.follow(float(entropy))
-        is_finite = self._descent.step(gradient, batch.inputs, share)
-        return stats._replace(entropy=float(entropy), non_finite_steps=int(not is_finite))
+        entropy, is_finite = self._descent.step(batch.inputs, self._noise_and_temperature(batch), share)
+        self.temperature.follow(entropy)
+        return stats._replace(entropy=entropy, non_finite_steps=int(not is_finite))
 
     @without_float_warnings
     def targets(self, batch: Transitions) -> np.ndarray:
         """returns + discounts * (target Q(s', a') - temperature * log pi(a' | s')), with a' drawn from the policy."""
         for fit in () if self.updates else self._fits.values():  # so that they start from those of `init_from` too
             fit.copy_to_target()
-        (following,) = self._soft_values(self._with_noise(batch.next_inputs))
+        (following,) = self._soft_values({**batch.next_inputs, **self._noise_and_temperature(batch)})
         return (batch.returns + batch.discounts * following).astype(np.float32)
 
     def state(self) -> Dict[str, Any]:
-        parts = {"temperature": self.temperature, "policy": self._descent, **self._fits}
-        return {"updates": self.updates, **{name: part.state() for name, part in parts.items()}}
+        return {"updates": self.updates, **{name: part.state() for name, part in self._stored.items()}}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self.updates = state["updates"]
-        for name, part in {"temperature": self.temperature, "policy": self._descent, **self._fits}.items():
+        for name, part in self._stored.items():
             part.load_state(state[name])
 
-    def _with_noise(self, inputs: Rows) -> Dict[str, Any]:
-        noise = self._policy.distribution.draw_noise(self._rng, len(inputs["vector"]))
-        return {**inputs, "noise": noise, "temperature": self.temperature.value}
+    def _noise_and_temperature(self, batch: Transitions) -> Dict[str, Any]:
+        noise = self._policy.distribution.draw_noise(self._rng, len(batch.returns))
+        return {"noise": noise, "temperature": self.temperature.value}

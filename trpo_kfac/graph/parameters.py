@@ -6,7 +6,7 @@ import numpy as np
 
 from trpo_kfac.graph.backend import Tensor, Variable, tf
 from trpo_kfac.graph.network import Network
-from trpo_kfac.graph.runtime import Runtime
+from trpo_kfac.graph.runtime import Function, Runtime
 from trpo_kfac.messages.errors import InputError
 
 
@@ -21,8 +21,17 @@ def flat_gradient(loss: Tensor, variables: Sequence[Variable]) -> Tensor:
     return flat_concat([tf.zeros(variable.shape) if gradient is None else gradient for gradient, variable in pairs])
 
 
+def flat_writer(runtime: Runtime, variables: Sequence[Variable]) -> Function:
+    """A function that sets the variables from the flat vector "values"."""
+    sizes = [variable.shape.num_elements() for variable in variables]
+    flat = tf.placeholder(tf.float32, [sum(sizes)])
+    pieces = zip(variables, tf.split(flat, sizes))
+    writes = [variable.assign(tf.reshape(piece, variable.shape), read_value=False) for variable, piece in pieces]
+    return runtime.function({"values": flat}, [], [tf.group(writes)])
+
+
 class Parameters:
-    """The only way in which weights change, and so the one place that keeps non-finite numbers out of them."""
+    """Weights change through `assign`, which keeps non-finite numbers out of them. Only `GraphAdam` goes around it."""
 
     def __init__(self, runtime: Runtime, network: Network) -> None:
         self.network = network
@@ -37,10 +46,7 @@ class Parameters:
         if set(by_key) == set(network.initial_values):
             self._keep(self.join(network.initial_values))
         self._read = runtime.function({}, [flat_concat(self.variables)])
-        flat = tf.placeholder(tf.float32, [self.size])
-        pieces = zip(self.variables, tf.split(flat, sizes))
-        writes = [variable.assign(tf.reshape(piece, variable.shape), read_value=False) for variable, piece in pieces]
-        self._write = runtime.function({"values": flat}, [], [tf.group(writes)])
+        self._write = flat_writer(runtime, self.variables)
 
     @property
     def values(self) -> np.ndarray:
@@ -50,6 +56,10 @@ class Parameters:
     def reread(self) -> np.ndarray:
         """The current weights, for when other code may have changed the variables."""
         return self._keep(self._read({})[0].copy())
+
+    def forget(self) -> None:
+        """Say that an op has changed the variables, so that `values` reads them again."""
+        self._values = None
 
     def assign(self, values: np.ndarray) -> bool:
         """Set the weights. If any is not finite, change nothing and return False."""
