@@ -124,3 +124,24 @@ def test_a_plain_resume_leaves_no_copy(finished, tmp_path):
     run = shutil.copytree(finished, tmp_path / "run")
     trpo_kfac.resume(run, ["steps=192", "eval.every=1", "eval.episodes=1"], progress=False)
     assert not list(run.glob("*.edited_*"))
+
+
+def test_a_row_of_totals_is_refused(tmp_path):
+    (tmp_path / "progress.csv").write_text(PROGRESS + "6,12288,-1227.5,13.875\n")
+    (tmp_path / "monitor.csv").write_text(MONITOR + "1,5,13\n-1226.5,1025,25.625\n")
+    for read, path in ((read_progress, tmp_path), (read_monitor, tmp_path / "monitor.csv")):
+        with pytest.raises(InputError, match="is the sum of the others"):
+            read(path)
+
+
+def test_logs_that_are_saved_again_during_the_run_lose_no_row(train):
+    def save_again(iteration):
+        for name in ("progress.csv", "monitor.csv") if iteration.metrics["iteration"] == 2 else ():
+            new = iteration.path / "new"
+            new.write_text((iteration.path / name).read_text().replace(",", ";"))
+            new.replace(iteration.path / name)
+
+    run = train(callbacks=[save_again])
+    assert [row["iteration"] for row in read_progress(run.path)] == [1, 2, 3, 4]
+    assert len(read_monitor(run.path / "monitor.csv").scores) == run.metrics["episodes"]
+    assert ";" in (run.path / "progress.csv.edited_1").read_text()

@@ -12,6 +12,7 @@ from trpo_kfac.reports.doubts import doubts
 from trpo_kfac.reports.groups import grouped
 from trpo_kfac.reports.peer_names import name_methods
 from trpo_kfac.reports.runs import find_runs
+from trpo_kfac.reports.tables import decimals_for, figure
 from trpo_kfac.rundir import fonts, trial_records
 from trpo_kfac.rundir.sources import open_source
 from trpo_kfac.sweeps import folders
@@ -164,7 +165,13 @@ def test_a_run_that_a_resume_has_changed_mixes_no_scores_and_stays_apart(train, 
     assert trpo_kfac.resume(changed, ["env.kwargs.reward=1", "steps=192", "eval.every=0"]).metrics["return_mean"] == 5
     assert [method for _, method in summary(tmp_path)] == ["acktr", "acktr (env.kwargs changed mid-run)"]
     assert open_source(changed.path / "checkpoints/earlier_best_0000004.npz").state["score"]["value"] == 20
-    said = " ".join(doubts(grouped(find_runs([changed.path]), True), True))
+    assert np.isnan(find_runs([changed.path])[0].last("eval_return_mean"))  # its evaluations were of the old task
+
+
+def test_an_evaluation_that_is_old_or_cut_short_gets_a_warning(train):
+    run = train("env.id=tests.toy_envs:Constant", "eval.episodes=1", "eval.max_steps=2", "eval.every=1")
+    trpo_kfac.resume(run, ["steps=192", "eval.every=0"])
+    said = " ".join(doubts(grouped(find_runs([run.path]), True), True))
     assert "last evaluated at 128 of its 192 steps" in said and "eval.max_steps cut 1 episodes" in said
 
 
@@ -238,3 +245,35 @@ def test_a_sweeps_unstarted_seeds_join_their_method_and_another_env_file_is_refu
     monkeypatch.chdir(tmp_path / "second")
     with pytest.raises(InputError, match=r"trained with .*first.* name .*second"):
         folders.with_stored_names(out, trials)
+
+
+def test_a_score_from_another_env_is_not_shown_under_the_training_envs_name(tmp_path):
+    write_run(tmp_path / "a", 10, **{"eval.env_id": "CartPole-v0", "eval.every": 1})
+    assert [task for task, _ in summary(tmp_path, True)] == ["CartPole-v1 eval.env_id=CartPole-v0"]
+    assert [task for task, _ in summary(tmp_path)] == ["CartPole-v1"]
+
+
+@pytest.mark.parametrize(
+    ("files", "methods", "words"),
+    [
+        (["ppo_n_env_4.monitor.csv", "ppo_n_env_5.monitor.csv"], 2, ""),
+        (["0.001.monitor.csv", "0.01.monitor.csv"], 2, ""),
+        (["0.1.monitor.csv", "0.5.monitor.csv"], 1, "numbers leave gaps"),
+        (["ppo_rep_2/monitor.csv", "ppo_rep_4/monitor.csv"], 1, "its rep_2 counts as a seed"),
+        (["ppo_s_128/monitor.csv", "ppo_s_256/monitor.csv"], 1, "its s_128 counts as a seed"),
+    ],
+)
+def test_a_setting_that_looks_like_a_seed_or_a_worker_is_never_pooled_in_silence(tmp_path, files, methods, words):
+    for name in files:
+        write_monitor(tmp_path / name, 0, episodes(1))
+    assert len(summary(tmp_path)) == methods and words in warnings_of(tmp_path)
+
+
+@pytest.mark.parametrize(("task", "is_atari"), [("ALE/Pong-v5", True), ("Pong-v4", True), ("Hopper-v4", False)])
+def test_every_form_of_an_atari_id_gets_the_note_on_frames(tmp_path, task, is_atari):
+    write_monitor(tmp_path / "ppo/monitor.csv", 0, episodes(1), task)
+    assert ("frames" in find_runs([tmp_path])[0].task) == is_atari
+
+
+def test_a_small_score_keeps_its_digits_beside_a_large_one():
+    assert figure(0.42, decimals_for([5000, 0.42])) == "0.42" and figure(3e-8, decimals_for([3e-8])) == "0.0000000300"

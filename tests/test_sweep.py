@@ -17,6 +17,7 @@ from trpo_kfac.sweeps import folders
 from trpo_kfac.sweeps.grid import alternatives, axes_of, expand
 from trpo_kfac.sweeps.machines import Machines
 from trpo_kfac.sweeps.mirror import Watcher
+from trpo_kfac.sweeps.sweep import is_finished
 
 # Eight iterations, of which the env allows four while its gate is shut.
 GATED = [*TINY_WORDS, "env.id=tests.toy_envs:Gated", "steps=256", "checkpoint.every=3"]
@@ -200,3 +201,16 @@ def test_a_sweep_of_the_first_release_gets_its_new_seeds_under_its_own_defaults(
     trials = folders.with_stored_names(tmp_path, grid("algo=ppo steps=1000", 2))
     assert trials[0].name == old.name and [trial.config.exploration.novelty for trial in trials] == [0, 0]
     assert folders.with_stored_names(tmp_path / "new", grid("algo=ppo steps=1000", 1))[0].config.exploration.novelty > 0
+
+
+def test_a_run_that_was_cleared_of_all_but_its_best_checkpoint_keeps_its_logs(train, capsys):
+    settings = ["env.id=tests.toy_envs:Constant", "eval.every=1"]
+    run = train(*settings, "checkpoint.every=1", "checkpoint.keep=9")
+    store = CheckpointStore(run.path)
+    store.numbered()[2].replace(store.best_path)
+    for path in store.numbered().values():
+        path.unlink()
+    (trial,) = grid(" ".join(settings))
+    assert is_finished(run.path.parent, trial._replace(name=run.path.name))
+    assert main(["resume", str(run.path)]) == 2 and "has only its best checkpoint" in capsys.readouterr().err
+    assert main(["eval", str(run.path)]) == 0 and "best.npz (iteration 2)" in capsys.readouterr().err

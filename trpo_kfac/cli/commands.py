@@ -60,8 +60,9 @@ def record(arguments: Namespace) -> Iterator[object]:
     flags = _as_overrides("record", arguments, "episodes", "max_steps", "view", "frames", "video")
     checkpoint = open_source(arguments.source, arguments.checkpoint)
     config = playing_config(checkpoint, [*flags, *arguments.overrides], "record")
-    for stem, score, length in watching.record(checkpoint, config, arguments.out, extras):
-        yield f"{stem if arguments.out else 'episode'}: return {score:.2f}, length {length}"
+    for stem, score, length, capped in watching.record(checkpoint, config, arguments.out, extras):
+        note = " (capped at record.max_steps)" if capped else ""
+        yield f"{stem if arguments.out else 'episode'}: return {_short(score)}, length {length}{note}"
 
 
 def export(arguments: Namespace) -> Iterator[object]:
@@ -145,7 +146,11 @@ def _sentence(result: Dict[str, Any]) -> str:
     info = "".join(f", {key} {value:.4g}" for key, value in result["info"].items() if value is not None)
     capped = f" ({sum(result['capped'])} capped at eval.max_steps)" if any(result["capped"]) else ""
     return (
-        f"{result['env_id']} at {result['timesteps']:,} steps: return {result['return_mean']:.2f} "
-        f"+/- {result['return_std']:.2f}, length {result['length_mean']:.1f}{info}, "
+        f"{result['env_id']} at {result['timesteps']:,} steps: return {_short(result['return_mean'])} "
+        f"+/- {_short(result['return_std'])}, length {result['length_mean']:.1f}{info}, "
         f"over {result['episodes']} {kind} episodes{capped}"
     )
+
+
+def _short(score: float) -> str:
+    return f"{score:.3g}" if 0 < abs(score) < 0.1 else f"{score:.2f}"

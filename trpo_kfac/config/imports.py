@@ -2,18 +2,17 @@
 
 import dataclasses
 import functools
-import hashlib
 import importlib
-import importlib.util
 import os
 import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Iterable, List, Optional
+from typing import Any, Iterable, List
 
 from trpo_kfac.config.consistency import wrapper_entries
 from trpo_kfac.config.schema import Config
+from trpo_kfac.config.user_files import import_file
 from trpo_kfac.messages.errors import InputError, nearest, one_line
 
 
@@ -36,7 +35,7 @@ def import_location(location: str) -> ModuleType:
         neighbours = [str(file) for file in Path(location).parent.glob("*.py")]
         raise InputError(f"There is no file '{location}'. {nearest(location, neighbours) or 'Check the path.'}")
     try:
-        return _import_file(Path(location).resolve()) if location.endswith(".py") else importlib.import_module(location)
+        return import_file(Path(location).resolve()) if location.endswith(".py") else importlib.import_module(location)
     except ModuleNotFoundError as error:
         raise InputError(
             f"'{location}' can't be imported: there is no module '{error.name}'. "
@@ -44,27 +43,6 @@ def import_location(location: str) -> ModuleType:
         ) from error
     except (Exception, SystemExit) as error:
         raise InputError(f"Importing '{location}' failed with {one_line(error)}.") from error
-
-
-def _import_file(file: Path) -> ModuleType:
-    name = f"{file.stem}_{hashlib.sha256(os.fsencode(file)).hexdigest()[:8]}"
-    if name not in sys.modules:
-        extend_search_path([str(file.parent)])  # so that it can import its neighbours
-        spec: Any = importlib.util.spec_from_file_location(name, str(file))
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(sys.modules[name])
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
-
-
-def source_digest(path: str) -> Optional[str]:
-    """A short hash of the file that an import path names. None if it names none, or a module that isn't loaded."""
-    location = path.rpartition(":")[0]
-    file = location if location.endswith(".py") else getattr(sys.modules.get(location), "__file__", None)
-    return hashlib.sha256(Path(file).read_bytes()).hexdigest()[:16] if file and os.path.isfile(file) else None
 
 
 def named_files(config: Config) -> List[str]:

@@ -34,7 +34,9 @@ def make_single(config: EnvConfig, factory: Optional[EnvFactory] = None) -> Sing
         factory, time_limit = find_factory(config.id, kwargs)
     env = _call(f"The env '{config.id}'", "env.kwargs", lambda: factory(**kwargs))  # type: ignore[misc]
     require_single_env(env, config.id)
-    adapter = Adapter(env, config.max_episode_steps or time_limit)
+    time_limit = config.max_episode_steps or time_limit
+    _show_time_limit(env, time_limit)
+    adapter = Adapter(env, time_limit)
     outer: Any = adapter
     if config.action_repeat > 1:
         outer = ActionRepeat(outer, config.action_repeat)
@@ -45,6 +47,14 @@ def make_single(config: EnvConfig, factory: Optional[EnvFactory] = None) -> Sing
         outer = _call(f"The wrapper '{path}'", "its kwargs", lambda: wrapper(outer, **arguments))  # noqa: B023
         require_single_env(outer, path)
     return SingleEnv(outer, adapter)
+
+
+def _show_time_limit(env: Any, time_limit: Optional[int]) -> None:
+    """Envs and wrappers read it from `spec`, as to pay for the steps that were left."""
+    inner = getattr(env, "unwrapped", env)
+    if time_limit and hasattr(getattr(inner, "__dict__", {}).get("spec"), "max_episode_steps"):
+        inner.spec = copy.copy(inner.spec)
+        inner.spec.max_episode_steps = time_limit
 
 
 def _call(subject: str, settings: str, make: Callable[[], Any]) -> Any:

@@ -1,6 +1,6 @@
 """Plays whole episodes with an agent, and sums them up."""
 
-from typing import Any, Dict, List, NamedTuple, Optional
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
@@ -25,30 +25,39 @@ def play(
 ) -> List[Played]:
     """Exactly `episodes` episodes; with `rng`, of sampled actions.
 
-    Each env gives one episode a round. Taking the first to finish would favour short episodes.
+    Each env gives a fixed share of them. Taking the first to finish would favour short episodes.
     """
     tracker = EpisodeTracker(envs, info_keys, "evaluation")
-    played: List[Played] = []
-    while len(played) < episodes:
-        played += _round(agent, tracker, min(envs.num_envs, episodes - len(played)), max_steps, rng)
-    return played
+    shares = [len(range(row, episodes, envs.num_envs)) for row in range(envs.num_envs)]
+    played: List[List[Played]] = [[] for _ in shares]
+    while sum(map(len, played)) < episodes:
+        wanted = {row: share - len(own) for row, (share, own) in enumerate(zip(shares, played)) if len(own) < share}
+        for row, entry in _from_one_reset(agent, tracker, wanted, max_steps, rng):
+            played[row].append(entry)
+    return [played[index % envs.num_envs][index // envs.num_envs] for index in range(episodes)]
 
 
-def _round(
-    agent: Agent, tracker: EpisodeTracker, count: int, max_steps: int, rng: Optional[np.random.Generator]
-) -> List[Played]:
+def _from_one_reset(
+    agent: Agent, tracker: EpisodeTracker, wanted: Dict[int, int], max_steps: int, rng: Optional[np.random.Generator]
+) -> Iterator[Tuple[int, Played]]:
+    """Each env plays until it has its wanted number of episodes, or one is capped: only all can be reset together.
+
+    An env that ends is reset by that step. A second reset would skip an entry of an env's list of scenarios.
+    """
     actor, observation = Actor(agent, tracker.envs.num_envs, rng, tracker.envs), tracker.reset()
-    done: Dict[int, Played] = {}
-    for _ in range(max_steps):
+    while wanted:
         step = tracker.step(actor.act(actor.inputs(observation)).actions)
         actor.restart(step.terminated | step.truncated)
         observation = step.observation
-        for row, episode in tracker.finished.items():
-            if row < count:
-                done.setdefault(row, Played(episode, False))
-        if len(done) == count:
-            break
-    return [done.get(row) or Played(tracker.so_far(row, step), True) for row in range(count)]
+        for row in list(wanted):
+            if row in tracker.finished:
+                yield row, Played(tracker.finished[row], False)
+                wanted[row] -= 1
+            elif tracker.lengths[row] >= max_steps:
+                yield row, Played(tracker.so_far(row, step), True)
+                wanted[row] = 0
+            if not wanted[row]:
+                del wanted[row]
 
 
 def summarize(played: List[Played], info_keys: List[str]) -> Dict[str, Any]:

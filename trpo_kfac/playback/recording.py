@@ -9,6 +9,7 @@ import numpy as np
 
 from trpo_kfac.agents.actor import Actor
 from trpo_kfac.agents.agent import Agent
+from trpo_kfac.envs.observations import Observations
 from trpo_kfac.envs.rendering.viewing import Viewed
 from trpo_kfac.messages.errors import InputError
 from trpo_kfac.playback.writers import FrameWriter, Moment, VideoWriter, Writer
@@ -21,6 +22,7 @@ class Recorded(NamedTuple):
     stem: Path
     score: float
     length: int
+    capped: bool  # cut at `record.max_steps`
 
 
 def configured_writers(agent: Agent) -> List[WriterFactory]:
@@ -31,38 +33,41 @@ def configured_writers(agent: Agent) -> List[WriterFactory]:
     return [writer for writer, wanted in ((FrameWriter, config.frames), (VideoWriter, config.video)) if wanted]
 
 
-def moments(agent: Agent, viewed: Viewed, rng: Optional[np.random.Generator]) -> Iterator[Moment]:
-    """One episode, to its end or to `record.max_steps`."""
-    tracker, actor = EpisodeTracker(viewed.envs, [], "recording"), Actor(agent, 1, rng, viewed.envs)
-    observation, lives = tracker.reset(), -np.inf
-    for _ in range(agent.config.record.max_steps):
-        frame, inputs = viewed.frame() if viewed.frame else None, actor.inputs(observation)
-        action = actor.act(inputs).actions
-        step = tracker.step(action)
-        terminated = bool(step.terminated[0])
-        if agent.config.env.end_on_life_loss:
-            terminated, lives = terminated or bool(step.info["lives"][0] < lives), step.info["lives"][0]
-        yield Moment(frame, observation, inputs, action, float(step.score[0]), float(step.reward[0]), terminated)
-        if tracker.finished:
-            return
-        actor.restart(step.terminated | step.truncated)
-        observation = step.observation
+class Player:
+    """Plays one episode after another, each to its end or to `record.max_steps`."""
 
+    def __init__(self, agent: Agent, viewed: Viewed, rng: Optional[np.random.Generator] = None) -> None:
+        self._agent, self._viewed, self._rng = agent, viewed, rng
+        self._tracker = EpisodeTracker(viewed.envs, [], "recording")
+        self._first_observation: Optional[Observations] = None  # of the next episode, if the last one's end began it
 
-def record_episode(
-    agent: Agent,
-    viewed: Viewed,
-    out: Path,
-    factories: Sequence[WriterFactory],
-    rng: Optional[np.random.Generator] = None,
-) -> Recorded:
-    """Its files are numbered after whatever is in `out` already."""
-    taken = [int(match[1]) for match in (re.match(r"episode_(\d+)", path.name) for path in out.glob("*")) if match]
-    stem, scores = out / f"episode_{max(taken, default=-1) + 1}", []
-    with contextlib.ExitStack() as stack:
-        writers = [stack.enter_context(contextlib.closing(make(agent, stem, viewed.fps))) for make in factories]
-        for index, moment in enumerate(moments(agent, viewed, rng)):
-            scores.append(moment.score)
-            for writer in writers:
-                writer.add(index, moment)
-    return Recorded(stem, sum(scores), len(scores))
+    def record(self, out: Path, factories: Sequence[WriterFactory]) -> Recorded:
+        """The episode's files are numbered after whatever is in `out` already."""
+        matches = (re.match(r"episode_(\d+)", path.name) for path in out.glob("*"))
+        stem, scores = out / f"episode_{max((int(match[1]) for match in matches if match), default=-1) + 1}", []
+        with contextlib.ExitStack() as stack:
+            fps = self._viewed.fps
+            writers = [stack.enter_context(contextlib.closing(make(self._agent, stem, fps))) for make in factories]
+            for index, moment in enumerate(self._moments()):
+                scores.append(moment.score)
+                for writer in writers:
+                    writer.add(index, moment)
+        return Recorded(stem, sum(scores), len(scores), capped=self._first_observation is None)
+
+    def _moments(self) -> Iterator[Moment]:
+        config, viewed, tracker = self._agent.config, self._viewed, self._tracker
+        actor, lives = Actor(self._agent, 1, self._rng, viewed.envs), -np.inf
+        observation, self._first_observation = self._first_observation or tracker.reset(), None
+        for _ in range(config.record.max_steps):
+            frame, inputs = viewed.frame() if viewed.frame else None, actor.inputs(observation)
+            action = actor.act(inputs).actions
+            step = tracker.step(action)
+            terminated = bool(step.terminated[0])
+            if config.env.end_on_life_loss:
+                terminated, lives = terminated or bool(step.info["lives"][0] < lives), step.info["lives"][0]
+            yield Moment(frame, observation, inputs, action, float(step.score[0]), float(step.reward[0]), terminated)
+            if tracker.finished:
+                self._first_observation = step.observation
+                return
+            actor.restart(step.terminated | step.truncated)
+            observation = step.observation

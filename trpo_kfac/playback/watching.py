@@ -55,8 +55,9 @@ def record(checkpoint: Checkpoint, config: Config, out: Optional[Path], extras: 
         try:
             if out and saves:
                 out.mkdir(parents=True, exist_ok=True)
+            player = recording.Player(agent, viewed, rng)
             for _ in range(settings.episodes):
-                yield recording.record_episode(agent, viewed, out or Path(), factories, rng)
+                yield player.record(out or Path(), factories)
         except OSError as error:
             raise InputError(f"Can't write to {out}: {error.strerror}. Choose another --out, or make room.") from None
         finally:

@@ -13,6 +13,7 @@ from trpo_kfac.reports.peer_names import shortest_ending
 from trpo_kfac.reports.runs import Run
 
 Settings = Dict[str, str]
+_EVALUATION_ENV = ("eval.env_id", "eval.env_kwargs")  # if set, a task's name has them: its score is not the env's own
 
 
 class Group(NamedTuple):
@@ -73,7 +74,8 @@ def _task_names(runs: Sequence[Run], is_evaluated: bool) -> List[str]:
         for index, folder, own in zip(configs, folders, texts):
             place = shortest_ending(folder, set(folders)) if len(set(folders)) > 1 else ""
             is_plain = has_peers and own == _as_text(plain)
-            names[index] = _label(os.path.join(place, name), own, [] if is_plain else keys)
+            elsewhere = [key for key in _EVALUATION_ENV if own.get(key) != _as_text(plain).get(key) and key not in keys]
+            names[index] = _label(os.path.join(place, name), own, [] if is_plain else [*keys, *elsewhere])
     return names
 
 

@@ -13,6 +13,7 @@ from trpo_kfac.training.tally import WINDOW
 
 # How a file's name marks one env among a run's: 3, 0.3, env_3, or seed0_3.
 _WORKER = re.compile(r"^\d+(\.\d+)?$|(^|[-_. ])(env|rank|worker|proc|process)[-_ ]?\d+$|(?<=\d)[_.]\d+$", re.IGNORECASE)
+_SETTING = re.compile(r"^0\.0\d+$|(^|[-_. ])(n|num)[-_ ](env|worker|proc|process)[-_ ]?\d+$", re.IGNORECASE)  # n_env_4
 _SEEDED = re.compile(r"(seed|run)[-_= ]?\d+[_.]\d+$", re.IGNORECASE)
 MOST_RESTARTS = 20  # of one file's clock
 
@@ -51,6 +52,10 @@ def read_folder(path: Path) -> List[EpisodeLog]:
             log = _merged(label if len(together) == 1 else _label(part[0].path), part)
             if len(together) > 1:
                 log.doubts.append("its files are named like workers, but don't overlap in time, so they count apart")
+            if _leave_gaps(part):
+                log.doubts.append(
+                    "its files count as workers, though their numbers leave gaps. If they are runs, give each a folder"
+                )
             logs.append(log)
     return logs
 
@@ -60,9 +65,14 @@ def _label(path: Path) -> str:
 
 
 def _without_worker(label: str) -> str:
-    match = _WORKER.search(label)
+    match = None if _SETTING.search(label) else _WORKER.search(label)
     is_part_of_a_number = match and match[0][0] in "._" and match[0][1:].isdecimal() and not _SEEDED.search(label)
     return label[: match.start()] if match and not is_part_of_a_number else label
+
+
+def _leave_gaps(files: Sequence[_File]) -> bool:
+    numbers = {int(number) for file in files for number in re.findall(r"\d+$", _label(file.path))}
+    return len(numbers) > 1 and (min(numbers) > 1 or max(numbers) - min(numbers) >= len(numbers))
 
 
 def _by_time(files: Sequence[_File]) -> List[List[_File]]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from pathlib import Path
 from typing import Any, Dict, List, Optional, Sequence, Tuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from trpo_kfac.config.identity import EVALUATION_KEYS, TASK_KEYS
 from trpo_kfac.config.loading import load_config
 from trpo_kfac.config.schema import Config
+from trpo_kfac.envs.backends.envpool_backend import game_ids
 from trpo_kfac.messages.errors import InputError
 from trpo_kfac.reports import monitors
 from trpo_kfac.reports.peer_names import name_methods
@@ -118,7 +120,8 @@ def _forget_scores_of_another_task(
     columns: Dict[str, np.ndarray], iterations: Sequence[float], commands: Sequence[Dict[str, Any]]
 ) -> None:
     """If a resume has changed the task and no score has come since, the run has none on its task."""
-    for name, keys in (("return_mean", TASK_KEYS), ("eval_return_mean", TASK_KEYS + EVALUATION_KEYS)):
+    evaluation = TASK_KEYS + EVALUATION_KEYS
+    for name, keys in (("return_mean", TASK_KEYS), ("eval_return_mean", evaluation), ("eval_capped", evaluation)):
         changes = [entry["from_iteration"] for entry in commands if set(entry.get("changed", ())) & set(keys)]
         if changes and not np.isfinite(columns[name][np.array(iterations) > changes[-1]]).any():
             columns[name][:] = np.nan
@@ -154,8 +157,15 @@ def _name_peers(peers: Sequence[Run], tasks: Sequence[str]) -> None:
     for run, naming in zip(peers, name_methods([run.path.parts for run in peers], [run.task for run in peers])):
         run.family = naming.method
         run.doubts += [naming.doubt] if naming.doubt else []
-        if "NoFrameskip" in run.task:
+        if _is_gyms_atari(run.task):
             run.task += ", steps or frames"
             run.doubts.append(
                 "on Atari, SB3's lengths count frames, which are usually four for each step; they are shown as logged"
             )
+
+
+def _is_gyms_atari(task: str) -> bool:
+    if task.startswith("ALE/") or "NoFrameskip" in task:
+        return True
+    match = re.fullmatch(r"(\w+?)(-ram)?(Deterministic)?-v[04]", task)
+    return match is not None and game_ids().get(f"{match[1]}-v5") == "atari"

@@ -100,9 +100,9 @@ def interval(low: float, high: float, decimals: int) -> Figure:
 
 
 def decimals_for(values: Sequence[float]) -> int:
-    """Enough for three digits of the largest."""
-    largest = max([abs(value) for value in values if math.isfinite(value) and value], default=100)
-    return min(6, max(0, 2 - math.floor(math.log10(largest))))
+    """Enough for three digits of the largest, and two of the smallest."""
+    powers = [math.floor(math.log10(abs(value))) for value in values if math.isfinite(value) and value] or [2]
+    return min(12, max(0, 2 - max(powers), 1 - min(powers)))
 
 
 def _csv_cell(cell: Any) -> Any:

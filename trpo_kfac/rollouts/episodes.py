@@ -1,6 +1,6 @@
 """Raw scores of whole episodes, and the check that an env's numbers are finite."""
 
-from typing import Dict, List, NamedTuple, Sequence
+from typing import Dict, List, NamedTuple, Sequence, Set
 
 import numpy as np
 
@@ -28,12 +28,13 @@ class EpisodeTracker:
         self.timesteps = timesteps
         self._info_keys, self._activity = info_keys, activity
         self._rows = np.arange(envs.num_envs)
-        self._scores, self._lengths = np.zeros(envs.num_envs), np.zeros(envs.num_envs, int)
+        self._scores, self.lengths = np.zeros(envs.num_envs), np.zeros(envs.num_envs, int)
         self._largest = 0.0  # of the rewards' sizes so far
+        self._was_given: Dict[str, Set[bool]] = {key: set() for key in info_keys}  # at the ends of episodes
         self.finished: Dict[int, Episode] = {}  # by env, in the latest step
 
     def reset(self) -> Observations:
-        self._scores[:], self._lengths[:] = 0, 0
+        self._scores[:], self.lengths[:] = 0, 0
         observation = self.envs.reset()
         self._check_observation(observation, self._rows)
         return observation
@@ -41,7 +42,7 @@ class EpisodeTracker:
     def step(self, actions: np.ndarray) -> Step:
         step = self.envs.step(actions)
         self.timesteps += self.envs.num_envs
-        self._lengths += 1
+        self.lengths += 1
         self._check_rewards(step.reward)
         if step.score is not step.reward:
             self._check_rewards(step.score)
@@ -50,13 +51,24 @@ class EpisodeTracker:
         if step.final_observation is not None:
             self._check_observation(step.final_observation, self._rows[step.terminated | step.truncated])
             self.finished = {row: self.so_far(row, step) for row in np.flatnonzero(step.episode_over).tolist()}
-            self._scores[step.episode_over], self._lengths[step.episode_over] = 0, 0
+            self._check_info()
+            self._scores[step.episode_over], self.lengths[step.episode_over] = 0, 0
         self._check_observation(step.observation, self._rows)
         return step
 
     def so_far(self, row: int, step: Step) -> Episode:
         info = {key: float(step.info[key][row]) for key in self._info_keys}
-        return Episode(float(self._scores[row]), int(self._lengths[row]), info)
+        return Episode(float(self._scores[row]), int(self.lengths[row]), info)
+
+    def _check_info(self) -> None:
+        for key, seen in self._was_given.items():
+            if len(seen) < 2:
+                seen.update(bool(np.isfinite(episode.info[key])) for episode in self.finished.values())
+                if len(seen) == 2:
+                    say(
+                        f"warning: only some episodes of {self._activity} end with a number in info['{key}'], and its "
+                        "mean is over those alone. If it is a rate, have the env give 0 in the others."
+                    )
 
     def _check_rewards(self, rewards: np.ndarray) -> None:
         sizes = np.abs(rewards)
@@ -90,7 +102,7 @@ class EpisodeTracker:
     def _place(self, row: int, field: str, value: float) -> str:
         return (
             f"Env {row} returned {value:g} as its {field} at step {self.timesteps:,} of {self._activity} "
-            f"(step {self._lengths[row]:,} of its episode)"
+            f"(step {self.lengths[row]:,} of its episode)"
         )
 
 

@@ -44,7 +44,7 @@ class CheckpointStore:
             except Damaged as damage:
                 say(f"warning: {damage}")
                 continue
-            if path != paths[0]:
+            if path != paths[0] or path == self.best_path:
                 say(f"Using the last good checkpoint, {path} (iteration {checkpoint.iteration}).")
             return checkpoint
         return None

@@ -37,10 +37,24 @@ def _keep_if_edited(path: Path, text: str) -> None:
 
 class _AppendedFile:
     def __init__(self, path: Path, text: str) -> None:
-        write_text(path, text)
-        self._file = path.open("ab", buffering=0)
+        self._path = path
+        self._start(text)
+
+    def _start(self, text: str) -> None:
+        write_text(self._path, text)
+        self._file = self._path.open("a+b", buffering=0)
+
+    def take_back(self) -> None:
+        """An editor saves by putting a new file in the place of ours, which would then get the later rows unseen."""
+        if not (self._path.exists() and os.path.samestat(self._path.stat(), os.fstat(self._file.fileno()))):
+            self._file.seek(0)
+            text = self._file.read().decode("utf-8")
+            _keep_if_edited(self._path, text)
+            self._file.close()
+            self._start(text)
 
     def append(self, text: str) -> None:
+        self.take_back()
         data = text.encode("utf-8")
         while data:
             data = data[self._file.write(data) :]
@@ -64,6 +78,7 @@ class ProgressTable:
     def add(self, row: Mapping[str, float]) -> None:
         new = [name for name in row if name not in self._columns]
         if new:
+            self.file.take_back()
             self.file.close()
             self._columns += new
             self.file = _AppendedFile(self._run / PROGRESS, self._text(read_progress_with_notes(self._run)))

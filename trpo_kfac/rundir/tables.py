@@ -59,7 +59,9 @@ def read_progress_with_notes(run: Path) -> List[Row]:
             row = {name: _value(file, name, cell) for name, cell in zip(file.columns, cells) if name}
             if rows.setdefault(float(row["iteration"]), row) is not row:
                 raise file.error(f"iteration {row['iteration']} is there twice")
-    return [rows[iteration] for iteration in sorted(rows)]
+    ordered = [rows[iteration] for iteration in sorted(rows)]
+    _refuse_totals(run / PROGRESS, np.array([[row[name] for name in _COUNTS] for row in ordered], float))
+    return ordered
 
 
 def read_progress(run: Path) -> List[Dict[str, float]]:
@@ -92,8 +94,15 @@ def read_monitor(path: Path) -> Monitor:
             if not (math.isfinite(score + seconds) and length >= 0 and length.is_integer()):
                 raise file.error("an episode needs a finite return r, a whole length l and a finite time t")
             numbers.extend((score, length, seconds))
-    env_id = str(header.get("env_id"))
-    return Monitor(header["t_start"], "" if env_id == "None" else env_id, *np.frombuffer(numbers).reshape(-1, 3).T)
+    env_id, episodes = str(header.get("env_id")), np.frombuffer(numbers).reshape(-1, 3)
+    _refuse_totals(path, episodes)
+    return Monitor(header["t_start"], "" if env_id == "None" else env_id, *episodes.T)
+
+
+def _refuse_totals(path: Path, rows: np.ndarray) -> None:
+    """With three rows or fewer, the last may be the others' sum by chance, as in 1, 2, 3."""
+    if len(rows) > 3 and np.allclose(rows[:-1].sum(axis=0), rows[-1], rtol=1e-4):
+        raise InputError(f"The last row of {path} is the sum of the others, as a spreadsheet adds one. Remove it.")
 
 
 def _monitor_header(file: CsvFile) -> dict:

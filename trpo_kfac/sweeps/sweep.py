@@ -72,7 +72,10 @@ def is_finished(out: Path, trial: Trial) -> bool:
     row = last_row(run)
     if not trial_records.reached_its_end(trial.config, row):
         return False
-    checkpoint = CheckpointStore(run).last_good()
+    store = CheckpointStore(run)
+    if store.best_path.exists() and not store.numbered():  # the best is saved second, so the user removed the others
+        return True
+    checkpoint = store.last_good()
     return checkpoint is not None and checkpoint.iteration == row["iteration"]
 
 

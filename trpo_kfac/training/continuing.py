@@ -59,6 +59,11 @@ def resumed(path: Path, overrides: Overrides) -> Tuple[Config, Optional[Checkpoi
         raise InputError(
             f"{path} has no checkpoint that can be read. Restore one from a copy, or train anew elsewhere."
         )
+    if checkpoint and rows and rows[-1]["iteration"] > checkpoint.iteration and not CheckpointStore(path).numbered():
+        raise InputError(
+            f"{path} has only its best checkpoint, of iteration {checkpoint.iteration}, and going on from there would "
+            "erase the logs' later rows. Restore its last one, or start a new run with init_from."
+        )
     file = path / folder.CONFIG
     source: ConfigSource = checkpoint.config if checkpoint and not file.exists() else file
     given, names = given_values(source, overrides), override_names(overrides)

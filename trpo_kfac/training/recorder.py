@@ -8,7 +8,7 @@ from trpo_kfac.envs.rendering.viewing import Viewed
 from trpo_kfac.envs.seeding import env_seed, global_generators
 from trpo_kfac.messages.errors import one_line
 from trpo_kfac.messages.notes import say
-from trpo_kfac.playback.recording import configured_writers, record_episode
+from trpo_kfac.playback.recording import Player, configured_writers
 from trpo_kfac.training.results import Iteration
 
 
@@ -28,7 +28,8 @@ class Recorder:
         try:
             with global_generators(env_seed(config.seed, "playing", iteration)):
                 out.mkdir(parents=True, exist_ok=True)
+                player = Player(self.agent, self.viewed)
                 for _ in range(config.record.episodes):
-                    record_episode(self.agent, self.viewed, out, configured_writers(self.agent))
+                    player.record(out, configured_writers(self.agent))
         except Exception as error:
             say(f"warning: the recording of iteration {iteration} failed with {one_line(error)}. Training goes on.")

@@ -70,6 +70,8 @@ def obstacle(config: EnvConfig) -> Optional[str]:
     for key in config.wanted_info:
         if f"info:{key}" not in spec.state_array_spec:
             return f"its {config.id} has no '{key}' in info."
+        if config.id == "Humanoid-v5" and key in ("x_position", "y_position", "distance_from_origin"):
+            return f"its {config.id} measures '{key}' at the centre of mass, and gymnasium's at the torso."
     return None
 
 

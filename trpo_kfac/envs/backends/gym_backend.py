@@ -41,6 +41,7 @@ class GymEnvs(VectorEnv):
                 self._envs.append(env)
             if indices.start == 0:
                 _warn_of_an_inner_time_limit(self._envs[0], config)
+                _warn_of_running_statistics(self._envs[0])
             self.spaces = Spaces.of(self._envs[0].outer, config.image)
             self._codec = ObservationCodec(self.spaces.observation)
             self._open = stack.pop_all()
@@ -100,7 +101,7 @@ class GymEnvs(VectorEnv):
             if result[2] or result[3]:
                 finals.append(self._before_its_own_reset() if env.adapter.lost_last_observation else parts)
                 parts = self._reset_one()
-            over[row] = env.adapter.resets != resets
+                over[row] = env.adapter.resets != resets
             self._latest[row] = parts
         self._watchdog.call = None
         final = self._encoded(finals, np.flatnonzero(terminated | truncated)) if finals else None
@@ -177,6 +178,15 @@ def _warn_of_an_inner_time_limit(env: SingleEnv, config: EnvConfig) -> None:
         if isinstance(limit, int) and limit < (config.max_episode_steps or 0):
             say(
                 f"warning: env.max_episode_steps has no effect on this run: {config.id} has its own limit of {limit:,}."
+            )
+
+
+def _warn_of_running_statistics(env: SingleEnv) -> None:
+    for layer in layers(env.outer):
+        if "obs_rms" in getattr(layer, "__dict__", {}):  # gym's and gymnasium's NormalizeObservation
+            say(
+                f"warning: {type(layer).__name__} keeps running statistics that no checkpoint holds. They start anew "
+                "in evaluation and after a resume, which changes the scores. Remove it, and use inputs.normalize."
             )
 
 

@@ -59,7 +59,8 @@ class Adapter(gym.Env):
             ending = reported_ending(info)
             observation, info = ending or (observation, info)
             self.lost_last_observation = not (ending or terminated) and self._own_resets.count != own_resets
-        return observation, reward, terminated, truncated or self.steps == self._time_limit, info
+        is_out_of_time = self._time_limit is not None and self.steps >= self._time_limit
+        return observation, reward, terminated, truncated or is_out_of_time, info
 
     def render(self) -> Any:
         return self.env.render()
