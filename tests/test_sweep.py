@@ -204,7 +204,7 @@ def test_a_sweep_of_the_first_release_gets_its_new_seeds_under_its_own_defaults(
 
 
 def test_a_run_that_was_cleared_of_all_but_its_best_checkpoint_keeps_its_logs(train, capsys):
-    settings = ["env.id=tests.toy_envs:Constant", "eval.every=1"]
+    settings = ["env.id=tests.toy_envs:Constant", "eval.every=1", "steps=128"]
     run = train(*settings, "checkpoint.every=1", "checkpoint.keep=9")
     store = CheckpointStore(run.path)
     store.numbered()[2].replace(store.best_path)
