@@ -1,10 +1,17 @@
 import itertools
+import signal
 
 import pytest
 
 import trpo_kfac
 from tests.cluster import Cluster
 from tests.helpers import TINY
+
+
+def pytest_configure(config):
+    """Under nohup, every process that a test starts would ignore SIGHUP, which some tests send."""
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *arguments: None)  # unlike SIG_IGN, a handler is not inherited
 
 
 @pytest.fixture(autouse=True)

@@ -149,6 +149,6 @@ def test_builders_name_what_is_wrong(runtime):
     with pytest.raises(InputError, match=r"'first'.*\[batch, \.\.\., 3\]"):
         network.layers[0](tf.ones([1, 4]))
     with pytest.raises(InputError, match=r"'first'.*Python loop"):
-        tf.map_fn(network.layers[0], tf.ones([5, 1, 3]))
+        tf.while_loop(lambda rows: True, lambda rows: rows + network.layers[0](rows)[:, :1], [tf.ones([1, 3])])
     with pytest.raises(InputError, match=r"'huge'.*limits\.network_gb"):
         linear(network, tf.ones([1, 3]), 10**12, "huge")
