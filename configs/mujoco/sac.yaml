@@ -6,4 +6,5 @@ env:
   id: HalfCheetah-v4
 sac:
   batch_size: 128
+  return_steps: 1
   updates_per_step: 0.1875

@@ -83,7 +83,7 @@ class SacConfig:
     batch_size: int = setting(256, "Steps that one update draws from the pool.", least=2, most=10**6)
     actor_every: int = setting(2, "Updates of the critics for each of the policy and the temperature.", least=1)
     random_steps: int = setting(5000, "The first actions are uniform, and no update is made before this many.", least=0)
-    return_steps: int = setting(1, "Rewards that a target sums before it adds a Q value.", least=1, most=100)
+    return_steps: int = setting(3, "Rewards that a target sums before it adds a Q value.", least=1, most=100)
     tau: float = setting(0.02, "How far the target networks move to the critics at each update.", above=0, most=1)
     twins: str = setting("min", "How the two Q values become one.", choices=("min", "mean"))
     optimizer: str = setting("adam", "The policy's optimiser.", choices=("adam", "kfac"), fixed=True)
@@ -163,7 +163,7 @@ ALGORITHMS = {
             "critic.optimizer": "adam",
             "critic.output_scale": 0.1,
         },
-        image_defaults={"critic.shared": False, "replay.size": 200_000, "sac.batch_size": 64, "sac.return_steps": 3},
+        image_defaults={"critic.shared": False, "replay.size": 200_000, "sac.batch_size": 64},
         choices={
             ("sac.optimizer", "kfac"): {"sac.learning_rate": 1.0, "kfac.update_every": 4, "kfac.invert_every": 5},
             ("critic.optimizer", "kfac"): {"critic.kfac.update_every": 4, "critic.kfac.invert_every": 5},
