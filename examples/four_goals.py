@@ -19,6 +19,7 @@ PLACES = [(0.0, 0.0), (2.5, 2.5), (-2.5, 0.0)]
 SETTINGS = ["algo=sac", "gamma=0.8", "rewards.scale=none", "sac.temperature=1", "sac.temperature_rate=0"]
 SMALL = ["steps=16000", "sac.random_steps=10000", "policy.hidden=[64,64]", "critic.hidden=[64,64]"]
 QUICK = ["critic.learning_rate=0.01", "sac.learning_rate=0.003"]
+EXACT = ["sac.return_steps=1"]  # a longer sum leaves out entropy bonuses, which are large here
 
 
 class FourGoals(gym.Env):
@@ -64,7 +65,7 @@ def draw(policy: trpo_kfac.Policy, paths: Any, file: Path) -> None:
 
 
 if __name__ == "__main__":
-    run = trpo_kfac.train(FourGoals, [*SETTINGS, *SMALL, *QUICK], sys.argv[1] if len(sys.argv) > 1 else None)
+    run = trpo_kfac.train(FourGoals, [*SETTINGS, *SMALL, *QUICK, *EXACT], sys.argv[1] if len(sys.argv) > 1 else None)
     policy = trpo_kfac.load(run)
     paths = [path(policy, seed) for seed in range(100)]
     arrivals = (np.linalg.norm(np.array([each[-1] for each in paths])[:, None] - GOALS, axis=2) < 2).sum(axis=0)
