@@ -71,10 +71,11 @@ def _task_names(runs: Sequence[Run], is_evaluated: bool) -> List[str]:
         has_peers = any(run.task == name and not run.config for run in runs)  # they are taken to have the plain task
         plain = {key: value for key, value in identity.task_settings(Config(), is_evaluated).items() if key != "env.id"}
         keys = _telling_keys(folders + folders[:1] * has_peers, texts + [_as_text(plain)] * has_peers, [])
+        plain_text = _as_text(plain)
         for index, folder, own in zip(configs, folders, texts):
             place = shortest_ending(folder, set(folders)) if len(set(folders)) > 1 else ""
-            is_plain = has_peers and own == _as_text(plain)
-            elsewhere = [key for key in _EVALUATION_ENV if own.get(key) != _as_text(plain).get(key) and key not in keys]
+            is_plain = has_peers and own == plain_text
+            elsewhere = [key for key in _EVALUATION_ENV if own.get(key) != plain_text.get(key) and key not in keys]
             names[index] = _label(os.path.join(place, name), own, [] if is_plain else [*keys, *elsewhere])
     return names
 
