@@ -4,3 +4,4 @@ algo: a2c
 steps: 200_000
 env:
   id: CartPole-v1
+  action_mask: auto

@@ -4,6 +4,7 @@ algo: acktr
 steps: 200_000
 env:
   id: CartPole-v1
+  action_mask: auto
 policy:  # these tasks need no more than small networks
   hidden: [64, 64]
   log_std: -0.5

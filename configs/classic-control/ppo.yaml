@@ -4,6 +4,7 @@ algo: ppo
 steps: 200_000
 env:
   id: CartPole-v1
+  action_mask: auto
 ppo:  # a quarter of the usual number of steps does as well on these tasks
   minibatches: 8
   learning_rate: 1e-3

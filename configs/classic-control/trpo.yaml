@@ -4,3 +4,4 @@ algo: trpo
 steps: 200_000
 env:
   id: CartPole-v1
+  action_mask: auto

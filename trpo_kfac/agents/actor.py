@@ -29,29 +29,37 @@ class Actor(Acting):
             agent.spaces.require_fit(envs.spaces, agent.config.env.id, rescales)
             self._actions = ActionCodec(envs.spaces.action, rescales)
         self._width = len(self.normalizer.shift)
-        # The previous observation and action, as far as the config asks for them.
+        # The past observations and the previous action, as far as the config asks for them.
         self._previous = np.zeros((rows, input_width(self._config, agent.spaces) - self._width), np.float32)
         self._memory = {"step": np.zeros(rows, np.float32)}
-        for name, state in agent.models.memory.items():
+        for name, state in agent.next_memory.items():
             self._memory[name] = np.zeros((rows, int(state.shape[1])), np.float32)
+        self._all_allowed = np.ones((rows, sum(agent.spaces.action.categories)), bool)
 
     def inputs(self, observation: Observations, rows: Any = slice(None)) -> Inputs:
         vector = self.normalizer(observation["vector"])
         if self._previous.size:
             vector = np.concatenate([vector, self._previous[rows]], axis=1)
-        return {**observation, "vector": vector, **{name: state[rows].copy() for name, state in self._memory.items()}}
+        inputs = {**observation, "vector": vector, **{name: state[rows].copy() for name, state in self._memory.items()}}
+        if self._all_allowed.size and "mask" not in inputs:
+            inputs["mask"] = self._all_allowed[rows]
+        return inputs
 
     def act(self, inputs: Inputs) -> Choice:
-        agent = self._agent
         outputs = self._outputs(inputs)
         self._memory["step"] += 1
-        if agent.models.memory:
-            self._memory.update(agent.next_memory(inputs))
-        if self._config.previous_observation:
-            self._previous[:, : self._width] = inputs["vector"][:, : self._width]
+        for name in self._agent.next_memory:
+            self._memory[name][:] = outputs.pop(name)
+        past = self._width * self._config.past_observations
+        if past:
+            self._previous[:, :past] = inputs["vector"][:, :past]
         if self._config.previous_action:
             self._previous[:, -self._actions.feature_width :] = self._actions.features(outputs["samples"])
         return Choice(self._actions.to_env(outputs["samples"]), outputs)
+
+    def expect_mask(self, first_observation: Observations) -> None:
+        if "mask" not in first_observation:
+            self._agent.warn_if_masked("this env gives none, or env.action_mask is off.")
 
     def restart(self, rows: Any = slice(None)) -> None:
         for state in (self._previous, *self._memory.values()):
@@ -59,7 +67,7 @@ class Actor(Acting):
 
     def _outputs(self, inputs: Inputs) -> Dict[str, np.ndarray]:
         if self.rng is None:
-            return {"samples": self._agent.mode(inputs)}
+            return self._agent.mode(inputs)
         if self.is_uniform:
             return {"samples": np.float32(self.rng.uniform(-1, 1, (self.rows, self._actions.feature_width)))}
         return self._agent.sample(inputs, self.rng)

@@ -1,6 +1,6 @@
 """What the actor does in NumPy, as ops for an exported graph. Every export is checked against the actor itself."""
 
-from typing import Dict, List, Tuple
+from typing import Dict, List, Optional, Tuple
 
 import numpy as np
 
@@ -31,6 +31,50 @@ def network_inputs(agent: Agent, leaves: List[Tuple[Space, Tensor]]) -> Dict[Ten
         clip = np.float32(np.minimum(normalizer.clip, 3e38))
         inputs[agent.policy.inputs["vector"]] = tf.minimum(tf.maximum(scaled, -clip), clip)
     return inputs
+
+
+def memory_widths(agent: Agent) -> Dict[str, int]:
+    """The parts of an export's one `memory`, in order: all that the actor keeps of an episode."""
+    widths = {
+        "previous": int(agent.policy.inputs["vector"].shape[1]) - len(agent.observations.shift),
+        "step": int("step" in agent.critic.inputs),
+        **{name: int(state.shape[1]) for name, state in agent.next_memory.items()},
+    }
+    return {name: width for name, width in widths.items() if width}
+
+
+def with_memory(agent: Agent, inputs: Dict[Tensor, Tensor], memory: Tensor) -> Dict[Tensor, Tensor]:
+    own, widths = agent.critic.inputs, memory_widths(agent)
+    inputs = dict(inputs)
+    for name, part in zip(widths, tf.split(memory, list(widths.values()), axis=1)):
+        if name == "previous":
+            vector = inputs.get(own["vector"])
+            inputs[own["vector"]] = part if vector is None else tf.concat([vector, part], axis=1)
+        else:
+            inputs[own[name]] = part[:, 0] if name == "step" else part
+    return inputs
+
+
+def next_memory(agent: Agent, inputs: Dict[Tensor, Tensor], outputs: Dict[str, Tensor]) -> Tensor:
+    """As `Actor.act` leaves it, after playing outputs["mode"]."""
+    own, config, categories = agent.critic.inputs, agent.config.inputs, agent.spaces.action.categories
+    past = len(agent.observations.shift) * config.past_observations
+    parts = [inputs[own["vector"]][:, :past]] if past else []
+    if config.previous_action:
+        mode = outputs["mode"]
+        parts += [tf.one_hot(mode[:, index], count) for index, count in enumerate(categories)] or [mode]
+    if "step" in own:
+        parts.append(inputs[own["step"]][:, None] + 1)
+    return tf.concat([*parts, *(outputs[name] for name in agent.next_memory)], axis=1)
+
+
+def allowed_actions(agent: Agent, mask: Optional[Tensor], any_input: Tensor) -> Dict[Tensor, Tensor]:
+    """The policy's mask input, if it has one. With no `mask` of 0 and 1, everything is allowed."""
+    if "mask" not in agent.policy.inputs:
+        return {}
+    width = agent.actions.feature_width
+    mask = tf.ones([tf.shape(any_input)[0], width]) if mask is None else tf.cast(mask, tf.float32)
+    return {agent.policy.inputs["mask"]: tf.reshape(mask, [-1, width]) > 0}
 
 
 def env_actions(agent: Agent, mode: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import numpy as np
 from trpo_kfac.cluster.cores import usable_cores
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.actions import ActionCodec
+from trpo_kfac.envs.masks import KEY
 from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces import Spaces
@@ -14,6 +15,7 @@ from trpo_kfac.graph.backend import tf
 from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.graph.runtime import Runtime
 from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages.notes import say
 from trpo_kfac.nets.factory import build_models
 from trpo_kfac.rollouts.inputs import Inputs
 from trpo_kfac.rollouts.normalizers import ObservationNormalizer, RewardNormalizer
@@ -42,10 +44,12 @@ class Agent:
             if self.has_images:  # a second pass over the batch would cost more than fetching these at every step
                 kept.update({f"old_{name}": tensor for name, tensor in parameters.items()})
                 kept.update({"old_values": values} if config.critic.shared else {})
-            self._sample = runtime.function({**inputs, "noise": noise}, list(kept.values()))
+            self.next_memory = {memory.name: memory.next_state for memory in self.models.memories}
+            kept.update(self.next_memory)
+            acting = self.critic.inputs if self.critic.memory else inputs
+            self._sample = runtime.function({**acting, "noise": noise}, list(kept.values()))
             self.outputs = {"mode": distribution.mode(), **parameters, "value": values}
-            self._mode = runtime.function(inputs, [self.outputs["mode"]])
-            self._memory = runtime.function({**inputs, **self.critic.inputs}, list(self.models.memory.values()))
+            self._mode = runtime.function(acting, [self.outputs["mode"], *self.next_memory.values()])
             self._distribution = runtime.function(inputs, list(parameters.values()))
             self.action_features = distribution.features()
             self._features = chunked(runtime.function(inputs, [self.action_features]), average=False)
@@ -57,6 +61,8 @@ class Agent:
         models = (self.policy, self.critic, *twins)
         self.parameters = {model.parameters.network.name: model.parameters for model in models}
         self.has_values = True  # False for an imported policy that came without its critics
+        self.is_masked = False  # whether it has been trained with forbidden actions
+        self._has_warned = False
         self._parameter_names, self._kept_names = list(parameters), list(kept)
 
     @property
@@ -64,23 +70,30 @@ class Agent:
         """Whether its outputs depend on the episode so far."""
         inputs = self.config.inputs
         return bool(
-            inputs.previous_observation
-            or inputs.previous_action
-            or self.config.critic.step_feature
-            or self.models.memory
+            inputs.past_observations or inputs.previous_action or self.config.critic.step_feature or self.next_memory
         )
 
-    def next_memory(self, inputs: Inputs) -> Inputs:
-        return dict(zip(self.models.memory, self._memory(inputs)))
+    @property
+    def observes_mask(self) -> bool:
+        """Whether its action mask is a part of the observation."""
+        has_key = any(key == KEY for key, _ in self.spaces.observation.parts)
+        return has_key and self.config.env.action_mask == "auto" and bool(self.spaces.action.categories)
+
+    def warn_if_masked(self, cause: str) -> None:
+        """Call when it acts without a mask. It has learnt nothing about the actions that were forbidden."""
+        if self.is_masked and not self._has_warned:
+            self._has_warned = True
+            say(f"warning: this policy was trained with action masks and may now choose forbidden actions: {cause}")
 
     def sample(self, inputs: Inputs, rng: np.random.Generator) -> Dict[str, np.ndarray]:
-        """The "samples", and what else an update needs to know of this step."""
+        """The "samples", each memory's next state, and what else an update needs to know of this step."""
         noise = self.policy.distribution.draw_noise(rng, len(inputs["step"]))
-        outputs = dict(zip(self._kept_names, self._sample({**inputs, "noise": noise})))
+        outputs = dict(zip(self._kept_names, self._sample({**self._acting_inputs(inputs), "noise": noise})))
         return {**outputs, "noise": noise} if self.config.kfac.targets == "played" else outputs
 
-    def mode(self, inputs: Inputs) -> np.ndarray:
-        return self._mode(inputs)[0]
+    def mode(self, inputs: Inputs) -> Dict[str, np.ndarray]:
+        """The most likely "samples", and each memory's next state."""
+        return dict(zip(["samples", *self.next_memory], self._mode(self._acting_inputs(inputs))))
 
     def distribution(self, inputs: Inputs) -> Dict[str, np.ndarray]:
         return dict(zip(self._parameter_names, self._distribution(inputs)))
@@ -113,10 +126,12 @@ class Agent:
             **{name: parameters.split(parameters.values) for name, parameters in self.parameters.items()},
             "observations": self.observations.state(),
             "rewards": self.rewards.state(),
+            **({"is_masked": True} if self.is_masked else {}),
         }
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self.has_values = self.config.critic.shared or "critic" in state
+        self.is_masked = state.get("is_masked", False)
         for name in self.parameters if self.has_values else ["policy"]:
             self.parameters[name].assign(self.parameters[name].join(state[name]))
         self.load_normalizers(state)
@@ -124,3 +139,6 @@ class Agent:
     def load_normalizers(self, state: Dict[str, Any]) -> None:
         self.observations.load_state(state["observations"])
         self.rewards.load_state(state["rewards"])
+
+    def _acting_inputs(self, inputs: Inputs) -> Inputs:
+        return self.critic_inputs(inputs) if self.critic.memory else inputs

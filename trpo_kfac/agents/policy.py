@@ -10,6 +10,7 @@ from trpo_kfac.agents.agent import Agent
 from trpo_kfac.config.imports import anchored
 from trpo_kfac.config.loading import load_config
 from trpo_kfac.config.schema import Config
+from trpo_kfac.envs.masks import checked_masks, mask_in
 from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces import Spaces
@@ -22,7 +23,7 @@ from trpo_kfac.rundir.sources import open_source
 class Policy:
     """Made by `load`. Every method takes one raw observation or a batch, and answers in kind.
 
-    An LSTM policy remembers its episode, as does one that gets previous inputs or the step's index.
+    A policy with a memory remembers its episode, as does one that gets past inputs or the step's index.
     `act` moves that memory on, so call `value` and `distribution` before it, and `reset` between episodes.
     """
 
@@ -32,9 +33,12 @@ class Policy:
         self._rng = generator(seed, "playing")
         self._actor: Optional[Actor] = None
 
-    def act(self, observation: Any, deterministic: bool = True) -> Any:
-        """The distribution's mode, or a sample of it, in the env's own shape, dtype and bounds."""
-        self._actor, inputs, is_batch = self._read(observation)
+    def act(self, observation: Any, deterministic: bool = True, *, mask: Any = None) -> Any:
+        """The distribution's mode, or a sample of it, in the env's own shape, dtype and bounds.
+
+        `mask` is True for the actions that are allowed. One that is part of the observation need not be given.
+        """
+        self._actor, inputs, is_batch = self._read(observation, mask, needs_mask=True)
         self._actor.rng = None if deterministic else self._rng
         actions = self._actor.act(inputs).actions
         if is_batch:
@@ -64,12 +68,12 @@ class Policy:
         values = self._agent.q_values(inputs, self._agent.actions.from_env(actions)) * self._agent.rewards.scale
         return values[0] if is_one and not is_batch else values
 
-    def distribution(self, observation: Any) -> Dict[str, np.ndarray]:
+    def distribution(self, observation: Any, *, mask: Any = None) -> Dict[str, np.ndarray]:
         """`mean` and `log_std`, where -1 and 1 are the action's bounds; or `logits`. Flat for each observation.
 
-        SAC's are those of the Gaussian before its tanh.
+        SAC's are those of the Gaussian before its tanh. An action that `mask` forbids has the logit -1e9.
         """
-        _, inputs, is_batch = self._read(observation)
+        _, inputs, is_batch = self._read(observation, mask, needs_mask=True)
         parameters = self._agent.distribution(inputs)
         return parameters if is_batch else {name: array[0] for name, array in parameters.items()}
 
@@ -92,7 +96,7 @@ class Policy:
     def __exit__(self, *exception: Any) -> None:
         self.close()
 
-    def _read(self, observation: Any) -> Tuple[Actor, Inputs, bool]:
+    def _read(self, observation: Any, mask: Any = None, needs_mask: bool = False) -> Tuple[Actor, Inputs, bool]:
         if self._is_closed:
             raise InputError("This policy has been closed. Load it again.")
         encoded, is_batch = self._observations.encode_any(observation)
@@ -101,7 +105,17 @@ class Policy:
             raise InputError(f"This policy remembers {actor.rows} episodes and got {rows} observations. Call reset().")
         if actor is None or actor.rows != rows:
             actor = Actor(self._agent, rows)
+        mask = self._mask_within(observation) if mask is None else mask
+        if mask is not None and needs_mask:
+            encoded["mask"] = checked_masks(mask, self._agent.spaces.action, rows if is_batch else None)
+        elif needs_mask:
+            self._agent.warn_if_masked("none was given. Pass mask=...")
         return actor, actor.inputs(encoded), is_batch
+
+    def _mask_within(self, observation: Any) -> Any:
+        if not self._agent.observes_mask:
+            return None
+        return [mask_in(each) for each in observation] if isinstance(observation, list) else mask_in(observation)
 
 
 def _numbers(action: Any) -> np.ndarray:

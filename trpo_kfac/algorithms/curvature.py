@@ -55,7 +55,7 @@ class Curvature:
         if self._quick_log_std:
             parameters = self.preconditioner.parameters
             variance = np.exp(2 * parameters.split(parameters.values)["log_std/value"])
-            self.preconditioner.known["log_std"].fisher = 2 / (len(rows["vector"]) * variance)
+            self.preconditioner.known["log_std"].fisher = 2 / (rows["advantages"].size * variance)
         self._steps += 1
         return True
 
@@ -69,10 +69,13 @@ class Curvature:
     def _feed(self, rows: Rows) -> Rows:
         """A sample of the inputs, and noise for targets. Images are always shuffled: convolutions use the first few."""
         rows = {name: rows[name] for name in [*self._models[0].inputs, *["noise"] * self._replays_noise]}
-        total = len(rows["vector"])
-        size = min(total, self._own.samples or total)
+        total, wanted = len(rows["vector"]), self._own.samples
+        size = min(total, self._models[0].entries_for(wanted)) if wanted else total
         if size < total or "image" in rows:
             rows = take(rows, self._rng.permutation(total)[:size])
-        noises = [model.distribution.draw_noise(self._rng, size) for model in self._models]
+        shape = rows["vector"].shape[:-1]
+        noises = [
+            model.distribution.draw_noise(self._rng, int(np.prod(shape))).reshape(*shape, -1) for model in self._models
+        ]
         noises[0] = rows.pop("noise", noises[0])  # with the weights that played, it gives the played actions again
         return {**rows, **{f"noise_{index}": noise for index, noise in enumerate(noises)}}

@@ -25,6 +25,7 @@ class Objective:
     `loss` = -mean(ratio * advantages) + `side_loss`, which holds the entropy bonus, the bound penalty and a shared
     critic's error.
     `divergence` is `kl` (old to new), plus that of a shared critic's predictions under unit Gaussian noise.
+    For a policy with a memory, the arrays of a batch are sequences [S, L, ...], and the tensors have S * L rows.
     """
 
     def __init__(self, models: Models, config: Config) -> None:
@@ -80,13 +81,15 @@ class Objective:
         """The rows with the present policy as the old one, unless they have its outputs already."""
         if all(name in rows for name in self._old_names):
             return rows
-        return {**rows, **dict(zip(self._old_names, self._current(rows)))}
+        outputs = (each.reshape(*rows["advantages"].shape, *each.shape[1:]) for each in self._current(rows))
+        return {**rows, **dict(zip(self._old_names, outputs))}
 
     def measure(self, rows: Rows) -> Measurement:
         """The present weights against the old policy, on at most `policy.kl_samples` rows."""
         weights = self.parameters.values
         if self._latest is None or self._latest[0] is not rows or self._latest[1] is not weights:
-            size, most = len(rows["samples"]), self._config.policy.kl_samples
+            size, wanted = len(rows["samples"]), self._config.policy.kl_samples
+            most = wanted and self.models.policy.entries_for(wanted)
             picks = np.linspace(0, size - 1, most).astype(int) if most and most < size else slice(None)
             picked = {name: array[picks] for name, array in rows.items()}
             self._latest = rows, weights, Measurement(*map(float, self._measure(picked)))
@@ -104,7 +107,7 @@ class Objective:
         A small mean can hide a policy that is wrecked on a few rare states, such as the first of a long episode.
         """
         ratio = self._config.policy.row_kl_ratio
-        return ratio is None or bool(self._row_kl(rows)[0].max() <= ratio * kl_target * rows["samples"].shape[1])
+        return ratio is None or bool(self._row_kl(rows)[0].max() <= ratio * kl_target * rows["samples"].shape[-1])
 
 
 def squared_excess(means: Tensor, bounds: np.ndarray) -> Tensor:

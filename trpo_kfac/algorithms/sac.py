@@ -16,7 +16,7 @@ from trpo_kfac.graph.network import Network
 from trpo_kfac.graph.parameters import Parameters
 from trpo_kfac.graph.runtime import Runtime
 from trpo_kfac.nets.distributions import SquashedGaussian
-from trpo_kfac.nets.factory import Models, joint_q, q_model
+from trpo_kfac.nets.factory import Models, critic_model, joint_q
 from trpo_kfac.nets.model import Model
 from trpo_kfac.optim.arithmetic import without_float_warnings
 from trpo_kfac.optim.first_order import FirstOrder
@@ -67,7 +67,7 @@ class QFit:
     def __init__(self, config: Config, model: Model, models: Models, rng: np.random.Generator) -> None:
         self._parameters = model.parameters
         name = f"target_{model.parameters.network.name}"
-        self.target = q_model(model.runtime, config, name, model.inputs, models.image, rng)
+        self.target = critic_model(model.runtime, config, name, model.inputs, models.image, rng)
         targets = tf.placeholder(tf.float32, [None])
         loss = half_squared_error(model.distribution.mode()[:, 0], targets)
         average = MovingAverage(self.target.parameters, config.sac.tau)

@@ -11,7 +11,7 @@ from trpo_kfac.config.schema import Config
 from trpo_kfac.graph.backend import tf
 from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.graph.parameters import flat_gradient
-from trpo_kfac.nets.factory import LOG_STD_FISHER
+from trpo_kfac.nets.heads import LOG_STD_FISHER
 from trpo_kfac.nets.model import Rows
 from trpo_kfac.optim.arithmetic import all_finite, dot
 from trpo_kfac.optim.conjugate_gradient import conjugate_gradient

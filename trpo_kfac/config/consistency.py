@@ -58,6 +58,10 @@ def check_consistency(config: Config) -> None:
         depth = {"nature": 3, "clear": 5}.get(network.torso)
         if network.filters and (len(network.filters) > MAX_LAYERS or depth not in (None, len(network.filters))):
             raise InputError(f"{name}.filters needs {depth or f'at most {MAX_LAYERS}'} numbers for this torso.")
+        if network.torso == "lstm" and network.memory == "gru":
+            raise InputError(f"{name}.torso=lstm ends in an LSTM already. Leave out {name}.memory=gru.")
+        if network.cell and config.rollout.steps < 2:
+            raise InputError("A memory learns from sequences, and these batches have one step. Raise rollout.steps.")
         if network.torso_kwargs and ":" not in network.torso:
             raise InputError(f"{name}.torso_kwargs is for your own torso. Use {name}.hidden and {name}.activation.")
 
@@ -68,8 +72,11 @@ def _check_replay(config: Config) -> None:
             "SAC's critics are networks of their own, which get the action itself. "
             "Leave out critic.shared and critic.action_features."
         )
-    if "lstm" in (config.policy.torso, config.critic.torso):
-        raise InputError("SAC learns from single steps, and can't have the torso `lstm`. Use `mlp`.")
+    if config.policy.cell or config.critic.cell:
+        raise InputError(
+            "SAC learns from single steps, and can't have a memory or the torso `lstm`. "
+            "Give it the latest observations with inputs.stack, or use algo=acktr, trpo, ppo or a2c."
+        )
     least = max(config.batch_size, config.sac.random_steps)
     if config.replay.size < least:
         raise InputError(

@@ -36,7 +36,7 @@ _PLAIN_LEARNER = {
 _GAMES = {"env.num_envs": 32, "rollout.steps": 20, "policy.entropy_bonus": 0.01}
 _FIRST_ORDER_CRITIC = {"critic.learning_rate": 1e-3, "critic.epochs": 10, "critic.minibatches": 16}
 
-_BEFORE_3 = {"env.timeout_seconds": None, "env.image.guess": "shape"}
+_BEFORE_3 = {"env.timeout_seconds": None, "env.image.guess": "shape", "env.action_mask": "off"}
 
 BY_VERSION: Dict[int, Values] = {1: {**_PLAIN_LEARNER, **_BEFORE_3}, 2: _BEFORE_3}
 
@@ -74,6 +74,8 @@ BY_CHOICE: Choices = {
     ("critic.torso", "impala"): {"critic.hidden": [256]},
     ("policy.torso", "clear"): {"policy.hidden": [256, 512]},
     ("critic.torso", "clear"): {"critic.hidden": [256, 512]},
+    ("policy.memory", "lstm"): {"critic.memory": "lstm"},
+    ("policy.memory", "gru"): {"critic.memory": "gru"},
     ("record.video", True): {"record.frames": False},
     ("critic.shared", True): {"critic.ema_decay": 0.0},
 }

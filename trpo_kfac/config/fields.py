@@ -132,6 +132,8 @@ def _scalar(name: str, kind: Any, rule: Rule, value: Any) -> Any:
 def _text(name: str, rule: Rule, value: Any) -> str:
     if hasattr(value, "__fspath__"):
         value = value.__fspath__()
+    if value is False and "off" in (rule.choices or ()):  # YAML reads that word as false
+        return "off"
     if not isinstance(value, str) or not value.strip():
         wanted = f"one of {', '.join(rule.choices)}" if rule.choices else "text"
         raise InputError(f"{name} must be {wanted}, not {brief(value)}.")

@@ -25,6 +25,7 @@ TORSOS = ("mlp", "small", "nature", "impala", "clear", "lstm")
 INITIALIZERS = ("columns", "orthogonal", "uniform")
 DAMPING_FORMS = ("factored", "exact")
 ACTIVATIONS = ("tanh", "elu", "relu")
+MEMORIES = ("none", "lstm", "gru")
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,14 @@ class EnvConfig:
         None, "A time limit in place of the registered one.", least=1, most=10**9
     )
     timeout_seconds: Optional[float] = setting(600.0, "The longest that one `step` or `reset` may take.", above=0)
-    info_keys: List[str] = setting([], "Numbers in `info` to log, read at each episode's last step.")
+    action_mask: str = setting(
+        "auto",
+        'Play only what `action_masks()`, `info["action_mask"]` or the observation\'s key `action_mask` allows.',
+        choices=("auto", "off"),
+    )
+    info_keys: List[str] = setting(
+        [], "Numbers in `info` to log, read at each episode's last step. `a.b` is nested; `sum(a)` is over the episode."
+    )
     end_on_life_loss: bool = setting(False, 'A fall in `info["lives"]` ends the episode for learning only.')
     action_repeat: int = setting(1, "Steps of the env for each action. `steps` counts actions.", least=1, most=1000)
     pixels: bool = setting(False, "Observe rendered frames in place of the env's own observations.")
@@ -76,6 +84,9 @@ class EnvConfig:
 class RolloutConfig:
     steps: int = setting(128, "Steps of each env in one batch.", least=1)
     whole_episodes: bool = setting(False, "Go on to the end of the episode. Needs `env.num_envs=1`.")
+    sequence_steps: int = setting(
+        32, "A memory is trained on sequences this long, or on whole batches if those are shorter.", least=2, most=512
+    )
     bootstrap_time_limits: bool = setting(True, "At a time limit, add the value of the last observation.")
     standardize_advantages: bool = setting(True, "Give each batch's advantages mean 0 and standard deviation 1.")
     advantage_floor: float = setting(
@@ -95,6 +106,11 @@ class InputsConfig:
     update_every_step: bool = setting(False, "The moments take in each observation at once, not after its batch.")
     previous_observation: bool = setting(False, "Both networks also get the previous observation.", fixed=True)
     previous_action: bool = setting(False, "Both networks also get the previous action.", fixed=True)
+    stack: int = setting(1, "Both networks get this many of the latest observations.", least=1, most=64, fixed=True)
+
+    @property
+    def past_observations(self) -> int:
+        return max(self.stack - 1, int(self.previous_observation))
 
 
 @dataclass(frozen=True)
@@ -129,6 +145,8 @@ class NetworkConfig:
     filters: List[int] = setting(
         [], "Filters of each convolution or stack; [] is the torso's own.", least=1, fixed=True
     )
+    memory: str = setting("none", "A recurrent cell above the torso.", choices=MEMORIES, fixed=True)
+    memory_size: int = setting(64, "The width of its output.", least=1, fixed=True)
     activation: str = setting("tanh", "Its non-linearity.", choices=ACTIVATIONS, fixed=True)
     init: str = setting("columns", "The initialiser.", choices=INITIALIZERS, fixed=True)
     output_init: Optional[str] = setting(None, "The last layer's, if it differs.", choices=INITIALIZERS, fixed=True)
@@ -136,6 +154,11 @@ class NetworkConfig:
     output_scale: float = setting(0.01, "Scale of the last layer's first weights.", above=0, most=100, fixed=True)
     weight_decay: float = setting(1e-5, "Adds this times half the squared weights to the loss.", least=0, most=1)
     conv_weight_decay: Optional[float] = setting(None, "The same for convolutions, if it differs.", least=0, most=1)
+
+    @property
+    def cell(self) -> Optional[str]:
+        """The kind of its recurrent cell. The torso `lstm`, which imported policies have, ends in one."""
+        return "lstm" if self.torso == "lstm" else None if self.memory == "none" else self.memory
 
 
 @dataclass(frozen=True)
@@ -172,6 +195,7 @@ class CriticKfacConfig:
 
 @dataclass(frozen=True)
 class CriticConfig(NetworkConfig):
+    memory: str = setting("none", "As `policy.memory`, which it follows unless set.", choices=MEMORIES, fixed=True)
     activation: str = setting("elu", "Its non-linearity.", choices=ACTIVATIONS, fixed=True)
     output_scale: float = setting(1.0, "Scale of the last layer's first weights.", above=0, most=100, fixed=True)
     shared: bool = setting(False, "Be a head on the policy's torso, trained by the policy's own update.", fixed=True)

@@ -1,6 +1,7 @@
 """What an env in Python must keep to, checked where its results enter. An InputError names what it broke."""
 
 import contextlib
+import inspect
 import numbers
 import os
 import threading
@@ -24,6 +25,13 @@ def layers(env: Any) -> List[Any]:
     while hasattr(getattr(found[-1], "__dict__", {}).get("env"), "step") and len(found) < 100:
         found.append(found[-1].env)
     return found
+
+
+def owner_of(env: Any, name: str) -> Any:
+    """The outermost layer that has this attribute of its own, or None. Not all wrappers pass names on."""
+    found, missing = [layer for layer in layers(env) if not getattr(type(layer), "is_adapter", False)], object()
+    own = (layer for layer in found if inspect.getattr_static(layer, name, missing) is not missing)
+    return next(own, found[-1] if hasattr(found[-1], name) else None)
 
 
 def require_single_env(env: Any, name: str) -> None:

@@ -44,12 +44,20 @@ class Facts:
         return (self.policy_uses_kfac and _may_convolve(policy)) or (self.critic_uses_kfac and _may_convolve(critic))
 
     @property
+    def has_memory(self) -> bool:
+        return bool(self.config.policy.cell or (self.config.critic.cell and not self.config.critic.shared))
+
+    @property
     def standardises(self) -> bool:
         return self.config.inputs.normalize and self.observes(_is_continuous)
 
 
 def _may_convolve(network: NetworkConfig) -> bool:
     return network.torso in CONVOLUTIONS or ":" in network.torso
+
+
+def _has_own_cell(network: NetworkConfig) -> bool:
+    return network.memory != "none" and network.torso != "lstm"
 
 
 def _is_continuous(leaf: Space) -> bool:
@@ -63,6 +71,7 @@ def _keys(prefix: str, names: str) -> Tuple[str, ...]:
 _KFAC = "damping damping_form debias decay samples update_every invert_every"
 _FIRST_WEIGHTS = "init output_init init_scale output_scale"
 _CRITICS_OWN = "torso torso_kwargs hidden filters activation init_scale weight_decay conv_weight_decay optimizer"
+_CRITICS_MEMORY = "memory memory_size"
 _CRITICS_FIT = "learning_rate momentum max_gradient_norm epochs minibatches"
 
 # (keys, what they need, whether the run has it). A key that stands in several rows needs all of them.
@@ -92,6 +101,11 @@ NEEDS: List[Tuple[Tuple[str, ...], str, Callable[[Facts], object]]] = [
         ("env.timeout_seconds",),
         "an env in Python, and this one runs on envpool",
         lambda run: not runs_on_envpool(run.config.env),
+    ),
+    (
+        ("env.action_mask",),
+        "Discrete or MultiDiscrete actions, and an env in Python",
+        lambda run: (run.spaces is None or run.spaces.action.categories) and not runs_on_envpool(run.config.env),
     ),
     (("env.severity",), "an env.corruption", lambda run: run.config.env.corruption != "none"),
     (("env.pixels",), "an env with states; a game shows its frames already", lambda run: not kind_of(run.config.env)),
@@ -124,10 +138,14 @@ NEEDS: List[Tuple[Tuple[str, ...], str, Callable[[Facts], object]]] = [
     ),
     (("inputs.scale_categories",), "discrete observations", lambda run: run.observes(lambda leaf: leaf.categories)),
     (
-        ("inputs.previous_observation",),
+        ("inputs.previous_observation", "inputs.stack"),
         "observations that are no images; env.image.stack repeats rendered frames",
         lambda run: run.observes(lambda leaf: not leaf.layout),
     ),
+    (("inputs.previous_observation",), "inputs.stack=1", lambda run: run.config.inputs.stack == 1),
+    (("rollout.sequence_steps",), "a policy.memory or a critic.memory", lambda run: run.has_memory),
+    (("policy.memory_size",), "a policy.memory", lambda run: _has_own_cell(run.config.policy)),
+    (("critic.memory_size",), "a critic.memory", lambda run: _has_own_cell(run.config.critic)),
     (("rewards.update_every_step",), "a rewards.scale", lambda run: run.config.rewards.scale != "none"),
     (
         ("exploration.until",),
@@ -170,7 +188,7 @@ NEEDS: List[Tuple[Tuple[str, ...], str, Callable[[Facts], object]]] = [
     (("critic.conv_weight_decay",), "a torso with convolutions", lambda run: _may_convolve(run.config.critic)),
     (("critic.loss_weight",), "critic.shared=true", lambda run: run.config.critic.shared),
     (
-        _keys("critic.", f"{_CRITICS_OWN} {_CRITICS_FIT}"),
+        _keys("critic.", f"{_CRITICS_OWN} {_CRITICS_MEMORY} {_CRITICS_FIT}"),
         "critic.shared=false",
         lambda run: not run.config.critic.shared,
     ),
@@ -236,7 +254,7 @@ ALWAYS_WORK = (
     *_keys("env.", "corruption image.camera"),
     *_keys("rollout.", "steps whole_episodes bootstrap_time_limits"),
     *_keys("", "inputs.previous_action rewards.scale rewards.clip"),
-    *_keys("policy.", "torso torso_kwargs weight_decay"),
+    *_keys("policy.", "torso torso_kwargs memory weight_decay"),
     *_keys("critic.", "shared action_features step_feature constant_feature"),
     *_keys("acktr.", "kl_target kl_schedule scale_up momentum warmup_steps kl_limit_ratio backtracks"),
     *_keys("trpo.", "kl_target kl_schedule step_size damping preconditioner cg_iterations backtracks"),

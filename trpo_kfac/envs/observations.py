@@ -10,13 +10,19 @@ from trpo_kfac.envs.images import standard_shape, to_standard
 from trpo_kfac.envs.spaces import Path, Space
 from trpo_kfac.messages.errors import InputError, brief
 
-Observations = Dict[str, np.ndarray]  # "vector": float32 [B, width]; "image", if any: [B, H, W, C], not yet scaled
+# "vector": float32 [B, width]. "image", if any: [B, H, W, C], not yet scaled.
+# "mask": bool [B, logits], if the envs have given one. An episode's last observation has none.
+Observations = Dict[str, np.ndarray]
 
 
 class ImageSpec(NamedTuple):
     shape: Tuple[int, int, int]
     dtype: str  # uint8 where that loses nothing, else float32
     white: float
+
+
+def without_mask(observations: Observations) -> Observations:
+    return {name: array for name, array in observations.items() if name != "mask"}
 
 
 def _name(path: Path) -> str:

@@ -12,8 +12,9 @@ from trpo_kfac.envs.backends.envpool_backend import game_ids
 from trpo_kfac.envs.contract import ExitsRaise, require_single_env
 from trpo_kfac.envs.library import libraries
 from trpo_kfac.envs.rendering.cameras import agent_camera
+from trpo_kfac.envs.wrappers.action_repeat import ActionRepeat
 from trpo_kfac.envs.wrappers.adapter import Adapter
-from trpo_kfac.envs.wrappers.pixels import ActionRepeat, Pixels
+from trpo_kfac.envs.wrappers.pixels import Pixels
 from trpo_kfac.messages.errors import InputError, nearest, one_line
 from trpo_kfac.messages.notes import say
 
@@ -39,7 +40,7 @@ def make_single(config: EnvConfig, factory: Optional[EnvFactory] = None) -> Sing
     adapter = Adapter(env, time_limit)
     outer: Any = adapter
     if config.action_repeat > 1:
-        outer = ActionRepeat(outer, config.action_repeat)
+        outer = ActionRepeat(adapter, config)
     if config.pixels:
         outer = Pixels(outer, agent_camera(adapter, config.image), config.image)
     for path, arguments in wrapper_entries(config):

@@ -89,7 +89,7 @@ class Spaces:
     def of(cls, env: Any, image: Optional[ImageConfig] = None) -> "Spaces":
         """From any gym, gymnasium or envpool env."""
         observation = _describe(env.observation_space, "observation", OBSERVATION_KINDS, image or ImageConfig())
-        action = _describe(env.action_space, "action", ACTION_KINDS, ImageConfig(layout="flat"))
+        action = action_space_of(env)
         for role, space in (("observation", observation), ("action", action)):
             if not sum(leaf.size for _, leaf in space.leaves()):
                 raise InputError(f"The env's {role} space, {space}, is empty. Give it at least one element.")
@@ -111,6 +111,10 @@ class Spaces:
     @classmethod
     def from_json(cls, data: Dict[str, Any]) -> "Spaces":
         return cls(Space.from_json(data["observation"]), Space.from_json(data["action"]))
+
+
+def action_space_of(env: Any) -> Space:
+    return _describe(env.action_space, "action", ACTION_KINDS, ImageConfig(layout="flat"))
 
 
 def _describe(space: Any, role: str, allowed: Tuple[str, ...], image: ImageConfig) -> Space:

@@ -1,13 +1,15 @@
 """The one interface that every back end offers."""
 
 import abc
-from typing import Any, Dict, NamedTuple, Optional
+from typing import Any, Dict, List, NamedTuple, Optional
 
 import numpy as np
 
 from trpo_kfac.envs.observations import Observations
+from trpo_kfac.envs.orders import Order
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.envs.watchdog import Watchdog
+from trpo_kfac.messages.errors import InputError
 
 
 class Step(NamedTuple):
@@ -38,6 +40,13 @@ class VectorEnv(abc.ABC):
     @abc.abstractmethod
     def step(self, actions: np.ndarray) -> Step:
         """`actions` is [N, *shape], ready for the env. The arrays that come back are the caller's."""
+
+    def carry_out(self, order: Order) -> List[Any]:
+        """Each copy's answer."""
+        raise InputError(
+            f"A callback can't {order.verb} '{order.name}' on {self.backend}, whose simulators are not written in "
+            "Python. Set env.backend=gym, process or ray."
+        )
 
     @abc.abstractmethod
     def close(self) -> None:

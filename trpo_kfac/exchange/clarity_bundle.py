@@ -11,6 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from trpo_kfac.agents.actor import Actor
+from trpo_kfac.agents.actor_ops import allowed_actions
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.games.arguments import procgen_game
@@ -46,9 +47,14 @@ def model(agent: Agent) -> Frozen:
             f"rl_clarity needs a policy from an image to a Discrete action, not from {agent.spaces.observation} to "
             f"{action}. Use --format graphdef."
         )
+    if agent.remembers or agent.is_masked:
+        raise InputError(
+            "rl_clarity's model takes an image alone, and this policy also needs its memory or an action mask. "
+            "Use --format graphdef, savedmodel or onnx."
+        )
     with tf.Graph().as_default() as graph:
         image = tf.placeholder(tf.float32, [None, *codec.image.shape], "observation")
-        outputs = networks(agent, {agent.models.image: image})
+        outputs = networks(agent, {agent.models.image: image, **allowed_actions(agent, None, image)})
         frozen = finish(graph, ["observation"], {name: outputs[name] for name in ("logits", "value")})
         notes = {"input_name": "observation", "image_shape": list(codec.image.shape), "image_value_range": [0.0, 1.0]}
         frozen.graph_def.node.append(tf.constant(json.dumps(notes), name="lucid_metadata_json").op.node_def)

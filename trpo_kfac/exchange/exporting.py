@@ -1,21 +1,23 @@
 """The `export` command's work. Each format is written aside, read back and compared before it is put in place."""
 
 from pathlib import Path
-from typing import Dict, List, NamedTuple
+from typing import Dict, Iterator, List, NamedTuple
 
 import numpy as np
 
 from trpo_kfac.agents.actor import Actor
+from trpo_kfac.agents.actor_ops import memory_widths
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.agents.policy import restore_agent
 from trpo_kfac.config.loading import load_config
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.observations import ObservationCodec, Observations
 from trpo_kfac.exchange import clarity_bundle, zoo
-from trpo_kfac.exchange.frozen import freeze, input_dtype
-from trpo_kfac.exchange.graph_files import GRAPH_FORMATS, Arrays
+from trpo_kfac.exchange.frozen import MEMORY, NEXT_MEMORY, freeze, input_dtype, mask_leaves
+from trpo_kfac.exchange.graph_files import GRAPH_FORMATS, Arrays, GraphFormat
 from trpo_kfac.exchange.pickles import read_pickle
 from trpo_kfac.messages.errors import RunError
+from trpo_kfac.nets.heads import FORBIDDEN_LOGIT
 from trpo_kfac.rundir.checkpoint import Checkpoint
 from trpo_kfac.rundir.outputs import new_outputs
 
@@ -33,16 +35,15 @@ def export(checkpoint: Checkpoint, config: Config, kind: str, out: Path, samplin
     with new_outputs(paths) as staging:
         agent, path = restore_agent(checkpoint, config), staging / out.name
         parts = _probes(agent)
-        observation = ObservationCodec(agent.spaces.observation).encode(parts)
+        masks = _random_masks(agent, parts)
+        observation = {**ObservationCodec(agent.spaces.observation).encode(parts), **masks}
         expected = _outputs(agent, observation)
         if kind == "zoo":
             expected, found = _through_zoo(agent, checkpoint, path, observation)
         elif kind == "clarity":
             found = _through_clarity(agent, path, observation, sampling)
         else:
-            frozen, graph_format = freeze(agent), GRAPH_FORMATS[kind]
-            graph_format.write(path, frozen)
-            found = dict(zip(frozen.outputs, graph_format.run(path, dict(zip(frozen.inputs, parts)), frozen.outputs)))
+            found = _through_graph(agent, GRAPH_FORMATS[kind], path, [*parts, *masks.values()])
         errors = _compare(expected, found)
         agent.runtime.close()
     return Exported(paths, errors)
@@ -66,11 +67,42 @@ def _probes(agent: Agent) -> List[np.ndarray]:
     return parts
 
 
+def _random_masks(agent: Agent, parts: List[np.ndarray]) -> Observations:
+    """For a masked policy. Where its mask is a part of the observation, that part is overwritten in `parts`."""
+    places, sizes = mask_leaves(agent), agent.spaces.action.categories
+    if not (places or agent.is_masked):
+        return {}
+    draws = [np.random.default_rng(index).random((PROBES, size)) for index, size in enumerate(sizes)]
+    rest = mask = np.concatenate([each >= np.median(each, axis=1, keepdims=True) for each in draws], axis=1)
+    for place in places:
+        own, rest = np.split(rest, [parts[place][0].size], axis=1)
+        parts[place] = own.reshape(parts[place].shape).astype(parts[place].dtype)
+    return {"mask": mask}
+
+
+def _episode(agent: Agent, arrays: Arrays) -> Iterator[Arrays]:
+    """The probes, in another order at each step. A policy that remembers gets enough steps to fill its past inputs."""
+    steps = agent.config.inputs.past_observations + 2 if agent.remembers else 1
+    return ({name: np.roll(array, step, axis=0) for name, array in arrays.items()} for step in range(steps))
+
+
+def _through_graph(agent: Agent, graph_format: GraphFormat, path: Path, arrays: List[np.ndarray]) -> Arrays:
+    frozen, width = freeze(agent), sum(memory_widths(agent).values())
+    graph_format.write(path, frozen)
+    memory = np.zeros((PROBES, width), np.float32)
+    for feed in _episode(agent, dict(zip([name for name in frozen.inputs if name != MEMORY], arrays))):
+        feed = {**feed, MEMORY: memory} if width else feed
+        found = dict(zip(frozen.outputs, graph_format.run(path, feed, frozen.outputs)))
+        memory = found.pop(NEXT_MEMORY, memory)
+    return found
+
+
 def _outputs(agent: Agent, observation: Observations) -> Arrays:
-    """At the second step of an episode, so that a recurrent policy's memory has its say."""
-    actor = Actor(agent, PROBES)
-    actor.act(actor.inputs(observation))
-    inputs = actor.inputs(observation)
+    """At the last step of `_episode`."""
+    actor, (*earlier, last) = Actor(agent, PROBES), _episode(agent, observation)
+    for each in earlier:
+        actor.act(actor.inputs(each))
+    inputs = actor.inputs(last)
     return {
         **agent.distribution(inputs),
         **({"value": agent.value(inputs) * agent.rewards.scale} if agent.has_values else {}),
@@ -104,7 +136,7 @@ def _compare(expected: Arrays, found: Arrays) -> Dict[str, float]:
     for name, array in found.items():
         wanted = expected[name].astype(np.float64)
         errors[name] = float(np.abs(array - wanted).max()) if array.shape == wanted.shape else np.inf
-        if not errors[name] <= TOLERANCE * max(1.0, np.abs(wanted).max()):
+        if not errors[name] <= TOLERANCE * max(1.0, np.abs(wanted[wanted != FORBIDDEN_LOGIT]).max()):
             raise RunError(
                 f"Read back, the export's `{name}` differs from its source's by {errors[name]:.3g}, so nothing was "
                 "written. The format's float32 may be too coarse for these observations. Try another format."

@@ -1,45 +1,77 @@
 """A policy as one frozen graph, from raw observations to actions that are ready for the env."""
 
 import re
-from typing import Any, Dict, List, NamedTuple, Tuple
+from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
-from trpo_kfac.agents.actor_ops import env_actions, network_inputs
+from trpo_kfac.agents.actor_ops import (
+    allowed_actions,
+    env_actions,
+    memory_widths,
+    network_inputs,
+    next_memory,
+    with_memory,
+)
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.envs.spaces import Space
 from trpo_kfac.graph.backend import Tensor, tf
-from trpo_kfac.messages.errors import InputError
+
+MASK, MEMORY, NEXT_MEMORY = "action_mask", "memory", "next_memory"
 
 
 class Frozen(NamedTuple):
     graph_def: Any
-    inputs: List[str]  # op names, one for each leaf of the observation
+    inputs: List[str]  # op names, one for each leaf of the observation, and then any mask and memory
     outputs: List[str]
 
 
 def freeze(agent: Agent) -> Frozen:
-    """Outputs: `action` (deterministic), `mean` and `log_std` or `logits`, and `value` in the env's reward units."""
+    """Outputs: `action` (deterministic), `mean` and `log_std` or `logits`, and `value` in the env's reward units.
+
+    A policy that remembers also takes `memory`, and gives `next_memory`. One with masks takes `action_mask`.
+    """
     with tf.Graph().as_default() as graph:
         leaves = list(agent.spaces.observation.leaves())
         names = _input_names([path for path, _ in leaves])
         raw = [tf.placeholder(input_dtype(leaf), [None, *leaf.shape], name) for name, (_, leaf) in zip(names, leaves)]
-        outputs = networks(agent, network_inputs(agent, [(leaf, tensor) for (_, leaf), tensor in zip(leaves, raw)]))
+        inputs = network_inputs(agent, [(leaf, tensor) for (_, leaf), tensor in zip(leaves, raw)])
+        mask = _observed_mask(agent, raw)
+        if mask is None and agent.is_masked:
+            names.append(MASK)
+            shape = [tf.shape(raw[0])[0], agent.actions.feature_width]
+            mask = tf.placeholder_with_default(tf.ones(shape) > 0, [None, shape[1]], MASK)
+        inputs.update(allowed_actions(agent, mask, raw[0]))
+        width = sum(memory_widths(agent).values())
+        if width:
+            names.append(MEMORY)
+            inputs = with_memory(agent, inputs, tf.placeholder(tf.float32, [None, width], MEMORY))
+        outputs = networks(agent, inputs)
+        if width:
+            outputs[NEXT_MEMORY] = next_memory(agent, inputs, outputs)
         outputs["action"] = env_actions(agent, outputs.pop("mode"))
-        return finish(graph, names, outputs)
+        return finish(graph, names, {name: each for name, each in outputs.items() if name not in agent.next_memory})
+
+
+def _observed_mask(agent: Agent, raw: List[Tensor]) -> Optional[Tensor]:
+    places = mask_leaves(agent)
+    sizes = [leaf.size for _, leaf in agent.spaces.observation.leaves()]
+    parts = [tf.reshape(tf.cast(raw[place], tf.float32), [-1, sizes[place]]) for place in places]
+    return tf.concat(parts, axis=1) if parts else None
+
+
+def mask_leaves(agent: Agent) -> List[int]:
+    """Which of the observation's leaves are its action mask."""
+    paths = [path for path, _ in agent.spaces.observation.leaves()]
+    return [place for place, path in enumerate(paths) if agent.observes_mask and path[0] == MASK]
 
 
 def networks(agent: Agent, inputs: Dict[Tensor, Tensor]) -> Dict[str, Tensor]:
     """Copy the networks into the default graph, with constant weights and with `inputs` in place of their own."""
-    if agent.remembers:
-        raise InputError(
-            "This policy remembers its episode (an LSTM, previous inputs or the step's index), and an exported graph "
-            "has no state. Use it through trpo_kfac.load."
-        )
     if agent.config.critic.action_features:
         features = _copy(agent, {"features": agent.action_features}, inputs, "features")["features"]
         inputs = {**inputs, agent.critic.inputs["action_features"]: features}
-    outputs = _copy(agent, agent.outputs, inputs, "network")
+    outputs = _copy(agent, {**agent.outputs, **agent.next_memory}, inputs, "network")
     outputs["value"] *= np.float32(agent.rewards.scale)
     return {name: tensor for name, tensor in outputs.items() if name != "value" or agent.has_values}
 

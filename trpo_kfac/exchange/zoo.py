@@ -100,7 +100,7 @@ def to_vector(checkpoint: Checkpoint, config: Config) -> np.ndarray:
     """Our action rescaling and reward scale are folded into the last layers."""
     spaces, agent = Spaces.from_json(checkpoint.spaces), checkpoint.state["agent"]
     _require_expressible(config, spaces, agent)
-    kind = "lstm" if config.policy.torso == "lstm" else "mlp"
+    kind = "lstm" if config.policy.cell else "mlp"
     pieces = {
         f"{tower}/{key}": np.float64(array) for tower in ("policy", "critic") for key, array in agent[tower].items()
     }
@@ -135,9 +135,13 @@ def _require_expressible(config: Config, spaces: Spaces, agent: Dict[str, Any]) 
     needed: Dict[str, Any] = {"inputs.normalize": True, "inputs.clip": CLIP, "critic.shared": False}
     needed.update(dict.fromkeys(["inputs.previous_observation", "inputs.previous_action"], False))
     needed.update(dict.fromkeys(["critic.action_features", "critic.step_feature", "critic.constant_feature"], False))
-    if config.policy.torso != "lstm":
-        for tower in ("policy", "critic"):
-            needed.update({f"{tower}.torso": "mlp", f"{tower}.hidden": [64, 64], f"{tower}.activation": "tanh"})
+    needed["inputs.stack"] = 1
+    for tower, own in (("policy", config.policy), ("critic", config.critic)):
+        layers: Dict[str, Any] = {"torso": "mlp", "hidden": [64, 64], "activation": "tanh", "memory": "none"}
+        if config.policy.cell:
+            cell = {} if own.torso == "lstm" else {"torso": "mlp", "memory": "lstm", "memory_size": 128}
+            layers = {"hidden": [128], "activation": "relu", **cell}
+        needed.update({f"{tower}.{key}": value for key, value in layers.items()})
     if agent["observations"]["variance"].min() < max(LEAST_VARIANCE, config.inputs.min_std**2):
         needed["inputs.min_std"] = 0.1
     values = flat_values(config)

@@ -24,22 +24,23 @@ def chunked(function: BatchFunction, average: bool, whole: Optional[str] = None)
     """The outputs are averaged over the rows, or else joined. The feed named `whole` has no rows, and is not cut."""
 
     def run(feed: Feed) -> List[np.ndarray]:
-        size = len(feed["image"]) if "image" in feed else 0
-        if size <= CHUNK_ROWS:
+        if "image" not in feed:
+            return function(feed)
+        size, rows_in_each = len(feed["image"]), int(np.prod(feed["image"].shape[1:-3]))  # a sequence is never cut
+        chunk = max(1, CHUNK_ROWS // rows_in_each)
+        if size <= chunk:
             return function(feed)
         totals: List[np.ndarray] = []
         pieces = []
-        for start in range(0, size, CHUNK_ROWS):
-            outputs = function(
-                {name: a if name == whole else a[start : start + CHUNK_ROWS] for name, a in feed.items()}
-            )
+        for start in range(0, size, chunk):
+            outputs = function({name: a if name == whole else a[start : start + chunk] for name, a in feed.items()})
             if not average:
                 pieces.append(outputs)
                 continue
             totals = totals or [np.zeros_like(output) for output in outputs]
             with np.errstate(all="ignore"):
                 for total, output in zip(totals, outputs):
-                    total += min(CHUNK_ROWS, size - start) / size * output
+                    total += min(chunk, size - start) / size * output
         return totals if average else [np.concatenate(parts) for parts in zip(*pieces)]
 
     return run

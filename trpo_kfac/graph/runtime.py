@@ -70,6 +70,31 @@ class Runtime:
         self._session.close()
 
 
+class SequenceRuntime(Runtime):
+    """Another runtime's graph and session. Its functions take sequences [S, L, ...], and see rows [S * L, ...]."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__(session=runtime._session)
+
+    def function(self, inputs: Mapping[str, Tensor], outputs: Sequence[Tensor], ops: Sequence[Any] = ()) -> Function:
+        return _SequenceFunction(self._session, inputs, outputs, ops)
+
+
+class _SequenceFunction(Function):
+    def __init__(
+        self, session: Any, inputs: Mapping[str, Tensor], outputs: Sequence[Tensor], ops: Sequence[Any]
+    ) -> None:
+        super().__init__(session, inputs, outputs, ops)
+        self._ranks = {name: tensor.shape.ndims for name, tensor in inputs.items()}
+
+    def __call__(self, feed: Feed) -> List[np.ndarray]:
+        arrays = {name: np.asarray(feed[name]) for name in self._ranks}
+        for name, array in arrays.items():
+            if array.ndim > self._ranks[name]:  # others, such as a direction [P], have no rows
+                arrays[name] = array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
+        return super().__call__(arrays)
+
+
 def _new_session(threads: int) -> Any:
     # -1 runs ops in the calling thread: no hand-over for each call, and always the same order of sums.
     options = tf.ConfigProto(inter_op_parallelism_threads=-1, intra_op_parallelism_threads=threads)

@@ -8,23 +8,22 @@ from trpo_kfac.config.imports import import_object
 from trpo_kfac.config.schema import Config, NetworkConfig
 from trpo_kfac.envs.actions import ActionCodec
 from trpo_kfac.envs.observations import ObservationCodec
-from trpo_kfac.envs.spaces import Space, Spaces
+from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.graph.backend import Tensor, tf
-from trpo_kfac.graph.cells import LSTM
 from trpo_kfac.graph.initializers import normalized_columns_initializer, ortho_init, uniform_initializer
-from trpo_kfac.graph.layers import flatten, free_parameter, linear
+from trpo_kfac.graph.layers import Dense, flatten
 from trpo_kfac.graph.network import Network
 from trpo_kfac.graph.parameters import Parameters
-from trpo_kfac.graph.runtime import Runtime
+from trpo_kfac.graph.runtime import Runtime, SequenceRuntime
 from trpo_kfac.kfac.checks import require_blocks
 from trpo_kfac.messages.errors import InputError, one_line
-from trpo_kfac.nets.distributions import Bernoulli, Categorical, Distribution, Gaussian, SquashedGaussian
+from trpo_kfac.nets.distributions import Distribution, Gaussian, SquashedGaussian
+from trpo_kfac.nets.heads import Head, policy_head, value_head
+from trpo_kfac.nets.memories import Memory
 from trpo_kfac.nets.model import Model
 from trpo_kfac.nets.torsos import clear_cnn, impala_cnn, mlp, nature_cnn, small_cnn
 from trpo_kfac.rollouts.inputs import input_width
 
-LOG_STD_BOUNDS = (-7.0, 2.0)  # a std from 0.001 to 7 half-ranges: float32 likelihoods stay accurate
-LOG_STD_FISHER = 2.0
 SQUASHED_LOG_STD_BOUNDS = (-20.0, 2.0)  # as in softlearning
 LEAST_SOFTPLUS_STD = 1e-5
 TWINS = ("critic", "twin_critic")
@@ -36,9 +35,13 @@ class Models(NamedTuple):
     policy: Model
     critic: Model
     image: Optional[Tensor]  # as the networks see it, in [0, 1]
-    memory: Dict[str, Tensor]  # an LSTM's next state, under the name of the input that takes it
     sample_bounds: np.ndarray  # [2, A] for Box actions
     twins: Sequence[Model] = ()  # Q networks. With them, `critic` is their value at the policy's action.
+
+    @property
+    def memories(self) -> List[Memory]:
+        """A shared critic has the policy's, which counts once."""
+        return list(dict.fromkeys(model.memory for model in (self.policy, self.critic) if model.memory))
 
 
 def build_models(runtime: Runtime, config: Config, spaces: Spaces, rng: np.random.Generator) -> Models:
@@ -54,32 +57,43 @@ def build_models(runtime: Runtime, config: Config, spaces: Spaces, rng: np.rando
         image = tf.cast(inputs["image"], tf.float32) * (1 / spec.white)
 
     network = _network("policy", config.policy, config, rng)
-    memory: Dict[str, Tensor] = {}
     features = _features(network, config.policy, inputs["vector"], image)
-    features = _recur(network, config.policy, features, inputs, memory)
     codec = ActionCodec(spaces.action, config.policy.rescale_actions)
     if config.replays:
         policy = _squashed_policy(runtime, config, network, features, inputs, codec)
         return _with_twins(runtime, config, policy, image, codec, rng)
-    outputs = _head(network, config.policy, features, sum(spaces.action.categories) or spaces.action.size, "output")
-    distribution = _distribution(network, outputs, spaces.action, config.policy.log_std)
-    bounds = codec.sample_bounds
+    if spaces.action.categories:
+        inputs["mask"] = tf.placeholder(tf.bool, [None, codec.feature_width], "mask")
+    layer = _last_layer(network, config.policy, codec.feature_width, "output")
+    heads = [policy_head(layer, spaces.action, config.policy.log_std, inputs.get("mask"))]
     if config.critic.shared:
-        values = Gaussian(_head(network, config.critic, features, 1, "value"), tf.zeros([1]))
-        parameters = Parameters(runtime, network)
-        policy, critic = (_model(runtime, parameters, inputs, each) for each in (distribution, values))
-        return Models(policy, critic, image, memory, bounds)
-    policy = _model(runtime, Parameters(runtime, network), inputs, distribution)
-
-    inputs = _critic_inputs(config, policy)
-    network = _network("critic", config.critic, config, rng)
-    features = _features(network, config.critic, _critic_vector(config, inputs), image)
-    features = _recur(network, config.critic, features, inputs, memory)
-    values = Gaussian(_head(network, config.critic, features, 1, "output"), tf.zeros([1]))
-    return Models(policy, _model(runtime, Parameters(runtime, network), inputs, values), image, memory, bounds)
+        heads.append(value_head(_last_layer(network, config.critic, 1, "value")))
+        policy, critic = _finish(runtime, network, config.policy, inputs, features, heads)
+    else:
+        (policy,) = _finish(runtime, network, config.policy, inputs, features, heads)
+        critic = critic_model(runtime, config, "critic", _critic_inputs(config, policy), image, rng)
+    return Models(policy, critic, image, codec.sample_bounds)
 
 
-def q_model(
+def over_sequences(models: Models, length: int) -> Models:
+    """For training: those of the models that have a memory, unrolled over `length` steps. They take [S, L, ...]."""
+    steps = models.critic.inputs["step"] if "step" in models.critic.inputs else tf.placeholder(tf.float32, [None])
+    outputs = {memory: memory.unrolled(steps, length) for memory in models.memories}
+
+    def unrolled(model: Model) -> Model:
+        if not (model.memory and model.head):
+            return model
+        return model._replace(
+            runtime=SequenceRuntime(model.runtime),
+            inputs={**model.inputs, "step": steps},
+            distribution=model.head(outputs[model.memory]),
+            sequence_steps=length,
+        )
+
+    return models._replace(policy=unrolled(models.policy), critic=unrolled(models.critic))
+
+
+def critic_model(
     runtime: Runtime,
     config: Config,
     name: str,
@@ -87,11 +101,11 @@ def q_model(
     image: Optional[Tensor],
     rng: np.random.Generator,
 ) -> Model:
-    """A network of the critic's inputs and of inputs["action"]."""
+    """A value network, or with inputs["action"] a Q network."""
     network = _network(name, config.critic, config, rng)
     features = _features(network, config.critic, _critic_vector(config, inputs), image)
-    values = Gaussian(_head(network, config.critic, features, 1, "output"), tf.zeros([1]))
-    return _model(runtime, Parameters(runtime, network), inputs, values)
+    head = value_head(_last_layer(network, config.critic, 1, "output"))
+    return _finish(runtime, network, config.critic, inputs, features, [head])[0]
 
 
 def joint_q(config: Config, twins: Sequence[Model]) -> Tensor:
@@ -104,7 +118,7 @@ def _squashed_policy(
     runtime: Runtime, config: Config, network: Network, features: Tensor, inputs: Dict[str, Tensor], codec: ActionCodec
 ) -> Model:
     """Its noise is zero unless it is fed, and its sample then is its mode."""
-    mean, scale = tf.split(_head(network, config.policy, features, 2 * len(codec.centre), "output"), 2, axis=1)
+    mean, scale = tf.split(_last_layer(network, config.policy, 2 * len(codec.centre), "output")(features), 2, axis=1)
     if config.sac.std_form == "softplus":
         scale = tf.log(tf.nn.softplus(scale) + LEAST_SOFTPLUS_STD)
     log_std = tf.clip_by_value(scale + config.policy.log_std, *SQUASHED_LOG_STD_BOUNDS)
@@ -123,9 +137,10 @@ def _with_twins(
     """The twins' action is the policy's own unless it is fed. So one call of each network serves every purpose."""
     inputs = _critic_inputs(config, policy)
     action = tf.identity(policy.distribution.sample(policy.noise))
-    twins = [q_model(runtime, config, name, {**inputs, "action": action}, image, rng) for name in TWINS]
-    critic = _model(runtime, twins[0].parameters, inputs, Gaussian(joint_q(config, twins), tf.zeros([1])))
-    return Models(policy, critic, image, {}, codec.sample_bounds, twins)
+    twins = [critic_model(runtime, config, name, {**inputs, "action": action}, image, rng) for name in TWINS]
+    values = Gaussian(joint_q(config, twins), tf.zeros([1]))
+    critic = Model(runtime, twins[0].parameters, inputs, values, _noise(values))
+    return Models(policy, critic, image, codec.sample_bounds, twins)
 
 
 def _critic_inputs(config: Config, policy: Model) -> Dict[str, Tensor]:
@@ -151,23 +166,32 @@ def _network(name: str, own: NetworkConfig, config: Config, rng: np.random.Gener
     return Network(name, rng, own.weight_decay, conv_weight_decay=own.conv_weight_decay, max_gigabytes=limit)
 
 
-def _model(runtime: Runtime, parameters: Parameters, inputs: Dict[str, Tensor], distribution: Distribution) -> Model:
-    noise = tf.placeholder(tf.float32, [None, distribution.noise_width], "noise")
-    return Model(runtime, parameters, inputs, distribution, noise)
+def _finish(
+    runtime: Runtime,
+    network: Network,
+    config: NetworkConfig,
+    inputs: Dict[str, Tensor],
+    features: Tensor,
+    heads: Sequence[Head],
+) -> List[Model]:
+    """Add any memory to the torso's features, and then the heads. A model for each head."""
+    memory = Memory(network, config, features) if config.cell else None
+    if memory:
+        inputs, features = {**inputs, **memory.inputs}, memory.outputs
+    distributions = [head(features) for head in heads]
+    parameters = Parameters(runtime, network)
+    return [
+        Model(runtime, parameters, inputs, distribution, _noise(distribution), head, memory)
+        for distribution, head in zip(distributions, heads)
+    ]
 
 
-def _distribution(network: Network, outputs: Tensor, action: Space, log_std: float) -> Distribution:
-    if action.kind == "Box":
-        initial = [log_std] * action.size
-        return Gaussian(
-            outputs, free_parameter(network, initial, "log_std", fisher=LOG_STD_FISHER, bounds=LOG_STD_BOUNDS)
-        )
-    return Categorical(outputs, action.categories) if action.categories else Bernoulli(outputs)
+def _noise(distribution: Distribution) -> Tensor:
+    return tf.placeholder(tf.float32, [None, distribution.noise_width], "noise")
 
 
-def _head(network: Network, config: NetworkConfig, features: Tensor, size: int, name: str) -> Tensor:
-    initializer = _INITIALIZERS[config.output_init or config.init](config.output_scale)
-    return linear(network, features, size, name, initializer=initializer)
+def _last_layer(network: Network, config: NetworkConfig, size: int, name: str) -> Dense:
+    return Dense(network, size, name, initializer=_INITIALIZERS[config.output_init or config.init](config.output_scale))
 
 
 def _features(network: Network, config: NetworkConfig, vector: Tensor, image: Optional[Tensor]) -> Tensor:
@@ -184,17 +208,6 @@ def _features(network: Network, config: NetworkConfig, vector: Tensor, image: Op
         image = _CONVOLUTIONS[config.torso](network, image, activation=activation, initializer=initializer, **filters)
     parts = ([] if image is None else [flatten(image)]) + [vector] * has_vector
     return mlp(network, tf.concat(parts, axis=1), config.hidden, activation, initializer)
-
-
-def _recur(
-    network: Network, config: NetworkConfig, features: Tensor, inputs: Dict[str, Tensor], memory: Dict[str, Tensor]
-) -> Tensor:
-    """For the torso `lstm`, add a cell as wide as the features, and enter its state in `inputs` and `memory`."""
-    if config.torso == "lstm":
-        name, cell = f"{network.name}_memory", LSTM(network, int(features.shape[1]), "lstm")
-        inputs[name] = tf.placeholder(tf.float32, [None, cell.memory_width], name)
-        features, memory[name] = cell(features, inputs[name])
-    return features
 
 
 def _own_torso(network: Network, config: NetworkConfig, inputs: Tensor, more: Dict[str, Tensor]) -> Tensor:

@@ -45,6 +45,7 @@ def _from_one_reset(
     An env that ends is reset by that step. A second reset would skip an entry of an env's list of scenarios.
     """
     actor, observation = Actor(agent, tracker.envs.num_envs, rng, tracker.envs), tracker.reset()
+    actor.expect_mask(observation)
     while wanted:
         step = tracker.step(actor.act(actor.inputs(observation)).actions)
         actor.restart(step.terminated | step.truncated)

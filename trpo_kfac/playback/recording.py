@@ -58,6 +58,7 @@ class Player:
         config, viewed, tracker = self._agent.config, self._viewed, self._tracker
         actor, lives = Actor(self._agent, 1, self._rng, viewed.envs), -np.inf
         observation, self._first_observation = self._first_observation or tracker.reset(), None
+        actor.expect_mask(observation)
         for _ in range(config.record.max_steps):
             frame, inputs = viewed.frame() if viewed.frame else None, actor.inputs(observation)
             action = actor.act(inputs).actions

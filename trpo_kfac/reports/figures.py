@@ -1,6 +1,7 @@
 """A report's figures: a panel for each task, a colour for each method."""
 
 import math
+import re
 import textwrap
 from pathlib import Path
 from typing import Any, Dict, List, NamedTuple, Sequence, Tuple
@@ -12,6 +13,7 @@ from trpo_kfac.reports.curves import aggregate, held, series
 from trpo_kfac.reports.groups import Group
 from trpo_kfac.reports.runs import FINISHED
 from trpo_kfac.rundir.fonts import fit_fonts, has_other_fonts
+from trpo_kfac.rundir.tables import is_users_column
 
 # Okabe and Ito's colours, which stay apart under colour blindness, and then three more.
 _COLOURS = (
@@ -31,6 +33,7 @@ _STYLE = {"font.size": 9, "pdf.fonttype": 42, "axes.spines.top": False, "axes.sp
 _PANEL_INCHES = (3.2, 2.5)
 LEAST_SEEDS_FOR_A_BAND = 3  # that of two seeds is about thirteen times as wide as the gap between them
 _TITLE_WIDTH = 40
+MOST_OWN_COLUMNS = 24
 
 
 class Plot(NamedTuple):
@@ -44,13 +47,21 @@ class Plot(NamedTuple):
 _RETURN_LABELS = {"return_mean": "Training return", "eval_return_mean": "Evaluation return"}
 
 
-def plots_for(score: str) -> List[Plot]:
+def plots_for(groups: Sequence[Group], score: str) -> List[Plot]:
+    names = dict.fromkeys(name for group in groups for run in group.runs for name in run.columns)
+    own = list(filter(is_users_column, names))[:MOST_OWN_COLUMNS]
     return [
         Plot("return_by_steps", "Return against steps", "timesteps", score, _RETURN_LABELS[score]),
         Plot("return_by_time", "Return against wall-clock time", "elapsed", score, _RETURN_LABELS[score]),
         Plot("explained_variance", "Explained variance", "timesteps", "explained_variance", "Explained variance"),
         Plot("kl", "KL of an update", "timesteps", "kl", "KL(old || new)"),
+        *(Plot(_stem(number, name), name, "timesteps", name, _literal(name)) for number, name in enumerate(own, 1)),
     ]
+
+
+def _stem(number: int, column: str) -> str:
+    """The number keeps apart names that differ only in letter case, or in what a file's name can't hold."""
+    return f"column_{number}_{re.sub('[^A-Za-z0-9]+', '_', column)[:40].strip('_')}"
 
 
 def draw_all(groups: Sequence[Group], out: Path, score: str) -> Tuple[List[Plot], List[str]]:
@@ -64,7 +75,7 @@ def draw_all(groups: Sequence[Group], out: Path, score: str) -> Tuple[List[Plot]
     with silenced():
         import matplotlib
 
-        for plot in plots_for(score):
+        for plot in plots_for(groups, score):
             shown = [group for group in groups if any(len(series(run, plot.x, plot.y)[0]) for run in group.runs)]
             if shown:
                 with matplotlib.rc_context(_STYLE):

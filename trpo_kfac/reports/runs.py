@@ -31,7 +31,7 @@ class Run:
     task: str  # the env's name. Tasks with one name may still differ: see `groups`.
     family: str  # the algorithm, or a peer's method
     seed: Optional[int]
-    columns: Dict[str, np.ndarray]  # a peer has the first three only
+    columns: Dict[str, np.ndarray]  # all of progress.csv; a peer has the first three of COLUMNS only
     state: str = FINISHED
     failure: str = ""
     config: Optional[Config] = None  # a peer has none
@@ -93,7 +93,8 @@ def _our_run(path: Path, root: Path) -> Run:
         )
     except InputError as error:
         raise InputError(f"The run {path} can't be reported. {error}") from None
-    columns = {name: np.array([row.get(name, np.nan) for row in rows], float) for name in COLUMNS}
+    logged = [name for name in (rows[0] if rows else ()) if name not in COLUMNS]
+    columns = {name: np.array([row.get(name, np.nan) for row in rows], float) for name in (*COLUMNS, *logged)}
     _forget_scores_of_another_task(columns, [row.get("iteration", 0) for row in rows], commands)
     family, name = config.algo.rpartition(":")[2], str(path.relative_to(root.parent))
     run = Run(path.resolve(), name, task_of(config), family, config.seed, columns, config=config)

@@ -6,7 +6,7 @@ from typing import Any, Dict, List, NamedTuple, Tuple, Union
 import numpy as np
 
 from trpo_kfac.config.schema import Config
-from trpo_kfac.envs.observations import Observations
+from trpo_kfac.envs.observations import Observations, without_mask
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages.errors import RunError
 from trpo_kfac.messages.notes import say
@@ -108,7 +108,7 @@ class Collector:
                 episodes.extend(self._tracker.finished.values())
                 finals.append(self._close_episodes(step, truncated))
             self._observation = step.observation
-        finals.append((self._observation, self._actor.inputs(self._observation)))
+        finals.append((without_mask(self._observation), self._actor.inputs(self._observation)))
         by_step = rest.filled()
         images = {name: array for name, array in inputs.filled().items() if name == "image"}
         return Trajectory(

@@ -1,9 +1,10 @@
 """Raw scores of whole episodes, and the check that an env's numbers are finite."""
 
-from typing import Dict, List, NamedTuple, Sequence, Set
+from typing import Any, Dict, List, NamedTuple, Sequence, Set
 
 import numpy as np
 
+from trpo_kfac.envs.infos import summed_key
 from trpo_kfac.envs.observations import ObservationCodec, Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages.errors import RunError
@@ -17,7 +18,7 @@ _LEAST_FIRST_OUTLIER = 1e15  # if all before it were 0
 class Episode(NamedTuple):
     score: float
     length: int
-    info: Dict[str, float]  # at its last step
+    info: Dict[str, float]  # at its last step, or summed
 
 
 class EpisodeTracker:
@@ -31,10 +32,12 @@ class EpisodeTracker:
         self._scores, self.lengths = np.zeros(envs.num_envs), np.zeros(envs.num_envs, int)
         self._largest = 0.0  # of the rewards' sizes so far
         self._was_given: Dict[str, Set[bool]] = {key: set() for key in info_keys}  # at the ends of episodes
+        self._sums = {key: np.zeros(envs.num_envs) for key in info_keys if summed_key(key)}
+        self._never_given = set(self._sums)
         self.finished: Dict[int, Episode] = {}  # by env, in the latest step
 
     def reset(self) -> Observations:
-        self._scores[:], self.lengths[:] = 0, 0
+        self._forget(slice(None))
         observation = self.envs.reset()
         self._check_observation(observation, self._rows)
         return observation
@@ -47,20 +50,34 @@ class EpisodeTracker:
         if step.score is not step.reward:
             self._check_rewards(step.score)
         self._scores += step.score
+        for key, sums in self._sums.items():
+            is_given = ~np.isnan(step.info[key])
+            sums[is_given] += step.info[key][is_given]
+            if is_given.any():
+                self._never_given.discard(key)
         self.finished = {}
         if step.final_observation is not None:
             self._check_observation(step.final_observation, self._rows[step.terminated | step.truncated])
             self.finished = {row: self.so_far(row, step) for row in np.flatnonzero(step.episode_over).tolist()}
             self._check_info()
-            self._scores[step.episode_over], self.lengths[step.episode_over] = 0, 0
+            self._forget(step.episode_over)
         self._check_observation(step.observation, self._rows)
         return step
 
     def so_far(self, row: int, step: Step) -> Episode:
-        info = {key: float(step.info[key][row]) for key in self._info_keys}
+        info = {key: float(self._sums.get(key, step.info[key])[row]) for key in self._info_keys}
         return Episode(float(self._scores[row]), int(self.lengths[row]), info)
 
+    def _forget(self, rows: Any) -> None:
+        for totals in (self._scores, self.lengths, *self._sums.values()):
+            totals[rows] = 0
+
     def _check_info(self) -> None:
+        while self._never_given and self.finished:
+            say(
+                f"warning: no step of {self._activity} so far has had a number in "
+                f"info[{summed_key(self._never_given.pop())!r}], so its sum is 0. Check env.info_keys."
+            )
         for key, seen in self._was_given.items():
             if len(seen) < 2:
                 seen.update(bool(np.isfinite(episode.info[key])) for episode in self.finished.values())

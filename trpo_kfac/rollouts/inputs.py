@@ -9,10 +9,11 @@ from trpo_kfac.envs.actions import ActionCodec
 from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.spaces import Spaces
 
-# "vector" [B, input_width]; "image" [B, H, W, C], if any; "step" [B], the index within the episode; any cell's memory.
+# "vector" [B, input_width]: the observation, the past ones from the newest back, and the previous action.
+# "step" [B], the index within the episode. If there are any: "image" [B, H, W, C], "mask" [B, logits], cells' states.
 Inputs = Dict[str, np.ndarray]
 
 
 def input_width(config: InputsConfig, spaces: Spaces) -> int:
-    observations = ObservationCodec(spaces.observation).width * (1 + config.previous_observation)
+    observations = ObservationCodec(spaces.observation).width * (1 + config.past_observations)
     return observations + ActionCodec(spaces.action).feature_width * config.previous_action

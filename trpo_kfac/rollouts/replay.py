@@ -77,7 +77,8 @@ class ReplayPool:
         self._config, self._normalizer, self._rewards = config, observations, rewards
         self._envs, self._frames = config.env.num_envs, stacked_frames(config, spaces)
         self.capacity = capacity(config)
-        self.span = self.capacity + self._frames * self._envs  # with the steps that the oldest ones look back at
+        looks_back = max(self._frames, config.inputs.past_observations)
+        self.span = self.capacity + looks_back * self._envs  # with the steps that the oldest ones look back at
         self._length = self.span + self._envs  # and with the observations that follow the newest
         self._arrays = {
             name: np.zeros((self._length, *shape), dtype) for name, (shape, dtype) in layout(config, spaces).items()
@@ -167,8 +168,8 @@ class ReplayPool:
         config, envs = self._config.inputs, self._envs
         past = np.minimum(steps, numbers // envs)
         columns = [self._normalizer(observations["vector"])]
-        if config.previous_observation:
-            columns.append(self._normalizer(self._take("vector", numbers - envs)) * (past > 0)[:, None])
+        for back in range(1, config.past_observations + 1):
+            columns.append(self._normalizer(self._take("vector", numbers - back * envs)) * (past >= back)[:, None])
         if config.previous_action:
             columns.append(self._take("action", numbers - envs) * (past > 0)[:, None])
         inputs = {**observations, "vector": np.concatenate(columns, axis=1), "step": steps}

@@ -61,5 +61,17 @@ def as_rows(arrays: Mapping[str, np.ndarray]) -> Arrays:
     return {name: array.reshape(array.shape[0] * array.shape[1], *array.shape[2:]) for name, array in arrays.items()}
 
 
+def as_sequences(rows: Mapping[str, np.ndarray], envs: int, length: int) -> Arrays:
+    """Copies [S, L, ...] of a trajectory's rows [T * N, ...]: each env's steps, cut into pieces of `length`.
+
+    If that doesn't divide T, each env's last piece overlaps the one before.
+    """
+    steps = len(next(iter(rows.values()))) // envs
+    starts = np.minimum(np.arange(0, steps, length), steps - length)
+    firsts = (starts[:, None] * envs + np.arange(envs)).ravel()
+    indices = firsts[:, None] + envs * np.arange(length)
+    return {name: array[indices] for name, array in rows.items()}
+
+
 def joined(parts: Sequence[Mapping[str, np.ndarray]]) -> Arrays:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

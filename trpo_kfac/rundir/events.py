@@ -3,7 +3,7 @@
 import math
 import time
 from pathlib import Path
-from typing import Mapping
+from typing import Mapping, Optional, Sequence
 
 from trpo_kfac.messages.quiet import silenced
 
@@ -27,10 +27,10 @@ class EventFile:
         restart = Event(wall_time=start_time, step=0, session_log=SessionLog(status=SessionLog.START))
         self._writer.write(restart.SerializeToString())
 
-    def add(self, row: Mapping[str, float]) -> None:
+    def add(self, row: Mapping[str, float], only: Optional[Sequence[str]] = None) -> None:
         event = Event(wall_time=self._start_time + row.get("elapsed", 0), step=int(row["timesteps"]))
         for name, value in row.items():
-            if math.isfinite(value):
+            if math.isfinite(value) and (only is None or name in only):
                 event.summary.value.add(tag=name, simple_value=max(-3e38, min(value, 3e38)))
         self._writer.write(event.SerializeToString())
         self._writer.flush()

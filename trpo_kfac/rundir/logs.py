@@ -2,7 +2,7 @@
 
 import contextlib
 from pathlib import Path
-from typing import Iterable, Mapping, Tuple
+from typing import Iterable, Mapping, Sequence, Tuple
 
 from trpo_kfac.rundir.events import EventFile
 from trpo_kfac.rundir.table_writers import MonitorTable, ProgressTable
@@ -25,6 +25,11 @@ class Logs:
         self._monitor.add(episodes, row["elapsed"])
         self._progress.add(row)
         self._events.add(row)
+
+    def amend(self, row: Mapping[str, float], added: Sequence[str]) -> None:
+        """The latest row again, now with the `added` columns."""
+        self._progress.replace_last(row)
+        self._events.add(row, added)
 
     def sync(self) -> None:
         """Call before a checkpoint, which must never be ahead of the logs."""

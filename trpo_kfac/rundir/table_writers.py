@@ -59,6 +59,11 @@ class _AppendedFile:
         while data:
             data = data[self._file.write(data) :]
 
+    def drop_end(self, text: str) -> None:
+        """Take back the last `append`."""
+        self.take_back()
+        self._file.truncate(os.fstat(self._file.fileno()).st_size - len(text.encode("utf-8")))
+
     def sync(self) -> None:
         os.fsync(self._file.fileno())
 
@@ -67,7 +72,7 @@ class _AppendedFile:
 
 
 class ProgressTable:
-    """A row for each iteration. A column that appears later, after a changed setting, is NaN in the earlier rows."""
+    """A row for each iteration. A column that appears later is NaN in the earlier rows."""
 
     def __init__(self, run: Path, rows: Sequence[Row]) -> None:
         self._run, self._columns = run, list(rows[0]) if rows else []
@@ -82,7 +87,13 @@ class ProgressTable:
             self.file.close()
             self._columns += new
             self.file = _AppendedFile(self._run / PROGRESS, self._text(read_progress_with_notes(self._run)))
-        self.file.append(_csv([self._cells(row)]))
+        self._last_line = _csv([self._cells(row)])
+        self.file.append(self._last_line)
+
+    def replace_last(self, row: Mapping[str, float]) -> None:
+        """A kill in between loses a row that no checkpoint has yet."""
+        self.file.drop_end(self._last_line)
+        self.add(row)
 
     def _cells(self, row: Mapping[str, Any]) -> List[str]:
         return [_cell(row.get(name, math.nan)) for name in self._columns]

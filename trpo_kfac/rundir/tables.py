@@ -19,6 +19,11 @@ MONITOR_COLUMNS = ("r", "l", "t")
 _COUNTS = ("iteration", "timesteps")
 # Reports and resumes read these, so text in them is an error. Any other column may hold a user's notes.
 _NUMBERS = ("episodes", "elapsed", "return_mean", "length_mean", "eval_return_mean", "explained_variance", "kl")
+_TRAINERS_COLUMNS = """iteration timesteps episodes return_mean length_mean steps_per_second elapsed
+    explained_variance gain kl entropy step_size kl_predicted backtracks rejected_steps non_finite_steps
+    factor_condition inversion_failures value_loss critic_non_finite_steps critic_factor_condition
+    critic_inversion_failures advantage_std gamma novelty_weight q_mean temperature updates replay_steps
+    eval_return_mean eval_return_std eval_length_mean eval_capped"""
 _TAIL_BYTES = 16_384
 
 Row = Dict[str, Union[float, str]]
@@ -32,6 +37,11 @@ class Monitor(NamedTuple):
     scores: np.ndarray
     lengths: np.ndarray
     seconds: np.ndarray  # from `start` to the episode's end
+
+
+def is_users_column(name: str) -> bool:
+    """Whether a column of progress.csv comes from a callback, a user's algorithm or `env.info_keys`."""
+    return name not in _TRAINERS_COLUMNS.split()
 
 
 def inert(text: str) -> str:

@@ -64,10 +64,15 @@ class Adviser:
         if not np.median(np.nan_to_num(self._explained, nan=1)) > LEAST_EXPLAINED and self._trend.lengths[1] > 1:
             return (
                 "the return has not risen, and the critic explains none of it. If the state is partly hidden, try "
-                "inputs.previous_observation=true; if the rewards are noisy, a larger "
+                f"{self._more_memory()}; if the rewards are noisy, a larger "
                 f"{'sac.batch_size' if self._config.replays else 'rollout.steps'}."
             )
         return None
+
+    def _more_memory(self) -> str:
+        if self._config.replays:
+            return f"inputs.stack={max(4, 2 * self._config.inputs.stack)}"
+        return "a larger rollout.sequence_steps" if self._config.policy.cell else "policy.memory=lstm"
 
     def _more_exploration(self) -> str:
         if self._agent.has_images or self._config.replays:

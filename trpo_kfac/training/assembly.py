@@ -36,6 +36,7 @@ from trpo_kfac.training.recorder import Recorder
 from trpo_kfac.training.replay_learner import ReplayLearner
 from trpo_kfac.training.results import Callback, RunResult
 from trpo_kfac.training.saver import Saver
+from trpo_kfac.training.steering import Steering, restore_settings
 from trpo_kfac.training.stopping import StopRequests, exception_for
 from trpo_kfac.training.tally import Tally
 
@@ -61,11 +62,16 @@ class Run:
     callbacks: Sequence[Callback]
     progress: bool
 
+    def __post_init__(self) -> None:
+        self._steering = Steering(self.envs.training)
+
     def execute(self, start: Start, claim_folder: Callable[[], Path]) -> RunResult:
         """`claim_folder` is called once nothing is left to refuse."""
         with contextlib.ExitStack() as stack:
             learner, tally = self._learner(stack), Tally()
             self._restore(start, learner, tally)
+            if start.resumed:
+                restore_settings(self._steering, start.resumed.state.get("env_settings", []))
             path = claim_folder()
             if start.resumed:
                 learner.load_files(path, self._changed_keys(start))
@@ -85,8 +91,6 @@ class Run:
         stack.enter_context(threadpoolctl.threadpool_limits(agent.threads, "blas"))
         units = max(_hidden_units(parameters.network) for parameters in agent.parameters.values())
         require_batch_memory(self.config, agent.spaces, units)
-        if agent.models.memory:
-            raise InputError("The torso `lstm` is for playing imported policies, and can't be trained. Use `mlp`.")
         if self.config.record.every:
             configured_writers(agent)
         return stack.enter_context(contextlib.closing(ReplayLearner(agent) if self.config.replays else Learner(agent)))
@@ -114,7 +118,7 @@ class Run:
         config, envs = self.config, self.envs.training
         self._say(f"Training {config.algo} on {config.env.id} ({envs.num_envs} x {envs.backend}) into {path}")
         self._say(briefing(config, envs.spaces))
-        saver = Saver(path, learner, tally)
+        saver = Saver(path, learner, tally, self._steering)
         saver.saved_iteration = start.resumed.iteration if start.resumed else None
         try:
             result = self._loop(path, learner, tally, saver, self._changed_keys(start))
@@ -151,7 +155,9 @@ class Run:
             recorder = Recorder(agent, self.envs.viewed, path) if self.envs.viewed else None
             callbacks: Sequence[Callback] = [recorder, *self.callbacks] if recorder else self.callbacks
             display = stack.enter_context(contextlib.closing(Display(config.steps, tally.timesteps, self.progress)))
-            loop = Loop(path, learner, collector, evaluator, tally, logs, saver, display, self.stop, callbacks)
+            loop = Loop(
+                path, learner, collector, evaluator, tally, logs, saver, display, self.stop, callbacks, self._steering
+            )
             for watchdog in self.envs.watchdogs():
                 watchdog.before_exit = loop.save_from_stuck_env
             result = loop.run()

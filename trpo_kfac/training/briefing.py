@@ -29,7 +29,9 @@ def briefing(config: Config, spaces: Spaces) -> str:
 def _observations(config: Config, space: Space) -> str:
     parts = [_part(config, path, leaf) for path, leaf in space.leaves()]
     more = [f"and {len(parts) - MOST_PARTS} more parts"] * (len(parts) > MOST_PARTS)
-    return "; ".join(parts[:MOST_PARTS] + more)
+    past = [f"the latest {config.inputs.stack} observations"] * (config.inputs.stack > 1)
+    memory = [f"what its {config.policy.cell.upper()} keeps of the episode"] if config.policy.cell else []
+    return "; ".join(parts[:MOST_PARTS] + more + past + memory)
 
 
 def _part(config: Config, path: Path, leaf: Space) -> str:

@@ -23,6 +23,7 @@ _MEANING = (
     "inputs.scale_categories",
     "inputs.previous_observation",
     "inputs.previous_action",
+    "inputs.stack",
     "rewards.scale",
     "policy.activation",
     "critic.activation",
@@ -32,8 +33,9 @@ _MEANING = (
 )
 _SAC_MEANING = ("policy.log_std", "sac.std_form")  # its deviation is no weight, but a function of an output
 _READING = ("env.image.guess", "inputs.clip", "inputs.min_std")
+_NETWORK_SHAPES = ("torso", "torso_kwargs", "hidden", "filters", "memory", "memory_size")
 _SHAPES = (
-    *(f"{network}.{key}" for network in ("policy", "critic") for key in ("torso", "torso_kwargs", "hidden", "filters")),
+    *(f"{network}.{key}" for network in ("policy", "critic") for key in _NETWORK_SHAPES),
     "critic.action_features",
     "critic.constant_feature",
 )
@@ -81,10 +83,6 @@ def with_stored_architecture(given: Dict[str, Any]) -> Tuple[Dict[str, Any], Opt
         return given, None
     checkpoint = open_source(given["init_from"])
     stored, takes_all = flat_values(load_config(checkpoint.config)), given.get("init_parts", "all") == "all"
-    if takes_all and stored["policy.torso"] == "lstm":
-        raise InputError(
-            "An LSTM policy is for playing only. To take just its normalisers, add init_parts=normalizers."
-        )
     meaning: Tuple[str, ...] = _MEANING if takes_all else ("rewards.scale",)
     if takes_all and stored["algo"] == given.get("algo") == "sac":
         meaning += _SAC_MEANING

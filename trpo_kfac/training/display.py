@@ -28,8 +28,8 @@ class Display:
         done, speed = min(row["timesteps"], self._total), row["steps_per_second"]
         if math.isfinite(row.get("eval_return_mean", math.nan)):
             self._evaluation = f" eval {_number(row['eval_return_mean'], '.1f')}"
-        if self._enabled and row["gamma"] > self._gamma:
-            say(f"The return stands still, so gamma is now {row['gamma']:.5g}.")
+        if row["gamma"] > self._gamma:
+            self.say(f"The return stands still, so gamma is now {row['gamma']:.5g}.")
         self._gamma = row["gamma"]
         text = (
             f"return {_number(row['return_mean'], '.1f')}{self._evaluation}  "
@@ -43,6 +43,10 @@ class Display:
             self._unsaid = f"{row['timesteps']:>{len(f'{self._total:,}')},}/{self._total:,} steps  {text}"
             if time.monotonic() - self._said_at >= SECONDS_BETWEEN_LINES:
                 self._flush()
+
+    def say(self, text: str) -> None:
+        if self._enabled:
+            say(text)
 
     def close(self) -> None:
         if self._bar is not None:

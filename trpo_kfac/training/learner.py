@@ -16,12 +16,13 @@ from trpo_kfac.cluster.cores import usable_cores
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages.errors import RunError
-from trpo_kfac.nets.model import Rows
+from trpo_kfac.nets.factory import over_sequences
+from trpo_kfac.nets.model import Model, Rows
 from trpo_kfac.optim.arithmetic import all_finite, without_float_warnings
 from trpo_kfac.rollouts.exploration import Exploration
 from trpo_kfac.rollouts.inputs import input_width
 from trpo_kfac.rollouts.returns import explained_variance, gae, standardize
-from trpo_kfac.rollouts.trajectory import Trajectory, as_rows
+from trpo_kfac.rollouts.trajectory import Trajectory, as_rows, as_sequences
 from trpo_kfac.training.base_learner import BaseLearner
 from trpo_kfac.training.columns import Metrics, with_own_columns
 
@@ -35,10 +36,12 @@ class Learner(BaseLearner):
         self.trend = self.exploration.trend
         self._helper = ThreadPoolExecutor(1) if (self._config.threads or usable_cores()) > agent.threads else None
         with agent.runtime.graph.as_default():
-            self._objective = Objective(agent.models, self._config)
+            rollout = self._config.rollout
+            self._models = models = over_sequences(agent.models, min(rollout.sequence_steps, rollout.steps))
+            self._objective = Objective(models, self._config)
             self._algorithm = make_algorithm(self._config, self._objective, self._rngs["policy"])
             shared = self._config.critic.shared
-            self._critic = None if shared else Critic(self._config, agent.critic, self._rngs["critic"])
+            self._critic = None if shared else Critic(self._config, models.critic, self._rngs["critic"])
         agent.runtime.start()
 
     def actor(self, envs: VectorEnv) -> Actor:
@@ -52,12 +55,15 @@ class Learner(BaseLearner):
         rows.update(advantages=self._standardized(advantages), targets=_float32(targets))
         if self._config.exploration.entropy:
             rows["entropy_weight"] = np.full(len(targets), self.exploration.entropy_weight, np.float32)
+        if "mask" in rows and not rows["mask"].all():
+            self.agent.is_masked = True
         critic_result = self._begin_critic(rows, advantages)
         try:
-            stats, measured = self._update_policy(self._objective.with_old_policy(rows), progress)
+            policy_rows = self._objective.with_old_policy(self._batch_for(self._models.policy, rows))
+            stats, measured = self._update_policy(policy_rows, progress)
             if not self._config.inputs.update_every_step:
                 self.agent.observations.update(as_rows(batch.observations)["vector"])
-            if meanwhile and self._helper and self._critic:
+            if meanwhile and self._helper and self._critic and not self._models.critic.memory:  # acting moves that on
                 meanwhile()
         finally:
             critic_stats = critic_result()
@@ -115,13 +121,15 @@ class Learner(BaseLearner):
         """A separate critic shares no weights and no random numbers with the policy, so another core can fit it."""
         if self._critic is None:
             return lambda: CriticStats(value_loss=0.5 * float(np.mean(errors**2)))
-        inputs = self.agent.critic_inputs(rows)
-        fit = functools.partial(
-            self._critic.fit, {name: inputs[name] for name in [*self.agent.critic.inputs, "targets"]}
-        )
+        model, inputs = self._models.critic, self.agent.critic_inputs(rows)
+        batch = self._batch_for(model, {name: inputs[name] for name in [*model.inputs, "targets"]})
+        fit = functools.partial(self._critic.fit, batch)
         if self._helper is None:
             return fit
         return self._helper.submit(fit).result
+
+    def _batch_for(self, model: Model, rows: Rows) -> Rows:
+        return as_sequences(rows, self._config.env.num_envs, model.sequence_steps) if model.memory else rows
 
     def _standardized(self, advantages: np.ndarray) -> np.ndarray:
         if not (self.agent.rewards.has_seen_reward or self.exploration.novelty_weight):  # only the critic's noise

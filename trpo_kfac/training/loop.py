@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Dict, Optional, Sequence, Tuple
 
 from trpo_kfac.agents.policy import Policy
-from trpo_kfac.messages.errors import RunError
+from trpo_kfac.messages.errors import InputError, RunError
 from trpo_kfac.messages.notes import say
 from trpo_kfac.rollouts.collector import Collector
 from trpo_kfac.rollouts.episodes import Episode
@@ -15,10 +15,12 @@ from trpo_kfac.rundir import folder
 from trpo_kfac.rundir.logs import Logs
 from trpo_kfac.training.advice import Adviser, first_batch_warnings
 from trpo_kfac.training.base_learner import BaseLearner
+from trpo_kfac.training.columns import with_own_columns
 from trpo_kfac.training.display import Display
 from trpo_kfac.training.evaluator import Evaluator
 from trpo_kfac.training.results import Callback, Iteration, RunResult
 from trpo_kfac.training.saver import Saver
+from trpo_kfac.training.steering import Steering
 from trpo_kfac.training.stopping import StopRequests
 from trpo_kfac.training.tally import Tally
 
@@ -37,6 +39,7 @@ class Loop:
     display: Display
     stop: StopRequests
     callbacks: Sequence[Callback]
+    steering: Steering
 
     def __post_init__(self) -> None:
         self._config = self.learner.agent.config
@@ -45,6 +48,7 @@ class Loop:
         self._logged_iteration, self._is_updating = self.tally.iteration, False
         self._unlogged: Optional[Tuple[Dict[str, float], Sequence[Episode]]] = None
         self._has_warned_of_metrics = False
+        self._has_told_of_masks = self.learner.agent.is_masked
         self._adviser = Adviser(self.learner)
         self._unreported_keys = set(self._config.env.info_keys)
 
@@ -80,6 +84,9 @@ class Loop:
         meanwhile = self.collector.collect_ahead if goes_on else None
         self._is_updating = True
         stats = self.learner.update(batch, tally.timesteps / config.steps, meanwhile)
+        if self.learner.agent.is_masked and not self._has_told_of_masks:
+            self._has_told_of_masks = True
+            self.display.say("The env's action masks are in use (env.action_mask).")
         tally.add(batch.rewards.size, batch.episodes)
         row = {**tally.columns(config.env.info_keys), **stats}
         self._unlogged, self._is_updating = (row, batch.episodes), False
@@ -119,7 +126,13 @@ class Loop:
 
     def _reason_to_stop(self, row: Dict[str, float]) -> Optional[str]:
         config = self._config
-        answers = [self._call(callback, row) for callback in self.callbacks]
+        own: Dict[str, float] = {}
+        try:
+            answers = [self._call(callback, row, own) for callback in self.callbacks]
+        finally:
+            if own:
+                row.update(own)
+                self.logs.amend(row, list(own))
         reasons = {
             "target_return": config.eval.target_return is not None
             and row["eval_return_mean"] >= config.eval.target_return,
@@ -130,15 +143,24 @@ class Loop:
         }
         return next((reason for reason, holds in reasons.items() if holds), None)
 
-    def _call(self, callback: Callback, row: Dict[str, float]) -> Any:
-        metrics = dict(row)
-        answer = callback(Iteration(metrics, self._policy, self.path))
-        changed = [name for name, value in metrics.items() if row.get(name) is not value]
+    def _call(self, callback: Callback, row: Dict[str, float], own: Dict[str, float]) -> Any:
+        """What the callback logs goes into `own`."""
+
+        def log(name: str, value: float) -> None:
+            if not is_open:
+                raise InputError("This Iteration is over, and its row is closed. Use the one that the callback gets.")
+            own[name] = with_own_columns(row, {name: value}, "A callback")[name]
+
+        before, is_open = {**row, **own}, True
+        metrics = dict(before)
+        answer = callback(Iteration(metrics, self._policy, self.path, self.steering, log))
+        is_open = False
+        changed = [name for name, value in metrics.items() if before.get(name) is not value]
         if changed and not self._has_warned_of_metrics:
             self._has_warned_of_metrics = True
             say(
                 f"warning: a callback set metrics[{changed[0]!r}], which has no effect: the row is logged already. "
-                "To log a number, put it in the env's info and name it in env.info_keys."
+                "To add a column, call iteration.log(name, value)."
             )
         return answer
 

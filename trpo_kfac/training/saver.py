@@ -14,13 +14,15 @@ from trpo_kfac.rundir.checkpoint import Checkpoint, Damaged, read_checkpoint
 from trpo_kfac.rundir.folder import Tenancy
 from trpo_kfac.rundir.store import CheckpointStore
 from trpo_kfac.training.base_learner import BaseLearner
+from trpo_kfac.training.steering import Steering, stored_settings
 from trpo_kfac.training.tally import Tally
 
 
 class Saver:
     """A new best waits in memory for the next regular checkpoint: early in a run, every iteration is one."""
 
-    def __init__(self, run: Path, learner: BaseLearner, tally: Tally) -> None:
+    def __init__(self, run: Path, learner: BaseLearner, tally: Tally, steering: Steering) -> None:
+        self._steering = steering
         self._store, self._learner, self._tally = CheckpointStore(run), learner, tally
         self._run, self.tenancy = run, Tenancy(run)
         self._config = learner.agent.config
@@ -62,5 +64,10 @@ class Saver:
 
     def _snapshot(self, score: Optional[Dict[str, Any]]) -> Checkpoint:
         learner, tally = self._learner, self._tally
-        state = {"agent": learner.agent.state(), "learner": copy.deepcopy(learner.state()), "tally": tally.state()}
-        return Checkpoint(tally.iteration, tally.timesteps, self._plain_config, self._spaces, {**state, "score": score})
+        state: Dict[str, Any] = {
+            "agent": learner.agent.state(),
+            "learner": copy.deepcopy(learner.state()),
+            "tally": tally.state(),
+        }
+        state.update(env_settings=stored_settings(self._steering), score=score)
+        return Checkpoint(tally.iteration, tally.timesteps, self._plain_config, self._spaces, state)

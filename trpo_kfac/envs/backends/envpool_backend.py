@@ -10,6 +10,7 @@ import numpy as np
 from trpo_kfac.cluster.cores import owns_machine, polite_threads
 from trpo_kfac.config.schema import EnvConfig
 from trpo_kfac.envs.games.quirks import require_safe_atari
+from trpo_kfac.envs.infos import summed_key
 from trpo_kfac.envs.observations import ObservationCodec, Observations
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.envs.vector import Step, VectorEnv
@@ -68,11 +69,19 @@ def obstacle(config: EnvConfig) -> Optional[str]:
     for name in sorted(set(config.kwargs) - arguments):
         return f"its {config.id} takes no argument '{name}'. {nearest(name, arguments)}"
     for key in config.wanted_info:
-        if f"info:{key}" not in spec.state_array_spec:
+        if _state_key(key) not in spec.state_array_spec:
             return f"its {config.id} has no '{key}' in info."
-        if config.id == "Humanoid-v5" and key in ("x_position", "y_position", "distance_from_origin"):
+        if config.id == "Humanoid-v5" and (summed_key(key) or key) in (
+            "x_position",
+            "y_position",
+            "distance_from_origin",
+        ):
             return f"its {config.id} measures '{key}' at the centre of mass, and gymnasium's at the torso."
     return None
+
+
+def _state_key(key: str) -> str:
+    return f"info:{summed_key(key) or key}"
 
 
 def make_pool(config: EnvConfig, seed: int, threads: int) -> "PoolEnvs":
@@ -137,7 +146,7 @@ class PoolEnvs(VectorEnv):
         self._pool._send([self._ids, self._ids, actions.astype(self._action_dtype)])
         self._state = state = dict(zip(self._state_keys, self._pool._recv()))
         observation, reward = self._encode(state["obs"]), state["reward"].astype(np.float64)
-        info = {key: state[f"info:{key}"].astype(np.float64) for key in self._info_keys}
+        info = {key: state[_state_key(key)].astype(np.float64) for key in self._info_keys}
         terminated = state["done"] & ~state["trunc"]
         ended = state["done"] | (state["elapsed_step"] >= self._time_limit)
         final = None

@@ -1,13 +1,17 @@
 """Gym envs, stepped one after another in this process."""
 
 import contextlib
+import copy
 from typing import Any, Callable, List, Optional
 
 import numpy as np
 
 from trpo_kfac.config.schema import EnvConfig
 from trpo_kfac.envs.contract import ExitsRaise, checked_step, layers, used_once
+from trpo_kfac.envs.infos import info_number
+from trpo_kfac.envs.masks import EnvMasks
 from trpo_kfac.envs.observations import ObservationCodec, Observations
+from trpo_kfac.envs.orders import Order
 from trpo_kfac.envs.single import SingleEnv
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.envs.vector import Step, VectorEnv
@@ -44,6 +48,7 @@ class GymEnvs(VectorEnv):
                 _warn_of_running_statistics(self._envs[0])
             self.spaces = Spaces.of(self._envs[0].outer, config.image)
             self._codec = ObservationCodec(self.spaces.observation)
+            self._masks = EnvMasks(self._envs, self.spaces.action, config.id) if config.action_mask == "auto" else None
             self._open = stack.pop_all()
 
     def reset(self) -> Observations:
@@ -51,6 +56,9 @@ class GymEnvs(VectorEnv):
 
     def step(self, actions: np.ndarray) -> Step:
         return self._guarded(self._step_all, actions)
+
+    def carry_out(self, order: Order) -> List[Any]:
+        return self._guarded(self._carry_out_all, order)
 
     def close(self) -> None:
         self._open.close()
@@ -60,7 +68,15 @@ class GymEnvs(VectorEnv):
         for self._row, index in enumerate(self._indices):  # noqa: B020
             self._latest.append(self._start_episode(**({} if self._seed is None else {"seed": self._seed + index})))
         self._seed = None
-        return self._encoded(self._latest, range(self.num_envs))
+        return self._observations()
+
+    def _carry_out_all(self, order: Order) -> List[Any]:
+        """Each env gets a copy of the arguments, as it would in a worker of its own."""
+        answers = []
+        for row, env in enumerate(self._envs):
+            self._row, self._watchdog.call = row, (self._names[row], order.name)
+            answers.append(copy.deepcopy(order).carry_out(env.outer))
+        return answers
 
     def _start_episode(self, **arguments: int) -> Parts:
         """A wrapper that ends episodes at lost lives resets only a game that is over, so then the env is reset here.
@@ -82,6 +98,8 @@ class GymEnvs(VectorEnv):
         result = self._envs[self._row].outer.reset(**arguments)
         if not (isinstance(result, (tuple, list)) and len(result) == 2):
             raise InputError("a wrapper's reset must give (observation, info).")
+        if self._masks:
+            self._masks.read(self._row, *result)
         return self._codec.copy_parts(result[0])
 
     def _step_all(self, actions: np.ndarray) -> Step:
@@ -96,17 +114,22 @@ class GymEnvs(VectorEnv):
             observation, rewards[row], terminated[row], truncated[row], details = result
             scores[row] = env.adapter.take_score()
             for key, column in info.items():
-                column[row] = _number(details.get(key))
+                column[row] = info_number(details, key)
             parts = self._codec.copy_parts(observation)
             if result[2] or result[3]:
                 finals.append(self._before_its_own_reset() if env.adapter.lost_last_observation else parts)
                 parts = self._reset_one()
                 over[row] = env.adapter.resets != resets
+            elif self._masks:
+                self._masks.read(row, observation, details)
             self._latest[row] = parts
         self._watchdog.call = None
         final = self._encoded(finals, np.flatnonzero(terminated | truncated)) if finals else None
-        observation = self._encoded(self._latest, range(self.num_envs))
-        return Step(observation, rewards, terminated, truncated & ~terminated, final, scores, over, info)
+        return Step(self._observations(), rewards, terminated, truncated & ~terminated, final, scores, over, info)
+
+    def _observations(self) -> Observations:
+        encoded = self._encoded(self._latest, range(self.num_envs))
+        return {**encoded, "mask": self._masks.latest.copy()} if self._masks and self._masks.were_given else encoded
 
     def _before_its_own_reset(self) -> Parts:
         if not self._has_warned:
@@ -188,8 +211,3 @@ def _warn_of_running_statistics(env: SingleEnv) -> None:
                 f"warning: {type(layer).__name__} keeps running statistics that no checkpoint holds. They start anew "
                 "in evaluation and after a resume, which changes the scores. Remove it, and use inputs.normalize."
             )
-
-
-def _number(value: Any) -> float:
-    array = np.asarray(value)
-    return float(array.item()) if array.size == 1 and array.dtype.kind in "biuf" else np.nan

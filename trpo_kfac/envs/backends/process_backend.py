@@ -9,8 +9,9 @@ from typing import Any, List, Optional
 import numpy as np
 
 from trpo_kfac.config.schema import EnvConfig
-from trpo_kfac.envs.backends.shares import Share, joined, split, trainers_watchdog
+from trpo_kfac.envs.backends.shares import Share, joined, joined_answers, packed_order, split, trainers_watchdog
 from trpo_kfac.envs.observations import Observations
+from trpo_kfac.envs.orders import Order
 from trpo_kfac.envs.single import EnvFactory
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages.errors import RunError
@@ -90,6 +91,12 @@ class ProcessEnvs(VectorEnv):
         for worker in self._workers:
             worker.send(worker.share.of(actions))
         return Step(*map(joined, zip(*self._replies("step"))))
+
+    def carry_out(self, order: Order) -> List[Any]:
+        packed = packed_order(order)
+        for worker in self._workers:
+            worker.send(packed)
+        return joined_answers(self._replies(order.name))
 
     def close(self) -> None:
         self._watchdog.close()

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import sys
-from typing import Any, List, Optional
+from typing import Any, Dict, List, Optional
 
 import cloudpickle
 import numpy as np
@@ -15,8 +15,18 @@ from trpo_kfac.cluster.ray_link import Link, Lost, Responder
 from trpo_kfac.config.imports import extend_search_path
 from trpo_kfac.config.schema import EnvConfig
 from trpo_kfac.envs.backends.gym_backend import GymEnvs
-from trpo_kfac.envs.backends.shares import PROTOCOL, Share, joined, split, trainers_watchdog
-from trpo_kfac.envs.observations import Observations
+from trpo_kfac.envs.backends.shares import (
+    PROTOCOL,
+    Share,
+    answer_order,
+    joined,
+    joined_answers,
+    packed_order,
+    split,
+    trainers_watchdog,
+)
+from trpo_kfac.envs.observations import Observations, without_mask
+from trpo_kfac.envs.orders import Order
 from trpo_kfac.envs.seeding import env_seed
 from trpo_kfac.envs.single import EnvFactory
 from trpo_kfac.envs.vector import Step, VectorEnv
@@ -38,9 +48,9 @@ class _Host(Responder):
         request = cloudpickle.loads(message)
         try:
             self._envs = envs = self._envs or self._share.open()
-            reply = envs.step(request) if isinstance(request, np.ndarray) else _REQUESTS[request](envs)
+            reply = _served(envs, request)
         except (InputError, RunError) as error:
-            reply = error  # type: ignore[assignment]
+            reply = error
         return cloudpickle.dumps(reply, PROTOCOL)
 
     def close(self) -> None:
@@ -48,7 +58,12 @@ class _Host(Responder):
             self._envs.close()
 
 
-_REQUESTS: Any = {"spaces": lambda envs: envs.spaces, "reset": GymEnvs.reset}
+def _served(envs: GymEnvs, request: Any) -> Any:
+    if isinstance(request, np.ndarray):
+        return envs.step(request)
+    if isinstance(request, bytes):
+        return answer_order(envs, request)
+    return envs.spaces if request == "spaces" else envs.reset()
 
 
 @dataclasses.dataclass
@@ -59,6 +74,7 @@ class _Worker:
     observation: Optional[Observations] = None  # its latest
     losses: int = 0
     last_loss: str = ""
+    first_observation: Optional[Observations] = None  # of a replacement that took over between two steps
 
     def reply(self) -> Any:
         """None if it is lost."""
@@ -76,6 +92,7 @@ class RayEnvs(VectorEnv):
 
     def __init__(self, config: EnvConfig, factory: Optional[EnvFactory], seed: int) -> None:
         self.num_envs, self._info_keys = config.num_envs, config.wanted_info
+        self._orders: Dict[Any, bytes] = {}  # all calls so far and each name's latest value, for a replacement
         with contextlib.ExitStack() as stack:
             self._ray = ray = stack.enter_context(connected(config.ray_address))
             self._host = actor_class(ray, _Host, cpus=0)
@@ -92,20 +109,36 @@ class RayEnvs(VectorEnv):
     def reset(self) -> Observations:
         observations = self._ask_all("reset")
         for worker, observation in zip(self._workers, observations):
-            worker.observation = observation
+            worker.observation, worker.first_observation = observation, None
         return joined(observations)
 
     def step(self, actions: np.ndarray) -> Step:
-        replies = self._replies(self._workers, [worker.share.of(actions) for worker in self._workers])
+        playing = [worker for worker in self._workers if worker.first_observation is None]
+        replies = iter(self._replies(playing, [worker.share.of(actions) for worker in playing]))
         steps = []
-        for worker, step in zip(self._workers, replies):
+        for worker in self._workers:
+            step = next(replies) if worker.first_observation is None else None
             if step is None:
-                step = self._cut_short(worker, self._replace(worker, "reset"))
+                step = self._cut_short(worker, worker.first_observation or self._replace(worker, "reset"))
+                worker.first_observation = None
             else:
                 worker.losses = 0
             worker.observation = step.observation
             steps.append(step)
         return Step(*map(joined, zip(*steps)))
+
+    def carry_out(self, order: Order) -> List[Any]:
+        packed = packed_order(order)
+        replies = self._replies(self._workers, [packed] * len(self._workers))
+        for index, worker in enumerate(self._workers):
+            while replies[index] is None:
+                worker.first_observation = self._replace(worker, "reset")
+                (replies[index],) = self._replies([worker], [packed])
+        answers = joined_answers(replies)
+        key = order.name if order.verb == "set" else object()
+        self._orders.pop(key, None)
+        self._orders[key] = packed
+        return answers
 
     def close(self) -> None:
         self._open.close()
@@ -116,7 +149,7 @@ class RayEnvs(VectorEnv):
         replies = []
         with self._watchdog:
             for worker, request in zip(workers, requests):
-                activity = request if isinstance(request, str) else "step"
+                activity = request if isinstance(request, str) else "call" if isinstance(request, bytes) else "step"
                 self._watchdog.call = None if activity == "spaces" else (f"The worker with {worker.share}", activity)
                 replies.append(worker.reply())
         for reply in replies:
@@ -139,8 +172,11 @@ class RayEnvs(VectorEnv):
             self._ray.kill(worker.link.actor)
             worker.share = worker.share._replace(seed=env_seed(worker.share.seed, "training envs", 1))
             self._place(worker)
-            reply = self._replies([worker], [request])[0]
-            if reply is not None:
+            for each in [*(["reset", *self._orders.values()] if self._orders else []), request]:
+                (reply,) = self._replies([worker], [each])
+                if reply is None:
+                    break
+            else:
                 return reply
 
     def _cut_short(self, worker: _Worker, first: Observations) -> Step:
@@ -148,7 +184,7 @@ class RayEnvs(VectorEnv):
         rows = len(worker.share.indices)
         nothing, ended = np.zeros(rows), np.ones(rows, bool)
         info = {key: np.full(rows, np.nan) for key in self._info_keys}
-        return Step(first, nothing, ~ended, ended, worker.observation, nothing, ended, info)
+        return Step(first, nothing, ~ended, ended, without_mask(worker.observation or {}), nothing, ended, info)
 
     def _place(self, worker: _Worker) -> None:
         """On the node that then has the fewest workers for each CPU."""

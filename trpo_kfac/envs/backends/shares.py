@@ -7,10 +7,11 @@ import numpy as np
 
 from trpo_kfac.config.schema import EnvConfig
 from trpo_kfac.envs.backends.gym_backend import GymEnvs
+from trpo_kfac.envs.orders import Order
 from trpo_kfac.envs.seeding import seed_global_generators
 from trpo_kfac.envs.single import EnvFactory, make_single
 from trpo_kfac.envs.watchdog import DEAF_SECONDS, Watchdog
-from trpo_kfac.messages.errors import InputError, one_line
+from trpo_kfac.messages.errors import InputError, RunError, one_line
 
 PROTOCOL = 4  # on Python 3.7, cloudpickle writes 5 in processes that loaded Ray first, and reads it only in those
 
@@ -46,6 +47,36 @@ def split(config: EnvConfig, factory: Optional[EnvFactory], seed: int, workers: 
     return [Share(config, packed, range(int(part[0]), int(part[-1]) + 1), seed) for part in parts]
 
 
+def packed_order(order: Order) -> bytes:
+    """Unlike plain pickle, cloudpickle can send a lambda, or an object of a class in the user's script."""
+    try:
+        return cloudpickle.dumps(order, PROTOCOL)
+    except Exception as error:
+        raise InputError(
+            f"The arguments for '{order.name}' can't be sent to a worker ({error}). Use env.backend=gym."
+        ) from error
+
+
+def answer_order(envs: GymEnvs, packed: bytes) -> bytes:
+    """Call in the worker. An error is an answer too, so that a callback which catches it finds the worker alive."""
+    try:
+        return cloudpickle.dumps(envs.carry_out(cloudpickle.loads(packed)), PROTOCOL)
+    except (InputError, RunError) as error:
+        return cloudpickle.dumps(error, PROTOCOL)
+    except Exception as error:
+        cause = f"A call's arguments or its result can't cross to a worker: {one_line(error)}. Use env.backend=gym."
+        return cloudpickle.dumps(InputError(cause), PROTOCOL)
+
+
+def joined_answers(replies: Sequence[bytes]) -> List[Any]:
+    answers = []
+    for reply in map(cloudpickle.loads, replies):
+        if isinstance(reply, Exception):
+            raise reply
+        answers += reply
+    return answers
+
+
 def trainers_watchdog(config: EnvConfig, shares: Sequence[Share]) -> Watchdog:
     """Each worker has its own, which names the env. This one catches a worker that is stuck beyond that one's reach."""
     limit = config.timeout_seconds
@@ -58,5 +89,8 @@ def joined(replies: Sequence[Any]) -> Any:
     if not replies:
         return None
     if isinstance(replies[0], dict):
+        mask = next((reply["mask"] for reply in replies if "vector" in reply and "mask" in reply), None)
+        if mask is not None:  # observations; a worker whose envs have given no mask yet allows everything
+            replies = [{"mask": np.ones((len(reply["vector"]), mask.shape[1]), bool), **reply} for reply in replies]
         return {name: np.concatenate([reply[name] for reply in replies]) for name in replies[0]}
     return np.concatenate(replies)

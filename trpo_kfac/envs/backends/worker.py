@@ -8,11 +8,12 @@ from multiprocessing.connection import Connection
 
 import threadpoolctl
 
+from trpo_kfac.envs.backends.shares import answer_order
 from trpo_kfac.messages.errors import InputError, RunError
 
 
 def serve(descriptor: int) -> None:
-    """Answer None with a reset and actions with a step, until the trainer hangs up."""
+    """Answer None with a reset, actions with a step, and an order with its results, until the trainer hangs up."""
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
     threadpoolctl.threadpool_limits(1)
     with Connection(descriptor) as pipe, contextlib.suppress(EOFError, ConnectionError):
@@ -27,8 +28,11 @@ def _serve(pipe: Connection) -> None:
         envs.watchdog.before_exit = lambda message: pipe.send(RunError(message))
         pipe.send(envs.spaces)
         while True:
-            actions = pipe.recv()
-            pipe.send(envs.reset() if actions is None else envs.step(actions))
+            request = pipe.recv()
+            if isinstance(request, bytes):
+                pipe.send(answer_order(envs, request))
+            else:
+                pipe.send(envs.reset() if request is None else envs.step(request))
 
 
 def _exit_with_parent(parent: int) -> None:

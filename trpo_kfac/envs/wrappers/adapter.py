@@ -11,6 +11,8 @@ from trpo_kfac.envs.wrappers.own_resets import ResetCounter, reported_ending
 class Adapter(gym.Env):
     """Lies between the env and the user's wrappers, which therefore see five-valued steps whatever is below."""
 
+    is_adapter = True  # its attributes, such as `steps`, must not hide the env's
+
     def __init__(self, env: Any, time_limit: Optional[int]) -> None:
         self.env = env
         self.observation_space, self.action_space = env.observation_space, env.action_space
@@ -19,6 +21,7 @@ class Adapter(gym.Env):
         self.resets = 0
         self.steps = 0  # in this episode
         self.lost_last_observation = False  # the step that met the time limit gave the next episode's first
+        self.latest: Tuple[Any, Any] = (None, None)  # the info and the observation, before any wrapper
         self._time_limit = time_limit
         self._takes_seed = self._reset_takes_seed()
         self._own_resets = ResetCounter(env)
@@ -48,7 +51,9 @@ class Adapter(gym.Env):
         elif seed is not None and hasattr(self.env, "seed"):
             self.env.seed(seed)
         result = self.env.reset(**arguments)
-        return result if self._has_info(result) else (result, {})
+        observation, info = result if self._has_info(result) else (result, {})
+        self.latest = info, observation
+        return observation, info
 
     def step(self, action: Any) -> Tuple[Any, float, bool, bool, Dict[str, Any]]:
         self.steps += 1
@@ -59,6 +64,7 @@ class Adapter(gym.Env):
             ending = reported_ending(info)
             observation, info = ending or (observation, info)
             self.lost_last_observation = not (ending or terminated) and self._own_resets.count != own_resets
+        self.latest = info, observation
         is_out_of_time = self._time_limit is not None and self.steps >= self._time_limit
         return observation, reward, terminated, truncated or is_out_of_time, info
 

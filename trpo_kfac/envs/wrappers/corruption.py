@@ -1,9 +1,12 @@
 """Noise, blur and brightness over any back end's observations, for robustness studies."""
 
+from typing import Any, List
+
 import numpy as np
 
 from trpo_kfac.config.schema import EnvConfig
 from trpo_kfac.envs.observations import ObservationCodec, Observations
+from trpo_kfac.envs.orders import Order
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages.errors import InputError
 
@@ -34,13 +37,16 @@ class Corrupted(VectorEnv):
         final = None if step.final_observation is None else self._corrupt(step.final_observation)
         return step._replace(observation=self._corrupt(step.observation), final_observation=final)
 
+    def carry_out(self, order: Order) -> List[Any]:
+        return self._envs.carry_out(order)
+
     def close(self) -> None:
         self._envs.close()
 
     def _corrupt(self, observation: Observations) -> Observations:
         if self._image is None:
             noise = self._rng.standard_normal(observation["vector"].shape, np.float32) * self._continuous
-            return {"vector": observation["vector"] + NOISE * self._severity * noise}
+            return {**observation, "vector": observation["vector"] + NOISE * self._severity * noise}
         image, white = observation["image"].astype(np.float32), self._image.white
         if self._kind == "noise":
             image += white * NOISE * self._severity * self._rng.standard_normal(image.shape, np.float32)

@@ -1,4 +1,4 @@
-"""Wrappers that repeat actions, and that put rendered frames in place of an env's observations."""
+"""A wrapper that puts rendered frames in place of an env's observations."""
 
 import collections
 from typing import Any, Deque, Dict, Tuple
@@ -7,27 +7,9 @@ import numpy as np
 from PIL import Image
 
 from trpo_kfac.config.schema import ImageConfig
+from trpo_kfac.envs.contract import Transition
 from trpo_kfac.envs.library import gym
 from trpo_kfac.envs.rendering.cameras import Camera
-
-Transition = Tuple[Any, float, bool, bool, Dict[str, Any]]
-
-
-class ActionRepeat(gym.Wrapper):
-    """Sums the rewards, and stops early at an episode's end."""
-
-    def __init__(self, env: Any, times: int) -> None:
-        super().__init__(env)
-        self._times = times
-
-    def step(self, action: Any) -> Transition:
-        total = 0.0
-        for _ in range(self._times):
-            observation, reward, terminated, truncated, info = self.env.step(action)
-            total += reward
-            if terminated or truncated:
-                break
-        return observation, total, terminated, truncated, info
 
 
 class Pixels(gym.Wrapper):

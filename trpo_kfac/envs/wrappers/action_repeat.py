@@ -1,0 +1,40 @@
+"""A wrapper that plays each action several times."""
+
+import math
+from typing import Any, Dict
+
+from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.envs.contract import Transition
+from trpo_kfac.envs.infos import info_number, summed_key
+from trpo_kfac.envs.library import gym
+from trpo_kfac.envs.masks import MaskFinder, allows, checked_mask
+from trpo_kfac.envs.spaces import action_space_of
+
+
+class ActionRepeat(gym.Wrapper):
+    """Sums the rewards and the info's `sum(...)` keys. It stops early at an end, or when the action is forbidden."""
+
+    def __init__(self, adapter: Any, config: EnvConfig) -> None:
+        super().__init__(adapter)
+        self._times, self._summed = config.action_repeat, [key for key in config.info_keys if summed_key(key)]
+        self._find_mask = MaskFinder(adapter, adapter) if config.action_mask == "auto" else None
+        self._actions: Any = None
+
+    def step(self, action: Any) -> Transition:
+        total = 0.0
+        sums: Dict[str, float] = {}
+        for _ in range(self._times):
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            total += reward
+            numbers = {key: info_number(info, key) for key in self._summed}
+            sums.update({key: sums.get(key, 0) + number for key, number in numbers.items() if not math.isnan(number)})
+            if terminated or truncated or self._is_forbidden(action, observation, info):
+                break
+        return observation, total, terminated, truncated, {**info, **sums}
+
+    def _is_forbidden(self, action: Any, observation: Any, info: Dict[str, Any]) -> bool:
+        mask = self._find_mask(observation, info) if self._find_mask else None
+        if mask is None:
+            return False
+        self._actions = space = self._actions or action_space_of(self.env)  # a later wrapper may convert an odd one
+        return bool(space.categories) and not allows(checked_mask(mask, space), space, action)

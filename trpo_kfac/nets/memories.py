@@ -1,0 +1,44 @@
+"""A recurrent cell above a torso. It acts one step at a time, and learns from whole sequences."""
+
+from typing import Dict, Type, Union
+
+from trpo_kfac.config.schema import NetworkConfig
+from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.graph.cells import GRU, LSTM
+from trpo_kfac.graph.network import Network
+
+_CELLS: Dict[str, Type[Union[LSTM, GRU]]] = {"lstm": LSTM, "gru": GRU}
+
+
+class Memory:
+    """Each row brings the state that it was played from, as the input `name`. So any row can begin a sequence."""
+
+    def __init__(self, network: Network, config: NetworkConfig, features: Tensor) -> None:
+        size = int(features.shape[1]) if config.torso == "lstm" else config.memory_size
+        self._cell = _CELLS[str(config.cell)](network, size, str(config.cell))
+        self.name, self._features = f"{network.name}_memory", features
+        self._state = tf.placeholder(tf.float32, [None, self._cell.memory_width], self.name)
+        self.outputs, self.next_state = self._cell(features, self._state)
+        import os
+
+        self._skip = os.environ.get("SKIP")
+        if self._skip:
+            self.outputs = tf.concat([features, self.outputs], 1)
+
+    @property
+    def inputs(self) -> Dict[str, Tensor]:
+        return {self.name: self._state}
+
+    def unrolled(self, steps: Tensor, length: int) -> Tensor:
+        """The outputs [B, size] for rows that are sequences of `length`, end to end.
+
+        A sequence goes on from its first row's state. Where `steps` [B] is 0, an episode begins with a state of zero.
+        """
+        features = tf.unstack(tf.reshape(self._features, [-1, length, int(self._features.shape[1])]), axis=1)
+        goes_on = tf.unstack(tf.reshape(tf.cast(steps > 0, tf.float32), [-1, length, 1]), axis=1)
+        state, outputs = self._state[::length], []
+        for inputs, kept in zip(features, goes_on):
+            output, state = self._cell(inputs, state * kept)
+            outputs.append(output)
+        out = tf.reshape(tf.stack(outputs, axis=1), [-1, int(outputs[0].shape[1])])
+        return tf.concat([self._features, out], 1) if self._skip else out
