@@ -4,15 +4,15 @@ configs: [mujoco/sac]
 settings: [eval.every=1e9]  # only after the last iteration
 tasks:
   HalfCheetah-v4:
-    speed: {sac: 1400}
+    speed: {sac: 2200}
   Hopper-v4:
-    speed: {sac: 1300}
+    speed: {sac: 2200}
   Walker2d-v4:
-    speed: {sac: 1300}
+    speed: {sac: 1900}
   Ant-v4:
-    speed: {sac: 1000}
+    speed: {sac: 1500}
   Humanoid-v4:
-    speed: {sac: 600}
+    speed: {sac: 730}
 published:
   - method: SAC
     source: dojeon-ai/SimbaV2, its baseline results
