@@ -1,9 +1,12 @@
 """Recurrent cells. Call one once for each time step: `outputs, memory = cell(inputs, memory)`.
 
 Their weights are those of dense layers, so K-FAC treats the time steps as repeated uses of them.
+With a `horizon`, a new cell's units keep what they hold for from 1 to that many steps (Tallec and Ollivier 2018).
 """
 
 from typing import Optional, Tuple
+
+import numpy as np
 
 from trpo_kfac.graph.backend import Tensor, tf
 from trpo_kfac.graph.initializers import Initializer
@@ -14,9 +17,11 @@ from trpo_kfac.graph.network import Network
 class LSTM:
     """Hochreiter and Schmidhuber 1997. The memory [B, 2 * size] holds the cell and the last output, side by side."""
 
-    def __init__(self, network: Network, size: int, name: str, *, initializer: Optional[Initializer] = None) -> None:
+    def __init__(self, network: Network, size: int, name: str, *, initializer: Optional[Initializer] = None, horizon: int = 1) -> None:
         self.memory_width = 2 * size
-        self._gates = Dense(network, 4 * size, name, initializer=initializer)
+        keep, zeros = _keep_biases(size, horizon), np.zeros(size)
+        bias = np.concatenate([-keep, zeros, keep, zeros])
+        self._gates = Dense(network, 4 * size, name, initializer=initializer, first_bias=bias)
 
     def __call__(self, inputs: Tensor, memory: Tensor) -> Tuple[Tensor, Tensor]:
         cell, output = tf.split(memory, 2, axis=1)
@@ -30,9 +35,10 @@ class LSTM:
 class GRU:
     """Cho et al. 2014. The memory [B, size] is the last output."""
 
-    def __init__(self, network: Network, size: int, name: str, *, initializer: Optional[Initializer] = None) -> None:
+    def __init__(self, network: Network, size: int, name: str, *, initializer: Optional[Initializer] = None, horizon: int = 1) -> None:
         self.memory_width = size
-        self._gates = Dense(network, 2 * size, f"{name}_gates", initializer=initializer)
+        bias = np.concatenate([np.zeros(size), _keep_biases(size, horizon)])
+        self._gates = Dense(network, 2 * size, f"{name}_gates", initializer=initializer, first_bias=bias)
         self._candidate = Dense(network, size, f"{name}_candidate", initializer=initializer)
 
     def __call__(self, inputs: Tensor, memory: Tensor) -> Tuple[Tensor, Tensor]:
@@ -40,3 +46,8 @@ class GRU:
         candidate = tf.tanh(self._candidate(tf.concat([inputs, recall * memory], axis=1)))
         output = keep * memory + (1 - keep) * candidate
         return output, output
+
+
+def _keep_biases(size: int, horizon: int) -> np.ndarray:
+    """A gate with the bias log(t) lets go of 1 / (t + 1) at each step."""
+    return np.linspace(0, np.log(horizon), size)

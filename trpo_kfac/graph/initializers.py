@@ -1,13 +1,13 @@
 """Initialisers draw in NumPy, so one seed gives the same network on both stacks."""
 
-from typing import Callable, Sequence
+from typing import Callable, Sequence, Union
 
 import numpy as np
 
 Initializer = Callable[[Sequence[int], np.random.Generator], np.ndarray]  # the last axis of the shape is the outputs
 
 
-def constant_initializer(value: float) -> Initializer:
+def constant_initializer(value: Union[float, np.ndarray]) -> Initializer:
     return lambda shape, rng: np.full(shape, value, np.float32)
 
 

@@ -27,15 +27,16 @@ class Dense(MatrixLayer):
         initializer: Optional[Initializer] = None,
         bias: bool = True,
         weight_decay: Optional[float] = None,
+        first_bias: Union[float, np.ndarray] = 0.0,
     ) -> None:
         super().__init__(network, name, weight_decay)
-        self._size, self._has_bias = size, bias
+        self._size, self._has_bias, self._first_bias = size, bias, first_bias
         self._initializer = initializer or normalized_columns_initializer()
 
     def build(self, inputs: Tensor) -> None:
         self.add_variable("weight", (_width(inputs, self.name), self._size), self._initializer)
         if self._has_bias:
-            self.add_variable("bias", (self._size,), constant_initializer(0))
+            self.add_variable("bias", (self._size,), constant_initializer(self._first_bias))
 
     def apply(self, inputs: Tensor) -> Tensor:
         weight = self.variables["weight"]

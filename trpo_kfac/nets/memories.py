@@ -8,22 +8,18 @@ from trpo_kfac.graph.cells import GRU, LSTM
 from trpo_kfac.graph.network import Network
 
 _CELLS: Dict[str, Type[Union[LSTM, GRU]]] = {"lstm": LSTM, "gru": GRU}
+_HORIZON = 30  # a new cell that forgets within a few steps gets almost no gradient from a cue 20 steps back
 
 
 class Memory:
     """Each row brings the state that it was played from, as the input `name`. So any row can begin a sequence."""
 
     def __init__(self, network: Network, config: NetworkConfig, features: Tensor) -> None:
-        size = int(features.shape[1]) if config.torso == "lstm" else config.memory_size
-        self._cell = _CELLS[str(config.cell)](network, size, str(config.cell))
+        size, horizon = (int(features.shape[1]), 1) if config.torso == "lstm" else (config.memory_size, _HORIZON)
+        self._cell = _CELLS[str(config.cell)](network, size, str(config.cell), horizon=horizon)
         self.name, self._features = f"{network.name}_memory", features
         self._state = tf.placeholder(tf.float32, [None, self._cell.memory_width], self.name)
         self.outputs, self.next_state = self._cell(features, self._state)
-        import os
-
-        self._skip = os.environ.get("SKIP")
-        if self._skip:
-            self.outputs = tf.concat([features, self.outputs], 1)
 
     @property
     def inputs(self) -> Dict[str, Tensor]:
@@ -40,5 +36,4 @@ class Memory:
         for inputs, kept in zip(features, goes_on):
             output, state = self._cell(inputs, state * kept)
             outputs.append(output)
-        out = tf.reshape(tf.stack(outputs, axis=1), [-1, int(outputs[0].shape[1])])
-        return tf.concat([self._features, out], 1) if self._skip else out
+        return tf.reshape(tf.stack(outputs, axis=1), [-1, int(outputs[0].shape[1])])
