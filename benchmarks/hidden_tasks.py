@@ -1,7 +1,7 @@
 """Tasks that can't be solved without a memory, or that forbid most actions. They run under gym and gymnasium."""
 
 import sys
-from typing import Any, Dict, Optional, Tuple
+from typing import Any, Callable, Dict, Optional, Tuple
 
 import numpy as np
 
@@ -81,3 +81,22 @@ class Shop(gym.Env):
     def _next_customer(self) -> int:
         self._customer, self._on_offer = int(self.np_random.integers(5)), self.np_random.permutation(100) < 10
         return self._customer
+
+
+def score(task: str, act: Callable[[np.ndarray, Optional[np.ndarray]], np.ndarray], episodes: int) -> float:
+    """The mean return of episodes that are played side by side, from the same starts whoever plays.
+
+    `task` is a name in this file. `act` takes their observations, and their masks or None.
+    """
+    envs = [globals()[task]() for _ in range(episodes)]
+    observations = [env.reset(seed=seed)[0] for seed, env in enumerate(envs)]
+    playing, total = set(range(episodes)), 0.0
+    while playing:
+        masks = np.array([env.action_masks() for env in envs]) if task == "Shop" else None
+        actions = act(np.array(observations), masks)
+        for index in sorted(playing):
+            observations[index], reward, terminated, truncated, _ = envs[index].step(actions[index])
+            total += reward
+            if terminated or truncated:
+                playing.remove(index)
+    return total / episodes

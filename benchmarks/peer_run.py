@@ -4,8 +4,9 @@ import importlib
 import json
 import sys
 import time
-from typing import Any, Dict
+from typing import Any, Dict, Optional
 
+import hidden_tasks
 import numpy as np
 
 ORDER: Dict[str, Any] = json.loads(sys.argv[1])
@@ -29,31 +30,52 @@ class TimeLeft(gym.ObservationWrapper):
 
 
 class Clock(callbacks.BaseCallback):
-    """Reads the time between iterations, and stops at the target return or the deadline."""
+    """Reads the time between iterations, and stops at the target return or the deadline.
+
+    With `score_every` in the order, the return is the deterministic policy's, and the clock stands while it plays.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.marks: Any = []  # (seconds, steps)
         self.return_mean, self.going = -np.inf, True
+        self.paused, self.scores = 0.0, 0
 
     def _on_rollout_start(self) -> None:
-        self.marks.append((time.perf_counter(), self.model.num_timesteps))
-        episodes = list(self.model.ep_info_buf if IS_OLD else self.model.ep_info_buffer)[-ORDER.get("episodes", 100) :]
-        self.return_mean = float(np.mean([episode["r"] for episode in episodes] or [-np.inf]))
+        now, steps, count = time.perf_counter(), self.model.num_timesteps, ORDER.get("episodes", 100)
+        self.marks.append((now - self.paused, steps))
+        if "score_every" not in ORDER:
+            episodes = list(self.model.ep_info_buf if IS_OLD else self.model.ep_info_buffer)[-count:]
+            self.return_mean = float(np.mean([episode["r"] for episode in episodes] or [-np.inf]))
+        elif steps // ORDER["score_every"] > self.scores:
+            self.scores, self.memory = steps // ORDER["score_every"], None
+            self.return_mean = hidden_tasks.score(ORDER["env"], self._act, count)
+            self.paused += time.perf_counter() - now
         late = len(self.marks) > 2 and self.marks[-1][0] - self.marks[0][0] > ORDER["seconds"]
         self.going = not late and self.return_mean < ORDER["target"]
 
     def _on_step(self) -> bool:
         return self.going
 
+    def _act(self, observations: np.ndarray, masks: Optional[np.ndarray]) -> np.ndarray:
+        normalizer, more = self.model.get_vec_normalize_env(), {} if masks is None else {"action_masks": masks}
+        inputs = normalizer.normalize_obs(observations) if normalizer else observations
+        actions, self.memory = self.model.predict(inputs, self.memory, deterministic=True, **more)
+        return actions
+
+
+def falling(first: float) -> Any:
+    return lambda share_left: first * share_left
+
 
 def make_env() -> Any:
-    env = gym.make(ORDER["env"])
+    env = getattr(hidden_tasks, ORDER["env"])() if hasattr(hidden_tasks, ORDER["env"]) else gym.make(ORDER["env"])
     return Monitor(TimeLeft(env) if ORDER.get("time_feature") else env, None)
 
 
 def main() -> None:
     arguments = ORDER["arguments"]
+    arguments.update({name: falling(arguments[name]) for name in ORDER.get("falling", [])})
     if IS_OLD:
         arguments["n_cpu_tf_sess"] = ORDER["threads"]
     else:
@@ -68,7 +90,8 @@ def main() -> None:
     if ORDER.get("normalize", True):
         envs = vec_env.VecNormalize(envs, gamma=arguments.get("gamma", 0.99))
     algorithm, clock = getattr(importlib.import_module(ORDER["package"]), ORDER["algorithm"]), Clock()
-    algorithm("MlpPolicy", envs, seed=ORDER["seed"], **arguments).learn(10**6, callback=clock)
+    model = algorithm(ORDER.get("policy", "MlpPolicy"), envs, seed=ORDER["seed"], **arguments)
+    model.learn(ORDER.get("steps", 10**6), callback=clock)
     envs.close()
     (start, _), (warm, warm_steps), (end, steps) = clock.marks[0], clock.marks[1], clock.marks[-1]
     rate = (steps - warm_steps) / (end - warm)

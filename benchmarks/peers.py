@@ -70,7 +70,7 @@ def race(seed: int, minutes: float) -> None:
 
 
 def show(name: str, result: Result, target: float) -> None:
-    miss = "" if result["return_mean"] >= target else f"   not reached: at {result['return_mean']:,.0f}"
+    miss = "" if result["return_mean"] >= target else f"   not reached: at {result['return_mean']:,.4g}"
     print(f"  {name:23} {result['seconds']:6.1f} s {result['steps']:10,.0f} steps{miss}", flush=True)
 
 

@@ -5,7 +5,7 @@ import json
 from typing import Iterator, Tuple
 
 from trpo_kfac.config.algorithms import ALGORITHMS
-from trpo_kfac.config.defaults import BY_CHOICE, BY_KIND, BY_VERSION
+from trpo_kfac.config.defaults import BY_CHOICE, BY_KIND, BY_VERSION, WITH_MEMORY
 from trpo_kfac.config.fields import Key
 from trpo_kfac.config.loading import KEYS
 
@@ -36,6 +36,9 @@ def dependent_defaults() -> Iterator[Tuple[dict, dict]]:
     yield from ((dict([choice]), values) for choice, values in BY_CHOICE.items())
     for algo, record in records:
         yield from ((dict([("algo", algo), choice]), values) for choice, values in record.choices.items())
+    remembers = {"policy.memory": "lstm or gru", "policy.torso": "mlp"}
+    yield remembers, WITH_MEMORY
+    yield from (({**remembers, "algo": algo}, each.memory_defaults) for algo, each in records if each.memory_defaults)
 
 
 def main() -> None:

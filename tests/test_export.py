@@ -130,7 +130,6 @@ def test_the_clarity_bundle_has_exactly_what_its_consumer_reads(tmp_path):
         ([], "zoo", "critic.activation=tanh (not elu)"),
         (["env.id=CartPole-v1"], "zoo", "Discrete"),
         ([], "clarity", "from an image"),
-        (["inputs.previous_action=true"], "graphdef", "remembers its episode"),
     ],
 )
 def test_what_a_format_cannot_express_is_refused_with_the_reason(train, tmp_path, capsys, settings, kind, message):

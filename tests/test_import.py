@@ -106,12 +106,13 @@ def test_an_import_is_an_ordinary_source(train, tmp_path, capsys):
     run = trpo_kfac.train("zoo/acktr", [env, f"init_from={mlp}", "steps=1", "rollout.steps=4"], tmp_path / "tuned")
     stored = weights(mlp)
     assert_identical(weights(run, 0), {**stored, "rewards": {**stored["rewards"], "stretch": 1}})
-    with pytest.raises(InputError, match="playing only"):
-        train(env, f"init_from={lstm}")
+    further = [env, f"init_from={lstm}", "steps=1", "rollout.steps=4", "env.num_envs=2", "checkpoint.keep=null"]
+    run = trpo_kfac.train("zoo/acktr", further, tmp_path / "further")
+    assert_identical(weights(run, 0)["policy"], weights(lstm)["policy"])
+    assert (weights(run)["policy"]["lstm/weight"] != weights(lstm)["policy"]["lstm/weight"]).any()
     run = train(env, f"init_from={lstm}", "init_parts=normalizers")
     assert_identical(weights(run, 0)["observations"], weights(lstm)["observations"])
-    assert main(["export", str(lstm), "--format", "onnx", "--out", str(tmp_path / "x")]) == 2
-    assert "remembers" in capsys.readouterr().err
+    assert main(["export", str(lstm), "--format", "onnx", "--out", str(tmp_path / "x")]) == 0
 
 
 def test_sizes_are_asked_for_when_the_counts_differ(tmp_path):

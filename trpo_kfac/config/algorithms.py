@@ -22,6 +22,7 @@ class AlgorithmRecord(NamedTuple):
     image_defaults: Values
     choices: Choices
     discrete_defaults: Values = {}  # noqa: RUF012 - for discrete actions from states, from config version 3
+    memory_defaults: Values = {}  # noqa: RUF012 - for a memory above dense layers
     replays: bool = False  # it has a squashed policy and twin Q networks, and learns from a replay pool
 
 
@@ -147,6 +148,7 @@ ALGORITHMS = {
         defaults={"critic.optimizer": "adam"},
         image_defaults={"ppo.epochs": 3, "ppo.minibatches": 4, "ppo.learning_rate": 5e-4},
         choices={("ppo.optimizer", "momentum"): {"ppo.learning_rate": 0.002}},
+        memory_defaults={"ppo.minibatches": 4, "critic.minibatches": 4},  # a step on few sequences costs as much
     ),
     "sac": AlgorithmRecord(
         code="trpo_kfac.algorithms.sac:Sac",

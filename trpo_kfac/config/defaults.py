@@ -80,9 +80,17 @@ BY_CHOICE: Choices = {
     ("critic.shared", True): {"critic.ema_decay": 0.0},
 }
 
+# For a policy with a memory above dense layers. A gamma that grows blurs what the memory should learn to track.
+WITH_MEMORY = {
+    "policy.hidden": [64],
+    "critic.hidden": [64],
+    "policy.log_std": -0.3,
+    "exploration.longest_horizon": None,
+}
+
 
 def with_defaults(given: Values, kinds: Sequence[str]) -> Values:
-    """The more particular a default, the later it is laid on: version, algorithm, kind of env, and then choices."""
+    """The more particular a default, the later it is laid on: version, algorithm, kind of env, choices, and a memory."""
     record, version = (
         ALGORITHMS.get(given.get("algo", Config.algo), OWN_ALGORITHM),
         given.get("version", Config.version),
@@ -100,4 +108,6 @@ def with_defaults(given: Values, kinds: Sequence[str]) -> Values:
     chosen = {**{name: key.default for name, key in keys_of(Config).items()}, **defaults, **given}
     for (name, choice), values in [*BY_CHOICE.items(), *record.choices.items()]:
         defaults.update(values if chosen[name] == choice else {})
+    if chosen["policy.memory"] != "none" and chosen["policy.torso"] == "mlp":
+        defaults.update({**WITH_MEMORY, **record.memory_defaults})
     return {**defaults, **given}
