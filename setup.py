@@ -25,6 +25,7 @@ CURRENT = [
     "scipy>=1.11",
     "gymnasium>=1.0",
     "mujoco>=3.1",
+    "h5py",
 ]
 BOTH = [
     "cloudpickle",  # sends env factories to worker processes; never written to a file
@@ -32,6 +33,7 @@ BOTH = [
     "imageio-ffmpeg",
     "joblib",
     "matplotlib",
+    "optuna>=4.0",
     "pillow>=9.1",
     "pygame",  # renders gym's classic-control tasks
     "pyyaml>=5.1",
@@ -47,6 +49,19 @@ setup(
     description="Natural-gradient policy training (ACKTR, TRPO) in TensorFlow graph mode",
     long_description=(ROOT / "README.md").read_text("utf-8"),
     long_description_content_type="text/markdown",
+    author="The trpo_kfac developers",
+    license="MIT",
+    license_files=["LICENSE"],
+    keywords=["reinforcement learning", "natural gradient", "K-FAC", "ACKTR", "TRPO", "PPO", "SAC", "TensorFlow"],
+    classifiers=[
+        "Development Status :: 4 - Beta",
+        "Intended Audience :: Science/Research",
+        "Operating System :: POSIX :: Linux",
+        "Programming Language :: Python :: 3.7",
+        "Programming Language :: Python :: 3.11",
+        "Topic :: Scientific/Engineering :: Artificial Intelligence",
+        "Typing :: Typed",
+    ],
     python_requires=">=3.7, !=3.8.*, !=3.9.*, !=3.10.*",
     packages=[*find_packages(include=["trpo_kfac", "trpo_kfac.*"]), "trpo_kfac.configs"],
     package_dir={"trpo_kfac": "trpo_kfac", "trpo_kfac.configs": "configs"},
@@ -67,7 +82,10 @@ setup(
         "onnx": ["tf2onnx", "onnxruntime"],
         # Twins of envpool's tasks that can be drawn in full. procgen has no build for newer Pythons.
         "video": ["Box2D==2.3.10", f"procgen==0.10.7; python_version < '3.8' and {ENVPOOL_PLATFORM}"],
-        "dev": ["import-linter", "mypy", "psutil", "pytest", "pytest-xdist", "ruff", "types-PyYAML", "types-tabulate"],
+        "dev": [
+            *("import-linter", "mypy", "psutil", "pytest", "pytest-xdist", "ruff", "types-PyYAML", "types-tabulate"),
+            "minari; python_version >= '3.8'",  # the tests load our datasets with it
+        ],
     },
     entry_points={"console_scripts": ["trpo-kfac = trpo_kfac.cli.main:main"]},
 )

@@ -1,4 +1,4 @@
-"""Natural-gradient policy training: ACKTR and TRPO, with PPO and A2C beside them.
+"""Natural-gradient policy training: ACKTR and TRPO, with PPO, A2C and SAC beside them.
 
 The public names are these and the `__all__` of `graph`, `kfac`, `nets`, `rollouts`, `envs` and `algorithms`.
 Importing the package loads neither TensorFlow nor gym.
@@ -12,16 +12,18 @@ from trpo_kfac.messages.errors import InputError, RunError
 if TYPE_CHECKING:
     from trpo_kfac.agents.policy import Policy, load
     from trpo_kfac.config.schema import Config
+    from trpo_kfac.playback.scoring import evaluate
     from trpo_kfac.training.api import resume, train
     from trpo_kfac.training.results import Iteration, RunResult
 
-__version__ = "0.1.0"
-__all__ = ["Config", "InputError", "Iteration", "Policy", "RunError", "RunResult", "load", "resume", "train"]
+__version__ = "0.2.0"
+__all__ = ["Config", "InputError", "Iteration", "Policy", "RunError", "RunResult", "evaluate", "load", "resume", "train"]
 
 _HOMES = {
     "Config": "config.schema",
     "Policy": "agents.policy",
     "load": "agents.policy",
+    "evaluate": "playback.scoring",
     "train": "training.api",
     "resume": "training.api",
     "Iteration": "training.results",

@@ -84,16 +84,10 @@ def export(arguments: Namespace) -> Iterator[object]:
 def import_file(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.envs.spaces import Spaces
     from trpo_kfac.exchange import importing
-    from trpo_kfac.messages.notes import say
 
-    hints = importing.Hints(arguments.sizes, arguments.env, arguments.std_form)
+    hints = importing.Hints(arguments.sizes, arguments.env, arguments.std_form, arguments.normalizers)
     checkpoint = importing.import_file(arguments.file, arguments.out, hints)
     spaces, config = Spaces.from_json(checkpoint.spaces), checkpoint.config
-    if config["algo"] == "sac" and not arguments.std_form:
-        say(
-            "Its scales are read as log deviations, as softlearning for TensorFlow 1 wrote them. For a later one, add "
-            "--std-form softplus. Deterministic actions are the same either way."
-        )
     yield (
         f"{arguments.out}: a policy from {spaces.observation} to {spaces.action}, "
         f"with the torso {config['policy']['torso']}, for env.id={config['env']['id']}"

@@ -105,11 +105,12 @@ def _export(parser: _Parser) -> None:
 
 
 def _import(parser: _Parser) -> None:
-    """Turn an agent-zoo vector, an rl_clarity checkpoint or a softlearning policy into a SOURCE."""
+    """Turn an agent of stable-baselines, SB3, the agent zoo, rl_clarity or softlearning into a SOURCE."""
     parser.add_argument("file", metavar="FILE")
     parser.add_argument("--out", required=True, type=_path, metavar="PATH", help="a new file, such as agent.npz")
     parser.add_argument("--sizes", type=_pair, metavar="OBSERVATIONS,ACTIONS", help="if a vector doesn't settle them")
-    parser.add_argument("--env", metavar="ID", help="of a softlearning policy; it gives the action's bounds")
+    parser.add_argument("--env", metavar="ID", help="of a stable-baselines or softlearning agent")
+    parser.add_argument("--normalizers", metavar="FILE", help="a saved VecNormalize, or `none` (default: beside FILE)")
     parser.add_argument("--std-form", choices=("exp", "softplus"), help="of a softlearning policy's scales (exp)")
     parser.set_defaults(run=commands.import_file)
 

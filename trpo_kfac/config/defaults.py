@@ -25,7 +25,7 @@ _IMAGES = {
     "checkpoint.every": 200,
 }
 # Version 1 had none of these, and from images they have not been measured.
-_PLAIN_LEARNER = {
+PLAIN_LEARNER = {
     "rollout.advantage_floor": 0.0,
     "inputs.scale_categories": False,
     "policy.row_kl_ratio": None,
@@ -38,12 +38,12 @@ _FIRST_ORDER_CRITIC = {"critic.learning_rate": 1e-3, "critic.epochs": 10, "criti
 
 _BEFORE_3 = {"env.timeout_seconds": None, "env.image.guess": "shape", "env.action_mask": "off"}
 
-BY_VERSION: Dict[int, Values] = {1: {**_PLAIN_LEARNER, **_BEFORE_3}, 2: _BEFORE_3}
+BY_VERSION: Dict[int, Values] = {1: {**PLAIN_LEARNER, **_BEFORE_3}, 2: _BEFORE_3}
 
 # A narrower kind comes after a wider one. Whether an env has images shows only once it is made, so those two kinds
 # set no `env.` key.
 BY_KIND: Dict[str, Values] = {
-    "images": {**_PLAIN_LEARNER, **_IMAGES},
+    "images": {**PLAIN_LEARNER, **_IMAGES},
     "large images": {
         "policy.torso": "nature",
         "policy.hidden": [512],

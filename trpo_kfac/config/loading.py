@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Dict, Iterable, Iterator, List, Mapping, Sequence, Tuple, Union
 
 from trpo_kfac.config import fields, json_text, softlearning, yaml_text
+from trpo_kfac.config.baselines import entries as zoo_entries
 from trpo_kfac.config.consistency import check_consistency, owner_of
 from trpo_kfac.config.defaults import with_defaults
 from trpo_kfac.config.other_names import OUR_KEYS
@@ -52,6 +53,11 @@ def nested_values(config: Config) -> Dict[str, Any]:
     for name, value in flat_values(config).items():
         _put(tree, name, value)
     return tree
+
+
+def reusable(overrides: Overrides) -> Overrides:
+    """A generator could be read only once."""
+    return overrides if overrides is None or isinstance(overrides, (str, Mapping)) else list(overrides)
 
 
 def override_names(overrides: Overrides) -> List[str]:
@@ -104,6 +110,8 @@ def _file_entries(source: ConfigSource, changes: Sequence[Tuple[str, Any]] = ())
         raise InputError(f"{origin} must hold `key: value` lines, not {brief(source)}.")
     if softlearning.MARKER in source:
         source = _variant_settings(source, origin, changes)
+    elif zoo_entries.is_zoo_file(source):
+        source = _zoo_settings(source, origin, _checked(changes, {}))
     version = fields.check("version", KEYS["version"], source.get("version", CONFIG_VERSION))
     if version > CONFIG_VERSION:
         raise InputError(f"{origin} has version {version}, and this release reads {CONFIG_VERSION}. Upgrade trpo_kfac.")
@@ -123,6 +131,12 @@ def _variant_settings(variant: Mapping[str, Any], origin: str, changes: Sequence
         return env
     recipe = dict(_file_entries(shipped_configs()[softlearning.RECIPE]))
     return {**recipe, **env, **softlearning.sac_settings(variant, origin)}
+
+
+def _zoo_settings(document: Mapping[str, Any], origin: str, changes: Mapping[str, Any]) -> Dict[str, Any]:
+    algo = zoo_entries.algorithm_of(origin, changes.get("algo"))
+    recipe = dict(_file_entries(shipped_configs()[softlearning.RECIPE])) if algo == "sac" else {}  # SB3's defaults too
+    return {**recipe, **zoo_entries.settings_of(document, origin, algo, changes.get("env.id"))}
 
 
 def _override_entries(overrides: Overrides) -> Iterator[Tuple[str, Any]]:

@@ -3,11 +3,10 @@
 Its TensorFlow 1 releases describe each part by `type` and `kwargs`, and its later ones by `class_name` and `config`.
 """
 
-import functools
 from typing import Any, Dict, Mapping, Tuple
 
 from trpo_kfac.messages.errors import InputError, brief
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages.notes import say_once
 
 MARKER = "environment_params"
 RECIPE = "softlearning/sac"
@@ -76,11 +75,8 @@ def sac_settings(variant: Mapping[str, Any], origin: str) -> Dict[str, Any]:
         settings.update({key: run[name]} if isinstance(run.get(name), int) else {})
     settings.update({"eval.every": SAC_ITERATIONS_BETWEEN_EVALUATIONS} if variant[MARKER].get("evaluation") else {})
     if unused:
-        _say_once(f"warning: {origin} has settings with no counterpart here, which are not used: {', '.join(unused)}.")
+        say_once(f"warning: {origin} has settings with no counterpart here, which are not used: {', '.join(unused)}.")
     return settings
-
-
-_say_once = functools.lru_cache(maxsize=None)(say)  # a config is read several times for one run
 
 
 def arguments_of(variant: Mapping[str, Any], part: str, origin: str) -> Mapping[str, Any]:

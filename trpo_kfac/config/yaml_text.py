@@ -45,6 +45,9 @@ class _Loader(yaml.SafeLoader):
     def construct_decimal(self, node: Any) -> int:
         return int(node.value.replace("_", ""))
 
+    def construct_ordered(self, node: Any) -> Any:
+        return dict(*self.construct_sequence(node, deep=True))
+
 
 class _Dumper(yaml.SafeDumper):
     """Quotes any text that `_Loader` would read as a number."""
@@ -60,6 +63,9 @@ _Loader.yaml_implicit_resolvers = {
 for _tag, _pattern in (("int", _INTEGER), ("float", _FLOAT)):
     yaml.add_implicit_resolver(_TAG + _tag, _pattern, list("-+.0123456789"), Loader=_Loader, Dumper=_Dumper)
 _Loader.add_constructor(_TAG + "int", _Loader.construct_decimal)
+# The stable-baselines zoos write these two tags. They become plain values.
+_Loader.add_constructor(_TAG + "python/tuple", _Loader.construct_yaml_seq)
+_Loader.add_constructor(_TAG + "python/object/apply:collections.OrderedDict", _Loader.construct_ordered)
 
 
 def _refuse_duplicates(node: yaml.MappingNode) -> None:
@@ -105,7 +111,7 @@ def parse(text: Union[str, bytes], origin: str) -> Any:
         raw = os.fsencode(text) if isinstance(text, str) else text
         remedy = "".join(f" {advice}" for mark, advice in _STRAY_MARKS.items() if mark.encode() in raw)
         raise InputError(f"{origin}{line} is not valid YAML: {problem}.{remedy}") from None
-    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # the last three: a wrong explicit tag
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError, TypeError) as error:  # all but the first: a wrong tag
         raise InputError(f"{origin} can't be read as a config: {error}.") from None
 
 

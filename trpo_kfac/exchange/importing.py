@@ -1,14 +1,17 @@
 """The `import` command's work: someone else's file to an ordinary checkpoint."""
 
+import contextlib
 from pathlib import Path
-from typing import NamedTuple, Optional, Tuple
+from typing import Iterator, NamedTuple, Optional, Tuple
 
 import numpy as np
 
 from trpo_kfac.config.loading import load_config
 from trpo_kfac.exchange import clarity_checkpoint, softlearning_policy, zoo
-from trpo_kfac.exchange.pickles import read_pickle
+from trpo_kfac.exchange.baselines import agent as baselines
+from trpo_kfac.exchange.pickles import read_bytes, read_pickle
 from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages.notes import say
 from trpo_kfac.rundir.checkpoint import Checkpoint, write_checkpoint
 from trpo_kfac.rundir.outputs import new_outputs
 from trpo_kfac.rundir.sources import existing
@@ -18,26 +21,51 @@ class Hints(NamedTuple):
     """What a file may leave unsaid."""
 
     sizes: Optional[Tuple[int, int]] = None  # of an agent-zoo vector
-    env: Optional[str] = None  # of a softlearning policy, as is the next
-    std_form: Optional[str] = None
+    env: Optional[str] = None  # of a softlearning policy or a stable-baselines agent
+    std_form: Optional[str] = None  # of the former
+    normalizers: Optional[str] = None  # of the latter
 
 
 def read_foreign(path: Path, hints: Hints = Hints()) -> Checkpoint:  # noqa: B008 - a tuple can't change
     """The kind of file is told by its content, not by its name."""
+    data = read_bytes(path)
+    with _naming(path):
+        checkpoint = baselines.to_checkpoint(path, data, hints.env, hints.normalizers)
+        if checkpoint:
+            _refuse_hints(hints, "sizes", "std_form")
+            return checkpoint
     content = read_pickle(path)
+    with _naming(path):
+        _refuse_hints(hints, "normalizers")
+        if isinstance(content, list) or (isinstance(content, dict) and softlearning_policy.MARKER in content):
+            checkpoint = softlearning_policy.to_checkpoint(content, hints.env, hints.std_form or "exp")
+            if not hints.std_form:
+                say(
+                    "Its scales are read as log deviations, as softlearning for TensorFlow 1 wrote them. For a later "
+                    "one, add --std-form softplus. Deterministic actions are the same either way."
+                )
+            return checkpoint
+        _refuse_hints(hints, "env", "std_form")
+        if isinstance(content, np.ndarray):
+            return zoo.to_checkpoint(content, hints.sizes)
+        if isinstance(content, dict):
+            return clarity_checkpoint.to_checkpoint(content)
+        raise InputError(f"it holds a {type(content).__name__}, not an agent-zoo vector or a checkpoint that is known.")
+
+
+@contextlib.contextmanager
+def _naming(path: Path) -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):
-            if isinstance(content, list) or (isinstance(content, dict) and softlearning_policy.MARKER in content):
-                return softlearning_policy.to_checkpoint(content, hints.env, hints.std_form or "exp")
-            if hints.env or hints.std_form:
-                raise InputError("--env and --std-form are for softlearning's policies, and this is none.")
-            if isinstance(content, np.ndarray):
-                return zoo.to_checkpoint(content, hints.sizes)
-            if isinstance(content, dict):
-                return clarity_checkpoint.to_checkpoint(content)
-        raise InputError(f"it holds a {type(content).__name__}, not an agent-zoo vector or a checkpoint that is known.")
+            yield
     except InputError as error:
         raise InputError(f"{path} can't be imported: {error}") from None
+
+
+def _refuse_hints(hints: Hints, *names: str) -> None:
+    for name in names:
+        if getattr(hints, name):
+            raise InputError(f"--{name.replace('_', '-')} is for another kind of file. Leave it out.")
 
 
 def import_file(file: str, out: Path, hints: Hints) -> Checkpoint:

@@ -1,6 +1,7 @@
 """Reads arrays out of other people's pickles and joblib files, without running anything that they name.
 
 Each allowed global maps to a stand-in that only checks and keeps data. NumPy's own unpickling is never called.
+`describe` reads any other global too, as a `Described` that holds its name and its data.
 """
 
 import io
@@ -40,6 +41,35 @@ class _Skipped:
     __setstate__ = __setitem__ = append = extend = __init__
 
 
+class Described:
+    """What a pickle says of a class, a function or an object. Calling one only makes another."""
+
+    name: str
+    arguments: Tuple[Any, ...] = ()
+    state: Any = None
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> "Described":
+        """`cls` is an instance, where the pickle takes that for a class."""
+        made = object.__new__(Described)
+        made.name, made.arguments = getattr(cls, "name", ""), arguments
+        return made
+
+    def __call__(self, *arguments: Any) -> "Described":
+        return Described.__new__(self, *arguments)  # type: ignore[arg-type]
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+    def __setitem__(self, *arguments: Any) -> None:
+        pass
+
+    append = extend = add = __setitem__
+
+    @property
+    def attributes(self) -> Dict[str, Any]:
+        return _with_arrays(self.state, depth=1) if isinstance(self.state, dict) else {}
+
+
 class _Dtype:
     def __init__(self, code: str, *flags: Any) -> None:
         if code not in _NUMBER_TYPES:
@@ -75,6 +105,14 @@ class _JoblibArray:
         self.array = np.frombuffer(data, dtype).reshape(shape, order=self.state["order"])
 
 
+def _from_buffer(data: bytes, dtype: _Dtype, shape: Any, order: Any, axes: Any = None) -> _Array:
+    """How protocol 5 writes an array."""
+    made = _Array()
+    made.__setstate__((None, shape, dtype, order == "F", data))
+    made.array = made.array if axes is None else made.array.transpose(axes)
+    return made
+
+
 def _globals() -> Dict[str, Callable[..., Any]]:
     """Fresh functions for each file, because a pickle can set attributes on whatever it is given."""
     multiarray: Dict[str, Callable[..., Any]] = {
@@ -87,6 +125,7 @@ def _globals() -> Dict[str, Callable[..., Any]]:
             for core in ("core", "_core")
             for name, stand_in in multiarray.items()
         },
+        **{f"numpy.{core}.numeric._frombuffer": lambda *parts: _from_buffer(*parts) for core in ("core", "_core")},
         "numpy.ndarray": lambda: None,
         "numpy.dtype": lambda *arguments: _Dtype(*arguments),
         "joblib.numpy_pickle.NumpyArrayWrapper": type("Wrapper", (_JoblibArray,), {}),
@@ -123,16 +162,70 @@ class _Reader(pickle._Unpickler):
     dispatch.pop(0x96, None)  # BYTEARRAY8 allocates whatever size the file claims
 
 
-def read_pickle(path: Path) -> Any:
-    """An array, or dicts and lists (three deep at most) of arrays and plain values."""
+class _Describer(_Reader):
+    dispatch: ClassVar[Any] = dict(_Reader.dispatch)
+    read: Callable[[int], bytes]
+
+    def find_class(self, module: str, name: str) -> Any:
+        described = Described()
+        described.name = f"{module}.{name}"
+        return self._globals.get(described.name, described)
+
+    def persistent_load(self, identity: Any) -> Any:
+        return identity
+
+    def _build(self) -> None:
+        if isinstance(self.stack[-2], Described):
+            state = self.stack.pop()
+            self.stack[-1].__setstate__(state)
+        elif isinstance(self.stack[-2], dict):  # PyTorch hangs notes on its OrderedDict
+            self.stack.pop()
+        else:
+            super()._build()
+
+    def _protocol(self) -> None:
+        self.proto = self.read(1)[0]  # Python 3.7 would refuse 5, whose only new part here is the next
+
+    def _byte_array(self) -> None:
+        self.stack.append(self.read(int.from_bytes(self.read(8), "little")))
+
+    dispatch.update({pickle.BUILD[0]: _build, pickle.PROTO[0]: _protocol, 0x96: _byte_array})
+
+
+def describe(stream: io.BytesIO) -> Any:
+    """The stream's next pickle. Arrays are unpacked in dicts and lists, and in the members of a tuple."""
+    try:
+        content = _Describer(stream).load()
+        if isinstance(content, tuple):
+            return tuple(_with_arrays(member, depth=2) for member in content)
+        return _with_arrays(content, depth=2)
+    except _Forbidden as error:
+        raise InputError(f"it holds {error}, and only arrays of numbers are read.") from None
+    except Exception:  # a damaged pickle can raise nearly anything
+        raise InputError("it is cut short or damaged. Copy or download it again.") from None
+
+
+def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise InputError(f"{path} can't be read: {error.strerror}. Name a .pkl or .jd file.") from None
-    problem = _first_look(data)
-    if problem:
-        raise InputError(f"{path} {problem}")
+        raise InputError(f"{path} can't be read: {error.strerror}. Name a .zip, .pkl or .jd file.") from None
+    if not data:
+        raise InputError(f"{path} is empty. Copy or download it again.")
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path} is larger than the {MAX_BYTES // 2**20} MB that `import` reads. Is it the right file?")
+    return data
+
+
+def read_pickle(path: Path) -> Any:
+    """An array, or dicts and lists (three deep at most) of arrays and plain values."""
+    data = read_bytes(path)
+    if not data.startswith(pickle.PROTO):
+        raise InputError(
+            f"{path} is not a pickle. `import` reads the .zip and .pkl files of stable-baselines, the .pkl files of "
+            "the agent zoo and softlearning, and rl_clarity's plain .jd."
+        )
     try:
         return _with_arrays(_Reader(io.BytesIO(data)).load(), depth=3)
     except _Forbidden as error:
@@ -142,20 +235,6 @@ def read_pickle(path: Path) -> Any:
         ) from None
     except Exception:  # a damaged pickle can raise nearly anything
         raise InputError(f"{path} is cut short or damaged. Copy or download it again.") from None
-
-
-def _first_look(data: bytes) -> Optional[str]:
-    if not data:
-        return "is empty. Copy or download it again."
-    if len(data) > MAX_BYTES:
-        return f"is larger than the {MAX_BYTES // 2**20} MB that `import` reads. Is it the right file?"
-    if data.startswith(b"PK"):
-        return "is a zip archive, not a pickle. A trpo_kfac checkpoint needs no import: use it as a SOURCE."
-    if not data.startswith(pickle.PROTO):
-        return (
-            "is not a pickle. `import` reads .pkl files of the agent zoo and softlearning, and rl_clarity's plain .jd."
-        )
-    return None
 
 
 def _with_arrays(node: Any, depth: int, seen: Optional[Dict[int, Any]] = None) -> Any:

@@ -1,20 +1,22 @@
 """The `eval` command's work: score a stored policy on its env, or on another."""
 
 import dataclasses
-from typing import Any, Dict, Optional, Sequence
+from typing import Any, Dict, Optional, Union
 
 from trpo_kfac.config.changes import changes
 from trpo_kfac.config.identity import TASK_KEYS
 from trpo_kfac.config.imports import anchored
-from trpo_kfac.config.loading import load_config, nested_values, override_names
+from trpo_kfac.config.loading import Overrides, load_config, nested_values, override_names, reusable
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.idle_keys import idle_warnings
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
+from trpo_kfac.envs.single import EnvFactory
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.messages.errors import InputError
 from trpo_kfac.messages.notes import say
 from trpo_kfac.rundir.checkpoint import Checkpoint
+from trpo_kfac.rundir.sources import PathLike, open_source
 
 _PLAYING_KEYS = (
     "env.",
@@ -29,7 +31,7 @@ _PLAYING_KEYS = (
 )
 
 
-def playing_config(checkpoint: Checkpoint, overrides: Sequence[str], section: Optional[str] = None) -> Config:
+def playing_config(checkpoint: Checkpoint, overrides: Overrides, section: Optional[str] = None) -> Config:
     """The stored config with its evaluation env as the env, and the overrides that suit a trained policy.
 
     Another `env.id` starts without the stored arguments. Playing needs no cluster unless it is asked for again.
@@ -68,11 +70,33 @@ def warn_of_another_task(before: Config, config: Config, iteration: int) -> None
         )
 
 
-def score(checkpoint: Checkpoint, config: Config, stochastic: bool) -> Dict[str, Any]:
+def evaluate(
+    source: PathLike,
+    episodes: int = 10,
+    *,
+    checkpoint: Union[str, int] = "last",
+    stochastic: bool = False,
+    overrides: Overrides = None,
+    env: Optional[EnvFactory] = None,
+) -> Dict[str, Any]:
+    """Score a stored policy. Returns what `eval --json` prints.
+
+    `overrides` takes the keys that `eval` does, such as `seed` and `env.id`. `env` makes one env in place of `env.id`.
+    """
+    stored, overrides = open_source(source, checkpoint), reusable(overrides)
+    config = playing_config(stored, overrides, "eval")
+    if "eval.episodes" not in override_names(overrides):
+        config = load_config(nested_values(config), {"eval.episodes": episodes})
+    return score(stored, config, stochastic, env)
+
+
+def score(
+    checkpoint: Checkpoint, config: Config, stochastic: bool, factory: Optional[EnvFactory] = None
+) -> Dict[str, Any]:
     episodes = config.eval.episodes
     env = dataclasses.replace(config.env, num_envs=min(episodes, config.env.num_envs))
     seed = env_seed(config.seed, "playing")
-    with global_generators(seed), make_envs(env, seed, config.threads) as envs:
+    with global_generators(seed), make_envs(env, seed, config.threads, factory) as envs:
         Spaces.from_json(checkpoint.spaces).require_fit(envs.spaces, env.id, config.policy.rescale_actions)
         from trpo_kfac.agents.policy import restore_agent
         from trpo_kfac.playback.evaluation import play, summarize  # TensorFlow loads only once the input is good

@@ -3,10 +3,10 @@
 import contextlib
 import dataclasses
 from pathlib import Path
-from typing import Callable, Mapping, Optional, Sequence, Union
+from typing import Callable, Optional, Sequence, Union
 
 from trpo_kfac.config.imports import anchored
-from trpo_kfac.config.loading import ConfigSource, Overrides, flat_values, given_values, load_config, users_keys
+from trpo_kfac.config.loading import ConfigSource, Overrides, flat_values, given_values, load_config, reusable, users_keys
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.idle_keys import idle_warnings
 from trpo_kfac.envs.rendering.viewing import recording_obstacle
@@ -44,7 +44,7 @@ def train(
     """
     stop = StopRequests()
     source, env = (None, config) if callable(config) else (config, env)
-    overrides = _reusable(overrides)
+    overrides = reusable(overrides)
     given = {**given_values(source, overrides), **({"env.id": factory_id(env)} if env is not None else {})}
     given, weights = continuing.with_stored_architecture(given)
 
@@ -80,7 +80,7 @@ def resume(
     progress: bool = True,
 ) -> RunResult:
     """Continue a run from its last good checkpoint. `env` is needed only for a factory with no import path."""
-    stop, path, overrides = StopRequests(), continuing.run_folder(run), _reusable(overrides)
+    stop, path, overrides = StopRequests(), continuing.run_folder(run), reusable(overrides)
     with folder.locked(path):
         settings, checkpoint = continuing.resumed(path, overrides)
         if checkpoint and checkpoint.timesteps >= settings.steps:
@@ -99,10 +99,6 @@ def resume(
 
         weights = checkpoint or (open_source(settings.init_from) if settings.init_from else None)
         return _run(configure, weights, checkpoint, env, lambda: path, stop, callbacks, progress)
-
-
-def _reusable(overrides: Overrides) -> Overrides:
-    return overrides if overrides is None or isinstance(overrides, (str, Mapping)) else list(overrides)
 
 
 def _warn(config: Config, names: Sequence[str], spaces: Spaces, factory: Optional[EnvFactory]) -> None:

@@ -1,0 +1,1 @@
+"""The settings of stable-baselines and SB3, in our terms."""

@@ -1,0 +1,1 @@
+"""Agents of stable-baselines and SB3, read without either library."""
