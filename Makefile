@@ -49,6 +49,7 @@ bench: $(REFERENCE) peers
 	.venv/bin/python benchmarks/peers.py race
 	.venv/bin/python benchmarks/sac_race.py --patience 6
 	.venv/bin/python benchmarks/hidden_race.py
+	.venv/bin/python benchmarks/import_check.py
 	.venv/bin/python benchmarks/scaling.py
 	.venv/bin/python benchmarks/conjugate_gradient.py
 	.venv/bin/python benchmarks/pixels.py

@@ -61,7 +61,9 @@ def run_ours(task: str, seed: int) -> Result:
         result.update(seconds=row["elapsed"] - result["paused"], steps=row["timesteps"])
         if row["timesteps"] // race.score_every > result["scores"]:
             policy.reset()
-            result["return_mean"] = hidden_tasks.score(task, lambda obs, mask: policy.act(obs, mask=mask), race.episodes)
+            result["return_mean"] = hidden_tasks.score(
+                task, lambda obs, mask: policy.act(obs, mask=mask), race.episodes
+            )
             result["scores"] = row["timesteps"] // race.score_every
             result["paused"] += time.perf_counter() - start
         return result["return_mean"] >= race.mark

@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboardX.proto.event_pb2 import Event
 
 import trpo_kfac
 from tests.helpers import ROOT, column, monitor, on_ray, wait_until
@@ -90,6 +90,16 @@ def test_a_stored_value_comes_back_as_it_was():
     assert repr(from_stored(to_stored(value))) == repr(value)
 
 
+def scalars(run, tag):
+    """A record of an event file is its length, a checksum, the event and another checksum."""
+    for path in run.glob("events.out.*"):
+        data = path.read_bytes()
+        while data:
+            end = 12 + int.from_bytes(data[:8], "little")
+            event, data = Event.FromString(data[12:end]), data[end + 4 :]
+            yield from ((event.step, each.simple_value) for each in event.summary.value if each.tag == tag)
+
+
 def test_a_column_that_appears_mid_run_reaches_the_csv_tensorboard_and_reports(train, tmp_path):
     def log(iteration):
         if iteration.metrics["iteration"] > 2:
@@ -99,9 +109,8 @@ def test_a_column_that_appears_mid_run_reaches_the_csv_tensorboard_and_reports(t
     assert list(filter(is_users_column, run.metrics)) == ["level, $raw/x"]
     trpo_kfac.resume(run, ["steps=160"], callbacks=[log])
     np.testing.assert_array_equal(column(run, "level, $raw/x"), [np.nan, np.nan, 3, 4, 5])
-    events = EventAccumulator(str(run.path)).Reload()
-    assert [(each.step, each.value) for each in events.Scalars("level, $raw/x")] == [(96, 3), (128, 4), (160, 5)]
-    assert len(events.Scalars("kl")) == 5
+    assert sorted(scalars(run.path, "level, $raw/x")) == [(96, 3), (128, 4), (160, 5)]
+    assert len(list(scalars(run.path, "kl"))) == 5
     assert main(["report", str(run.path), "--out", str(tmp_path / "report")]) == 0
     assert (tmp_path / "report/column_1_level_raw_x.pdf").exists()
 

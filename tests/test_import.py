@@ -272,7 +272,7 @@ def dumps(value):
         (dumps({"args": {"cnn": "vit"}, "params": {}}), "its cnn is 'vit'"),
         (dumps({"args": {}, "params": {}}), "1a/conv2d/kernel:0"),
         (b"steps: 3", "not a pickle"),
-        (b"PK\3\4", "needs no import"),
+        (b"PK\3\4", "cut short"),
     ],
     ids=range(13),
 )

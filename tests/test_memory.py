@@ -53,7 +53,8 @@ def second_batch(rig):
 
 @pytest.mark.parametrize("kind", ["lstm", "gru"])
 def test_the_gradient_and_the_fisher_product_are_those_of_the_unrolled_network(kind):
-    rig = Rig(f"policy.memory={kind}", *SMALL, "algo=trpo", "policy.weight_decay=0", "policy.hidden=[4]")
+    plain = "policy.log_std=-0.5", "policy.weight_decay=0", "policy.hidden=[4]"
+    rig = Rig(f"policy.memory={kind}", *SMALL, "algo=trpo", *plain)
     objective, trpo, parameters = rig.learner._objective, rig.learner._algorithm, rig.agent.policy.parameters
     rows = second_batch(rig)
     rows = objective.with_old_policy({**rows, "advantages": np.random.default_rng(0).normal(size=(8, 4))})

@@ -17,7 +17,18 @@ if TYPE_CHECKING:
     from trpo_kfac.training.results import Iteration, RunResult
 
 __version__ = "0.2.0"
-__all__ = ["Config", "InputError", "Iteration", "Policy", "RunError", "RunResult", "evaluate", "load", "resume", "train"]
+__all__ = [
+    "Config",
+    "InputError",
+    "Iteration",
+    "Policy",
+    "RunError",
+    "RunResult",
+    "evaluate",
+    "load",
+    "resume",
+    "train",
+]
 
 _HOMES = {
     "Config": "config.schema",

@@ -55,14 +55,40 @@ def record(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.playback.scoring import playing_config
     from trpo_kfac.rundir.sources import open_source
 
+    if arguments.dataset:
+        yield from _record_dataset(arguments)
+        return
     extras = watching.Extras(*(getattr(arguments, name) for name in watching.Extras._fields))
     arguments.video = arguments.video or not (arguments.frames or extras.values or extras.saliency or extras.live)
     flags = _as_overrides("record", arguments, "episodes", "max_steps", "view", "frames", "video")
     checkpoint = open_source(arguments.source, arguments.checkpoint)
     config = playing_config(checkpoint, [*flags, *arguments.overrides], "record")
     for stem, score, length, capped in watching.record(checkpoint, config, arguments.out, extras):
-        note = " (capped at record.max_steps)" if capped else ""
-        yield f"{stem if arguments.out else 'episode'}: return {_short(score)}, length {length}{note}"
+        yield f"{stem if arguments.out else 'episode'}: {_played(score, length, capped)}"
+
+
+def _record_dataset(arguments: Namespace) -> Iterator[object]:
+    from trpo_kfac.playback.datasets import record_dataset
+    from trpo_kfac.playback.scoring import playing_config
+    from trpo_kfac.rundir.sources import open_source
+
+    for name in ("video", "values", "saliency", "live", "view"):
+        if getattr(arguments, name):
+            raise trpo_kfac.InputError(f"--dataset doesn't go with --{name}. Record that with a command of its own.")
+    if arguments.out is None:
+        raise trpo_kfac.InputError("Name a new folder for the dataset with --out, such as datasets/hopper-v0.")
+    checkpoint = open_source(arguments.source, arguments.checkpoint)
+    flags = _as_overrides("record", arguments, "episodes", "max_steps")
+    config = playing_config(checkpoint, [*flags, *arguments.overrides], "record")
+    episodes = record_dataset(checkpoint, config, arguments.out, arguments.stochastic, arguments.frames)
+    with contextlib.closing(episodes):
+        for number, played in enumerate(episodes):
+            yield f"episode_{number}: {_played(*played)}"
+    yield arguments.out
+
+
+def _played(score: float, length: int, capped: bool) -> str:
+    return f"return {_short(score)}, length {length}" + " (capped at record.max_steps)" * capped
 
 
 def export(arguments: Namespace) -> Iterator[object]:
@@ -106,13 +132,23 @@ def sweep(arguments: Namespace) -> Iterator[object]:
     outcome.require_success(arguments.out)
 
 
+def search(arguments: Namespace) -> Iterator[object]:
+    from trpo_kfac.sweeps.search import plan, search
+
+    wanted = plan.from_words(*_config_and_overrides(arguments), arguments.score)
+    effort = search.Effort(arguments.trials, arguments.finalists, arguments.seeds, not arguments.no_pruning)
+    yield search.search(wanted, effort, arguments.out, arguments.jobs, arguments.ray)
+
+
 def report(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.reports import report
+    from trpo_kfac.reports.look import Look
     from trpo_kfac.reports.runs import find_runs
 
     out = arguments.out or report.free_folder(Path())
     title = ", ".join(dict.fromkeys(folder.resolve().name for folder in arguments.folders))
-    table = report.write_report(find_runs(arguments.folders), out, title, arguments.score)
+    look = Look(*(getattr(arguments, name) for name in Look._fields))
+    table = report.write_report(find_runs(arguments.folders), out, title, arguments.score, look=look)
     yield f"{table.as_text()}\n{out / report.PAGE}"
 
 

@@ -1,14 +1,17 @@
 """The commands' arguments."""
 
 import argparse
+import re
 from pathlib import Path
-from typing import Callable, Dict, NoReturn, Sequence, Tuple
+from typing import Any, Callable, Dict, List, NoReturn, Optional, Sequence, Tuple
 
 from trpo_kfac import __version__
 from trpo_kfac.cli import commands
 from trpo_kfac.config.loading import shipped_configs
 from trpo_kfac.messages.errors import InputError, nearest
 from trpo_kfac.sweeps.suite import suite_names
+
+_WIDTHS = {"column": "3.25", "page": "6.75"}  # inches, in a two-column paper
 
 
 class _Parser(argparse.ArgumentParser):
@@ -29,6 +32,32 @@ def _size(text: str) -> int:
 def _pair(text: str) -> Tuple[int, int]:
     first, _, second = text.partition(",")
     return _count(first), _count(second)
+
+
+def _inches(text: str) -> Tuple[float, float]:
+    match = re.fullmatch(r"(\d*\.?\d+)(?:x(\d*\.?\d+))?", _WIDTHS.get(text.lower(), text.lower()))
+    if not (match and all(1 <= float(side) <= 40 for side in match.groups() if side)):
+        raise argparse.ArgumentTypeError(f"must be column, page, or 1 to 40 inches as in 5.5 or 3.25x2.4, not '{text}'")
+    return float(match[1]), float(match[2] or 0)
+
+
+def _share(text: str) -> float:
+    if not re.fullmatch(r"0|0?\.\d+", text):
+        raise argparse.ArgumentTypeError(f"must be a share of the run from 0 to below 1, such as 0.05, not '{text}'")
+    return float(text)
+
+
+def _listed(text: str) -> List[str]:
+    from trpo_kfac.sweeps.grid import alternatives
+
+    return [part[1:-1] if part[:1] == part[-1:] == '"' else part for part in alternatives(text)]
+
+
+class _Extend(argparse.Action):
+    """Python 3.7 lacks action="extend"."""
+
+    def __call__(self, parser: Any, arguments: argparse.Namespace, values: Any, flag: Optional[str] = None) -> None:
+        setattr(arguments, self.dest, [*getattr(arguments, self.dest), *values])
 
 
 def _path(text: str) -> Path:
@@ -77,7 +106,7 @@ def _eval(parser: _Parser) -> None:
 
 
 def _record(parser: _Parser) -> None:
-    """Play a trained policy, and save videos, frames, values or saliency."""
+    """Play a trained policy, and save videos, frames, values, saliency or a dataset."""
     _source(parser, "record.video_format=gif record.format=jpeg")
     _playing(parser, 1, "record.max_steps")
     parser.add_argument("--out", type=_path, metavar="DIR", help="new episodes are numbered after those in it")
@@ -85,6 +114,7 @@ def _record(parser: _Parser) -> None:
     parser.add_argument("--frames", action="store_true", help="the full view and the agent's, at each step")
     parser.add_argument("--values", action="store_true", help="the episode as .npz, and a plot of value against return")
     parser.add_argument("--saliency", action="store_true", help="what the value estimate is sensitive to")
+    parser.add_argument("--dataset", action="store_true", help="a Minari dataset in a new DIR; --frames adds pixels")
     parser.add_argument("--live", action="store_true", help="show the episode in a window")
     parser.add_argument("--view", choices=("full", "agent"), help="what the video and the window show")
     parser.set_defaults(run=commands.record)
@@ -118,6 +148,10 @@ def _import(parser: _Parser) -> None:
 def _many_runs(parser: _Parser, seeds: str) -> None:
     parser.add_argument("--out", required=True, type=_path, metavar="DIR", help="a new folder, or one to go on with")
     parser.add_argument("--seeds", type=_count, metavar="N", help=f"runs of each kind, from `seed` up ({seeds})")
+    _machines(parser)
+
+
+def _machines(parser: _Parser) -> None:
     parser.add_argument("--jobs", type=_count, metavar="N", help="runs at a time (as many as the cores allow)")
     parser.add_argument("--ray", metavar="ADDRESS", help="run them on this Ray cluster; `local` starts one")
 
@@ -130,6 +164,21 @@ def _sweep(parser: _Parser) -> None:
     parser.set_defaults(run=commands.sweep)
 
 
+def _search(parser: _Parser) -> None:
+    """Search ranges for good settings, and write best.yaml. Run again, it goes on."""
+    parser.add_argument("config", nargs="?", metavar="CONFIG", help="as for train")
+    ranges = "log(a,b), uniform(a,b), int(a,b) or a,b,c; one value fixes the key"
+    parser.add_argument("overrides", nargs="*", default=[], metavar="key=RANGE", help=ranges)
+    parser.add_argument("--trials", type=_count, default=20, metavar="N", help="settings to try in all (20)")
+    parser.add_argument("--out", required=True, type=_path, metavar="DIR", help="a new folder, or one to go on with")
+    parser.add_argument("--finalists", type=_count, default=3, metavar="N", help="the best trials to train again (3)")
+    parser.add_argument("--seeds", type=_count, default=3, metavar="N", help="fresh seeds for each of those (3)")
+    parser.add_argument("--score", choices=("training", "evaluation"), default="training", help="the return to raise")
+    parser.add_argument("--no-pruning", action="store_true", help="train every trial to its end")
+    _machines(parser)
+    parser.set_defaults(run=commands.search)
+
+
 def _report(parser: _Parser) -> None:
     """Make figures, tables and a page from runs and sweeps."""
     parser.add_argument("folders", nargs="+", type=_path, metavar="DIR", help="searched for runs and monitor.csv files")
@@ -137,6 +186,15 @@ def _report(parser: _Parser) -> None:
     parser.add_argument(
         "--score", choices=("training", "evaluation"), default="training", help="the final return in the tables"
     )
+    group = parser.add_argument_group("figures")
+    listed: Dict[str, Any] = {"type": _listed, "action": _Extend, "default": []}
+    pair: Dict[str, Any] = {"nargs": 2, "action": "append", "default": []}
+    group.add_argument("--plot", **listed, metavar="COLUMN,...", help="also draw these columns of progress.csv")
+    group.add_argument("--label", **pair, metavar=("NAME", "TEXT"), help="rename a method, a task or a column")
+    group.add_argument("--order", **listed, metavar="NAME,...", help="these methods and tasks come first")
+    group.add_argument("--color", **pair, metavar=("METHOD", "COLOR"), help="as in ppo red")
+    group.add_argument("--size", type=_inches, metavar="column|page|W|WxH", help="the exact size, in inches")
+    group.add_argument("--smooth", type=_share, metavar="SHARE", help="a trailing mean over this share of each run")
     parser.set_defaults(run=commands.report)
 
 
@@ -157,6 +215,7 @@ _COMMANDS: Dict[str, Callable[[_Parser], None]] = {
     "export": _export,
     "import": _import,
     "sweep": _sweep,
+    "search": _search,
     "report": _report,
     "reproduce": _reproduce,
 }

@@ -90,7 +90,7 @@ WITH_MEMORY = {
 
 
 def with_defaults(given: Values, kinds: Sequence[str]) -> Values:
-    """The more particular a default, the later it is laid on: version, algorithm, kind of env, choices, and a memory."""
+    """A more particular default is laid on later: version, algorithm, kind of env, choices, and a memory."""
     record, version = (
         ALGORITHMS.get(given.get("algo", Config.algo), OWN_ALGORITHM),
         given.get("version", Config.version),

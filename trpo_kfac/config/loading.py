@@ -67,6 +67,9 @@ def override_names(overrides: Overrides) -> List[str]:
 def users_keys(source: ConfigSource, overrides: Overrides, defaults: Config) -> List[str]:
     """The keys that the user has set: all overrides, and what a file of their own sets to other than `defaults`."""
     is_shipped = isinstance(source, str) and source in shipped_configs() and not os.path.isfile(source)
+    is_shipped = is_shipped or zoo_entries.is_zoo_file(
+        _document(source)[0]
+    )  # most of its keys are a library's defaults
     typed, usual = override_names(overrides), flat_values(defaults)
     given = given_values(source, overrides).items()
     return [name for name, value in given if name in typed or not (is_shipped or value == usual.get(name))]
@@ -92,7 +95,8 @@ def _find(name: str) -> Path:
     )
 
 
-def _file_entries(source: ConfigSource, changes: Sequence[Tuple[str, Any]] = ()) -> List[Tuple[str, Any]]:
+def _document(source: ConfigSource) -> Tuple[Mapping[str, Any], str]:
+    """What `source` holds, and its name for messages."""
     origin = "The config"
     if isinstance(source, (str, os.PathLike)):
         origin = os.fspath(source)
@@ -104,10 +108,13 @@ def _file_entries(source: ConfigSource, changes: Sequence[Tuple[str, Any]] = ())
             raise InputError(f"{origin} can't be read: {error.strerror}.") from None
         if source is None:
             raise InputError(f"{origin} holds no settings. Leave it out to train with the defaults.")
-    if source is None:
-        return []
-    if not isinstance(source, Mapping):
+    if source is not None and not isinstance(source, Mapping):
         raise InputError(f"{origin} must hold `key: value` lines, not {brief(source)}.")
+    return source or {}, origin
+
+
+def _file_entries(source: ConfigSource, changes: Sequence[Tuple[str, Any]] = ()) -> List[Tuple[str, Any]]:
+    source, origin = _document(source)
     if softlearning.MARKER in source:
         source = _variant_settings(source, origin, changes)
     elif zoo_entries.is_zoo_file(source):

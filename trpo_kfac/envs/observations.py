@@ -12,6 +12,7 @@ from trpo_kfac.messages.errors import InputError, brief
 
 # "vector": float32 [B, width]. "image", if any: [B, H, W, C], not yet scaled.
 # "mask": bool [B, logits], if the envs have given one. An episode's last observation has none.
+# "raw_0", "raw_1", ...: each leaf as the env gave it, if the codec `keeps_raw`.
 Observations = Dict[str, np.ndarray]
 
 
@@ -33,7 +34,7 @@ class ObservationCodec:
     """Lays the parts side by side in a stable order. Categories become one-hot columns; images join by channel."""
 
     def __init__(self, space: Space) -> None:
-        self._space = space
+        self._space, self.keeps_raw = space, False
         self._leaves = list(space.leaves())
         self._widths = [0 if leaf.layout else sum(leaf.categories) or leaf.size for _, leaf in self._leaves]
         self.width = sum(self._widths)
@@ -81,6 +82,9 @@ class ObservationCodec:
         encoded = {"vector": np.concatenate(columns, axis=1)}
         if images:
             encoded["image"] = images[0] if len(images) == 1 else np.concatenate(images, axis=-1)
+        if self.keeps_raw:
+            for index, ((_, leaf), part) in enumerate(zip(self._leaves, parts)):
+                encoded[f"raw_{index}"] = part.astype(leaf.dtype).reshape(len(part), *leaf.shape)
         return encoded
 
     def encode_any(self, observation: Any) -> Tuple[Observations, bool]:

@@ -39,8 +39,7 @@ def freeze(agent: Agent) -> Frozen:
         mask = _observed_mask(agent, raw)
         if mask is None and agent.is_masked:
             names.append(MASK)
-            shape = [tf.shape(raw[0])[0], agent.actions.feature_width]
-            mask = tf.placeholder_with_default(tf.ones(shape) > 0, [None, shape[1]], MASK)
+            mask = tf.placeholder(tf.bool, [None, agent.actions.feature_width], MASK)
         inputs.update(allowed_actions(agent, mask, raw[0]))
         width = sum(memory_widths(agent).values())
         if width:

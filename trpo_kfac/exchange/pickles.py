@@ -214,7 +214,9 @@ def read_bytes(path: Path) -> bytes:
     if not data:
         raise InputError(f"{path} is empty. Copy or download it again.")
     if len(data) > MAX_BYTES:
-        raise InputError(f"{path} is larger than the {MAX_BYTES // 2**20} MB that `import` reads. Is it the right file?")
+        raise InputError(
+            f"{path} is larger than the {MAX_BYTES // 2**20} MB that `import` reads. Is it the right file?"
+        )
     return data
 
 

@@ -17,7 +17,9 @@ from trpo_kfac.graph.network import Network
 class LSTM:
     """Hochreiter and Schmidhuber 1997. The memory [B, 2 * size] holds the cell and the last output, side by side."""
 
-    def __init__(self, network: Network, size: int, name: str, *, initializer: Optional[Initializer] = None, horizon: int = 1) -> None:
+    def __init__(
+        self, network: Network, size: int, name: str, *, initializer: Optional[Initializer] = None, horizon: int = 1
+    ) -> None:
         self.memory_width = 2 * size
         keep, zeros = _keep_biases(size, horizon), np.zeros(size)
         bias = np.concatenate([-keep, zeros, keep, zeros])
@@ -35,7 +37,9 @@ class LSTM:
 class GRU:
     """Cho et al. 2014. The memory [B, size] is the last output."""
 
-    def __init__(self, network: Network, size: int, name: str, *, initializer: Optional[Initializer] = None, horizon: int = 1) -> None:
+    def __init__(
+        self, network: Network, size: int, name: str, *, initializer: Optional[Initializer] = None, horizon: int = 1
+    ) -> None:
         self.memory_width = size
         bias = np.concatenate([np.zeros(size), _keep_biases(size, horizon)])
         self._gates = Dense(network, 2 * size, f"{name}_gates", initializer=initializer, first_bias=bias)

@@ -1,6 +1,6 @@
 """A group's runs on one axis: the mean over seeds, and its interval."""
 
-from typing import List, NamedTuple, Sequence, Tuple
+from typing import List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from trpo_kfac.reports.runs import Run
 from trpo_kfac.reports.statistics import mean_interval, trailing_mean
 
 POINTS = 200
-TRAILING_SHARE = 0.02  # of a run's iterations, over which explained variance and KL are averaged
+TRAILING_SHARE = 0.02  # of a run's values, over which a column is averaged unless it is a mean over episodes
 
 Series = Tuple[np.ndarray, np.ndarray]
 
@@ -21,13 +21,18 @@ class Curve(NamedTuple):
     seeds: np.ndarray  # how many runs reach each x
 
 
-def series(run: Run, x: str, y: str) -> Series:
+def smoothing_of(column: str, wanted: Optional[float]) -> float:
+    is_smooth = column.endswith(("return_mean", "length_mean")) or column.startswith(("info_", "eval_"))
+    return (0.0 if is_smooth else TRAILING_SHARE) if wanted is None else wanted
+
+
+def series(run: Run, x: str, y: str, smoothing: Optional[float] = None) -> Series:
     """The run's finite points."""
     if y not in run.columns:
         return np.zeros(0), np.zeros(0)
     finite = np.isfinite(run.columns[x]) & np.isfinite(run.columns[y])
     xs, ys = run.columns[x][finite], run.columns[y][finite]
-    return xs, ys if y.endswith("return_mean") else trailing_mean(ys, max(1, int(TRAILING_SHARE * len(ys))))
+    return xs, trailing_mean(ys, max(1, int(smoothing_of(y, smoothing) * len(ys))))
 
 
 def held(each: Sequence[Series], finished: Sequence[bool]) -> List[Series]:

@@ -10,10 +10,12 @@ import numpy as np
 from trpo_kfac.messages.errors import InputError
 from trpo_kfac.messages.notes import say
 from trpo_kfac.reports import page, summaries
-from trpo_kfac.reports.curves import TRAILING_SHARE
+from trpo_kfac.reports.curves import smoothing_of
 from trpo_kfac.reports.doubts import doubts
-from trpo_kfac.reports.figures import Plot, draw_all
+from trpo_kfac.reports.figures import draw_all
 from trpo_kfac.reports.groups import Group, grouped
+from trpo_kfac.reports.look import Look, arranged
+from trpo_kfac.reports.plots import Plot, plots_for
 from trpo_kfac.reports.runs import FINISHED, Run
 from trpo_kfac.reports.statistics import LEAST_SEEDS_TO_RESAMPLE, RESAMPLES
 from trpo_kfac.reports.tables import Table
@@ -43,10 +45,10 @@ _BANDS = (
     "Against time, a finished seed keeps its final value."
 )
 _CURVE_NOTES = {
-    "return_mean": f"Each seed's curve is its mean return over its last {WINDOW} training episodes. {_BANDS}",
-    "eval_return_mean": f"Each seed's curve joins its evaluations. {_BANDS}",
+    "return_mean": f"Each seed's curve is its mean return over its last {WINDOW} training episodes. ",
+    "eval_return_mean": "Each seed's curve joins its evaluations. ",
 }
-_OTHER_NOTE = f"Each seed's curve is a trailing mean over {TRAILING_SHARE:.0%} of its iterations. {_BANDS}"
+_PLAIN = Look()
 
 
 class Section(NamedTuple):
@@ -67,11 +69,15 @@ def require_unused(out: Path) -> None:
         raise InputError(f"{out} is not an empty folder, and nothing in it will be overwritten. Choose another --out.")
 
 
-def write_report(runs: Sequence[Run], out: Path, title: str, score: str, extra: Sequence[Section] = ()) -> Table:
+def write_report(
+    runs: Sequence[Run], out: Path, title: str, score: str, extra: Sequence[Section] = (), look: Look = _PLAIN
+) -> Table:
     """Returns the table of final returns. `extra` sections follow it."""
     require_unused(out)
-    groups = grouped(runs, is_evaluated=score == "evaluation")
+    ordered = arranged(grouped(runs, is_evaluated=score == "evaluation"), look)
+    groups = ordered.groups
     _require_scores(groups, score)
+    plots = plots_for(groups, SCORES[score], look)
     results = [summaries.result_of(group, SCORES[score]) for group in groups]
     found = summaries.comparisons(groups, SCORES[score])
     sections = [
@@ -93,9 +99,10 @@ def write_report(runs: Sequence[Run], out: Path, title: str, score: str, extra: 
         for stem, _, note, table in sections:
             _write(folder / f"{stem}.md", f"{table.as_markdown()}\n{note}\n")
             _write(folder / f"{stem}.tex", f"% {note}\n% Needs \\usepackage{{booktabs}}.\n{table.as_latex()}")
-        plots, undrawable = draw_all(groups, folder, SCORES[score])
+        plots, undrawable = draw_all(plots, ordered, look, folder)
         warnings = [*doubts(groups, is_evaluated=score == "evaluation"), *map(no_font_warning, undrawable)]
-        _write(folder / PAGE, page.page(title, _page_sections(groups, sections, plots, warnings, folder)))
+        pictures = [_picture(plot, look, folder) for plot in plots]
+        _write(folder / PAGE, page.page(title, _page_sections(groups, sections, pictures, warnings)))
     for group in groups:
         for run in group.runs:
             if run.reading:
@@ -105,8 +112,15 @@ def write_report(runs: Sequence[Run], out: Path, title: str, score: str, extra: 
     return sections[0].table
 
 
+def _picture(plot: Plot, look: Look, folder: Path) -> str:
+    share = smoothing_of(plot.y, look.smooth)
+    smoothing = f"Each is smoothed by a trailing mean over {100 * share:g} % of its values. " if share else ""
+    note = _CURVE_NOTES.get(plot.y, f"Each seed's curve is its logged {plot.y}. ") + smoothing + _BANDS
+    return page.section(plot.title, note, page.picture(folder / f"{plot.stem}.png", plot.title))
+
+
 def _page_sections(
-    groups: Sequence[Group], sections: Sequence[Section], plots: Sequence[Plot], warnings: Sequence[str], folder: Path
+    groups: Sequence[Group], sections: Sequence[Section], pictures: Sequence[str], warnings: Sequence[str]
 ) -> List[str]:
     def shown(tables: Sequence[Section]) -> List[str]:
         return [page.section(title, note, table.as_html()) for _, title, note, table in tables if table.rows]
@@ -115,12 +129,6 @@ def _page_sections(
     settings = Section("", "Settings that differ", "", summaries.settings_table(groups))
     doubtful = Section("", "Before you trust these figures", "", Table(["Warning"], [[each] for each in warnings]))
     readings = Section("", "How other trainers' files were read", "", summaries.readings_table(groups))
-    pictures = [
-        page.section(
-            plot.title, _CURVE_NOTES.get(plot.y, _OTHER_NOTE), page.picture(folder / f"{plot.stem}.png", plot.title)
-        )
-        for plot in plots
-    ]
     videos = page.videos([run for group in groups for run in group.runs])
     return [*shown([sections[0], doubtful, troubled]), *pictures, *shown([*sections[1:], settings, readings]), *videos]
 

@@ -7,7 +7,7 @@ import math
 import os
 from array import array
 from pathlib import Path
-from typing import Dict, List, NamedTuple, Union
+from typing import Dict, List, NamedTuple, Tuple, Union
 
 import numpy as np
 
@@ -86,14 +86,19 @@ def last_row(run: Path) -> Dict[str, float]:
 
 
 def live_timesteps(run: Path) -> int:
-    """For progress bars. It reads only the end of a progress.csv that a run is writing, and gives 0 for any other."""
+    return live_progress(run)[0]
+
+
+def live_progress(run: Path) -> Tuple[int, float]:
+    """The latest steps and mean return. It reads only the end of a progress.csv that a run is writing."""
     try:
         with (run / PROGRESS).open("rb") as file:
-            column = file.readline().split(b",").index(b"timesteps")
+            names = file.readline().split(b",")
             file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-            return int(file.read().split(b"\n")[-2].split(b",")[column])
-    except (OSError, ValueError, IndexError):
-        return 0
+            cells = dict(zip(names, file.read().split(b"\n")[-2].split(b",")))
+            return int(cells[b"timesteps"]), float(cells[b"return_mean"])
+    except (OSError, ValueError, LookupError):
+        return 0, math.nan
 
 
 def read_monitor(path: Path) -> Monitor:

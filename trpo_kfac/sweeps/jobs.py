@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, Dict, NamedTuple, Optional
 
-from trpo_kfac.rundir.tables import live_timesteps
+from trpo_kfac.rundir.tables import live_progress
 from trpo_kfac.rundir.trial_records import log_path
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -22,6 +22,7 @@ class Status(NamedTuple):
     ended: bool = False
     failure: Optional[str] = None
     lost: bool = False  # with its node, through no fault of its own
+    return_mean: float = float("nan")
 
 
 class Job(abc.ABC):
@@ -65,7 +66,8 @@ class LocalJob(Job):
 
     def poll(self) -> Status:
         code = self._process.poll()
-        return Status(live_timesteps(self._run), code is not None, None if code is None else self._failure(code))
+        timesteps, return_mean = live_progress(self._run)
+        return Status(timesteps, code is not None, None if code is None else self._failure(code), False, return_mean)
 
     def interrupt(self) -> None:
         if not self._interrupted:

@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import Callable, Optional, Sequence, Union
 
 from trpo_kfac.config.imports import anchored
-from trpo_kfac.config.loading import ConfigSource, Overrides, flat_values, given_values, load_config, reusable, users_keys
+from trpo_kfac.config.loading import (
+    ConfigSource,
+    Overrides,
+    flat_values,
+    given_values,
+    load_config,
+    reusable,
+    users_keys,
+)
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.idle_keys import idle_warnings
 from trpo_kfac.envs.rendering.viewing import recording_obstacle

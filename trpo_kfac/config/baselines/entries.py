@@ -26,9 +26,13 @@ def algorithm_of(origin: str, algo: Optional[str]) -> str:
     stem = os.path.splitext(os.path.basename(origin))[0].lower()
     found = algo or tables.BY_FILE.get(stem)
     if found not in tables.OUR_KEYS:
-        raise InputError(f"{origin} has stable-baselines' settings. Name their algorithm: algo={'|'.join(tables.OUR_KEYS)}.")
+        raise InputError(
+            f"{origin} has stable-baselines' settings. Name their algorithm: algo={'|'.join(tables.OUR_KEYS)}."
+        )
     if tables.BY_FILE.get(stem, found) != found:
-        raise InputError(f"{origin} has settings for {tables.BY_FILE[stem]}, which don't suit algo={algo}. Leave algo out.")
+        raise InputError(
+            f"{origin} has settings for {tables.BY_FILE[stem]}, which don't suit algo={algo}. Leave algo out."
+        )
     return str(found)
 
 
@@ -63,8 +67,8 @@ def _entry_for(document: Mapping[Any, Any], env_id: str, origin: str) -> Mapping
     task = env_id.rpartition(":")[2]
     same = [name for name in entries if name.rpartition("-v")[0] == (task.rpartition("-v")[0] or None)]
     atari = ["atari"] * (task.endswith("-v5") and "atari" in entries)
-    name = task if task in entries else next(iter([*sorted(same, reverse=True), *atari]), None)
-    if name is None:
+    name = task if task in entries else max(same or atari, default="")
+    if not name:
         raise InputError(f"{origin} has no entry for {task}. {nearest(task, entries)}")
     if name != task:
         say_once(f"{origin} has no entry for {task}, so that of {name} is used.")
@@ -105,7 +109,12 @@ def _take_optimizer(left: Values, algo: str) -> Values:
     if isinstance(weight, str):
         return {"sac.temperature": float(weight.partition("_")[2] or 1)}
     rate = left.pop("learning_rate")
-    return {"sac.temperature": weight, "sac.temperature_rate": 0, "sac.learning_rate": rate, "critic.learning_rate": rate}
+    return {
+        "sac.temperature": weight,
+        "sac.temperature_rate": 0,
+        "sac.learning_rate": rate,
+        "critic.learning_rate": rate,
+    }
 
 
 def _take_normalizers(left: Values, algo: str) -> Values:
@@ -137,7 +146,9 @@ def _take_networks(left: Values, algo: str) -> Values:
     if algo != "sac":
         ours.update({"policy.log_std": arguments.pop("log_std_init")} if _has_own_noise(left, arguments) else {})
         if not arguments.pop("ortho_init", True):
-            ours.update({f"{name}.{key}": value for name in ("policy", "critic") for key, value in tables.UNIFORM.items()})
+            ours.update(
+                {f"{name}.{key}": value for name in ("policy", "critic") for key, value in tables.UNIFORM.items()}
+            )
     usual = [] if has_images else [256, 256] if algo == "sac" else [64, 64]
     widths = _widths(arguments.pop("net_arch", arguments.pop("layers", usual)))
     for name in ("policy", "critic"):
@@ -160,7 +171,7 @@ def _has_own_noise(left: Values, arguments: Values) -> bool:
 
 def _widths(architecture: Any) -> Dict[str, List[int]]:
     """Theirs is a list of widths, a dict of lists, or a list of shared widths that ends in such a dict."""
-    parts = [architecture] if isinstance(architecture, Mapping) else list(architecture)
+    parts: List[Any] = [architecture] if isinstance(architecture, Mapping) else list(architecture)
     own = parts.pop() if parts and isinstance(parts[-1], Mapping) else {}
     return {"policy": [*parts, *own.get("pi", [])], "critic": [*parts, *own.get("vf", own.get("qf", []))]}
 

@@ -21,20 +21,36 @@ SB3_DEFAULTS: Dict[str, Values] = {
     "a2c": {"n_steps": 5, "gae_lambda": 1.0, "learning_rate": 7e-4, "normalize_advantage": False, "use_rms_prop": True},
     "ppo": {"n_steps": 2048, "batch_size": 64, "n_epochs": 10, "learning_rate": 3e-4, "clip_range": 0.2},
     "trpo": {
-        **{"n_steps": 2048, "batch_size": 128, "learning_rate": 1e-3, "n_critic_updates": 10},
-        **{"target_kl": 0.01, "cg_max_steps": 15, "cg_damping": 0.1},
+        "n_steps": 2048,
+        "batch_size": 128,
+        "learning_rate": 1e-3,
+        "n_critic_updates": 10,
+        "target_kl": 0.01,
+        "cg_max_steps": 15,
+        "cg_damping": 0.1,
     },
     "sac": {"learning_starts": 100, "learning_rate": 3e-4},
 }
 OLD_DEFAULTS: Dict[str, Values] = {
     "acktr": {
-        **{"n_steps": 20, "gae_lambda": 1.0, "ent_coef": 0.01, "normalize_advantage": False},
-        **{"learning_rate": 0.25, "lr_schedule": "linear", "kfac_clip": 0.001},
+        "n_steps": 20,
+        "gae_lambda": 1.0,
+        "ent_coef": 0.01,
+        "normalize_advantage": False,
+        "learning_rate": 0.25,
+        "lr_schedule": "linear",
+        "kfac_clip": 0.001,
     },
     "ppo": {"n_steps": 128, "nminibatches": 4, "n_epochs": 4, "learning_rate": 2.5e-4, "ent_coef": 0.01},
     "trpo": {
-        **{"n_steps": 1024, "batch_size": 128, "learning_rate": 3e-4, "n_critic_updates": 3, "gae_lambda": 0.98},
-        **{"target_kl": 0.01, "cg_max_steps": 10, "cg_damping": 0.01},
+        "n_steps": 1024,
+        "batch_size": 128,
+        "learning_rate": 3e-4,
+        "n_critic_updates": 3,
+        "gae_lambda": 0.98,
+        "target_kl": 0.01,
+        "cg_max_steps": 10,
+        "cg_damping": 0.01,
     },
 }
 
@@ -101,7 +117,9 @@ BASES: Dict[str, Values] = {
     "a2c": {"a2c.schedule": "constant", "critic.epochs": 1},
     "ppo": {"ppo.schedule": "constant"},
     "trpo": {
-        **{"trpo.kl_schedule": "constant", "trpo.preconditioner": "none", "trpo.log_std_step": 1.0},
+        "trpo.kl_schedule": "constant",
+        "trpo.preconditioner": "none",
+        "trpo.log_std_step": 1.0,
         "critic.optimizer": "adam",
     },
 }

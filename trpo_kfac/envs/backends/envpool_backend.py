@@ -157,6 +157,11 @@ class PoolEnvs(VectorEnv):
                 array[ended] = first[name]
         return Step(observation, reward, terminated, ended & ~terminated, final, reward, ended, info)
 
+    def keep_raw(self) -> Any:
+        """As `GymEnvs.keep_raw`."""
+        self._codec.keeps_raw, self._is_flat = True, False
+        return self._pool.observation_space
+
     def close(self) -> None:
         self._pool = None  # its threads end with the last reference
 

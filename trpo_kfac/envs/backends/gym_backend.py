@@ -60,6 +60,11 @@ class GymEnvs(VectorEnv):
     def carry_out(self, order: Order) -> List[Any]:
         return self._guarded(self._carry_out_all, order)
 
+    def keep_raw(self) -> Any:
+        """From now on, observations hold their raw leaves too. Returns the env's own observation space."""
+        self._codec.keeps_raw = True
+        return self._envs[0].outer.observation_space
+
     def close(self) -> None:
         self._open.close()
 

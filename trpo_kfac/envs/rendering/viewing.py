@@ -70,7 +70,7 @@ def open_viewed(
         elif size is None and not config.pixels:
             yield Viewed(stack.enter_context(make_envs(config, seed, 1, factory)), None, DEFAULT_FPS)
         else:
-            single = make_single(config if factory else _gym_twin(config), factory)
+            single = make_single(config if factory else gym_twin(config), factory)
             envs = stack.enter_context(corrupted(GymEnvs(lambda: single, range(1), seed, config), config, seed))
             camera: Optional[Callable[[], np.ndarray]] = None
             if size:
@@ -88,7 +88,7 @@ def recording_obstacle(config: EnvConfig) -> Optional[str]:
     if config.id in BOX2D_TASKS and importlib.util.find_spec("Box2D") is None:
         return "That needs the Box2D package: pip install '.[video]' in the checkout."
     try:
-        twin = _gym_twin(config)
+        twin = gym_twin(config)
         find_factory(twin.id, {})
         if config.kwargs:
             make_single(twin).outer.close()
@@ -97,7 +97,7 @@ def recording_obstacle(config: EnvConfig) -> Optional[str]:
     return None
 
 
-def _gym_twin(config: EnvConfig) -> EnvConfig:
+def gym_twin(config: EnvConfig) -> EnvConfig:
     """gymnasium has dropped the landers' v2 for v3, which differs only where wind is turned on."""
     later = config.id.replace("-v2", "-v3")
     is_dropped = config.id in BOX2D_TASKS and config.id not in registered_ids() and later in registered_ids()

@@ -9,9 +9,9 @@ from typing import Any, Dict, Optional, Sequence
 import numpy as np
 
 from trpo_kfac.config import softlearning
+from trpo_kfac.config.baselines.entries import own_wrappers
 from trpo_kfac.config.loading import load_config, nested_values
 from trpo_kfac.config.schema import ImageConfig
-from trpo_kfac.config.baselines.entries import own_wrappers
 from trpo_kfac.envs.library import gym
 from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.resolver import kinds_of, probed_spaces
@@ -61,7 +61,10 @@ def _checkpoint(saved: Saved, beside: Neighbours, env_id: Optional[str], given: 
     elif not (beside.settings or given == NONE):
         say("No normalisers lie beside it. If it was trained with VecNormalize, name their file with --normalizers.")
     if saved.settings.get("use_sde"):
-        say(f"warning: its gSDE noise has no counterpart. Its deterministic actions are the same, but sampled ones have a log deviation of {_SDE_LOG_STD:g}.")
+        say(
+            "warning: its gSDE noise has no counterpart. Its deterministic actions are the same, but sampled ones "
+            f"have a log deviation of {_SDE_LOG_STD:g}."
+        )
     return Checkpoint(0, 0, nested_values(config), spaces.to_json(), {"agent": agent})
 
 
@@ -69,7 +72,9 @@ def _spaces(saved: Saved, has_convolutions: bool) -> Spaces:
     env = SimpleNamespace(**{role: _space(saved.settings[role]) for role in ("observation_space", "action_space")})
     shape, dtype = env.observation_space.shape, env.observation_space.dtype
     if saved.is_sb3 and not has_convolutions and len(shape) == 3 and dtype == np.uint8:
-        raise InputError("it is an MlpPolicy on images, which SB3 scales and turns. Only its CnnPolicy is read on those.")
+        raise InputError(
+            "it is an MlpPolicy on images, which SB3 scales and turns. Only its CnnPolicy is read on those."
+        )
     layout = ("CHW" if saved.is_sb3 else "HWC") if has_convolutions else "flat"
     return Spaces.of(env, ImageConfig(layout=layout))
 
@@ -110,7 +115,9 @@ def _env_id(given: Optional[str], beside: Neighbours, spaces: Spaces, settings: 
     if given:
         found = probed_spaces({**settings, "env.id": given})
         if found is None:
-            raise InputError(f"the env {given} can't be made here. `train env.id={given}` says why; or leave out --env.")
+            raise InputError(
+                f"the env {given} can't be made here. `train env.id={given}` says why; or leave out --env."
+            )
         spaces.require_fit(found, given, settings["policy.rescale_actions"])
         return given
     wrappers = own_wrappers(beside.settings)
@@ -133,7 +140,9 @@ def _weights(networks: Networks, spaces: Spaces, is_channel_first: bool) -> Dict
         towers["policy"]["log_std/value"] = log_std.ravel()
     if not all((np.abs(array) < 3e38).all() for tower in towers.values() for array in tower.values()):
         raise InputError("its weights are not all finite.")
-    return {name: {key: np.array(each, np.float32, order="C") for key, each in own.items()} for name, own in towers.items()}
+    return {
+        name: {key: np.array(each, np.float32, order="C") for key, each in own.items()} for name, own in towers.items()
+    }
 
 
 def _arrays(tower: Tower, is_channel_first: bool) -> Dict[str, np.ndarray]:

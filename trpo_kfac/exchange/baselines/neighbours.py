@@ -61,13 +61,17 @@ class Neighbours:
         # SB3's CheckpointCallback writes rl_model_vecnormalize_1000_steps.pkl beside rl_model_1000_steps.zip.
         words = self._agent.stem.split("_")
         paired = self._agent.with_name("_".join([*words[:-2], "vecnormalize", *words[-2:]]) + ".pkl")
-        return next((file for file in (paired, *(place / name for name in (*_WHOLE, _OBSERVATIONS))) if file.exists()), None)
+        files = [paired, *(place / name for name in (*_WHOLE, _OBSERVATIONS))]
+        return next(filter(Path.exists, files), None)
 
     def _from_file(self, file: Path) -> Normalizers:
         stored = describe(io.BytesIO(read_bytes(file)))
         if stored.name.endswith("RunningMeanStd"):  # stable-baselines keeps the settings in the zoo's file alone
-            returns = file.with_name(_RETURNS)
-            own = {"obs_rms": stored, "ret_rms": describe(io.BytesIO(read_bytes(returns))) if returns.exists() else None}
+            other = file.with_name(_RETURNS)
+            own = {
+                "obs_rms": stored,
+                "ret_rms": describe(io.BytesIO(read_bytes(other))) if other.exists() else None,
+            }
             values = {**as_mapping(self.settings.get("normalize", True), "normalize"), **own}
         else:
             values = {"ret_rms": stored.attributes["ret_rms"], **stored.attributes}

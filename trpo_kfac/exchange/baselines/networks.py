@@ -144,7 +144,9 @@ def _sb2(arrays: Arrays, activation: str) -> Networks:
 
 def _by_layer(arrays: Arrays) -> Arrays:
     """Without the scope `model`. TRPO also stores its old policy."""
-    return {name.partition("/")[2].rpartition(":")[0]: each for name, each in arrays.items() if name.startswith("model/")}
+    return {
+        name.partition("/")[2].rpartition(":")[0]: each for name, each in arrays.items() if name.startswith("model/")
+    }
 
 
 def _by_position(arrays: List[np.ndarray]) -> Arrays:

@@ -1,0 +1,100 @@
+"""The work of `record --dataset`."""
+
+import contextlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Dict, Generator, List, Optional, Tuple
+
+import trpo_kfac
+from trpo_kfac.config.schema import Config
+from trpo_kfac.envs.observations import Observations
+from trpo_kfac.envs.raw import Raw, open_raw
+from trpo_kfac.envs.seeding import env_seed, generator, global_generators
+from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.exchange.minari_files import DatasetFile, described, leaf_names
+from trpo_kfac.rollouts.episodes import EpisodeTracker
+from trpo_kfac.rundir.checkpoint import Checkpoint
+from trpo_kfac.rundir.outputs import new_outputs
+
+if TYPE_CHECKING:
+    from trpo_kfac.agents.actor import Actor
+
+Played = Tuple[float, int, bool]  # the return, the length, and whether `record.max_steps` cut it
+
+
+def record_dataset(
+    checkpoint: Checkpoint, config: Config, out: Path, stochastic: bool, frames: bool
+) -> Generator[Played, None, None]:
+    seed, out = env_seed(config.seed, "playing"), out.absolute()
+    with contextlib.ExitStack() as stack:
+        staging = stack.enter_context(new_outputs([out], over_empty_folders=True))
+        stack.enter_context(global_generators(seed))
+        raw = stack.enter_context(open_raw(config.env, seed, frames))
+        spaces = raw.envs.spaces
+        Spaces.from_json(checkpoint.spaces).require_fit(spaces, config.env.id, config.policy.rescale_actions)
+        names = leaf_names(spaces.observation)
+        from trpo_kfac.agents.actor import Actor  # TensorFlow loads only once the input is good
+        from trpo_kfac.agents.policy import restore_agent
+
+        agent = restore_agent(checkpoint, config)
+        stack.callback(agent.runtime.close)
+        actor = Actor(agent, 1, generator(config.seed, "playing") if stochastic else None, raw.envs)
+        file = stack.enter_context(contextlib.closing(DatasetFile(staging / out.name)))
+        player = _Player(actor, raw, file, names)
+        for _ in range(config.record.episodes):
+            yield player.play(config.record.max_steps)
+        own = {
+            "observation_space": described(spaces.observation, raw.observation_space),
+            "action_space": described(spaces.action),
+        }
+        file.describe(out.name, own, _notes(checkpoint, config, stochastic))
+
+
+def _notes(checkpoint: Checkpoint, config: Config, stochastic: bool) -> Dict[str, Any]:
+    algo, env = (name.rpartition(":")[2] for name in (config.algo, config.env.id))  # without this machine's paths
+    actions = "Sampled" if stochastic else "Deterministic"
+    return {
+        "algorithm_name": algo,
+        "description": f"{actions} actions on {env}, recorded by trpo_kfac {trpo_kfac.__version__}.",
+        "trpo_kfac": {"version": 1, "env_id": env, "seed": config.seed, "timesteps": checkpoint.timesteps},
+    }
+
+
+class _Player:
+    def __init__(self, actor: "Actor", raw: Raw, file: DatasetFile, names: List[str]) -> None:
+        self._actor, self._frames, self._file, self._names = actor, raw.frames, file, names
+        self._tracker = EpisodeTracker(raw.envs, [], "recording")
+        self._first: Optional[Observations] = None  # of the next episode, if the last one's end began it
+
+    def play(self, max_steps: int) -> Played:
+        actor, file = self._actor, self._file
+        observation, score = self._first or self._tracker.reset(), 0.0
+        del self._frames[:-1]  # a wrapper may have been reset twice
+        has_mask = "mask" in observation
+        actor.restart()
+        actor.expect_mask(observation)
+        self._add(observation, has_mask)
+        for length in range(1, max_steps + 1):
+            action = actor.act(actor.inputs(observation)).actions
+            step = self._tracker.step(action)
+            observation, score, ended = (
+                step.observation,
+                score + float(step.score[0]),
+                step.final_observation is not None,
+            )
+            truncated = step.truncated[0] or (length == max_steps and not ended)
+            file.add({"actions": action[0], "rewards": step.score[0]})
+            file.add({"terminations": step.terminated[0], "truncations": truncated})
+            self._add(step.final_observation or observation, has_mask)
+            if ended:
+                break
+        self._first = observation if ended else None
+        file.end_episode(length, score)
+        return score, length, not ended
+
+    def _add(self, observation: Observations, has_mask: bool) -> None:
+        row = {name: observation[f"raw_{index}"][0] for index, name in enumerate(self._names)}
+        if has_mask:  # an episode's last observation has none, and gets one that allows everything
+            row["infos/action_mask"] = self._actor.inputs(observation)["mask"][0]
+        if self._frames:
+            row["infos/pixels"] = self._frames.pop(0)
+        self._file.add(row)
