@@ -1,4 +1,4 @@
-"""Agents of stable-baselines and SB3. The libraries wrote the fixtures and their answers, in benchmarks/peer_agents.py."""
+"""Agents of stable-baselines and SB3. The libraries wrote the fixtures and answers, in benchmarks/peer_agents.py."""
 
 import base64
 import collections
