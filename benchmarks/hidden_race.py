@@ -1,7 +1,8 @@
 """ACKTR's defaults beside sb3-contrib's RecurrentPPO and MaskablePPO, one after the other on the same cores.
 
 Each is timed from its first step until its deterministic policy reaches the mark, and the clock stands while that is
-scored. RecurrentPPO has the tuned settings of rl-zoo3 2.9.2, and CartPole's for the cue. MaskablePPO has its defaults.
+scored. On the cue, the last 100 training episodes count: there the faintest preference makes a deterministic policy
+right. RecurrentPPO has the tuned settings of rl-zoo3 2.9.2, and CartPole's for the cue. MaskablePPO has its defaults.
 A peer gets the faster of one thread and one for each core. `make peers` installs them.
 """
 
@@ -39,7 +40,7 @@ class Race(NamedTuple):
     mark: float
     steps: int
     episodes: int
-    score_every: int
+    score_every: int  # steps; 0 takes the training return
     memory: str
     peer: str
     order: Dict[str, Any]
@@ -48,7 +49,7 @@ class Race(NamedTuple):
 RACES = {
     "cart_pole": Race(475, 200_000, 16, 4096, "lstm", "RecurrentPPO", CART_POLE),
     "pendulum": Race(-250, 400_000, 32, 8192, "lstm", "RecurrentPPO", PENDULUM),
-    "Cue": Race(0.95, 100_000, 100, 2048, "lstm", "RecurrentPPO", CART_POLE),
+    "Cue": Race(0.95, 100_000, 100, 0, "lstm", "RecurrentPPO", CART_POLE),
     "Shop": Race(18, 100_000, 100, 2048, "none", "MaskablePPO", {"envs": 1, "normalize": False, "arguments": {}}),
 }
 
@@ -59,7 +60,9 @@ def run_ours(task: str, seed: int) -> Result:
     def has_arrived(iteration: trpo_kfac.Iteration) -> bool:
         start, row, policy = time.perf_counter(), iteration.metrics, iteration.policy
         result.update(seconds=row["elapsed"] - result["paused"], steps=row["timesteps"])
-        if row["timesteps"] // race.score_every > result["scores"]:
+        if not race.score_every:
+            result["return_mean"] = row["return_mean"]
+        elif row["timesteps"] // race.score_every > result["scores"]:
             policy.reset()
             result["return_mean"] = hidden_tasks.score(
                 task, lambda obs, mask: policy.act(obs, mask=mask), race.episodes

@@ -44,7 +44,7 @@ class Clock(callbacks.BaseCallback):
     def _on_rollout_start(self) -> None:
         now, steps, count = time.perf_counter(), self.model.num_timesteps, ORDER.get("episodes", 100)
         self.marks.append((now - self.paused, steps))
-        if "score_every" not in ORDER:
+        if not ORDER.get("score_every"):
             episodes = list(self.model.ep_info_buf if IS_OLD else self.model.ep_info_buffer)[-count:]
             self.return_mean = float(np.mean([episode["r"] for episode in episodes] or [-np.inf]))
         elif steps // ORDER["score_every"] > self.scores:
