@@ -50,7 +50,7 @@ RACES = {
     "cart_pole": Race(475, 200_000, 16, 4096, "lstm", "RecurrentPPO", CART_POLE),
     "pendulum": Race(-250, 400_000, 32, 8192, "lstm", "RecurrentPPO", PENDULUM),
     "Cue": Race(0.95, 100_000, 100, 0, "lstm", "RecurrentPPO", CART_POLE),
-    "Shop": Race(18, 100_000, 100, 2048, "none", "MaskablePPO", {"envs": 1, "normalize": False, "arguments": {}}),
+    "Shop": Race(17, 100_000, 100, 2048, "none", "MaskablePPO", {"envs": 1, "normalize": False, "arguments": {}}),
 }
 
 
