@@ -204,4 +204,5 @@ def test_a_config_of_version_1_has_none_of_these_rules():
         "exploration.longest_horizon": None,
         "env.timeout_seconds": None,
         "env.image.guess": "shape",
+        "env.action_mask": "off",
     }

@@ -116,6 +116,7 @@ def test_chunks_give_what_the_whole_batch_gives_and_a_shared_critic_joins_the_fi
         product, gradient = fisher_product_function(objective), objective.gradient_function(objective.loss)
     agent.runtime.start()
     rows = {"image": rng.integers(256, size=(150, 12, 12, 3)), "vector": np.zeros((150, 0)), "step": np.zeros(150)}
+    rows["mask"] = np.ones((150, toy_envs.Spot.action_space.n), bool)
     rows.update(agent.sample(rows, rng), advantages=rng.normal(size=150), targets=rng.normal(size=150))
     zeros = objective.parameters.split(np.zeros(objective.parameters.size))
     direction = objective.parameters.join({**zeros, "value/bias": np.ones(1)})

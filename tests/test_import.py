@@ -107,7 +107,7 @@ def test_an_import_is_an_ordinary_source(train, tmp_path, capsys):
     stored = weights(mlp)
     assert_identical(weights(run, 0), {**stored, "rewards": {**stored["rewards"], "stretch": 1}})
     further = [env, f"init_from={lstm}", "steps=1", "rollout.steps=4", "env.num_envs=2", "checkpoint.keep=null"]
-    run = trpo_kfac.train("zoo/acktr", further, tmp_path / "further")
+    run = trpo_kfac.train(None, further, tmp_path / "further")
     assert_identical(weights(run, 0)["policy"], weights(lstm)["policy"])
     assert (weights(run)["policy"]["lstm/weight"] != weights(lstm)["policy"]["lstm/weight"]).any()
     run = train(env, f"init_from={lstm}", "init_parts=normalizers")
