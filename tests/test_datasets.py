@@ -61,7 +61,7 @@ def test_minari_loads_it_and_the_policy_repeats_its_actions(train, tmp_path, mon
     dataset, policy = minari.load_dataset("mine-v2"), trpo_kfac.load(run)
     assert (dataset.spec.version, dataset.total_episodes, dataset.total_steps) == (2, 2, sum(map(len, dataset)))
     for episode in dataset:
-        actions = policy.act(episode.observations, mask=(episode.infos or {}).get("action_mask"))
+        actions = policy.act(episode.observations, mask=episode.infos.get("action_mask"))
         np.testing.assert_array_equal(actions[:-1], episode.actions)
         assert all(map(dataset.action_space.contains, episode.actions))
     assert "nested" not in env or dataset.observation_space == nested().observation_space
@@ -93,5 +93,11 @@ def test_evaluate_returns_what_eval_prints(train, capsys):
     assert main(["eval", str(run.path), "--json", "--episodes", "3", "--stochastic", "seed=4"]) == 0
     assert trpo_kfac.evaluate(run, 3, stochastic=True, overrides={"seed": 4}) == json.loads(capsys.readouterr().out)
     assert trpo_kfac.evaluate(run, env=lambda: Toy(length=2))["returns"] == [2] * 10
-    with pytest.raises(InputError, match="episodes"):
-        trpo_kfac.evaluate(run, 0)
+    for wrong, cause in (
+        ({"episodes": 0}, "episodes"),
+        ({"env": Toy()}, "lambda"),
+        ({"env": "CartPole-v1"}, "env.id"),
+        ({"source": trpo_kfac.load(run)}, "not a Policy"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            trpo_kfac.evaluate(**{"source": run, **wrong})

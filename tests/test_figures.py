@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 
 from tests.test_report import rows_of, write_run
+from tests.toy_envs import Toy
 from trpo_kfac.cli.main import main
 from trpo_kfac.reports.curves import series
 from trpo_kfac.reports.groups import Group
 from trpo_kfac.reports.look import Look, arranged
 from trpo_kfac.reports.runs import find_runs
+from trpo_kfac.rundir.sources import open_source
 
 
 @pytest.fixture
@@ -24,9 +26,38 @@ def test_columns_labels_order_and_an_exact_size(runs, tmp_path):
     out, words = tmp_path / "out", ["--label", "acktr", "Ours, $1", "--label", "kl", "Step", "--order", "trpo,ppo"]
     assert main(["report", str(runs), "--out", str(out), "--plot", "kl", "--size", "3.25x2", *words]) == 0
     assert [row["method"] for row in rows_of(out / "results.csv")] == ["trpo", "ppo", "Ours, $1"]
+    assert [row["method"] for row in rows_of(out / "comparisons.csv")] == ["trpo", "trpo", "ppo"]
     texts = re.findall(r"<!-- +(.*?) -->", (out / "kl_by_time.svg").read_text())
     assert texts[-3:] == ["trpo", "ppo", "Ours, $1"] and {"Step", "Seconds of training"} <= set(texts)
     assert b"/MediaBox [ 0 0 234 144 ]" in (out / "kl_by_steps.pdf").read_bytes()
+
+
+def test_a_legend_reads_row_by_row_and_latex_gets_greek_as_mathematics(runs, tmp_path):
+    out, names = tmp_path / "out", ["first, δ = 0.01", "second of the three", "third of the three"]
+    labels = [word for pair in zip(("acktr", "ppo", "trpo"), names) for word in ("--label", *pair)]
+    assert main(["report", str(runs), "--out", str(out), "--size", "column", *labels]) == 0
+    svg = (out / "kl.svg").read_text("utf-8")
+    places = [re.search(rf"{name} -->.*?translate\((\S+) (\S+)\)", svg, re.S).groups() for name in names]
+    rows_and_columns = [(round(float(y)), float(x)) for x, y in places]
+    assert rows_and_columns == sorted(rows_and_columns) and len(dict(rows_and_columns)) == 2
+    assert r"first, $\delta$ = 0.01" in (out / "results.tex").read_text("utf-8")
+
+
+class Lucky(Toy):
+    """A fifth of the episodes pay 1 and end at once. The others pay nothing, and last for 12 steps."""
+
+    def pay(self, action):
+        if not self.t:
+            self.length = 1 if self.rng.random() < 0.2 else 12
+        return float(self.length == 1)
+
+
+def test_a_mean_of_the_first_lucky_episodes_is_neither_the_best_nor_drawn(train):
+    run = train("env.num_envs=32", "rollout.steps=4", "steps=640", env=Lucky)
+    (reported,) = find_runs([run.path])
+    assert reported.columns["return_mean"][:2].tolist() == [1, 1] and open_source(run, "best").iteration >= 3
+    steps, returns = series(reported, "timesteps", "return_mean")
+    assert steps.tolist() == [384, 512, 640] and returns.max() < 0.5
 
 
 def test_a_colour_depends_on_neither_the_other_methods_nor_the_order():

@@ -242,6 +242,12 @@ def test_init_from_takes_weights_and_normalisers_and_nothing_else(train):
             train(f"init_from={source.path}", change)
 
 
+def test_init_from_warns_if_it_leaves_its_env_for_the_default_one(train, tmp_path, capsys):
+    with pytest.raises(trpo_kfac.InputError):
+        trpo_kfac.train({"init_from": str(train("steps=1").path)}, out=tmp_path / "further")
+    assert "env.id is not set, so this run trains on HalfCheetah-v4" in capsys.readouterr().err
+
+
 def test_pruning_keeps_the_newest_and_the_best(train):
     class Declining(toy_envs.Toy):
         def pay(self, action):

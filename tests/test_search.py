@@ -14,19 +14,22 @@ from tests.test_report import rows_of
 from trpo_kfac import InputError
 from trpo_kfac.cli.main import main
 from trpo_kfac.config.loading import load_config
-from trpo_kfac.reports.search_page import COMPLETE, FAILED, PRUNED, Tried, importance
+from trpo_kfac.reports.search_page import COMPLETE, FAILED, PRUNED, Finalist, Tried, _merit, importance
 from trpo_kfac.sweeps.jobs import Status
 from trpo_kfac.sweeps.search import plan as plans
+from trpo_kfac.sweeps.search.search import _write_best
 from trpo_kfac.sweeps.search.study import open_study
 
 
-def play(study, runs, trial, score):
-    """A trial whose return is `score` from start to end."""
+def play(study, runs, trial, score, overrun=0):
+    """A trial whose return is `score` at each check, and which then gains 1 in each of `overrun` more steps."""
     steps = next(
         (steps for steps in range(10, 100, 10) if study.is_hopeless(trial, Status(steps, return_mean=score))), 100
     )
     (runs / trial.name).mkdir()
-    (runs / trial.name / "progress.csv").write_text(f"iteration,timesteps,return_mean\n1,{steps},{score}\n")
+    (runs / trial.name / "progress.csv").write_text(
+        f"iteration,timesteps,return_mean\n1,{steps + overrun},{score + overrun}\n"
+    )
     study.ended(trial, "it broke" if math.isnan(score) else None)
 
 
@@ -50,6 +53,22 @@ def test_a_poor_trial_is_pruned_and_a_failed_one_has_no_score(tmp_path, prunes):
         COMPLETE,
     ]
     assert math.isnan(tried[1].score) and tried[5].steps == (30 if prunes else 100)
+
+
+def test_a_pruned_trial_shows_its_last_row_and_gains_no_rank_by_running_on(tmp_path):
+    with study_in(tmp_path, "gamma=uniform(0.5,1)") as study:
+        for trial, ending in zip(study.remaining(6), [*[(50, 0)] * 4, (20, 0), (1, 9)]):
+            play(study, tmp_path, study.prepared(trial), *ending)
+        better, longer = study.tried()[4:]
+    assert (longer.state, longer.score, longer.steps) == (PRUNED, 10, 39) and _merit(better) > _merit(longer)
+
+
+def test_best_yaml_finds_the_users_file_from_any_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plan = plans.from_words(None, ["env.id=mine.py:Env", "gamma=0.5,0.9"], "training")
+    _write_best(tmp_path, plan, Finalist(Tried(0, COMPLETE, 1, 1, {"gamma": "0.9"}), [1]))
+    config = load_config(tmp_path / "best.yaml")
+    assert (config.env.id, config.gamma) == (f"{tmp_path}/mine.py:Env", 0.9)
 
 
 def test_an_open_trial_goes_on_with_its_settings_and_new_ones_are_new(tmp_path):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
 import trpo_kfac
+from trpo_kfac.messages.notes import short_score
 
 
 def _config_and_overrides(arguments: Namespace) -> Tuple[Optional[str], List[str]]:
@@ -88,7 +89,7 @@ def _record_dataset(arguments: Namespace) -> Iterator[object]:
 
 
 def _played(score: float, length: int, capped: bool) -> str:
-    return f"return {_short(score)}, length {length}" + " (capped at record.max_steps)" * capped
+    return f"return {short_score(score)}, length {length}" + " (capped at record.max_steps)" * capped
 
 
 def export(arguments: Namespace) -> Iterator[object]:
@@ -176,11 +177,7 @@ def _sentence(result: Dict[str, Any]) -> str:
     info = "".join(f", {key} {value:.4g}" for key, value in result["info"].items() if value is not None)
     capped = f" ({sum(result['capped'])} capped at eval.max_steps)" if any(result["capped"]) else ""
     return (
-        f"{result['env_id']} at {result['timesteps']:,} steps: return {_short(result['return_mean'])} "
-        f"+/- {_short(result['return_std'])}, length {result['length_mean']:.1f}{info}, "
+        f"{result['env_id']} at {result['timesteps']:,} steps: return {short_score(result['return_mean'])} "
+        f"+/- {short_score(result['return_std'])}, length {result['length_mean']:.1f}{info}, "
         f"over {result['episodes']} {kind} episodes{capped}"
     )
-
-
-def _short(score: float) -> str:
-    return f"{score:.3g}" if 0 < abs(score) < 0.1 else f"{score:.2f}"

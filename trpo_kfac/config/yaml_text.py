@@ -64,7 +64,7 @@ for _tag, _pattern in (("int", _INTEGER), ("float", _FLOAT)):
     yaml.add_implicit_resolver(_TAG + _tag, _pattern, list("-+.0123456789"), Loader=_Loader, Dumper=_Dumper)
 _Loader.add_constructor(_TAG + "int", _Loader.construct_decimal)
 # The stable-baselines zoos write these two tags. They become plain values.
-_Loader.add_constructor(_TAG + "python/tuple", lambda loader, node: loader.construct_sequence(node))
+_Loader.add_constructor(_TAG + "python/tuple", _Loader.construct_sequence)
 _Loader.add_constructor(_TAG + "python/object/apply:collections.OrderedDict", _Loader.construct_ordered)
 
 

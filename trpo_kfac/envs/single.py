@@ -15,7 +15,7 @@ from trpo_kfac.envs.rendering.cameras import agent_camera
 from trpo_kfac.envs.wrappers.action_repeat import ActionRepeat
 from trpo_kfac.envs.wrappers.adapter import Adapter
 from trpo_kfac.envs.wrappers.pixels import Pixels
-from trpo_kfac.messages.errors import InputError, nearest, one_line
+from trpo_kfac.messages.errors import InputError, brief, nearest, one_line
 from trpo_kfac.messages.notes import say
 
 EnvFactory = Callable[..., Any]
@@ -114,3 +114,9 @@ def registered_ids() -> Dict[str, Tuple[Any, Any]]:
         registry = library.envs.registry
         registered.update({name: (library, spec) for name, spec in getattr(registry, "env_specs", registry).items()})
     return registered
+
+
+def require_factory(factory: EnvFactory) -> None:
+    if not callable(factory):
+        remedy = "Set env.id to name one." if isinstance(factory, str) else "Try lambda: make()."
+        raise InputError(f"env must be a function or class that makes an env, not {brief(factory)}. {remedy}")

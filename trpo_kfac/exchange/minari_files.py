@@ -10,6 +10,7 @@ import numpy as np
 
 from trpo_kfac.envs.spaces import Space
 from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages.notes import say
 
 MINARI_VERSION = "0.5.4"  # whose layout this is
 BUFFER_BYTES = 4 * 2**20
@@ -38,14 +39,19 @@ class DatasetFile:
 
     def end_episode(self, steps: int, score: float) -> None:
         self._flush(is_whole=True)
-        self._file[f"episode_{self.episodes}"].attrs.update(id=self.episodes, total_steps=steps, rewards_sum=score)
+        episode = self._file[f"episode_{self.episodes}"]
+        episode.attrs.update(id=self.episodes, total_steps=steps, rewards_sum=score)
+        episode.require_group("infos")  # Minari can't print an episode without one
         self.episodes, self.steps = self.episodes + 1, self.steps + steps
 
     def describe(self, name: str, spaces: Mapping[str, Any], notes: Mapping[str, Any]) -> None:
         self._file.flush()
         plain = re.sub(r"[^-\w]", "_", name)
+        dataset_id = plain if re.fullmatch(r".+-v\d+", plain) else f"{plain}-v0"
+        if dataset_id != name:
+            say(f"warning: Minari lists a dataset only in a folder named as its id. Rename {name} to {dataset_id}.")
         metadata = {
-            "dataset_id": plain if re.fullmatch(r".+-v\d+", plain) else f"{plain}-v0",
+            "dataset_id": dataset_id,
             "minari_version": MINARI_VERSION,
             "data_format": "hdf5",
             "jpeg_encoding": False,

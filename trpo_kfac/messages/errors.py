@@ -24,10 +24,10 @@ class SignalExit(SystemExit):
     """A signal ends the program. Its class tells it from an env that calls `sys.exit`."""
 
 
-def nearest(name: str, options: Iterable[str]) -> str:
-    """A sentence that offers the valid name most like `name`."""
+def nearest(name: str, options: Iterable[str], least_likeness: float = 0) -> str:
+    """A sentence that offers the valid name most like `name`. Likeness runs from 0 to 1."""
     by_lower_case = {option.lower(): option for option in options}
-    matches = difflib.get_close_matches(unicodedata.normalize("NFKC", name).lower(), list(by_lower_case), n=1, cutoff=0)
+    matches = difflib.get_close_matches(unicodedata.normalize("NFKC", name).lower(), by_lower_case, 1, least_likeness)
     return f"Did you mean '{by_lower_case[matches[0]]}'?" if matches else ""
 
 

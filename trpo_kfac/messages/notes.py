@@ -13,4 +13,8 @@ def say(text: str) -> None:
         sys.stderr.flush()
 
 
+def short_score(score: float) -> str:
+    return f"{score:.3g}" if 0 < abs(score) < 0.1 else f"{score:.2f}"
+
+
 say_once = functools.lru_cache(maxsize=None)(say)  # for notes on a config, which is read several times for one run

@@ -11,7 +11,7 @@ from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.idle_keys import idle_warnings
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
-from trpo_kfac.envs.single import EnvFactory
+from trpo_kfac.envs.single import EnvFactory, require_factory
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.messages.errors import InputError
 from trpo_kfac.messages.notes import say
@@ -83,6 +83,8 @@ def evaluate(
 
     `overrides` takes the keys that `eval` does, such as `seed` and `env.id`. `env` makes one env in place of `env.id`.
     """
+    if env is not None:
+        require_factory(env)
     stored, overrides = open_source(source, checkpoint), reusable(overrides)
     config = playing_config(stored, overrides, "eval")
     if "eval.episodes" not in override_names(overrides):

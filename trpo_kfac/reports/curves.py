@@ -6,6 +6,7 @@ import numpy as np
 
 from trpo_kfac.reports.runs import Run
 from trpo_kfac.reports.statistics import mean_interval, trailing_mean
+from trpo_kfac.training.tally import holds_most_steps
 
 POINTS = 200
 TRAILING_SHARE = 0.02  # of a run's values, over which a column is averaged unless it is a mean over episodes
@@ -27,12 +28,22 @@ def smoothing_of(column: str, wanted: Optional[float]) -> float:
 
 
 def series(run: Run, x: str, y: str, smoothing: Optional[float] = None) -> Series:
-    """The run's finite points."""
+    """The run's finite points, without its first training means if those are of the shortest episodes only."""
     if y not in run.columns:
         return np.zeros(0), np.zeros(0)
     finite = np.isfinite(run.columns[x]) & np.isfinite(run.columns[y])
+    is_training_mean = y in ("return_mean", "length_mean") or y.startswith("info_")
+    if is_training_mean and {"episodes", "length_mean"} <= set(run.columns):
+        with np.errstate(invalid="ignore"):
+            finite[: np.argmax(holds_most_steps(run.columns))] = False
     xs, ys = run.columns[x][finite], run.columns[y][finite]
-    return xs, trailing_mean(ys, max(1, int(smoothing_of(y, smoothing) * len(ys))))
+    return xs, trailing_mean(ys, max(1, round(smoothing_of(y, smoothing) * len(ys))))
+
+
+def is_share(run: Run, column: str) -> bool:
+    """Whether it stays between 0 and 1, as a success rate does."""
+    values = series(run, "timesteps", column, 0)[1]
+    return bool(((values >= 0) & (values <= 1)).all())
 
 
 def held(each: Sequence[Series], finished: Sequence[bool]) -> List[Series]:

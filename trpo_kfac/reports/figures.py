@@ -9,7 +9,7 @@ import numpy as np
 
 from trpo_kfac.messages.errors import InputError
 from trpo_kfac.messages.quiet import silenced
-from trpo_kfac.reports.curves import aggregate, held, series
+from trpo_kfac.reports.curves import aggregate, held, is_share, series
 from trpo_kfac.reports.groups import Group
 from trpo_kfac.reports.look import Arranged, Look, Style
 from trpo_kfac.reports.plots import Plot
@@ -83,7 +83,9 @@ def _finish(figure: Any, groups: Sequence[Group], styles: Dict[str, Style], look
     spacing = {"frameon": False, "columnspacing": 1.2, "handletextpad": 0.3, "borderaxespad": 0}
     for across in range(min(len(labels), 8), 0, -1):
         figure.legends.clear()
-        legend = figure.legend(handles, labels, loc="lower center", ncol=across, **spacing)
+        places = sorted(range(len(labels)), key=lambda place: place % across)  # Matplotlib fills column by column
+        entries = [handles[place] for place in places], [labels[place] for place in places]
+        legend = figure.legend(*entries, loc="lower center", ncol=across, **spacing)
         undrawable = fit_fonts(figure)
         box = legend.get_window_extent(figure.canvas.get_renderer())
         if box.width <= width * figure.dpi:
@@ -122,6 +124,10 @@ def _panel(
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     if plot.y == "explained_variance":
         axes.set_ylim(max(-1.0, axes.get_ylim()[0]), 1.05)
+    if plot.y.startswith(("info_", "eval_info_")) and all(
+        is_share(run, plot.y) for each in groups for run in each.runs
+    ):
+        axes.set_ylim(np.clip(axes.get_ylim(), -0.03, 1.03))  # the band of a few seeds can reach far beyond
     axes.grid(alpha=0.25, linewidth=0.5)
 
 

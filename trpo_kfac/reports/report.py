@@ -79,7 +79,7 @@ def write_report(
     _require_scores(groups, score)
     plots = plots_for(groups, SCORES[score], look)
     results = [summaries.result_of(group, SCORES[score]) for group in groups]
-    found = summaries.comparisons(groups, SCORES[score])
+    found = summaries.comparisons(groups, SCORES[score], list(ordered.styles))
     sections = [
         Section("results", "Final returns", f"{_SCORE_NOTES[score]} {_RESULTS_NOTE}", summaries.results_table(results)),
         *extra,

@@ -20,10 +20,11 @@ _FINALISTS_NOTE = (
     "chosen as the highest of these, so report on yet other seeds."
 )
 _KEYS_NOTE = (
-    "Trials are ranked: complete ones by their score, then pruned ones by how far they got, then failed ones. Each key "
-    "groups them by its choices, or by the thirds of its values. The share is that of the ranks' variance which lies "
-    "between the groups, and p is Kruskal and Wallis's. Both are rough: there are few trials, later ones were chosen "
-    "for being promising, and keys that act only together are missed."
+    "Trials are ranked: complete ones by their score, then pruned ones by the tenth of the steps that they reached "
+    "and by their return, then failed ones. Each key groups them by its choices, or by the thirds of its values. "
+    "The share is that of the ranks' variance which lies between the groups, and p is Kruskal and Wallis's. Both are "
+    "rough: there are few trials, later ones were chosen for being promising, and keys that act only together are "
+    "missed."
 )
 _MARKS = {COMPLETE: ("o", "#0072B2"), PRUNED: ("v", "#7F7F7F"), FAILED: ("x", "#D55E00")}
 
@@ -35,6 +36,7 @@ class Tried(NamedTuple):
     steps: int
     chosen: Dict[str, str]  # the searched keys that it has
     failure: str = ""
+    last_check: int = 0  # the tenth of its steps at which its return was last compared with the others'
 
 
 class Finalist(NamedTuple):
@@ -71,7 +73,9 @@ def importance(tried: Sequence[Tried], key: str, is_choice: bool) -> Importance:
 
 
 def _merit(each: Tried) -> Tuple[float, ...]:
-    return (0,) if each.state == FAILED else (1, each.steps, each.score) if each.state == PRUNED else (2, each.score)
+    return (
+        (0,) if each.state == FAILED else (1, each.last_check, each.score) if each.state == PRUNED else (2, each.score)
+    )
 
 
 def finalists_table(finalists: Sequence[Finalist]) -> Table:

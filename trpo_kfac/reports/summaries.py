@@ -66,11 +66,11 @@ def results_table(results: Sequence[Result]) -> Table:
     return Table(["Task", "Method", "Mean", "IQM", "95 % interval", "Seeds", "Steps", "Minutes"], rows)
 
 
-def comparisons(groups: Sequence[Group], column: str) -> List[Comparison]:
-    """Each pair of methods, on each task that they share and then on all of them."""
+def comparisons(groups: Sequence[Group], column: str, methods: Sequence[str]) -> List[Comparison]:
+    """Each pair of methods in the given order, on each task that they share and then on all of them."""
     scores = {(group.task, group.method): group.scores(column) for group in groups if len(group.scores(column))}
     tasks, found = list(dict.fromkeys(task for task, _ in scores)), []
-    for pair in itertools.combinations(sorted({method for _, method in scores}), 2):
+    for pair in itertools.combinations(methods, 2):
         shared = [task for task in tasks if all((task, method) in scores for method in pair)]
         for name, chosen in [*((task, [task]) for task in shared), *[(ALL_TASKS, shared)] * (len(shared) > 1)]:
             samples = [(scores[task, pair[0]], scores[task, pair[1]]) for task in chosen]

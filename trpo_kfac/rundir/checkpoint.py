@@ -59,7 +59,8 @@ def read_checkpoint(path: Path, kind: str = FORMAT) -> Checkpoint:
         raise InputError(f"{path} can't be read: {error.strerror}.") from None
     except Exception as error:  # zipfile, zlib and NumPy raise a dozen kinds on torn input
         cause = "a part is missing" if isinstance(error, KeyError) else error
-        raise Damaged(f"{path} is damaged, or is not a {kind} ({cause}).") from None
+        remedy = "" if path.suffix == ".npz" else " Another tool's agent needs `trpo-kfac import` first."
+        raise Damaged(f"{path} is damaged, or is not a {kind} ({cause}).{remedy}") from None
     raise InputError(
         f"{path} has format version {document['version']}, and this release reads {FORMAT_VERSION}. Upgrade trpo_kfac."
     )

@@ -13,6 +13,8 @@ PathLike = Union[str, "os.PathLike[str]"]
 
 
 def existing(source: PathLike) -> Path:
+    if not isinstance(source, (str, os.PathLike)):
+        raise InputError(f"Give the path of a run or a checkpoint, not a {type(source).__name__}.")
     path = Path(source).expanduser()
     if not os.path.exists(path):
         neighbours = [str(entry) for entry in path.parent.glob("*")] if os.path.isdir(path.parent) else []

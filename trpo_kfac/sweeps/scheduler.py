@@ -3,12 +3,13 @@
 import collections
 import contextlib
 import dataclasses
+import math
 import time
 from pathlib import Path
 from typing import Dict, List, NamedTuple, Optional, Set
 
 from trpo_kfac.messages.errors import InputError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages.notes import say, short_score
 from trpo_kfac.rundir import trial_records
 from trpo_kfac.rundir.tables import last_row, live_timesteps
 from trpo_kfac.rundir.trial_records import Trial
@@ -124,5 +125,5 @@ class Scheduler:
             row = last_row(self.out / trial.name)
             word = "finished" if trial_records.reached_its_end(trial.config, row) else "stopped"
             word = "pruned" if trial.name in self._pruned else word
-            outcome = f"{word} after {status.timesteps:,} steps, return {row.get('return_mean', float('nan')):,.1f}"
+            outcome = f"{word} after {status.timesteps:,} steps, return {short_score(row.get('return_mean', math.nan))}"
         self._display.end(trial.name, outcome, bool(status.failure))

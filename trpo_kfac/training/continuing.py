@@ -8,7 +8,7 @@ from trpo_kfac.config.algorithms import ALGORITHMS
 from trpo_kfac.config.changes import changes
 from trpo_kfac.config.imports import anchored
 from trpo_kfac.config.loading import ConfigSource, Overrides, flat_values, given_values, load_config, override_names
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config.schema import Config, EnvConfig
 from trpo_kfac.messages.errors import InputError
 from trpo_kfac.messages.notes import say
 from trpo_kfac.rundir import folder
@@ -83,6 +83,11 @@ def with_stored_architecture(given: Dict[str, Any]) -> Tuple[Dict[str, Any], Opt
         return given, None
     checkpoint = open_source(given["init_from"])
     stored, takes_all = flat_values(load_config(checkpoint.config)), given.get("init_parts", "all") == "all"
+    if "env.id" not in given and stored["env.id"] != EnvConfig.id:
+        say(
+            f"warning: env.id is not set, so this run trains on {EnvConfig.id}, and init_from was made for "
+            f"{stored['env.id']}. Set env.id."
+        )
     meaning: Tuple[str, ...] = _MEANING if takes_all else ("rewards.scale",)
     if takes_all and stored["algo"] == given.get("algo") == "sac":
         meaning += _SAC_MEANING

@@ -9,10 +9,9 @@ from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.rendering.viewing import Viewed, open_viewed
 from trpo_kfac.envs.seeding import env_seed, global_generators
-from trpo_kfac.envs.single import UNNAMED_FACTORY, EnvFactory
+from trpo_kfac.envs.single import UNNAMED_FACTORY, EnvFactory, require_factory
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.envs.watchdog import Watchdog
-from trpo_kfac.messages.errors import InputError, brief
 from trpo_kfac.training.memory import require_batch_memory
 
 
@@ -28,10 +27,7 @@ class Environments(NamedTuple):
 
 def factory_id(factory: EnvFactory) -> str:
     """The import path of a factory, so that the run can be resumed and evaluated without it."""
-    if not callable(factory):
-        raise InputError(
-            f"env must be a function or class that makes an env, not {brief(factory)}. Try lambda: make()."
-        )
+    require_factory(factory)
     module, name = getattr(factory, "__module__", "__main__"), getattr(factory, "__qualname__", "")
     reachable = module != "__main__" and getattr(sys.modules.get(module), name, None) is factory
     return f"{module}:{name}" if reachable else UNNAMED_FACTORY

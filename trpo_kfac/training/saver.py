@@ -15,7 +15,7 @@ from trpo_kfac.rundir.folder import Tenancy
 from trpo_kfac.rundir.store import CheckpointStore
 from trpo_kfac.training.base_learner import BaseLearner
 from trpo_kfac.training.steering import Steering, stored_settings
-from trpo_kfac.training.tally import Tally
+from trpo_kfac.training.tally import Tally, holds_most_steps
 
 
 class Saver:
@@ -37,7 +37,8 @@ class Saver:
     def consider(self, row: Mapping[str, float]) -> None:
         """Keep the learner as it is now if the row's score is the best so far."""
         value, best = row[self._column], self._best
-        if math.isfinite(value) and (best is None or value >= best["value"]):
+        may_be_first = self._column != "return_mean" or holds_most_steps(row)
+        if math.isfinite(value) and (value >= best["value"] if best else may_be_first):
             self._best = {"column": self._column, "value": value}
             self._unsaved_best = self._snapshot(self._best)
 

@@ -3,11 +3,19 @@
 import collections
 import math
 import time
-from typing import Any, Deque, Dict, List, Sequence
+from typing import Any, Deque, Dict, List, Mapping, Sequence
 
 from trpo_kfac.rollouts.episodes import Episode, mean, mean_info
 
 WINDOW = 100
+
+
+def holds_most_steps(columns: Mapping[str, Any]) -> Any:
+    """Whether the episodes that have ended hold half of the steps, for a row of progress.csv or for all its rows.
+
+    Until they first do, the training means are those of the shortest episodes, which may all be lucky ones.
+    """
+    return columns["episodes"] * columns["length_mean"] >= columns["timesteps"] / 2
 
 
 class Tally:

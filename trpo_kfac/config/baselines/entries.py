@@ -69,7 +69,7 @@ def _entry_for(document: Mapping[Any, Any], env_id: str, origin: str) -> Mapping
     atari = ["atari"] * (task.endswith("-v5") and "atari" in entries)
     name = task if task in entries else max(same or atari, default="")
     if not name:
-        raise InputError(f"{origin} has no entry for {task}. {nearest(task, entries)}")
+        raise InputError(f"{origin} has no entry for {task}. Add one, or change env.id. {nearest(task, entries, 0.6)}")
     if name != task:
         say_once(f"{origin} has no entry for {task}, so that of {name} is used.")
     return entries[name]

@@ -62,7 +62,7 @@ class Neighbours:
         words = self._agent.stem.split("_")
         paired = self._agent.with_name("_".join([*words[:-2], "vecnormalize", *words[-2:]]) + ".pkl")
         files = [paired, *(place / name for name in (*_WHOLE, _OBSERVATIONS))]
-        return next(filter(Path.exists, files), None)
+        return next((file for file in files if file.exists()), None)
 
     def _from_file(self, file: Path) -> Normalizers:
         stored = describe(io.BytesIO(read_bytes(file)))

@@ -11,6 +11,7 @@ from trpo_kfac.config import yaml_text
 from trpo_kfac.config.consistency import owner_of
 from trpo_kfac.config.identity import MACHINE_KEYS, fingerprint
 from trpo_kfac.config.imports import anchored
+from trpo_kfac.config.loading import flat_values
 from trpo_kfac.envs.factory import require_known
 from trpo_kfac.messages.errors import InputError, RunError
 from trpo_kfac.messages.notes import say
@@ -127,9 +128,10 @@ def _run_finalists(
 
 
 def _write_best(out: Path, plan: Plan, best: Finalist) -> None:
-    settings = {
-        name: value for name, value in plan.settings(best.tried.chosen).items() if name not in ("seed", *MACHINE_KEYS)
-    }
+    winner = Trial("", plan.settings(best.tried.chosen), [])
+    settings = {name: value for name, value in winner.settings.items() if name not in ("seed", *MACHINE_KEYS)}
+    typed, from_anywhere = flat_values(winner.config), flat_values(anchored(winner.config))
+    settings.update({name: value for name, value in from_anywhere.items() if value != typed[name]})
     heading = f"# Trial {best.tried.number} of a search. Its mean {plan.score} return on fresh seeds: {best.mean:.6g}\n"
     text, path = heading + yaml_text.dump(settings), out / BEST
     if path.exists() and path.read_bytes() != text.encode("utf-8"):

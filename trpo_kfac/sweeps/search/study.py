@@ -101,6 +101,7 @@ class Study(Guide):
         score = row.get(SCORES[self._plan.score], math.nan)
         theirs.set_user_attr("steps", row.get("timesteps", 0))
         if not failure and "pruned" in theirs.user_attrs and not trial_records.reached_its_end(trial.config, row):
+            theirs.set_user_attr("last_return", row["return_mean"])  # it ran on a little after its check
             self._study.tell(theirs, state=TrialState.PRUNED)
         elif failure or not math.isfinite(score):
             theirs.set_user_attr("failure", failure or "It ended with no score. Raise steps, so that episodes end.")
@@ -114,10 +115,11 @@ class Study(Guide):
             Tried(
                 each.number,
                 _STATES[each.state],
-                math.nan if each.value is None else each.value,
+                each.user_attrs.get("last_return", math.nan if each.value is None else each.value),
                 each.user_attrs.get("steps", 0),
                 {name: self._plan.text(name, value) for name, value in each.params.items()},
                 each.user_attrs.get("failure", ""),
+                each.last_step or 0,
             )
             for each in self._study.trials
         ]
