@@ -45,6 +45,9 @@ class _Loader(yaml.SafeLoader):
     def construct_decimal(self, node: Any) -> int:
         return int(node.value.replace("_", ""))
 
+    def construct_tuple(self, node: Any) -> Any:
+        return self.construct_sequence(node)
+
     def construct_ordered(self, node: Any) -> Any:
         return dict(*self.construct_sequence(node, deep=True))
 
@@ -64,7 +67,7 @@ for _tag, _pattern in (("int", _INTEGER), ("float", _FLOAT)):
     yaml.add_implicit_resolver(_TAG + _tag, _pattern, list("-+.0123456789"), Loader=_Loader, Dumper=_Dumper)
 _Loader.add_constructor(_TAG + "int", _Loader.construct_decimal)
 # The stable-baselines zoos write these two tags. They become plain values.
-_Loader.add_constructor(_TAG + "python/tuple", _Loader.construct_sequence)
+_Loader.add_constructor(_TAG + "python/tuple", _Loader.construct_tuple)
 _Loader.add_constructor(_TAG + "python/object/apply:collections.OrderedDict", _Loader.construct_ordered)
 
 
