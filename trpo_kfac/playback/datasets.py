@@ -4,7 +4,6 @@ import contextlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Dict, Generator, List, Optional, Tuple
 
-import trpo_kfac
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.observations import Observations
 from trpo_kfac.envs.raw import Raw, open_raw
@@ -54,7 +53,7 @@ def _notes(checkpoint: Checkpoint, config: Config, stochastic: bool) -> Dict[str
     actions = "Sampled" if stochastic else "Deterministic"
     return {
         "algorithm_name": algo,
-        "description": f"{actions} actions on {env}, recorded by trpo_kfac {trpo_kfac.__version__}.",
+        "description": f"{actions} actions on {env}, recorded by trpo_kfac.",
         "trpo_kfac": {"version": 1, "env_id": env, "seed": config.seed, "timesteps": checkpoint.timesteps},
     }
 
