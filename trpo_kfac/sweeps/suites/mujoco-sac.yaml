@@ -10,9 +10,9 @@ tasks:
   Walker2d-v4:
     speed: {sac: 1900}
   Ant-v4:
-    speed: {sac: 1500}
+    speed: {sac: 1350}
   Humanoid-v4:
-    speed: {sac: 730}
+    speed: {sac: 670}
 published:
   - method: SAC
     source: dojeon-ai/SimbaV2, its baseline results
