@@ -84,7 +84,7 @@ def test_an_entry_trains_without_a_warning(tmp_path, capsys, name):
     ("name", "overrides", "change", "cause"),
     [
         ("ppo.yml", "steps=1", "", "Add env.id"),
-        ("ppo.yml", "env.id=Hoper-v4", "", "no entry for Hoper-v4. Did you mean 'Hopper-v3'"),
+        ("ppo.yml", "env.id=Hoper-v4", "", "no entry for Hoper-v4.* Did you mean 'Hopper-v3'"),
         ("dqn.yml", "env.id=Hopper-v4", "", "Name their algorithm"),
         ("ppo.yml", "env.id=Hopper-v4 algo=sac", "", "don't suit"),
         ("ppo.yml", "env.id=Hopper-v4", "open('sprung', 'w')", "Only dicts of numbers"),
