@@ -67,12 +67,11 @@ def override_names(overrides: Overrides) -> List[str]:
 def users_keys(source: ConfigSource, overrides: Overrides, defaults: Config) -> List[str]:
     """The keys that the user has set: all overrides, and what a file of their own sets to other than `defaults`."""
     is_shipped = isinstance(source, str) and source in shipped_configs() and not os.path.isfile(source)
-    is_shipped = is_shipped or zoo_entries.is_zoo_file(
-        _document(source)[0]
-    )  # most of its keys are a library's defaults
+    # Most of a zoo entry's keys are a library's defaults.
+    is_own = not (is_shipped or zoo_entries.is_zoo_file(_document(source)[0]))
     typed, usual = override_names(overrides), flat_values(defaults)
     given = given_values(source, overrides).items()
-    return [name for name, value in given if name in typed or not (is_shipped or value == usual.get(name))]
+    return [name for name, value in given if name in typed or (is_own and value != usual.get(name))]
 
 
 def shipped_configs() -> Dict[str, Path]:

@@ -38,12 +38,17 @@ def new_default_folder(config: Config) -> Path:
             return path
 
 
+def is_content(name: str) -> bool:
+    """A lock and a half-written file are not, so a folder with only those counts as empty."""
+    return name != LOCK and not name.endswith(PARTIAL_SUFFIX)
+
+
 def require_unused(path: Path) -> None:
     if os.path.isfile(path):
         raise InputError(f"{path} is a file. --out takes a new or empty folder.")
     if os.path.exists(path / CONFIG) and os.path.exists(path / LOCK):
         raise InputError(f"{path} already holds a run. Continue it with `trpo-kfac resume`, or choose another --out.")
-    if os.path.isdir(path) and any(name != LOCK and not name.endswith(PARTIAL_SUFFIX) for name in os.listdir(path)):
+    if os.path.isdir(path) and any(map(is_content, os.listdir(path))):
         raise InputError(f"{path} is not empty, and nothing in it will be overwritten. Choose a new or empty --out.")
 
 

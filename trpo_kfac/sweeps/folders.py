@@ -11,8 +11,7 @@ from trpo_kfac.config.loading import load_config
 from trpo_kfac.config.schema import CONFIG_VERSION
 from trpo_kfac.envs.resolver import probed_spaces, resolve
 from trpo_kfac.messages.errors import InputError
-from trpo_kfac.rundir.atomic import PARTIAL_SUFFIX
-from trpo_kfac.rundir.folder import CONFIG, LOCK
+from trpo_kfac.rundir.folder import CONFIG, is_content
 from trpo_kfac.rundir.trial_records import SUFFIX, Trial, read_record, run_of
 from trpo_kfac.sweeps.grid import trial_key
 
@@ -22,7 +21,7 @@ def require_usable(out: Path) -> None:
         raise InputError(f"{out} is a file. --out takes a new or empty folder, or that of an earlier sweep.")
     if os.path.isdir(out) and not any(out.glob(f"*/*{SUFFIX}")):
         files = (name for _, _, names in os.walk(out) for name in names)
-        if any(name != LOCK and not name.endswith(PARTIAL_SUFFIX) for name in files):
+        if any(map(is_content, files)):
             raise InputError(f"{out} is not empty, and holds no sweep. Choose a new or empty --out.")
 
 

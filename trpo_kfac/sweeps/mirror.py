@@ -4,8 +4,8 @@ import contextlib
 from pathlib import Path
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
-from trpo_kfac.rundir.atomic import PARTIAL_SUFFIX, replacing
-from trpo_kfac.rundir.folder import CONFIG, LOCK
+from trpo_kfac.rundir.atomic import replacing
+from trpo_kfac.rundir.folder import CONFIG, is_content
 from trpo_kfac.rundir.store import numbered_name
 from trpo_kfac.rundir.trial_records import log_path
 
@@ -62,7 +62,7 @@ class Watcher:
         stamps = {}
         for path in [*self._run.rglob("*"), log_path(self._run)]:
             with contextlib.suppress(FileNotFoundError):
-                if path.is_file() and path.name != LOCK and not path.name.endswith(PARTIAL_SUFFIX):
+                if path.is_file() and is_content(path.name):
                     stat = path.stat()
                     stamps[str(path.relative_to(self._run.parent))] = stat.st_ino, stat.st_mtime_ns, stat.st_size
         return stamps

@@ -11,7 +11,7 @@ from trpo_kfac.config import yaml_text
 from trpo_kfac.config.consistency import owner_of
 from trpo_kfac.config.identity import MACHINE_KEYS, fingerprint
 from trpo_kfac.config.imports import anchored
-from trpo_kfac.config.loading import flat_values
+from trpo_kfac.config.loading import flat_values, load_config
 from trpo_kfac.envs.factory import require_known
 from trpo_kfac.messages.errors import InputError, RunError
 from trpo_kfac.messages.notes import say
@@ -19,7 +19,7 @@ from trpo_kfac.reports import search_page
 from trpo_kfac.reports.report import PAGE, SCORES
 from trpo_kfac.reports.search_page import COMPLETE, Finalist, Tried
 from trpo_kfac.rundir import folder
-from trpo_kfac.rundir.atomic import PARTIAL_SUFFIX, write_text
+from trpo_kfac.rundir.atomic import write_text
 from trpo_kfac.rundir.tables import last_row
 from trpo_kfac.rundir.trial_records import Trial
 from trpo_kfac.sweeps.grid import MAX_TRIALS, warn_of_idle_keys
@@ -66,10 +66,10 @@ def _check(plan: Plan, effort: Effort, out: Path, ray: Optional[str]) -> None:
         raise InputError(f"A search may have {MAX_TRIALS:,} trials, and as many runs of its finalists. Ask for fewer.")
     if os.path.lexists(out) and not (out / plans.FILE).exists() and not (out / TRIALS).is_dir():
         names = os.listdir(out) if out.is_dir() else [out.name]
-        if any(name != folder.LOCK and not name.endswith(PARTIAL_SUFFIX) for name in names):
+        if any(map(folder.is_content, names)):
             raise InputError(f"{out} is not an empty folder, and holds no search. Choose a new or empty --out.")
     if ray in (None, LOCAL):
-        require_known(anchored(Trial("", plan.settings({}), []).config).env)
+        require_known(anchored(load_config(plan.settings({}))).env)
 
 
 def _run_trials(plan: Plan, effort: Effort, out: Path, jobs: Optional[int], ray: Optional[str]) -> List[Tried]:
@@ -128,9 +128,10 @@ def _run_finalists(
 
 
 def _write_best(out: Path, plan: Plan, best: Finalist) -> None:
-    winner = Trial("", plan.settings(best.tried.chosen), [])
-    settings = {name: value for name, value in winner.settings.items() if name not in ("seed", *MACHINE_KEYS)}
-    typed, from_anywhere = flat_values(winner.config), flat_values(anchored(winner.config))
+    winner = plan.settings(best.tried.chosen)
+    config = load_config(winner)
+    settings = {name: value for name, value in winner.items() if name not in ("seed", *MACHINE_KEYS)}
+    typed, from_anywhere = flat_values(config), flat_values(anchored(config))
     settings.update({name: value for name, value in from_anywhere.items() if value != typed[name]})
     heading = f"# Trial {best.tried.number} of a search. Its mean {plan.score} return on fresh seeds: {best.mean:.6g}\n"
     text, path = heading + yaml_text.dump(settings), out / BEST
