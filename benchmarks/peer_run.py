@@ -8,13 +8,10 @@ from typing import Any, Dict, Optional
 
 import hidden_tasks
 import numpy as np
+from peer_envs import COMMON, IS_OLD, Pool, from_the_camera, gym, vec_env
 
 ORDER: Dict[str, Any] = json.loads(sys.argv[1])
-IS_OLD = ORDER["package"] == "stable_baselines"
-gym = importlib.import_module("gym" if IS_OLD else "gymnasium")
-gym.logger.MIN_LEVEL = 40  # stable-baselines reads it, and gym 0.25 has none
-COMMON = "stable_baselines.common" if IS_OLD else "stable_baselines3.common"
-vec_env, callbacks = (importlib.import_module(f"{COMMON}.{name}") for name in ("vec_env", "callbacks"))
+callbacks = importlib.import_module(f"{COMMON}.callbacks")
 Monitor = importlib.import_module("stable_baselines.bench" if IS_OLD else f"{COMMON}.monitor").Monitor
 
 
@@ -51,6 +48,8 @@ class Clock(callbacks.BaseCallback):
             self.scores, self.memory = steps // ORDER["score_every"], None
             self.return_mean = hidden_tasks.score(ORDER["env"], self._act, count)
             self.paused += time.perf_counter() - now
+        if ORDER.get("curve"):
+            print(f"{steps},{now - self.marks[0][0]:.0f},{self.return_mean:.6g}", flush=True)
         late = len(self.marks) > 2 and self.marks[-1][0] - self.marks[0][0] > ORDER["seconds"]
         self.going = not late and self.return_mean < ORDER["target"]
 
@@ -69,33 +68,46 @@ def falling(first: float) -> Any:
 
 
 def make_env() -> Any:
+    if "camera" in ORDER:
+        return Monitor(from_the_camera(ORDER["env"], ORDER["camera"]), None)
     env = getattr(hidden_tasks, ORDER["env"])() if hasattr(hidden_tasks, ORDER["env"]) else gym.make(ORDER["env"])
     return Monitor(TimeLeft(env) if ORDER.get("time_feature") else env, None)
+
+
+def make_envs() -> Any:
+    if "pool" in ORDER:
+        return Pool(ORDER["env"], ORDER["envs"], ORDER["threads"], ORDER["seed"], ORDER["pool"])
+    makers = [make_env] * ORDER["envs"]
+    return vec_env.SubprocVecEnv(makers, "fork") if ORDER.get("processes") else vec_env.DummyVecEnv(makers)
 
 
 def main() -> None:
     arguments = ORDER["arguments"]
     arguments.update({name: falling(arguments[name]) for name in ORDER.get("falling", [])})
     if IS_OLD:
-        arguments["n_cpu_tf_sess"] = ORDER["threads"]
+        arguments["n_cpu_tf_sess"] = ORDER.get("learner_threads", ORDER["threads"])
     else:
         import torch
 
-        torch.set_num_threads(ORDER["threads"])
+        torch.set_num_threads(ORDER.get("learner_threads", ORDER["threads"]))
+        torch.distributions.Distribution.set_default_validate_args(False)  # the same results, sooner
         network = arguments.get("policy_kwargs", {})
         if "activation_fn" in network:
             network["activation_fn"] = getattr(torch.nn, network["activation_fn"])
-    makers = [make_env] * ORDER["envs"]
-    envs = vec_env.SubprocVecEnv(makers, "fork") if ORDER["processes"] else vec_env.DummyVecEnv(makers)
+    envs = make_envs()
     if ORDER.get("normalize", True):
-        envs = vec_env.VecNormalize(envs, gamma=arguments.get("gamma", 0.99))
+        is_vector = len(envs.observation_space.shape) == 1
+        envs = vec_env.VecNormalize(envs, norm_obs=is_vector, gamma=arguments.get("gamma", 0.99))
     algorithm, clock = getattr(importlib.import_module(ORDER["package"]), ORDER["algorithm"]), Clock()
     model = algorithm(ORDER.get("policy", "MlpPolicy"), envs, seed=ORDER["seed"], **arguments)
     model.learn(ORDER.get("steps", 10**6), callback=clock)
+    if ORDER.get("curve"):
+        clock.on_rollout_start()  # its last batch
     envs.close()
     (start, _), (warm, warm_steps), (end, steps) = clock.marks[0], clock.marks[1], clock.marks[-1]
     rate = (steps - warm_steps) / (end - warm)
-    print(json.dumps({"seconds": end - start, "steps": steps, "rate": rate, "return_mean": clock.return_mean}))
+    if not ORDER.get("curve"):
+        print(json.dumps({"seconds": end - start, "steps": steps, "rate": rate, "return_mean": clock.return_mean}))
 
 
 if __name__ == "__main__":

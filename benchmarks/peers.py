@@ -25,12 +25,16 @@ BATCH, SPEED_SECONDS = 2048, 5.0
 Result = Dict[str, float]
 
 
-def run_peer(peer: Dict[str, Any], **order: Any) -> Result:
+def peer_command(peer: Dict[str, Any], **order: Any) -> List[str]:
     python = HERE.parent / peer["venv"] / "bin/python"
     if not python.exists():
         raise SystemExit(f"{python} is missing. Run `make peers`.")
     order = {"package": peer["package"], "algorithm": peer["algorithm"], **order}
-    done = subprocess.run([python, HERE / "peer_run.py", json.dumps(order)], capture_output=True, text=True)
+    return [str(python), str(HERE / "peer_run.py"), json.dumps(order)]
+
+
+def run_peer(peer: Dict[str, Any], **order: Any) -> Result:
+    done = subprocess.run(peer_command(peer, **order), capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(f"{peer['package']} failed:\n{done.stderr}")
     return json.loads(done.stdout.splitlines()[-1])

@@ -99,6 +99,28 @@ def test_acktr_shrinks_a_step_that_went_too_far_or_undoes_it():
     assert not any(array.any() for array in rig.learner.state()["algorithm"]["velocity"].values())
 
 
+def test_acktrs_epochs_are_the_steps_of_as_many_updates_on_one_batch():
+    settings = ["acktr.momentum=0.5", "acktr.kl_limit_ratio=null", "policy.row_kl_ratio=null"]
+    once, thrice = Rig(*settings), Rig(*settings, "acktr.epochs=3")
+    batches = []
+    update = once.learner._algorithm.update
+    once.learner._algorithm.update = lambda rows, progress: batches.append(rows) or update(rows, progress)
+    (first,), (whole,) = once.iterate(), thrice.iterate()
+    later = [update(batches[0], 0.0).kl_predicted for _ in range(2)]
+    assert whole["kl_predicted"] == pytest.approx(first["kl_predicted"] + sum(later), rel=1e-4)
+    np.testing.assert_allclose(*(rig.agent.policy.parameters.values for rig in (once, thrice)), atol=1e-6)
+
+
+def test_acktrs_minibatches_are_shrunk_or_undone_together():
+    for row in Rig("acktr.minibatches=4", "acktr.kl_limit_ratio=0.1", "acktr.kl_target=0.01").iterate(3):
+        assert row["backtracks"] > 0 and 0 < row["kl"] <= 0.1 * 4 * 0.01
+    rig = Rig("acktr.minibatches=4", "acktr.kl_limit_ratio=1e-6", "acktr.momentum=0.9")
+    before = rig.agent.state()["policy"]
+    assert rig.iterate()[0]["rejected_steps"] == 1
+    assert_identical(rig.agent.state()["policy"], before)
+    assert not any(array.any() for array in rig.learner.state()["algorithm"]["velocity"].values())
+
+
 def test_the_adaptive_step_size_brings_the_kl_into_its_band():
     rows = Rig("acktr.step_size_schedule=adaptive", "acktr.step_size=1e-4", "rollout.steps=64").iterate(30)
     assert rows[1]["step_size"] == pytest.approx(1.5e-4)

@@ -81,6 +81,7 @@ def test_the_network_sees_white_as_one(white, dtype):
     [
         ("acktr", "impala", "matrix"),
         ("acktr", "nature", "bits"),
+        ("acktr", "pooled", "one"),
         ("trpo", "impala", "multi-discrete"),
         ("trpo", "small", "one"),
         ("a2c", "nature", "discrete from -1"),

@@ -112,6 +112,24 @@ def test_running_factors_are_an_unbiased_average_and_the_inverse_is_a_dense_solv
     )
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+def test_relative_damping_is_a_dense_solve_with_a_share_of_each_mean_eigenvalue(engine):
+    def torso(network, images):
+        return flatten(tf.tanh(conv2d(network, images, 2, "conv", size=2)))
+
+    settings = KfacSettings(engine, 0.4, 0.7, relative_damping=True, patch_damping=0.1)
+    bench = Bench(settings, head="categorical", torso=torso, shape=(3, 3, 1))
+    (kfac,), blocks = bench.kfacs, []
+    assert all(kfac.update(bench.feed()) for _ in range(3))
+    for index, (count, shares) in enumerate([(9, (0.04, 0.4)), (1, (0.4, 0.4))]):
+        pairs = zip(factors(kfac, index), shares)
+        blocks.append(
+            count * np.kron(*(f + share * np.linalg.eigvalsh(f).mean() * np.eye(len(f)) for f, share in pairs))
+        )
+    gradient = bench.vector()
+    np.testing.assert_allclose(kfac(gradient), np.linalg.solve(block_diag(*blocks), gradient), rtol=1e-3, atol=1e-3)
+
+
 def loop_patches(images, size, stride, padding):
     if padding == "SAME":
         totals = [max((-(-n // s) - 1) * s + k - n, 0) for n, k, s in zip(images.shape[1:3], size, stride)]

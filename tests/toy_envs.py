@@ -266,3 +266,28 @@ class StepsInReset(gym.Wrapper):
     def reset(self, **arguments):
         self.env.reset(**arguments)
         return self.env.step(np.zeros(1))[0], {}
+
+
+class Speck(Toy):
+    """A one-step task: say which way a line of three pixels runs. It lies anywhere on a busy background.
+
+    With `backgrounds=1` that never changes, as in an Atari game. With more, each has its own colour, as procgen's do.
+    """
+
+    observation_space = box(0, 255, (36, 36, 3), np.uint8)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, backgrounds=1):
+        super().__init__(length=1)
+        rng = np.random.default_rng(0)
+        blotches = rng.integers(60, size=(backgrounds, 6, 6, 3)) + rng.integers(130, size=(backgrounds, 1, 1, 3))
+        self.backgrounds = np.uint8(blotches.repeat(6, axis=1).repeat(6, axis=2))
+
+    def observe(self):
+        row, column, index = self.rng.integers([34, 34, len(self.backgrounds)])
+        image, self.is_upright = self.backgrounds[index].copy(), self.rng.random() < 0.5
+        image[row : row + (3 if self.is_upright else 1), column : column + (1 if self.is_upright else 3)] += 60
+        return image
+
+    def pay(self, action):
+        return float(action == self.is_upright)

@@ -1,16 +1,26 @@
-# ACKTR on Atari, with the batch and the torso of openai/baselines' ACKTR. Steps are actions: four frames each.
-version: 1
+# ACKTR on Atari, sized for a CPU. Steps are actions: four frames each. docs/algorithms/images.md has the reasons.
+version: 3
 algo: acktr
-steps: 2_500_000
+steps: 2_000_000
+gae_lambda: 0.9
 env:
   id: Pong-v5
+  num_envs: 16
+rollout:
+  steps: 32
+inputs:
+  subtract_background: true
 policy:
   torso: nature
-  filters: [32, 64, 32]
-  entropy_bonus: 0.04  # their 0.01 is against raw advantages, which are about a quarter of standardised ones
+  filters: [16, 32, 16]
+  hidden: [256]
+  entropy_bonus: 0.015
+  kl_samples: 64
 kfac:
-  damping: 1e-4  # beside a still background, what moves has tiny eigenvalues, and more damping hides it
+  damping_form: relative
+  damping: 1
+  patch_damping: 0.1
+  update_every: 6
+  invert_every: 4
 acktr:
   kl_target: 0.003
-  momentum: 0.9
-  step_size: 0.5

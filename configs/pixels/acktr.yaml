@@ -1,11 +1,28 @@
-# ACKTR on a MuJoCo task from two stacked 42 x 42 colour frames, with the small shared convolutional torso.
-version: 1
+# ACKTR on a MuJoCo task from two stacked 42 x 42 colour frames. docs/algorithms/images.md has the reasons.
+version: 3
 algo: acktr
 steps: 1_000_000
+gamma: 0.98
+gae_lambda: 0.9
 env:
   id: InvertedPendulum-v4
   pixels: true
   image:
     size: 42
     stack: 2
-    smooth: true
+inputs:
+  subtract_background: true
+policy:
+  filters: [16, 32, 32]
+  hidden: [128]
+  log_std: -1
+  kl_samples: 64
+kfac:
+  damping_form: relative
+  damping: 1
+  patch_damping: 0.03
+  update_every: 6
+  invert_every: 4
+acktr:
+  kl_target: 0.02
+  log_std_step: 2

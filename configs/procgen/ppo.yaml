@@ -1,13 +1,24 @@
-# PPO on 200 easy procgen levels, evaluated on levels that it has not seen.
-version: 1
+# PPO on 200 easy procgen levels, with the torso and the batch of procgen/acktr.
+version: 3
 algo: ppo
-steps: 500_000
+steps: 1_000_000
+gamma: 0.99
 env:
   id: procgen-starpilot-v0
   kwargs: {distribution_mode: easy, start_level: 0, num_levels: 200}
+rollout:
+  steps: 128
 policy:
-  torso: nature
+  torso: pooled
+  hidden: [128]
+ppo:
+  epochs: 1
+  minibatches: 16
+  learning_rate: 1e-3
+checkpoint:
+  every: 25
 eval:
-  every: 200
-  episodes: 32
+  every: 125
+  episodes: 100
+  sample_actions: true
   env_kwargs: {start_level: 200, num_levels: 100_000}

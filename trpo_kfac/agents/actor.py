@@ -10,6 +10,7 @@ from trpo_kfac.envs.observations import Observations
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.rollouts.collector import Acting, Choice
 from trpo_kfac.rollouts.inputs import Inputs, input_width
+from trpo_kfac.rollouts.trajectory import as_rows
 
 
 class Actor(Acting):
@@ -35,6 +36,17 @@ class Actor(Acting):
         for name, state in agent.next_memory.items():
             self._memory[name] = np.zeros((rows, int(state.shape[1])), np.float32)
         self._all_allowed = np.ones((rows, sum(agent.spaces.action.categories)), bool)
+
+    @property
+    def needs_warmup(self) -> bool:
+        background = self._agent.models.background
+        return self.normalizer.needs_warmup or bool(background and not background.is_known)
+
+    def warm_up(self, observations: Observations) -> None:
+        if not self._config.update_every_step:
+            self.normalizer.update(as_rows(observations)["vector"])
+        if self._agent.models.background:
+            self._agent.models.background.update(observations["image"])
 
     def inputs(self, observation: Observations, rows: Any = slice(None)) -> Inputs:
         vector = self.normalizer(observation["vector"])

@@ -126,6 +126,7 @@ class Agent:
             **{name: parameters.split(parameters.values) for name, parameters in self.parameters.items()},
             "observations": self.observations.state(),
             "rewards": self.rewards.state(),
+            **({"background": self.models.background.state()} if self.models.background else {}),
             **({"is_masked": True} if self.is_masked else {}),
         }
 
@@ -139,6 +140,8 @@ class Agent:
     def load_normalizers(self, state: Dict[str, Any]) -> None:
         self.observations.load_state(state["observations"])
         self.rewards.load_state(state["rewards"])
+        if self.models.background and "background" in state:  # `init_parts=normalizers` may bring none
+            self.models.background.load_state(state["background"])
 
     def _acting_inputs(self, inputs: Inputs) -> Inputs:
         return self.critic_inputs(inputs) if self.critic.memory else inputs

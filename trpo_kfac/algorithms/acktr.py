@@ -1,10 +1,10 @@
-"""ACKTR (Wu et al. 2017): one K-FAC step a batch, scaled to a KL target and then checked exactly."""
+"""ACKTR (Wu et al. 2017): K-FAC steps that are scaled to a KL target, and then checked exactly."""
 
-from typing import Any, Dict
+from typing import Any, Dict, Optional
 
 import numpy as np
 
-from trpo_kfac.algorithms.base import Algorithm, UpdateStats
+from trpo_kfac.algorithms.base import Algorithm, UpdateStats, minibatches
 from trpo_kfac.algorithms.curvature import Curvature
 from trpo_kfac.algorithms.objective import Objective
 from trpo_kfac.config.schema import Config
@@ -19,7 +19,7 @@ _NOT_FINITE = UpdateStats(rejected_steps=1, non_finite_steps=1)
 
 class Acktr(Algorithm):
     def __init__(self, config: Config, objective: Objective, rng: np.random.Generator) -> None:
-        self._config, self._objective = config.acktr, objective
+        self._config, self._objective, self._rng = config.acktr, objective, rng
         self._curvature = Curvature.of_policy(objective.models, config, rng)
         self._gradient = objective.gradient_function(objective.loss)
         own = config.acktr
@@ -57,10 +57,32 @@ class Acktr(Algorithm):
     def _natural_step(self, rows: Rows, progress: float) -> UpdateStats:
         config = self._config
         kl_target = scheduled(config.kl_target, config.kl_schedule, progress)
-        proposal = self._optimizer.propose(self._gradient(rows), self._max_step_size(progress), kl_target)
+        steps, max_step_size = config.epochs * config.minibatches, self._max_step_size(progress)
+        if steps == 1:
+            proposal = self._optimizer.propose(self._gradient(rows), max_step_size, kl_target)
+        else:
+            proposal = self._several_steps(rows, max_step_size, kl_target)
         if proposal is None or not proposal.step_size:
             return UpdateStats(rejected_steps=1, non_finite_steps=int(proposal is None))
-        return self._take(proposal, rows, kl_target)
+        return self._take(proposal, rows, steps * kl_target)
+
+    def _several_steps(self, rows: Rows, max_step_size: float, kl_target: float) -> Optional[Proposal]:
+        """Their sum, with their mean size and the sum of their predicted KLs. The weights end where they began."""
+        parameters, start = self._objective.parameters, self._objective.parameters.values
+        sizes, predicted_kl = [], 0.0
+        try:
+            for index, part in enumerate(minibatches(rows, self._config.epochs, self._config.minibatches, self._rng)):
+                if index and not self._curvature.observe(part):
+                    return None
+                proposal = self._optimizer.propose(self._gradient(part), max_step_size, kl_target)
+                if proposal is None or not parameters.assign(parameters.values + proposal.step):
+                    return None
+                self._optimizer.taken(proposal.step)
+                sizes.append(proposal.step_size)
+                predicted_kl += proposal.predicted_kl
+            return Proposal(parameters.values - start, sum(sizes) / len(sizes), predicted_kl)
+        finally:
+            parameters.assign(start)
 
     def _adapt(self, kl: float, progress: float) -> None:
         config, before = self._config, self._max_step_size(progress)
@@ -85,5 +107,7 @@ class Acktr(Algorithm):
             needs_gain=False,
             last_check=lambda: objective.spares_every_row(rows, kl_target),
         )
-        self._optimizer.taken(search.fraction * proposal.step)
+        if config.epochs * config.minibatches == 1:
+            self._optimizer.taken(proposal.step)
+        self._optimizer.scale_momentum(search.fraction)
         return UpdateStats.of_search(search, proposal.step_size, proposal.predicted_kl)

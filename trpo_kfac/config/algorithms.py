@@ -34,12 +34,16 @@ class AcktrConfig:
     step_size: float = setting(1.0, "Largest multiple of the natural gradient.", above=0)
     step_size_schedule: str = setting("constant", "How that bound moves.", choices=(*SCHEDULES, "adaptive"))
     adaptive_kl: float = setting(0.002, "`adaptive` keeps the measured KL within a factor 2 of this.", above=0)
+    epochs: int = setting(1, "Passes over each batch.", least=1)
+    minibatches: int = setting(1, "Steps in each pass, each scaled to `kl_target`.", least=1)
     momentum: float = setting(0.0, "Applied after the scaling.", least=0, below=1)
     adapt_momentum: bool = setting(False, "When `adaptive` moves the step size, the momentum so far moves with it.")
     warmup_steps: int = setting(0, "The first steps are momentum SGD, with no KL check.", least=0, fixed=True)
     warmup_share: float = setting(1.0, "Their rate, as a share of the step size.", above=0)
     log_std_step: float = setting(1.0, "Multiplies the natural gradient of the log standard deviation.", above=0)
-    kl_limit_ratio: Optional[float] = setting(3.0, "Shrink a step whose KL is above this times the target.", above=0)
+    kl_limit_ratio: Optional[float] = setting(
+        3.0, "Shrink an update whose KL is above this times its steps' targets.", above=0
+    )
     backtracks: int = setting(8, "Shrinks before the step is undone.", least=0, most=100)
 
 

@@ -39,6 +39,8 @@ def check_consistency(config: Config) -> None:
         raise InputError("rollout.whole_episodes collects from one env. Set env.num_envs=1, or turn it off.")
     if config.eval.target_return is not None and not config.eval.every:
         raise InputError("eval.target_return needs evaluations to compare with. Set eval.every too, say to 10.")
+    if config.inputs.subtract_background and not config.inputs.warmup_steps:
+        raise InputError("inputs.subtract_background learns it in the warm-up. Set inputs.warmup_steps, say to 1024.")
     if config.algo_kwargs and config.algo in ALGORITHMS:
         raise InputError(f"algo_kwargs is for your own algorithm. The settings of this one are under '{config.algo}'.")
     for key in config.env.info_keys:

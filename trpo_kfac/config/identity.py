@@ -13,7 +13,7 @@ MACHINE_KEYS = ("threads", "time_limit_minutes", "env.ray_address")  # they say 
 
 # What the agent faces, and so what its score means. Wrappers belong to the method: scores are taken below them.
 TASK_KEYS = ("env.id", "env.kwargs", "env.max_episode_steps", "env.pixels", "env.corruption", "env.severity")
-EVALUATION_KEYS = ("eval.env_id", "eval.env_kwargs", "eval.max_steps")
+EVALUATION_KEYS = ("eval.env_id", "eval.env_kwargs", "eval.max_steps", "eval.sample_actions")
 
 # These change what a run writes down or where it computes, and not what it learns. A final dot means a whole section.
 _INCIDENTAL = (

@@ -21,9 +21,9 @@ from trpo_kfac.config.algorithms import (
 from trpo_kfac.config.fields import setting
 
 CONFIG_VERSION = 3
-TORSOS = ("mlp", "small", "nature", "impala", "clear", "lstm")
+TORSOS = ("mlp", "small", "nature", "pooled", "impala", "clear", "lstm")
 INITIALIZERS = ("columns", "orthogonal", "uniform")
-DAMPING_FORMS = ("factored", "exact")
+DAMPING_FORMS = ("factored", "exact", "relative")
 ACTIVATIONS = ("tanh", "elu", "relu")
 MEMORIES = ("none", "lstm", "gru")
 
@@ -100,8 +100,11 @@ class InputsConfig:
     scale_categories: bool = setting(True, "Scale a one-hot of n categories by sqrt(n), like the rest.", fixed=True)
     clip: float = setting(10.0, "Bound on a standardised observation.", above=0)
     min_std: float = setting(0.0, "Floor under the standard deviation that divides it.", least=0)
+    subtract_background: bool = setting(
+        False, "Subtract the warm-up's mean image from each image, and scale up what is left.", fixed=True
+    )
     warmup_steps: int = setting(
-        1024, "Steps that only start those moments; not counted in `steps`.", least=0, most=10**8
+        1024, "Steps that only start those statistics; not counted in `steps`.", least=0, most=10**8
     )
     update_every_step: bool = setting(False, "The moments take in each observation at once, not after its batch.")
     previous_observation: bool = setting(False, "Both networks also get the previous observation.", fixed=True)
@@ -219,7 +222,8 @@ class KfacConfig:
     damping: float = setting(0.03, "The policy's Tikhonov damping.", least=0)
     damping_form: str = setting(
         "factored",
-        "Split it between the two factors, or add it to the products of their eigenvalues, which damps less.",
+        "Split it between the two factors, add it to the products of their eigenvalues, which damps less, "
+        "or give each factor this share of its mean eigenvalue.",
         choices=DAMPING_FORMS,
         fixed=True,
     )
@@ -235,9 +239,10 @@ class KfacConfig:
     )
     decay: float = setting(0.7, "Decay of its running factors, at each update.", least=0, below=1)
     samples: Optional[int] = setting(1024, "Rows of a batch that feed its factors; null is all.", least=1)
-    update_every: int = setting(1, "Iterations between updates of the factors.", least=1)
+    update_every: int = setting(1, "Steps of the policy between updates of the factors.", least=1)
     invert_every: int = setting(1, "Updates of the factors between inversions.", least=1)
     patches: int = setting(4096, "A convolution's factors use as many of those rows as give this many.", least=1)
+    patch_damping: float = setting(0.01, "Multiplies the `relative` damping of a convolution's input factor.", above=0)
     calibrate: bool = setting(True, "Rescale each convolution's block by its measured curvature.")
 
 
@@ -246,6 +251,7 @@ class EvalConfig:
     every: int = setting(0, "Iterations between evaluations while training; 0 is none.", least=0)
     episodes: int = setting(10, "Episodes in one evaluation.", least=1)
     max_steps: int = setting(10_000, "An episode is cut here and marked as capped.", least=1)
+    sample_actions: bool = setting(False, "Evaluations while training sample actions, as procgen's protocol does.")
     target_return: Optional[float] = setting(None, "Stop the run when an evaluation's mean reaches this.")
     env_id: Optional[str] = setting(None, "Evaluate on this env, without `env.kwargs`.")
     env_kwargs: Dict[str, Any] = setting({}, "Arguments for the evaluation env, over the training env's.")

@@ -10,7 +10,7 @@ from trpo_kfac.config.schema import Config, NetworkConfig
 from trpo_kfac.envs.factory import kind_of, runs_on_envpool
 from trpo_kfac.envs.spaces import Space, Spaces
 
-CONVOLUTIONS = ("small", "nature", "impala", "clear")
+CONVOLUTIONS = ("small", "nature", "pooled", "impala", "clear")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,9 +127,15 @@ NEEDS: List[Tuple[Tuple[str, ...], str, Callable[[Facts], object]]] = [
     ),
     (("inputs.normalize",), "continuous observations that are no images", lambda run: run.observes(_is_continuous)),
     (
-        _keys("inputs.", "clip min_std warmup_steps update_every_step"),
+        _keys("inputs.", "clip min_std update_every_step"),
         "standardised observations",
         lambda run: run.standardises,
+    ),
+    (("inputs.subtract_background",), "images", lambda run: run.observes(lambda leaf: leaf.layout)),
+    (
+        ("inputs.warmup_steps",),
+        "standardised observations, or inputs.subtract_background",
+        lambda run: run.standardises or (run.config.inputs.subtract_background and run.observes(lambda x: x.layout)),
     ),
     (
         ("inputs.warmup_steps",),
@@ -222,7 +228,12 @@ NEEDS: List[Tuple[Tuple[str, ...], str, Callable[[Facts], object]]] = [
         "K-FAC for the policy: algo=acktr, trpo with its preconditioner, or sac.optimizer=kfac",
         lambda run: run.policy_uses_kfac,
     ),
-    (("kfac.patches", "kfac.calibrate"), "K-FAC on convolutions", lambda run: run.kfac_has_convolutions),
+    (_keys("kfac.", "patches calibrate patch_damping"), "K-FAC on convolutions", lambda run: run.kfac_has_convolutions),
+    (
+        ("kfac.patch_damping",),
+        "a damping_form of relative",
+        lambda run: "relative" in (run.config.kfac.damping_form, run.config.critic.kfac.damping_form),
+    ),
     (("kfac.patches",), "kfac.engine=builtin", lambda run: run.config.kfac.engine == "builtin"),
     (
         _keys("acktr.", "adaptive_kl adapt_momentum"),
@@ -244,6 +255,7 @@ NEEDS: List[Tuple[Tuple[str, ...], str, Callable[[Facts], object]]] = [
         "more than one step on a batch",
         lambda run: run.config.ppo.epochs * run.config.ppo.minibatches > 1,
     ),
+    (("eval.sample_actions",), "eval.every", lambda run: run.config.eval.every),
     (("record.frames", "record.video"), "record.every", lambda run: run.config.record.every),
 ]
 
@@ -256,7 +268,9 @@ ALWAYS_WORK = (
     *_keys("", "inputs.previous_action rewards.scale rewards.clip"),
     *_keys("policy.", "torso torso_kwargs memory weight_decay"),
     *_keys("critic.", "shared action_features step_feature constant_feature"),
-    *_keys("acktr.", "kl_target kl_schedule scale_up momentum warmup_steps kl_limit_ratio backtracks"),
+    *_keys(
+        "acktr.", "kl_target kl_schedule scale_up epochs minibatches momentum warmup_steps kl_limit_ratio backtracks"
+    ),
     *_keys("trpo.", "kl_target kl_schedule step_size damping preconditioner cg_iterations backtracks"),
     *_keys("a2c.", "optimizer learning_rate schedule max_gradient_norm"),
     *_keys("ppo.", "optimizer learning_rate schedule max_gradient_norm epochs minibatches"),

@@ -8,7 +8,7 @@ from typing import Callable, Dict, Optional, Tuple, Union
 
 import numpy as np
 
-from trpo_kfac.kfac.factors import Averages, cholesky_inverse, condition_number, damped, split_damping
+from trpo_kfac.kfac.factors import Averages, cholesky_inverse, condition_number, damped, relative_damping, split_damping
 from trpo_kfac.optim.arithmetic import all_finite
 
 Arrays = Dict[str, np.ndarray]
@@ -82,9 +82,9 @@ class KroneckerBlock(EstimatedBlock):
         self.inverse = {"input_inverse": _zeros(inputs, inputs), "output_inverse": _zeros(outputs, outputs)}
 
     def invert(self, damping: float) -> Optional[float]:
-        factors = inputs, outputs = self.averages.means()
+        factors = self.averages.means()
         inverses, condition = [], 0.0
-        for factor, share in zip(factors, split_damping(inputs, outputs, damping / self._locations)):
+        for factor, share in zip(factors, self._shares(factors[0], factors[1], damping)):
             matrix = damped(factor, share)
             inverse = self._inverter(matrix)
             if inverse is None:
@@ -97,6 +97,18 @@ class KroneckerBlock(EstimatedBlock):
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         inputs, outputs = self.inverse.values()
         return (inputs @ gradient.reshape(self._shape) @ outputs / self._locations).ravel()
+
+    def _shares(self, inputs: np.ndarray, outputs: np.ndarray, damping: float) -> Tuple[float, float]:
+        return split_damping(inputs, outputs, damping / self._locations)
+
+
+class RelativeBlock(KroneckerBlock):
+    """Each factor is damped by `damping` times its own mean eigenvalue, and A by `input_ratio` times that."""
+
+    input_ratio = 1.0
+
+    def _shares(self, inputs: np.ndarray, outputs: np.ndarray, damping: float) -> Tuple[float, float]:
+        return relative_damping(inputs, self.input_ratio * damping), relative_damping(outputs, damping)
 
 
 class EigenBlock(EstimatedBlock):

@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 from trpo_kfac.optim.arithmetic import all_finite, without_float_warnings
 
 WIDEST_IN_FLOAT64 = 1024
+LEAST_MEAN_EIGENVALUE = 1e-12  # for a layer whose inputs or gradients are all zero
 
 
 class Averages:
@@ -47,6 +48,11 @@ def split_damping(inputs: np.ndarray, outputs: np.ndarray, damping: float) -> Tu
     input_size, output_size = (float(factor.diagonal().mean(dtype=np.float64)) for factor in (inputs, outputs))
     pi = (input_size / output_size) ** 0.5 if input_size > 0 and output_size > 0 else 1.0
     return damping**0.5 * pi, damping**0.5 / pi
+
+
+def relative_damping(factor: np.ndarray, share: float) -> float:
+    """This share of the factor's mean eigenvalue, so that the scale of a layer's inputs or gradients doesn't matter."""
+    return share * max(float(factor.diagonal().mean(dtype=np.float64)), LEAST_MEAN_EIGENVALUE)
 
 
 def damped(factor: np.ndarray, damping: float) -> np.ndarray:

@@ -11,7 +11,7 @@ from trpo_kfac.graph.parameters import Parameters
 from trpo_kfac.graph.records import OutputRecord
 from trpo_kfac.graph.runtime import Feed, Runtime
 from trpo_kfac.kfac import package
-from trpo_kfac.kfac.blocks import EigenBlock, EstimatedBlock, FullBlock, KnownBlock, KroneckerBlock
+from trpo_kfac.kfac.blocks import EigenBlock, EstimatedBlock, FullBlock, KnownBlock, KroneckerBlock, RelativeBlock
 from trpo_kfac.kfac.calibration import Calibration
 from trpo_kfac.kfac.checks import GradientCheck, factor_sizes, require_factor_memory
 from trpo_kfac.kfac.factors import cholesky_inverse
@@ -33,6 +33,8 @@ class KfacSettings(NamedTuple):
     exact_damping: bool = False  # `EigenBlock` in place of `KroneckerBlock`
     debias: bool = True  # correct the averages for having started at zero
     check_layers: bool = False  # run `GradientCheck` on the first batch
+    relative_damping: bool = False  # `RelativeBlock` in place of `KroneckerBlock`
+    patch_damping: float = 1.0  # its `input_ratio` for convolutions
 
 
 class InversionReport(NamedTuple):
@@ -121,7 +123,11 @@ class Preconditioner:
             return FullBlock(factor_sizes(layer)[0], decay, debias)
         if self._settings.exact_damping:
             return EigenBlock(layer.block_shape, locations(layer), decay, debias)
-        return KroneckerBlock(layer.block_shape, locations(layer), decay, debias, self._inverter)
+        if not self._settings.relative_damping:
+            return KroneckerBlock(layer.block_shape, locations(layer), decay, debias, self._inverter)
+        block = RelativeBlock(layer.block_shape, locations(layer), decay, debias, self._inverter)
+        block.input_ratio = self._settings.patch_damping if isinstance(layer, Conv2D) else 1.0
+        return block
 
     def _invert(self) -> None:
         """A failed factorisation is tried again with more damping. If all tries fail, the last good inverse stays."""

@@ -1,7 +1,7 @@
 """Distributions, torsos, and the policy and value networks."""
 
 from trpo_kfac.nets.distributions import Bernoulli, Categorical, Distribution, Gaussian
-from trpo_kfac.nets.torsos import clear_cnn, impala_cnn, mlp, nature_cnn, small_cnn
+from trpo_kfac.nets.torsos import clear_cnn, impala_cnn, mlp, nature_cnn, pooled_cnn, small_cnn
 
 __all__ = [
     "Bernoulli",
@@ -12,5 +12,6 @@ __all__ = [
     "impala_cnn",
     "mlp",
     "nature_cnn",
+    "pooled_cnn",
     "small_cnn",
 ]

@@ -17,26 +17,34 @@ from trpo_kfac.graph.parameters import Parameters
 from trpo_kfac.graph.runtime import Runtime, SequenceRuntime
 from trpo_kfac.kfac.checks import require_blocks
 from trpo_kfac.messages.errors import InputError, one_line
+from trpo_kfac.nets.background import Background
 from trpo_kfac.nets.distributions import Distribution, Gaussian, SquashedGaussian
 from trpo_kfac.nets.heads import Head, policy_head, value_head
 from trpo_kfac.nets.memories import Memory
 from trpo_kfac.nets.model import Model
-from trpo_kfac.nets.torsos import clear_cnn, impala_cnn, mlp, nature_cnn, small_cnn
+from trpo_kfac.nets.torsos import clear_cnn, impala_cnn, mlp, nature_cnn, pooled_cnn, small_cnn
 from trpo_kfac.rollouts.inputs import input_width
 
 SQUASHED_LOG_STD_BOUNDS = (-20.0, 2.0)  # as in softlearning
 LEAST_SOFTPLUS_STD = 1e-5
 TWINS = ("critic", "twin_critic")
 _INITIALIZERS = {"columns": normalized_columns_initializer, "orthogonal": ortho_init, "uniform": uniform_initializer}
-_CONVOLUTIONS: Dict[str, Any] = {"small": small_cnn, "nature": nature_cnn, "impala": impala_cnn, "clear": clear_cnn}
+_CONVOLUTIONS: Dict[str, Any] = {
+    "small": small_cnn,
+    "nature": nature_cnn,
+    "pooled": pooled_cnn,
+    "impala": impala_cnn,
+    "clear": clear_cnn,
+}
 
 
 class Models(NamedTuple):
     policy: Model
     critic: Model
-    image: Optional[Tensor]  # as the networks see it, in [0, 1]
+    image: Optional[Tensor]  # in [0, 1], with its background
     sample_bounds: np.ndarray  # [2, A] for Box actions
     twins: Sequence[Model] = ()  # Q networks. With them, `critic` is their value at the policy's action.
+    background: Optional[Background] = None
 
     @property
     def memories(self) -> List[Memory]:
@@ -55,7 +63,19 @@ def build_models(runtime: Runtime, config: Config, spaces: Spaces, rng: np.rando
     if spec:
         inputs["image"] = tf.placeholder(spec.dtype, [None, *spec.shape], "image")
         image = tf.cast(inputs["image"], tf.float32) * (1 / spec.white)
+    background = Background(runtime, spec) if spec and config.inputs.subtract_background else None
+    models = _models(runtime, config, spaces, inputs, background(image) if background else image, rng)
+    return models._replace(image=image, background=background)
 
+
+def _models(
+    runtime: Runtime,
+    config: Config,
+    spaces: Spaces,
+    inputs: Dict[str, Tensor],
+    image: Optional[Tensor],
+    rng: np.random.Generator,
+) -> Models:
     network = _network("policy", config.policy, config, rng)
     features = _features(network, config.policy, inputs["vector"], image)
     codec = ActionCodec(spaces.action, config.policy.rescale_actions)

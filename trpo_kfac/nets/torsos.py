@@ -7,6 +7,8 @@ from trpo_kfac.graph.initializers import Initializer, ortho_init
 from trpo_kfac.graph.layers import conv2d, flatten, linear
 from trpo_kfac.graph.network import Network
 
+CONTRAST_GAIN = 4.0  # colours differ from an image's mean by about a quarter of white
+
 
 def mlp(
     network: Network,
@@ -51,6 +53,25 @@ def nature_cnn(
     return flatten(images)
 
 
+def pooled_cnn(
+    network: Network,
+    images: Tensor,
+    filters: Sequence[int] = (16, 32, 32, 64),
+    activation: Callable[[Tensor], Tensor] = tf.nn.relu,
+    initializer: Optional[Initializer] = None,
+) -> Tensor:
+    """For small sprites on changing backgrounds. A feature is a filter's strongest answer anywhere in the image.
+
+    So what is learnt in one place holds in all, and K-FAC has no wide factor.
+    """
+    images = conv2d(network, _contrasts(images), filters[0], "conv_0", size=4, stride=2, initializer=initializer)
+    images = tf.nn.max_pool(images, [1, 2, 2, 1], [1, 2, 2, 1], "SAME")
+    for index, count in enumerate(filters[1:], 1):
+        stride = 2 if index == 1 else 1
+        images = conv2d(network, activation(images), count, f"conv_{index}", stride=stride, initializer=initializer)
+    return activation(tf.reduce_max(images, axis=[1, 2]))
+
+
 def impala_cnn(
     network: Network,
     images: Tensor,
@@ -83,3 +104,11 @@ def clear_cnn(
         if index != 1:
             images = tf.sqrt(tf.nn.avg_pool(tf.square(images), [1, 2, 2, 1], [1, 2, 2, 1], "VALID") + 1e-8)
     return flatten(images)
+
+
+def _contrasts(images: Tensor) -> Tensor:
+    """Each image less its mean colour. By whole rows, because TensorFlow is slow to broadcast over a short axis."""
+    height, width, channels = images.shape.as_list()[1:]
+    rows = tf.reshape(images, [-1, height, width * channels])
+    colour = tf.reduce_mean(tf.reshape(tf.reduce_mean(rows, axis=1), [-1, width, channels]), axis=1)
+    return tf.reshape((rows - tf.tile(colour, [1, width])[:, None]) * CONTRAST_GAIN, [-1, height, width, channels])

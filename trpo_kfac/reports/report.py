@@ -27,7 +27,8 @@ PAGE = "report.html"
 SCORES = {"training": "return_mean", "evaluation": "eval_return_mean"}
 _SCORE_NOTES = {
     "training": f"A seed's score is its mean raw return over its last {WINDOW} training episodes.",
-    "evaluation": "A seed's score is the mean raw return of its last evaluation, with deterministic actions.",
+    "evaluation": "A seed's score is the mean raw return of its last evaluation, with deterministic actions unless "
+    "eval.sample_actions was set.",
 }
 _RESULTS_NOTE = (
     "IQM is the mean of the middle half of the seeds; below four seeds it is the mean. The interval is the mean's: by "

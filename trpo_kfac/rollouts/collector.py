@@ -13,7 +13,7 @@ from trpo_kfac.messages.notes import say
 from trpo_kfac.rollouts.episodes import Episode, EpisodeTracker
 from trpo_kfac.rollouts.inputs import Inputs
 from trpo_kfac.rollouts.normalizers import ObservationNormalizer
-from trpo_kfac.rollouts.trajectory import StepArrays, Trajectory, as_rows, joined
+from trpo_kfac.rollouts.trajectory import StepArrays, Trajectory, joined
 
 LONGEST_OVERRUN = 100_000  # steps that `whole_episodes` waits for an episode's end
 
@@ -27,6 +27,15 @@ class Acting(abc.ABC):
     """What the collector needs of an actor. `trpo_kfac.agents.actor` has the one that there is."""
 
     normalizer: ObservationNormalizer
+
+    @property
+    @abc.abstractmethod
+    def needs_warmup(self) -> bool:
+        """Whether it has statistics of the observations that nothing has started."""
+
+    @abc.abstractmethod
+    def warm_up(self, observations: Observations) -> None:
+        """Start those from raw observations [T, N, ...]."""
 
     @abc.abstractmethod
     def inputs(self, observation: Observations, rows: Any = slice(None)) -> Inputs:
@@ -46,7 +55,7 @@ class Collector:
         self._config, self._envs, self._actor = config, envs, actor
         self._expects_lives = True  # until the first step has shown
         self._ahead: Union[Trajectory, Exception, None] = None
-        if actor.normalizer.needs_warmup and config.inputs.warmup_steps:
+        if actor.needs_warmup and config.inputs.warmup_steps:
             self._restart("the normaliser's warm-up", 0)
             self._warm_up()
         self._restart("training", timesteps)
@@ -75,9 +84,7 @@ class Collector:
         longest = self._config.rollout.steps  # the length whose memory has been checked
         for done in range(0, steps, longest):
             length = min(longest, steps - done)
-            trajectory = self._collect(length, length)
-            if not self._config.inputs.update_every_step:
-                self._actor.normalizer.update(as_rows(trajectory.observations)["vector"])
+            self._actor.warm_up(self._collect(length, length).observations)
 
     def _restart(self, activity: str, timesteps: int) -> None:
         self._tracker = EpisodeTracker(self._envs, self._config.env.info_keys, activity, timesteps)

@@ -19,6 +19,10 @@ from trpo_kfac.sweeps.sweep import is_finished
 
 START_SECONDS = 5.0  # of each run, for imports and its graph
 _NOTE = "Protocols differ, so read each figure with its own. A ~ marks a value read off a plot."
+_UNSEEN_NOTE = (
+    "Means over seeds: of the last 100 training episodes, and of the last evaluation, "
+    "which plays the levels of eval.env_kwargs."
+)
 _OUR_PROTOCOLS = {
     "training": "mean return of the last 100 training episodes",
     "evaluation": "mean return of the final policy's deterministic episodes",
@@ -47,6 +51,8 @@ def conclude(suite: Suite, trials: Sequence[Trial], out: Path) -> str:
     groups = grouped(runs, is_evaluated=suite.score == "evaluation")
     marks = solved.solved_table(suite, groups, report.SCORES[suite.score])
     sections = [report.Section("solved", "Tasks solved", solved.NOTE, marks)] if marks.rows else []
+    if suite.evaluates_unseen_levels:
+        sections.append(report.Section("unseen", "Unseen levels", _UNSEEN_NOTE, _beside_unseen(groups)))
     if suite.published:
         sections.append(
             report.Section("published", "Beside published results", _NOTE, _beside_published(suite, groups))
@@ -55,6 +61,16 @@ def conclude(suite: Suite, trials: Sequence[Trial], out: Path) -> str:
     results = report.write_report(runs, folder, f"trpo_kfac: {suite.name}", suite.score, sections)
     tables = "".join(f"{section.table.as_text()}{section.note}\n\n" for section in sections)
     return f"{results.as_text()}\n{tables}{folder / report.PAGE}"
+
+
+def _beside_unseen(groups: Sequence[Group]) -> Table:
+    rows = []
+    for group in groups:
+        seen, unseen = (result_of(group, report.SCORES[score]) for score in ("training", "evaluation"))
+        decimals = decimals_for([seen.mean, unseen.mean])
+        scores = figure(seen.mean, decimals), figure(unseen.mean, decimals)
+        rows.append([group.task, group.method, *scores, Figure(seen.seeds_text), Figure(unseen.seeds_text)])
+    return Table(["Task", "Method", "Training levels", "Unseen levels", "Seeds", "Seeds evaluated"], rows)
 
 
 def _beside_published(suite: Suite, groups: Sequence[Group]) -> Table:

@@ -34,6 +34,7 @@ class Suite(NamedTuple):
     # A task with a mark to reach gives it as `solved`, beside a `random` policy's score.
     tasks: Dict[str, Dict[str, Any]]
     published: List[Published]
+    evaluates_unseen_levels: bool = False
 
     def trials(self, words: Sequence[str], seeds: Optional[int]) -> List[Trial]:
         """`env.id` and `algo` choose among the suite's; other words are as in a sweep."""

@@ -21,6 +21,7 @@ from trpo_kfac.rundir.tables import MONITOR, has_lines, read_monitor, read_progr
 _MEANING = (
     "inputs.normalize",
     "inputs.scale_categories",
+    "inputs.subtract_background",
     "inputs.previous_observation",
     "inputs.previous_action",
     "inputs.stack",

@@ -5,7 +5,7 @@ import math
 from typing import Dict
 
 from trpo_kfac.agents.agent import Agent
-from trpo_kfac.envs.seeding import env_seed, global_generators
+from trpo_kfac.envs.seeding import env_seed, generator, global_generators
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.playback.evaluation import play, summarize
 
@@ -22,10 +22,11 @@ class Evaluator:
         names = ["return_mean", "return_std", "length_mean", "capped", *(f"info_{key}" for key in keys)]
         results = {}
         if is_last or iteration % config.eval.every == 0:
-            with global_generators(env_seed(config.seed, "evaluation envs", iteration)):
-                results = summarize(
-                    play(self.agent, self.envs, config.eval.episodes, config.eval.max_steps, keys), keys
-                )
+            seed = env_seed(config.seed, "evaluation envs", iteration)
+            rng = generator(seed, "playing") if config.eval.sample_actions else None
+            with global_generators(seed):
+                played = play(self.agent, self.envs, config.eval.episodes, config.eval.max_steps, keys, rng)
+            results = summarize(played, keys)
             results["capped"] = sum(results["capped"])
             results.update({f"info_{key}": value for key, value in results["info"].items() if value is not None})
         return {f"eval_{name}": results.get(name, math.nan) for name in names}

@@ -1,16 +1,24 @@
 seeds: 2
 score: training
 configs: [atari/acktr]
-settings: [steps=1e7]
+settings: []
 tasks:
-  Pong-v5: {speed: {acktr: 440}}
-  Breakout-v5: {speed: {acktr: 440}}
-  BeamRider-v5: {speed: {acktr: 440}}
-  Qbert-v5: {speed: {acktr: 440}}
-  Seaquest-v5: {speed: {acktr: 440}}
-  SpaceInvaders-v5: {speed: {acktr: 440}}
+  Pong-v5: {speed: {acktr: 850}}
+  Breakout-v5: {speed: {acktr: 850}}
+  Qbert-v5: {speed: {acktr: 850}}
+  Seaquest-v5: {speed: {acktr: 850}}
+  BeamRider-v5: {speed: {acktr: 850}}
+  SpaceInvaders-v5: {speed: {acktr: 850}}
 published:
-  - method: ACKTR
+  - method: ACKTR at 2M
+    source: openai/baselines-results
+    protocol: training return at 2M steps, on gym's NoFrameskip games
+    scores: {Pong-v5: "17", Breakout-v5: "42", Qbert-v5: "3,700", Seaquest-v5: "1,000"}
+  - method: PPO at 2M
+    source: openai/baselines-results
+    protocol: training return at 2M steps, on gym's NoFrameskip games
+    scores: {Pong-v5: "18", Breakout-v5: "64", Qbert-v5: "2,421", Seaquest-v5: "881"}
+  - method: ACKTR at 10M
     source: Wu et al. 2017, Figure 1, as kept in openai/baselines-results (acktr_results.ipynb)
     protocol: training return at 10M steps, 2 seeds, on gym's NoFrameskip games
     scores:
@@ -20,7 +28,7 @@ published:
       Qbert-v5: "~18,000"
       Seaquest-v5: "~1,680"
       SpaceInvaders-v5: "~1,000"
-  - method: A2C
+  - method: A2C at 10M
     source: Wu et al. 2017, Figure 1, as kept in openai/baselines-results (acktr_results.ipynb)
     protocol: training return at 10M steps, 2 seeds, on gym's NoFrameskip games
     scores:
