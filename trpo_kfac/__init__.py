@@ -7,6 +7,7 @@ Importing the package loads neither TensorFlow nor gym.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from trpo_kfac.cluster.blas import choose_kernels as _choose_kernels
 from trpo_kfac.messages.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from trpo_kfac.playback.scoring import evaluate
     from trpo_kfac.training.api import resume, train
     from trpo_kfac.training.results import Iteration, RunResult
+
+_choose_kernels()
 
 __version__ = "0.2.0"
 __all__ = [

@@ -91,12 +91,16 @@ def find_factory(env_id: str, kwargs: Dict[str, Any]) -> Tuple[EnvFactory, Optio
     time_limit = kwargs.pop("max_episode_steps", spec.max_episode_steps)
     if time_limit is not None and (not isinstance(time_limit, int) or time_limit < 1):
         raise InputError(f"env.kwargs.max_episode_steps must be a whole number above 0, not {time_limit!r}.")
-    if ".mujoco" in str(spec.entry_point):
-        _hide_mujoco_deprecations()
     # gym's own wrappers assume its own step API, so the Adapter keeps the time limit in their place.
     bare = copy.copy(spec)
     bare.max_episode_steps, bare.order_enforce, bare.disable_env_checker = None, False, True
-    return lambda **arguments: library.make(bare, **arguments), time_limit
+
+    def make(**arguments: Any) -> Any:
+        if ".mujoco" in str(spec.entry_point):
+            _hide_mujoco_deprecations()
+        return library.make(bare, **arguments)
+
+    return make, time_limit
 
 
 def _hide_mujoco_deprecations() -> None:

@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 from typing import Any, Optional
 
-import imageio_ffmpeg
 import numpy as np
 from PIL import Image
 
@@ -56,6 +55,8 @@ class Video:
                 raise RunError(f"ffmpeg could not write {self._path}: {complaint or f'exit code {encoder.returncode}'}")
 
     def _start(self, width: int, height: int) -> Any:
+        import imageio_ffmpeg  # slow to import, and most runs make no video
+
         self._size = width, height
         source = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{width}x{height}", "-r", f"{self._fps:g}", "-i", "-"]
         command = [imageio_ffmpeg.get_ffmpeg_exe(), "-n", "-loglevel", "error", *source, *_ENCODINGS[self._path.suffix]]

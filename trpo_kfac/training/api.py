@@ -29,6 +29,7 @@ from trpo_kfac.rundir.sources import PathLike, open_source
 from trpo_kfac.rundir.tables import last_row
 from trpo_kfac.training import continuing
 from trpo_kfac.training.environments import factory_id, open_training_envs, with_side_envs
+from trpo_kfac.training.garbage import without_collection
 from trpo_kfac.training.results import Callback, RunResult
 from trpo_kfac.training.stopping import StopRequests
 
@@ -144,6 +145,7 @@ def _run(
                 stored = Spaces(stored.observation, training.spaces.action)
             stored.require_fit(training.spaces, config.env.id, config.policy.rescale_actions)
         with with_side_envs(training, config, factory, iteration) as envs:
-            from trpo_kfac.training.assembly import Run, Start
+            with without_collection():
+                from trpo_kfac.training.assembly import Run, Start
 
             return Run(config, envs, stop, callbacks, progress).execute(Start(weights, resumed), claim_folder)

@@ -29,6 +29,7 @@ from trpo_kfac.training.briefing import briefing
 from trpo_kfac.training.display import Display
 from trpo_kfac.training.environments import Environments
 from trpo_kfac.training.evaluator import Evaluator
+from trpo_kfac.training.garbage import without_collection
 from trpo_kfac.training.learner import Learner
 from trpo_kfac.training.loop import Loop
 from trpo_kfac.training.memory import require_batch_memory
@@ -68,7 +69,8 @@ class Run:
     def execute(self, start: Start, claim_folder: Callable[[], Path]) -> RunResult:
         """`claim_folder` is called once nothing is left to refuse."""
         with contextlib.ExitStack() as stack:
-            learner, tally = self._learner(stack), Tally()
+            with without_collection():
+                learner, tally = self._learner(stack), Tally()
             self._restore(start, learner, tally)
             if start.resumed:
                 restore_settings(self._steering, start.resumed.state.get("env_settings", []))
