@@ -104,7 +104,7 @@ def main() -> None:
     if ORDER.get("curve"):
         clock.on_rollout_start()  # its last batch
     envs.close()
-    (start, _), (warm, warm_steps), (end, steps) = clock.marks[0], clock.marks[1], clock.marks[-1]
+    (start, _), (warm, warm_steps), (end, steps) = clock.marks[0], clock.marks[ORDER.get("untimed", 1)], clock.marks[-1]
     rate = (steps - warm_steps) / (end - warm)
     if not ORDER.get("curve"):
         print(json.dumps({"seconds": end - start, "steps": steps, "rate": rate, "return_mean": clock.return_mean}))

@@ -1,7 +1,8 @@
 """ACKTR beside stable-baselines' ACKTR, sb3-contrib's TRPO and SB3's PPO, one after another on this machine.
 
 `speed` is steps a second on HalfCheetah-v4 after the first iteration. All have batches of 2,048 and otherwise their
-defaults, so our networks are 128 wide and the peers' 64. Each peer counts with its fastest way to run the envs.
+defaults, so our networks are 128 wide and the peers' 64. Each peer counts with its fastest way to run the envs,
+envpool included, and with its better number of threads. It then takes turns with ours, three times.
 `race` is the time from the first step until the last 100 training episodes average a target. There the peers have their
 published tuned settings. `make peers` installs them.
 """
@@ -9,9 +10,10 @@ published tuned settings. `make peers` installs them.
 import argparse
 import itertools
 import json
+import statistics
 import subprocess
 from pathlib import Path
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Sequence
 
 from timing import Row, rows_until, steps_per_second
 
@@ -21,7 +23,12 @@ from trpo_kfac.config import yaml_text
 HERE = Path(__file__).resolve().parent
 PEERS = yaml_text.parse((HERE / "peers.yaml").read_bytes(), "peers.yaml")
 TARGETS = {"HalfCheetah-v4": 3000, "Hopper-v4": 2000}
-BATCH, SPEED_SECONDS = 2048, 5.0
+BATCH, SPEED_SECONDS, REPEATS = 2048, 4.0, 3
+WAYS: Dict[str, Any] = {
+    "envpool": {"pool": {"post_constraint": False}},
+    "one process": {},
+    "16 processes": {"processes": True},
+}
 Result = Dict[str, float]
 
 
@@ -50,18 +57,23 @@ def run_ours(env: str, seed: int, target: float, seconds: float) -> Result:
 
 
 def speed(seed: int) -> None:
-    """Ours is timed again right after each peer's best, so that both meet the same load on the machine."""
     task = {"env": "HalfCheetah-v4", "seed": seed, "target": float("inf"), "seconds": SPEED_SECONDS}
-    print(f"HalfCheetah-v4 on {usable_cores()} cores, steps a second")
+    print(f"HalfCheetah-v4 on {usable_cores()} cores, steps a second: median (least to most)")
     for name, peer in PEERS.items():
-        orders = [
-            {"envs": 16, "processes": processes, "threads": threads, "arguments": {"n_steps": BATCH // 16}}
-            for processes, threads in itertools.product((False, True), sorted({1, usable_cores()}))
-        ]
-        best = max(orders, key=lambda order: run_peer(peer, **task, **order)["rate"])
-        theirs, ours = run_peer(peer, **task, **best)["rate"], run_ours(**task)["rate"]
-        way = f"16 envs in {'16 processes' if best['processes'] else 'one process'}, {best['threads']} thread(s)"
-        print(f"  {name:23} {theirs:6,.0f}   ours {ours:6,.0f}   {ours / theirs:4.1f} times   ({way})", flush=True)
+        shared = {**task, "envs": 16, "threads": usable_cores(), "arguments": {"n_steps": BATCH // 16}}
+        orders = {
+            f"{way}, {threads} thread(s) for the learner": {**shared, **WAYS[way], "learner_threads": threads}
+            for way, threads in itertools.product(WAYS, sorted({1, usable_cores()}))
+        }
+        best = max(orders, key=lambda way: run_peer(peer, **{**orders[way], "seconds": 1})["rate"])
+        pairs = [(run_peer(peer, **orders[best])["rate"], run_ours(**task)["rate"]) for _ in range(REPEATS)]
+        theirs, ours = zip(*pairs)
+        print(f"  {name} ({best})\n    theirs {spread(theirs, ',.0f')}   ours {spread(ours, ',.0f')}", end="")
+        print(f"   {spread([mine / other for other, mine in pairs], '.1f')} times", flush=True)
+
+
+def spread(values: Sequence[float], layout: str) -> str:
+    return f"{statistics.median(values):{layout}} ({min(values):{layout}} to {max(values):{layout}})"
 
 
 def race(seed: int, minutes: float) -> None:

@@ -40,7 +40,7 @@ ORDERS: Dict[Any, Dict[str, Any]] = {
             "ent_coef": 0.01,
         },
     },
-    None: {  # none are published for the camera, so these are Atari's, with no entropy bonus and our gamma and noise
+    None: {  # none are published for the camera, so these are Atari's, with no entropy bonus, and our gamma and noise
         "envs": 8,
         "falling": ["learning_rate"],
         "arguments": {"n_steps": 128, "n_epochs": 4, "batch_size": 256, "learning_rate": 2.5e-4},

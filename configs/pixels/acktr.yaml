@@ -2,7 +2,7 @@
 version: 3
 algo: acktr
 steps: 1_000_000
-gamma: 0.98
+gamma: 0.96
 gae_lambda: 0.9
 env:
   id: InvertedPendulum-v4
@@ -16,7 +16,10 @@ policy:
   filters: [16, 32, 32]
   hidden: [128]
   log_std: -1
+  bound_penalty: 0.3
   kl_samples: 64
+critic:
+  loss_weight: 3
 kfac:
   damping_form: relative
   damping: 1
@@ -24,5 +27,5 @@ kfac:
   update_every: 6
   invert_every: 4
 acktr:
-  kl_target: 0.02
+  kl_target: 0.03
   log_std_step: 2

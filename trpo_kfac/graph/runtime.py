@@ -1,5 +1,7 @@
 """A graph with its session, and functions that run parts of it with little overhead."""
 
+import atexit
+import weakref
 from typing import Any, List, Mapping, Optional, Sequence
 
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from trpo_kfac.graph.backend import CallableOptions, Tensor, tf
 
 Feed = Mapping[str, Any]
+_BUILT: "weakref.WeakSet[Function]" = weakref.WeakSet()
 
 
 class Function:
@@ -28,6 +31,7 @@ class Function:
         """`feed` holds an array for each input's name, and may hold more."""
         if self._callable is None:
             self._callable = self._session._make_callable_from_options(self._options)
+            _BUILT.add(self)
         return self._callable(*[np.asarray(feed[name], dtype) for name, dtype in self._inputs])
 
 
@@ -93,6 +97,13 @@ class _SequenceFunction(Function):
             if array.ndim > self._ranks[name]:  # others, such as a direction [P], have no rows
                 arrays[name] = array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
         return super().__call__(arrays)
+
+
+@atexit.register
+def _release_callables() -> None:
+    """One that outlives TensorFlow's modules prints a traceback when it goes."""
+    for function in list(_BUILT):
+        function._callable = None
 
 
 def _new_session(threads: int) -> Any:
