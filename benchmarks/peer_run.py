@@ -1,5 +1,6 @@
 """Trains one peer, in the peer's own environment. The argument is an order in JSON, and the last line is the result."""
 
+import ctypes
 import importlib
 import json
 import sys
@@ -81,7 +82,15 @@ def make_envs() -> Any:
     return vec_env.SubprocVecEnv(makers, "fork") if ORDER.get("processes") else vec_env.DummyVecEnv(makers)
 
 
+def keep_freed_memory() -> None:
+    """As we do for images. Without it, PyTorch spends two fifths of its time on page faults."""
+    most_mappings, trim_threshold = -4, -1
+    ctypes.CDLL(None).mallopt(most_mappings, 0)
+    ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+
+
 def main() -> None:
+    keep_freed_memory()
     arguments = ORDER["arguments"]
     arguments.update({name: falling(arguments[name]) for name in ORDER.get("falling", [])})
     if IS_OLD:
