@@ -3,6 +3,7 @@
 All get every core, and take turns. `make peers` installs the peer, which runs on envpool too.
 """
 
+import argparse
 import os
 import statistics
 import time
@@ -20,7 +21,6 @@ from trpo_kfac.envs.rendering import gl
 from trpo_kfac.messages.quiet import silenced
 
 TASK = "HalfCheetah-v4"
-REPEATS = 3
 SKIPPED, TIMED = 8, 24  # iterations: past the start, and one whole cycle of factor updates and inversion
 
 
@@ -70,6 +70,9 @@ def peers_pong() -> float:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=3)
+    repeats = parser.parse_args().repeats
     theirs = alone(gyms_frames)
     print(f"{TASK}, frames a second\n  gym's render()        {theirs:7,.1f}")
     for name, smooth in (("env.pixels", False), ("env.pixels, smooth", True)):
@@ -77,7 +80,7 @@ def main() -> None:
         print(f"  {name:22}{ours:7,.0f}   {ours / theirs:.0f} times")
     print(f"Pong-v5 on {usable_cores()} cores, steps a second\n    ACKTR    A2C   peer     MB")
     over_a2c, over_peer = [], []
-    for _ in range(REPEATS):
+    for _ in range(repeats):
         (acktr, memory), (a2c, _), peer = alone(pong, "acktr"), alone(pong, "a2c"), peers_pong()
         print(f"  {acktr:7,.0f}{a2c:7,.0f}{peer:7,.0f}{memory:7,.0f}", flush=True)
         over_a2c.append(acktr / a2c)
