@@ -110,13 +110,13 @@ def main() -> None:
     algorithm, clock = getattr(importlib.import_module(ORDER["package"]), ORDER["algorithm"]), Clock()
     model = algorithm(ORDER.get("policy", "MlpPolicy"), envs, seed=ORDER["seed"], **arguments)
     model.learn(ORDER.get("steps", 10**6), callback=clock)
-    if ORDER.get("curve"):
-        clock.on_rollout_start()  # its last batch
     envs.close()
+    if ORDER.get("curve"):
+        clock.on_rollout_start()  # prints the last batch's row
+        return
     (start, _), (warm, warm_steps), (end, steps) = clock.marks[0], clock.marks[ORDER.get("untimed", 1)], clock.marks[-1]
     rate = (steps - warm_steps) / (end - warm)
-    if not ORDER.get("curve"):
-        print(json.dumps({"seconds": end - start, "steps": steps, "rate": rate, "return_mean": clock.return_mean}))
+    print(json.dumps({"seconds": end - start, "steps": steps, "rate": rate, "return_mean": clock.return_mean}))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""How ACKTR's speed and memory on HalfCheetah-v4 change with ten times the envs and the batch, and with wide networks."""
+"""ACKTR's speed and memory on HalfCheetah-v4 with ten times the envs and the batch, and with wide networks."""
 
 from typing import List, Tuple
 

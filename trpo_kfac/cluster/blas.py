@@ -16,7 +16,7 @@ def kernels_for(cpu_info: str) -> Optional[str]:
 
 
 def choose_kernels() -> None:
-    """Python 3.7's OpenBLAS is from 2021, and gives CPUs that it doesn't know kernels that are two to four times as slow.
+    """Python 3.7's OpenBLAS is from 2021, and is two to four times as slow as it could be on newer CPUs.
 
     It reads the variable when NumPy is first imported. A value of the user's stays.
     """

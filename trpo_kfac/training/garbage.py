@@ -7,7 +7,7 @@ from typing import Iterator
 
 @contextlib.contextmanager
 def without_collection() -> Iterator[None]:
-    """Importing TensorFlow and building a graph make objects that all stay. Searching them costs a fifth of the time."""
+    """Importing TensorFlow and building a graph make objects that all stay. Searching them costs a fifth more."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
