@@ -13,12 +13,9 @@ from pathlib import Path
 from typing import Any, Dict, Iterator, Tuple
 
 import numpy as np
+from peer_envs import IS_OLD, gym, vec_env
 
-IS_OLD = sys.version_info < (3, 8)
-gym = importlib.import_module("gym" if IS_OLD else "gymnasium")
-gym.logger.MIN_LEVEL = 40  # stable-baselines reads it, and gym 0.25 has none
 library = importlib.import_module("stable_baselines" if IS_OLD else "stable_baselines3")
-vec_env = importlib.import_module(f"{library.__name__}.common.vec_env")
 Box, Discrete, MultiDiscrete = gym.spaces.Box, gym.spaces.Discrete, gym.spaces.MultiDiscrete
 
 STATES, IMAGES = Box(-3, 5, (3,)), Box(0, 255, (44, 52, 2), np.uint8)

@@ -21,7 +21,8 @@ from trpo_kfac.config.algorithms import (
 from trpo_kfac.config.fields import setting
 
 CONFIG_VERSION = 3
-TORSOS = ("mlp", "small", "nature", "pooled", "impala", "clear", "lstm")
+CONVOLUTIONS = ("small", "nature", "pooled", "impala", "clear")
+TORSOS = ("mlp", *CONVOLUTIONS, "lstm")
 INITIALIZERS = ("columns", "orthogonal", "uniform")
 DAMPING_FORMS = ("factored", "exact", "relative")
 ACTIVATIONS = ("tanh", "elu", "relu")

@@ -6,11 +6,9 @@ Every key of the schema is in `NEEDS` or in `ALWAYS_WORK`. A test holds both aga
 import dataclasses
 from typing import Callable, List, Optional, Tuple
 
-from trpo_kfac.config.schema import Config, NetworkConfig
+from trpo_kfac.config.schema import CONVOLUTIONS, Config, NetworkConfig
 from trpo_kfac.envs.factory import kind_of, runs_on_envpool
 from trpo_kfac.envs.spaces import Space, Spaces
-
-CONVOLUTIONS = ("small", "nature", "pooled", "impala", "clear")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +20,10 @@ class Facts:
 
     def observes(self, test: Callable[[Space], object]) -> bool:
         return self.spaces is None or any(test(leaf) for _, leaf in self.spaces.observation.leaves())
+
+    @property
+    def has_images(self) -> bool:
+        return self.observes(lambda leaf: leaf.layout)
 
     @property
     def has_box_actions(self) -> bool:
@@ -131,11 +133,11 @@ NEEDS: List[Tuple[Tuple[str, ...], str, Callable[[Facts], object]]] = [
         "standardised observations",
         lambda run: run.standardises,
     ),
-    (("inputs.subtract_background",), "images", lambda run: run.observes(lambda leaf: leaf.layout)),
+    (("inputs.subtract_background",), "images", lambda run: run.has_images),
     (
         ("inputs.warmup_steps",),
         "standardised observations, or inputs.subtract_background",
-        lambda run: run.standardises or (run.config.inputs.subtract_background and run.observes(lambda x: x.layout)),
+        lambda run: run.standardises or (run.config.inputs.subtract_background and run.has_images),
     ),
     (
         ("inputs.warmup_steps",),

@@ -40,19 +40,23 @@ class Averages:
         self._weight, self.sums = state["weight"], {name: state[name] for name in self.sums}
 
 
+def mean_eigenvalue(factor: np.ndarray) -> float:
+    return float(factor.diagonal().mean(dtype=np.float64))
+
+
 def split_damping(inputs: np.ndarray, outputs: np.ndarray, damping: float) -> Tuple[float, float]:
     """Factored Tikhonov damping (Martens and Grosse 2015, section 6.3): sqrt(damping) times pi, and over pi.
 
     pi^2 is the ratio of the two factors' mean eigenvalues, or 1 if either is zero.
     """
-    input_size, output_size = (float(factor.diagonal().mean(dtype=np.float64)) for factor in (inputs, outputs))
+    input_size, output_size = mean_eigenvalue(inputs), mean_eigenvalue(outputs)
     pi = (input_size / output_size) ** 0.5 if input_size > 0 and output_size > 0 else 1.0
     return damping**0.5 * pi, damping**0.5 / pi
 
 
 def relative_damping(factor: np.ndarray, share: float) -> float:
     """This share of the factor's mean eigenvalue, so that the scale of a layer's inputs or gradients doesn't matter."""
-    return share * max(float(factor.diagonal().mean(dtype=np.float64)), LEAST_MEAN_EIGENVALUE)
+    return share * max(mean_eigenvalue(factor), LEAST_MEAN_EIGENVALUE)
 
 
 def damped(factor: np.ndarray, damping: float) -> np.ndarray:
