@@ -54,13 +54,14 @@ BINDING = {
 # Other tests cover these: they need a rare event, a particular env, or a backend, or they make a config invalid.
 ELSEWHERE = {"torso", "torso_kwargs", "backtracks", "engine", "whole_episodes", "bootstrap_time_limits", "kl_samples"}
 ELSEWHERE |= {"rescale_actions", "step_size_schedule"}
+WARM_SAC = [*SAC, "inputs.warmup_steps=8"]  # inputs.subtract_background is refused without a warm-up
 # Overrides, env, and the keys that are tried one by one. In each run, all the idle keys are tried together.
 RUNS = {
     "acktr": (["policy.output_scale=3"], None, LEARNER),
     "acktr with short steps": (["acktr.step_size=1e-4"], None, "acktr.scale_up"),
     "ppo on categories": (["algo=ppo", "ppo.epochs=2"], lambda: Categories(), ("ppo.", "inputs.scale", "critic.max")),
-    "sac": (SAC, None, LEARNER),
-    "sac by K-FAC": ([*SAC, "sac.optimizer=kfac", "kfac.samples=8", "kfac.invert_every=2"], None, ("sac.", "kfac.")),
+    "sac": (WARM_SAC, None, LEARNER),
+    "sac by K-FAC": ([*WARM_SAC, "sac.optimizer=kfac", "kfac.samples=8", "kfac.invert_every=2"], None, ("sac.", "kfac.")),
     "a memory": (["policy.memory=gru", "rollout.sequence_steps=2"], None, ("rollout.seq", "policy.mem", "critic.mem")),
     "a2c": (["algo=a2c"], None, "a2c."),
     "shared trpo": (["algo=trpo", "trpo.preconditioner=none", "critic.shared=true"], None, ("trpo.", "critic.")),
