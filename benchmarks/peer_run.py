@@ -16,17 +16,6 @@ callbacks = importlib.import_module(f"{COMMON}.callbacks")
 Monitor = importlib.import_module("stable_baselines.bench" if IS_OLD else f"{COMMON}.monitor").Monitor
 
 
-class TimeLeft(gym.ObservationWrapper):
-    """Appends the share of the episode that is left."""
-
-    def __init__(self, env: Any) -> None:
-        super().__init__(env)
-        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (env.observation_space.shape[0] + 1,))
-
-    def observation(self, observation: np.ndarray) -> np.ndarray:
-        return np.append(observation, 1 - self.env._elapsed_steps / self.env._max_episode_steps)
-
-
 class Clock(callbacks.BaseCallback):
     """Reads the time between iterations, and stops at the target return or the deadline.
 
@@ -72,7 +61,7 @@ def make_env() -> Any:
     if "camera" in ORDER:
         return Monitor(from_the_camera(ORDER["env"], ORDER["camera"]), None)
     env = getattr(hidden_tasks, ORDER["env"])() if hasattr(hidden_tasks, ORDER["env"]) else gym.make(ORDER["env"])
-    return Monitor(TimeLeft(env) if ORDER.get("time_feature") else env, None)
+    return Monitor(env, None)
 
 
 def make_envs() -> Any:

@@ -3,8 +3,8 @@
 `speed` is steps a second on HalfCheetah-v4 after the first iteration. All have batches of 2,048 and otherwise their
 defaults, so our networks are 128 wide and the peers' 64. Each peer counts with its fastest way to run the envs,
 envpool included, and with its better number of threads. It then takes turns with ours, three times.
-`race` is the time from the first step until the last 100 training episodes average a target. There the peers have their
-published tuned settings. `make peers` installs them.
+`race` is the time from the first step until the last 100 training episodes average a target. There the peers have the
+settings of peers.yaml, envpool and all cores, and take turns with ours, seed by seed. `make peers` installs them.
 """
 
 import argparse
@@ -76,13 +76,31 @@ def spread(values: Sequence[float], layout: str) -> str:
     return f"{statistics.median(values):{layout}} ({min(values):{layout}} to {max(values):{layout}})"
 
 
-def race(seed: int, minutes: float) -> None:
+def race(first_seed: int, repeats: int, patience: float, minutes: float) -> None:
     for env, target in TARGETS.items():
-        task = {"env": env, "seed": seed, "target": target, "seconds": 60 * minutes}
-        print(f"{env} to a return of {target:,}, seed {seed}, within {minutes:g} minutes and 1M steps")
-        show("our ACKTR", run_ours(**task), target)
-        for name, peer in PEERS.items():
-            show(name, run_peer(peer, **task, processes=False, threads=1, **peer["tuned"][env]), target)
+        leads = []
+        for seed in range(first_seed, first_seed + repeats):
+            print(f"{env} to a return of {target:,} on {usable_cores()} cores, seed {seed}")
+            task = {"env": env, "seed": seed, "target": target, "seconds": 60 * minutes}
+            ours = run_ours(**task)
+            show("our ACKTR", ours, target)
+            if ours["return_mean"] >= target:
+                task["seconds"] = min(60 * minutes, patience * ours["seconds"])
+                leads.append(soonest_peer(task) / ours["seconds"])
+        if leads:
+            print(f"  At least {spread(leads, '.1f')} times sooner, on the {len(leads)} seed(s) where ours arrived.")
+
+
+def soonest_peer(task: Dict[str, Any]) -> float:
+    """Its seconds to the target. A peer that doesn't arrive counts with those that it was given."""
+    soonest = task["seconds"]
+    for name, peer in PEERS.items():
+        order = {**task, **WAYS["envpool"], "threads": usable_cores(), "learner_threads": 1}
+        result = run_peer(peer, **order, **peer["race"][task["env"]])
+        show(name, result, task["target"])
+        if result["return_mean"] >= task["target"]:
+            soonest = min(soonest, result["seconds"])
+    return soonest
 
 
 def show(name: str, result: Result, target: float) -> None:
@@ -94,12 +112,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=("speed", "race"))
     parser.add_argument("--seed", type=int, default=10)
+    parser.add_argument("--repeats", type=int, default=REPEATS, help="of the race, each with the next seed")
+    parser.add_argument("--patience", type=float, default=8, help="a peer is stopped after this many times our time")
     parser.add_argument("--minutes", type=float, default=5, help="after which a runner in the race is stopped")
     arguments = parser.parse_args()
     if arguments.part == "speed":
         speed(arguments.seed)
     else:
-        race(arguments.seed, arguments.minutes)
+        race(arguments.seed, arguments.repeats, arguments.patience, arguments.minutes)
 
 
 if __name__ == "__main__":

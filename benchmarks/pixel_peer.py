@@ -1,6 +1,7 @@
 """SB3's PPO with the Nature network on a task of our suites from pixels. It prints its curve as CSV.
 
 The settings are the published ones of each family. `make peers` installs it.
+On one core, an Atari run takes more than an hour and a half.
 """
 
 import argparse

@@ -29,7 +29,7 @@ DAMPING = 0.05
 class Case:
     """A model that predicts the mean of a unit Gaussian. Its Fisher matrix is the mean of J'J, for Jacobians J."""
 
-    def __init__(self, model, shape, engine="builtin", exact_damping=True):
+    def __init__(self, model, shape, engine="builtin", damping_form="exact"):
         rng, runtime = np.random.default_rng(0), Runtime()
         with runtime.graph.as_default():
             self.network, inputs = Network("net", rng), tf.placeholder(tf.float32, [None, *shape])
@@ -37,7 +37,7 @@ class Case:
             width = int(mean.shape[1])
             noise = tf.placeholder(tf.float32, [None, width])
             self.parameters = Parameters(runtime, self.network)
-            settings = KfacSettings(engine, DAMPING, 0.5, exact_damping=exact_damping, check_layers=True)
+            settings = KfacSettings(engine, DAMPING, 0.5, damping_form=damping_form, check_layers=True)
             records = Gaussian(mean, tf.zeros([width])).records(noise)
             self.kfac = Preconditioner(runtime, self.parameters, records, {"x": inputs, "noise": noise}, settings)
             self._mean = runtime.function({"x": inputs}, [mean])
@@ -114,7 +114,7 @@ def test_scale_and_shift_have_an_exact_block_inside_any_network(engine, shape):
     def model(network, x):
         return linear(network, flatten(tf.tanh(LayerNorm(network, "norm")(linear(network, x, 4, "in")))), 3, "out")
 
-    Case(model, shape, engine, exact_damping=False).assert_exact("norm")
+    Case(model, shape, engine, damping_form="factored").assert_exact("norm")
 
 
 @pytest.mark.parametrize("kind", [LSTM, GRU])

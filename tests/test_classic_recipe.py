@@ -128,7 +128,7 @@ def test_exact_damping_is_a_dense_solve_for_convolutions_too(engine):
     def torso(network, images):
         return flatten(tf.tanh(conv2d(network, images, 2, "conv", stride=2)))
 
-    bench = Bench(KfacSettings(engine, 0.03, 0.7, exact_damping=True), torso=torso, shape=(5, 5, 2))
+    bench = Bench(KfacSettings(engine, 0.03, 0.7, damping_form="exact"), torso=torso, shape=(5, 5, 2))
     (kfac,), gradient = bench.kfacs, bench.vector()
     for _ in range(3):
         assert kfac.update(bench.feed())
@@ -138,7 +138,7 @@ def test_exact_damping_is_a_dense_solve_for_convolutions_too(engine):
 
 
 def test_exact_damping_of_zero_on_a_singular_factor_is_retried_with_more():
-    bench = Bench(KfacSettings("builtin", 0.0, 0.5, exact_damping=True))
+    bench = Bench(KfacSettings("builtin", 0.0, 0.5, damping_form="exact"))
     (kfac,), feed = bench.kfacs, bench.feed()
     feed["x"][:] = 0
     assert kfac.update(feed) and kfac.take_report().failures > 0

@@ -117,7 +117,7 @@ def test_relative_damping_is_a_dense_solve_with_a_share_of_each_mean_eigenvalue(
     def torso(network, images):
         return flatten(tf.tanh(conv2d(network, images, 2, "conv", size=2)))
 
-    settings = KfacSettings(engine, 0.4, 0.7, relative_damping=True, patch_damping=0.1)
+    settings = KfacSettings(engine, 0.4, 0.7, damping_form="relative", patch_damping=0.1)
     bench = Bench(settings, head="categorical", torso=torso, shape=(3, 3, 1))
     (kfac,), blocks = bench.kfacs, []
     assert all(kfac.update(bench.feed()) for _ in range(3))

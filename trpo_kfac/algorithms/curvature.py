@@ -32,8 +32,7 @@ class Curvature:
             patches=kfac.patches,
             calibrate=kfac.calibrate,
             max_gigabytes=config.limits.network_gb,
-            exact_damping=own.damping_form == "exact",
-            relative_damping=own.damping_form == "relative",
+            damping_form=own.damping_form,
             patch_damping=kfac.patch_damping,
             debias=own.debias,
             check_layers=":" in config.policy.torso + config.critic.torso,  # a user's own torso

@@ -105,10 +105,14 @@ class KroneckerBlock(EstimatedBlock):
 class RelativeBlock(KroneckerBlock):
     """Each factor is damped by `damping` times its own mean eigenvalue, and A by `input_ratio` times that."""
 
-    input_ratio = 1.0
+    def __init__(
+        self, shape: Tuple[int, int], locations: int, decay: float, debias: bool, inverter: Inverter, input_ratio: float
+    ) -> None:
+        super().__init__(shape, locations, decay, debias, inverter)
+        self._input_ratio = input_ratio
 
     def _shares(self, inputs: np.ndarray, outputs: np.ndarray, damping: float) -> Tuple[float, float]:
-        return relative_damping(inputs, self.input_ratio * damping), relative_damping(outputs, damping)
+        return relative_damping(inputs, self._input_ratio * damping), relative_damping(outputs, damping)
 
 
 class EigenBlock(EstimatedBlock):

@@ -30,11 +30,10 @@ class KfacSettings(NamedTuple):
     patches: int = 4096  # rows that feed a convolution's factors
     calibrate: bool = False  # rescale the convolutions' steps by their measured curvature
     max_gigabytes: float = float("inf")
-    exact_damping: bool = False  # `EigenBlock` in place of `KroneckerBlock`
+    damping_form: str = "factored"  # `KroneckerBlock`; "exact" is `EigenBlock`, and "relative" `RelativeBlock`
     debias: bool = True  # correct the averages for having started at zero
     check_layers: bool = False  # run `GradientCheck` on the first batch
-    relative_damping: bool = False  # `RelativeBlock` in place of `KroneckerBlock`
-    patch_damping: float = 1.0  # its `input_ratio` for convolutions
+    patch_damping: float = 1.0  # the `input_ratio` of a convolution's `RelativeBlock`
 
 
 class InversionReport(NamedTuple):
@@ -121,13 +120,13 @@ class Preconditioner:
         decay, debias = self._settings.decay, self._settings.debias
         if not isinstance(layer, MatrixLayer):
             return FullBlock(factor_sizes(layer)[0], decay, debias)
-        if self._settings.exact_damping:
-            return EigenBlock(layer.block_shape, locations(layer), decay, debias)
-        if not self._settings.relative_damping:
-            return KroneckerBlock(layer.block_shape, locations(layer), decay, debias, self._inverter)
-        block = RelativeBlock(layer.block_shape, locations(layer), decay, debias, self._inverter)
-        block.input_ratio = self._settings.patch_damping if isinstance(layer, Conv2D) else 1.0
-        return block
+        form, common = self._settings.damping_form, (layer.block_shape, locations(layer), decay, debias)
+        if form == "exact":
+            return EigenBlock(*common)
+        if form == "relative":
+            input_ratio = self._settings.patch_damping if isinstance(layer, Conv2D) else 1.0
+            return RelativeBlock(*common, self._inverter, input_ratio)
+        return KroneckerBlock(*common, self._inverter)
 
     def _invert(self) -> None:
         """A failed factorisation is tried again with more damping. If all tries fail, the last good inverse stays."""
