@@ -45,6 +45,7 @@ peers: .venv-sb2/.ready .venv-sb3/.ready
 
 bench: $(REFERENCE) peers
 	.venv/bin/python benchmarks/throughput.py
+	.venv/bin/python benchmarks/cpu_time.py
 	.venv/bin/python benchmarks/start_up.py
 	.venv/bin/python benchmarks/peers.py speed
 	.venv/bin/python benchmarks/peers.py race

@@ -12,7 +12,7 @@ tasks:
   Ant-v4:
     speed: {acktr: 3500, trpo: 3300, ppo: 2700}
   Humanoid-v4:
-    # Many of its 376 inputs are contact forces that are nearly always 0. Standardised and whitened, they are noise.
+    # Many of its 376 inputs are nearly always 0. Once they are standardised and whitened, a step fits their rare rows.
     acktr: [inputs.clip=4, inputs.min_std=0.1, kfac.damping=0.3, acktr.kl_target=0.15, gamma=0.98, gae_lambda=0.8]
     speed: {acktr: 1800, trpo: 1700, ppo: 1600}
   Swimmer-v4:
