@@ -61,7 +61,11 @@ RUNS = {
     "acktr with short steps": (["acktr.step_size=1e-4"], None, "acktr.scale_up"),
     "ppo on categories": (["algo=ppo", "ppo.epochs=2"], lambda: Categories(), ("ppo.", "inputs.scale", "critic.max")),
     "sac": (WARM_SAC, None, LEARNER),
-    "sac by K-FAC": ([*WARM_SAC, "sac.optimizer=kfac", "kfac.samples=8", "kfac.invert_every=2"], None, ("sac.", "kfac.")),
+    "sac by K-FAC": (
+        [*WARM_SAC, "sac.optimizer=kfac", "kfac.samples=8", "kfac.invert_every=2"],
+        None,
+        ("sac.", "kfac."),
+    ),
     "a memory": (["policy.memory=gru", "rollout.sequence_steps=2"], None, ("rollout.seq", "policy.mem", "critic.mem")),
     "a2c": (["algo=a2c"], None, "a2c."),
     "shared trpo": (["algo=trpo", "trpo.preconditioner=none", "critic.shared=true"], None, ("trpo.", "critic.")),
