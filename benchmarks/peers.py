@@ -76,7 +76,7 @@ def spread(values: Sequence[float], layout: str) -> str:
     return f"{statistics.median(values):{layout}} ({min(values):{layout}} to {max(values):{layout}})"
 
 
-def race(first_seed: int, repeats: int, patience: float, minutes: float) -> None:
+def race(names: Sequence[str], first_seed: int, repeats: int, patience: float, minutes: float) -> None:
     for env, target in TARGETS.items():
         leads = []
         for seed in range(first_seed, first_seed + repeats):
@@ -86,17 +86,17 @@ def race(first_seed: int, repeats: int, patience: float, minutes: float) -> None
             show("our ACKTR", ours, target)
             if ours["return_mean"] >= target:
                 task["seconds"] = min(60 * minutes, patience * ours["seconds"])
-                leads.append(soonest_peer(task) / ours["seconds"])
+                leads.append(soonest_peer(names, task) / ours["seconds"])
         if leads:
             print(f"  At least {spread(leads, '.1f')} times sooner, on the {len(leads)} seed(s) where ours arrived.")
 
 
-def soonest_peer(task: Dict[str, Any]) -> float:
+def soonest_peer(names: Sequence[str], task: Dict[str, Any]) -> float:
     """Its seconds to the target. A peer that doesn't arrive counts with those that it was given."""
     soonest = task["seconds"]
-    for name, peer in PEERS.items():
+    for name in names:
         order = {**task, **WAYS["envpool"], "threads": usable_cores(), "learner_threads": 1}
-        result = run_peer(peer, **order, **peer["race"][task["env"]])
+        result = run_peer(PEERS[name], **order, **PEERS[name]["race"][task["env"]])
         show(name, result, task["target"])
         if result["return_mean"] >= task["target"]:
             soonest = min(soonest, result["seconds"])
@@ -112,6 +112,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=("speed", "race"))
     parser.add_argument("--seed", type=int, default=10)
+    parser.add_argument("--peers", nargs="+", choices=list(PEERS), default=list(PEERS), help="those that race")
     parser.add_argument("--repeats", type=int, default=REPEATS, help="of the race, each with the next seed")
     parser.add_argument("--patience", type=float, default=8, help="a peer is stopped after this many times our time")
     parser.add_argument("--minutes", type=float, default=5, help="after which a runner in the race is stopped")
@@ -119,7 +120,7 @@ def main() -> None:
     if arguments.part == "speed":
         speed(arguments.seed)
     else:
-        race(arguments.seed, arguments.repeats, arguments.patience, arguments.minutes)
+        race(arguments.peers, arguments.seed, arguments.repeats, arguments.patience, arguments.minutes)
 
 
 if __name__ == "__main__":
