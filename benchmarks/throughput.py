@@ -1,7 +1,7 @@
 """Training speed on HalfCheetah-v4 against envpool alone, and peak memory.
 
-After every few iterations of one real run, a plain envpool with the same envs and threads takes as many steps with
-random actions. Alternating like this exposes both to the same load from the rest of the machine.
+After every few iterations of one real run, a plain envpool with the same envs, options and threads takes as many steps
+with random actions. Alternating like this exposes both to the same load from the rest of the machine.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import numpy as np
 import trpo_kfac
 from trpo_kfac.cluster.cores import usable_cores
 from trpo_kfac.config.loading import load_config
+from trpo_kfac.envs.backends.envpool_backend import env_options
 from trpo_kfac.messages.quiet import silenced
 
 ITERATIONS_PER_TURN = 5
@@ -26,7 +27,8 @@ class Alternation:
         with silenced():
             import envpool
 
-            self._pool = envpool.make(env_id, env_type="gymnasium", num_envs=num_envs, num_threads=usable_cores())
+            options = {"num_envs": num_envs, "num_threads": usable_cores(), **env_options(env_id)}
+            self._pool = envpool.make(env_id, env_type="gymnasium", **options)
             shape = (ITERATIONS_PER_TURN * steps, num_envs, *self._pool.action_space.shape)
         self._pool.reset()
         self._actions = np.random.default_rng(0).uniform(-1, 1, shape)

@@ -10,6 +10,7 @@ from trpo_kfac.config.loading import flat_values, load_config
 from trpo_kfac.rollouts import novelty
 from trpo_kfac.rollouts.episodes import Episode
 from trpo_kfac.rollouts.exploration import Exploration, gives_guidance
+from trpo_kfac.rollouts.normalizers import AdvantageNormalizer
 from trpo_kfac.rollouts.returns import standardize
 from trpo_kfac.rollouts.trajectory import as_rows
 from trpo_kfac.rollouts.trend import PATIENCE, Trend
@@ -159,6 +160,25 @@ def test_each_algorithm_takes_a_shorter_step_when_little_is_at_stake(algo):
         return Rig(*settings, "env.kwargs.scale=1e-3", f"rollout.advantage_floor={floor}").iterate()[0]["kl"]
 
     assert first_kl(0.1) < 0.01 * first_kl(0)
+
+
+def test_advantages_are_divided_by_a_running_deviation_and_end_with_one_of_at_most_two():
+    normalizer, unit = AdvantageNormalizer(0.75), np.array([-1.0, 1.0])
+    sizes = [normalizer.take_in(5 + spread * unit, floor=0)[1] for spread in (0, 4, 8, 1, 100)]
+    np.testing.assert_allclose(sizes, [0, 1, 8 / 5, 1 / 4, 2])
+
+
+@pytest.mark.parametrize("algo", ["acktr", "trpo"])
+@pytest.mark.parametrize(("decay", "share"), [(0, 1), (0.75, (1 / 2.5) ** 2)])
+def test_the_kl_target_follows_the_advantages_variance_under_a_running_deviation(algo, decay, share):
+    settings = f"{algo}.kl_target=1e-5", f"{algo}.log_std_step=1", f"rollout.advantage_decay={decay}"
+    rig = Rig(f"algo={algo}", "version=1", *settings)
+    batch = rig.collector.collect()
+    values, advantages = rig.learner.advantages(batch)
+    rig.learner.advantages = lambda _: (values, advantages)
+    rig.learner.load_state({**rig.learner.state(), "advantage_spread": 3 * advantages.std()})
+    row = rig.learner.update(batch, 0.0)
+    assert row["backtracks"] == 0 and row["kl_predicted"] == pytest.approx(share * 1e-5, rel=1e-3)
 
 
 @pytest.mark.parametrize("algo", ["acktr", "trpo"])

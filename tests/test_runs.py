@@ -59,7 +59,7 @@ def contents(folder):
         *(f"algo={algo}" for algo in ALGORITHMS),
         f"{STATEFUL} critic.kfac.warmup_steps=14",
         pytest.param(f"{STATEFUL} kfac.engine=package", marks=needs_package),
-        "algo=a2c a2c.optimizer=momentum critic.optimizer=momentum",
+        "algo=a2c a2c.optimizer=momentum critic.optimizer=momentum rollout.advantage_decay=0.9",
     ],
 )
 def test_a_restored_learner_updates_exactly_like_the_original(tmp_path, settings):

@@ -4,7 +4,7 @@ from typing import Any, Dict, Optional
 
 import numpy as np
 
-from trpo_kfac.algorithms.base import Algorithm, UpdateStats, minibatches
+from trpo_kfac.algorithms.base import Algorithm, UpdateStats, kl_share, minibatches
 from trpo_kfac.algorithms.curvature import Curvature
 from trpo_kfac.algorithms.objective import Objective
 from trpo_kfac.config.schema import Config
@@ -20,6 +20,7 @@ _NOT_FINITE = UpdateStats(rejected_steps=1, non_finite_steps=1)
 class Acktr(Algorithm):
     def __init__(self, config: Config, objective: Objective, rng: np.random.Generator) -> None:
         self._config, self._objective, self._rng = config.acktr, objective, rng
+        self._rollout = config.rollout
         self._curvature = Curvature.of_policy(objective.models, config, rng)
         self._gradient = objective.gradient_function(objective.loss)
         own = config.acktr
@@ -56,7 +57,7 @@ class Acktr(Algorithm):
 
     def _natural_step(self, rows: Rows, progress: float) -> UpdateStats:
         config = self._config
-        kl_target = scheduled(config.kl_target, config.kl_schedule, progress)
+        kl_target = scheduled(config.kl_target, config.kl_schedule, progress) * kl_share(rows, self._rollout)
         steps, max_step_size = config.epochs * config.minibatches, self._max_step_size(progress)
         if steps == 1:
             proposal = self._optimizer.propose(self._gradient(rows), max_step_size, kl_target)

@@ -63,7 +63,13 @@ def signal_share(rows: Rows, config: RolloutConfig) -> float:
 
     For the algorithms whose steps would otherwise be as long for small advantages as for large ones.
     """
-    return float(rows["advantages"].std()) if config.standardize_advantages and config.advantage_floor else 1.0
+    has_floor = config.standardize_advantages and config.advantage_floor
+    return min(float(rows["advantages"].std()), 1.0) if has_floor else 1.0
+
+
+def kl_share(rows: Rows, config: RolloutConfig) -> float:
+    """Multiplies the KL target. With `rollout.advantage_decay`, a step is as long as the advantages are large."""
+    return float(rows["advantages"].var()) if config.standardize_advantages and config.advantage_decay else 1.0
 
 
 def minibatches(rows: Rows, epochs: int, count: int, rng: np.random.Generator) -> Iterator[Rows]:

@@ -4,7 +4,7 @@ from typing import Any, Callable, Dict
 
 import numpy as np
 
-from trpo_kfac.algorithms.base import Algorithm, UpdateStats
+from trpo_kfac.algorithms.base import Algorithm, UpdateStats, kl_share
 from trpo_kfac.algorithms.curvature import Curvature
 from trpo_kfac.algorithms.objective import Objective
 from trpo_kfac.config.schema import Config
@@ -31,7 +31,7 @@ def fisher_product_function(objective: Objective) -> Callable[[Rows, np.ndarray]
 
 class Trpo(Algorithm):
     def __init__(self, config: Config, objective: Objective, rng: np.random.Generator) -> None:
-        self._config, self._objective = config.trpo, objective
+        self._config, self._rollout, self._objective = config.trpo, config.rollout, objective
         self._gradient = objective.gradient_function(objective.loss)
         self._fisher_product = fisher_product_function(objective)
         self._kfac = (
@@ -42,7 +42,8 @@ class Trpo(Algorithm):
         gradient = self._gradient(rows)
         if not all_finite(gradient) or (self._kfac and not self._kfac.observe(rows)):
             return UpdateStats(rejected_steps=1, non_finite_steps=1)
-        stats = self._step(rows, gradient, scheduled(self._config.kl_target, self._config.kl_schedule, progress))
+        kl_target = scheduled(self._config.kl_target, self._config.kl_schedule, progress)
+        stats = self._step(rows, gradient, kl_target * kl_share(rows, self._rollout))
         if self._kfac is None:
             return stats
         report = self._kfac.preconditioner.take_report()

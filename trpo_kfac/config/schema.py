@@ -93,6 +93,12 @@ class RolloutConfig:
     advantage_floor: float = setting(
         0.1, "Added to that deviation before it divides them, so that steps shrink when little is at stake.", least=0
     )
+    advantage_decay: float = setting(
+        0.0,
+        "That deviation is a running mean with this decay, so a batch with larger advantages gets a longer step.",
+        least=0,
+        below=1,
+    )
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,8 @@ _CRITICS_FIT = "learning_rate momentum max_gradient_norm epochs minibatches"
 NEEDS: List[Tuple[Tuple[str, ...], str, Callable[[Facts], object]]] = [
     (
         (
-            *_keys("", "gae_lambda rewards.update_every_step rollout.standardize_advantages rollout.advantage_floor"),
+            *_keys("", "gae_lambda rewards.update_every_step"),
+            *_keys("rollout.", "standardize_advantages advantage_floor advantage_decay"),
             *_keys("exploration.", "novelty entropy longest_horizon until"),
             *_keys("policy.", "entropy_bonus bound_penalty kl_samples"),
             *_keys("critic.", "epochs minibatches ema_decay kfac.restart_ratio kfac.warmup_steps"),
@@ -123,7 +124,7 @@ NEEDS: List[Tuple[Tuple[str, ...], str, Callable[[Facts], object]]] = [
     ),
     (("env.image.guess",), "env.image.layout=auto", lambda run: run.config.env.image.layout == "auto"),
     (
-        ("rollout.advantage_floor",),
+        ("rollout.advantage_floor", "rollout.advantage_decay"),
         "rollout.standardize_advantages",
         lambda run: run.config.rollout.standardize_advantages,
     ),

@@ -1,10 +1,13 @@
-"""Running statistics of observations and rewards. Using them never changes them."""
+"""Running statistics of observations, rewards and advantages. Only `update` and `take_in` change them."""
 
 from typing import Any, Dict, Tuple
 
 import numpy as np
 
 from trpo_kfac.config.schema import InputsConfig, RewardsConfig
+from trpo_kfac.rollouts.returns import standardize
+
+LARGEST_ADVANTAGE_SPREAD = 2.0  # of a normalised batch
 
 
 class Moments:
@@ -124,3 +127,20 @@ class RewardNormalizer:
     def load_state(self, state: Dict[str, Any]) -> None:
         self._moments.load_state(state)
         self.stretch = state.get("stretch", 1.0)  # imported and older checkpoints have none
+
+
+class AdvantageNormalizer:
+    """Centres a batch's advantages, and divides them by a running mean of the batches' standard deviations.
+
+    A batch's own deviation is largest when it holds a rare event, such as a fall. To divide by that alone, as a decay
+    of 0 does, is to count those events for less than they cost.
+    """
+
+    def __init__(self, decay: float) -> None:
+        self._decay = decay
+        self.usual_spread = 0.0  # until a batch has had one
+
+    def take_in(self, advantages: np.ndarray, floor: float) -> np.ndarray:
+        spread, decay = float(advantages.std()), self._decay if self.usual_spread else 0
+        self.usual_spread = decay * self.usual_spread + (1 - decay) * spread
+        return standardize(advantages, floor, max(self.usual_spread, spread / LARGEST_ADVANTAGE_SPREAD))

@@ -1,5 +1,7 @@
 """Returns and advantages. The first axis is time."""
 
+from typing import Optional
+
 import numpy as np
 
 
@@ -41,8 +43,11 @@ def explained_variance(predictions: np.ndarray, targets: np.ndarray) -> float:
     return float(1 - (targets - predictions).var() / variance) if variance > 0 else float("nan")
 
 
-def standardize(values: np.ndarray, floor: float = 0.0) -> np.ndarray:
-    """(values - mean) / (standard deviation + floor); zeros where the values differ by no more than rounding."""
-    spread = values.std()
-    differ = spread > 1e-7 * np.abs(values).max()
-    return (values - values.mean()) / (spread + floor) if differ else np.zeros_like(values)
+def standardize(values: np.ndarray, floor: float = 0.0, spread: Optional[float] = None) -> np.ndarray:
+    """(values - mean) / (spread + floor); zeros where the values differ by no more than rounding.
+
+    By default, `spread` is their standard deviation.
+    """
+    own = values.std()
+    differ = own > 1e-7 * np.abs(values).max()
+    return (values - values.mean()) / ((spread or own) + floor) if differ else np.zeros_like(values)

@@ -21,7 +21,8 @@ from trpo_kfac.nets.model import Model, Rows
 from trpo_kfac.optim.arithmetic import all_finite, without_float_warnings
 from trpo_kfac.rollouts.exploration import Exploration
 from trpo_kfac.rollouts.inputs import input_width
-from trpo_kfac.rollouts.returns import explained_variance, gae, standardize
+from trpo_kfac.rollouts.normalizers import AdvantageNormalizer
+from trpo_kfac.rollouts.returns import explained_variance, gae
 from trpo_kfac.rollouts.trajectory import Trajectory, as_rows, as_sequences
 from trpo_kfac.training.base_learner import BaseLearner
 from trpo_kfac.training.columns import Metrics, with_own_columns
@@ -34,6 +35,7 @@ class Learner(BaseLearner):
         width = input_width(self._config.inputs, agent.spaces)
         self.exploration = Exploration(self._config, width, generator(self._config.seed, "novelty"))
         self.trend = self.exploration.trend
+        self._normalizer = AdvantageNormalizer(self._config.rollout.advantage_decay)
         self._helper = ThreadPoolExecutor(1) if (self._config.threads or usable_cores()) > agent.threads else None
         with agent.runtime.graph.as_default():
             rollout = self._config.rollout
@@ -101,6 +103,7 @@ class Learner(BaseLearner):
             "algorithm": self._algorithm.state(),
             "critic": self._critic.state() if self._critic else None,
             "exploration": self.exploration.state(),
+            "advantage_spread": self._normalizer.usual_spread,
             "rng": {name: rng.bit_generator.state for name, rng in self._rngs.items()},
         }
 
@@ -110,6 +113,7 @@ class Learner(BaseLearner):
             self._critic.load_state(state["critic"])
         if "exploration" in state:  # not in runs with a config of version 1 that no later release has resumed
             self.exploration.load_state(state["exploration"])
+        self._normalizer.usual_spread = state.get("advantage_spread", 0.0)  # older checkpoints have none
         for name, rng in self._rngs.items():
             rng.bit_generator.state = state["rng"][name]
 
@@ -136,7 +140,7 @@ class Learner(BaseLearner):
             return np.zeros(len(advantages), np.float32)
         rollout = self._config.rollout
         floor = rollout.advantage_floor / self.exploration.stretch
-        return _float32(standardize(advantages, floor) if rollout.standardize_advantages else advantages)
+        return _float32(self._normalizer.take_in(advantages, floor) if rollout.standardize_advantages else advantages)
 
     def _update_policy(self, rows: Rows, progress: float) -> Tuple[Metrics, Measurement]:
         parameters = self._objective.parameters

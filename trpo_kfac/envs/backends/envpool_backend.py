@@ -84,14 +84,17 @@ def _state_key(key: str) -> str:
     return f"info:{summed_key(key) or key}"
 
 
+def env_options(task: str) -> Dict[str, Any]:
+    """Our defaults for a task's arguments. gym always computes contact forces, but only two robots use them."""
+    return {"post_constraint": task.startswith(("Ant", "Humanoid"))} if task in MUJOCO_TASKS else {}
+
+
 def make_pool(config: EnvConfig, seed: int, threads: int) -> "PoolEnvs":
     envpool = _envpool()
     defaults = envpool.make_spec(config.id).config
-    kwargs: Dict[str, Any] = dict(config.kwargs)
+    kwargs = {**env_options(config.id), **config.kwargs}
     if game_ids().get(config.id) == "atari":
         require_safe_atari(kwargs, envpool.__version__)
-    if config.id in MUJOCO_TASKS:  # gym always computes contact forces, but only these robots use them
-        kwargs.setdefault("post_constraint", config.id.startswith(("Ant", "Humanoid")))
     own_limit = kwargs.pop("max_episode_steps", defaults.max_episode_steps)
     time_limit = config.max_episode_steps or own_limit
     try:

@@ -8,6 +8,8 @@ tasks:
   Hopper-v4:
     speed: {acktr: 9000, trpo: 8600, ppo: 5100}
   Walker2d-v4:
+    # Its rare falls keep their weight in the gradient.
+    acktr: [rollout.advantage_decay=0.9]
     speed: {acktr: 5000, trpo: 4800, ppo: 3500}
   Ant-v4:
     speed: {acktr: 3500, trpo: 3300, ppo: 2700}
