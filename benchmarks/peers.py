@@ -4,7 +4,8 @@
 defaults, so our networks are 128 wide and the peers' 64. Each peer counts with its fastest way to run the envs,
 envpool included, and with its better number of threads. It then takes turns with ours, three times.
 `race` is the time from the first step until the last 100 training episodes average a target. There the peers have the
-settings of peers.yaml, envpool and all cores, and take turns with ours, seed by seed. `make peers` installs them.
+settings of peers.yaml, envpool and all cores, and take turns with ours, seed by seed. A peer is stopped once another
+has been sooner. `make peers` installs them.
 """
 
 import argparse
@@ -23,6 +24,8 @@ from trpo_kfac.config import yaml_text
 HERE = Path(__file__).resolve().parent
 PEERS = yaml_text.parse((HERE / "peers.yaml").read_bytes(), "peers.yaml")
 TARGETS = {"HalfCheetah-v4": 3000, "Hopper-v4": 2000}
+# A longer horizon and more noise get Hopper past its first falls sooner. TRPO gains from that horizon too, and has it.
+OUR_SETTINGS = {"Hopper-v4": {"gamma": 0.995, "gae_lambda": 0.97, "policy.log_std": -0.4}}
 BATCH, SPEED_SECONDS, REPEATS = 2048, 4.0, 3
 WAYS: Dict[str, Any] = {
     "envpool": {"pool": {"post_constraint": False}},
@@ -51,7 +54,7 @@ def run_ours(env: str, seed: int, target: float, seconds: float) -> Result:
     def enough(rows: List[Row]) -> bool:
         return len(rows) > 1 and (rows[-1]["return_mean"] >= target or rows[-1]["elapsed"] > seconds)
 
-    first, *_, last = rows_until("mujoco/acktr", {"env.id": env, "seed": seed}, enough)
+    first, *_, last = rows_until("mujoco/acktr", {"env.id": env, "seed": seed, **OUR_SETTINGS.get(env, {})}, enough)
     rate = steps_per_second(first, last)
     return {"seconds": last["elapsed"], "steps": last["timesteps"], "rate": rate, "return_mean": last["return_mean"]}
 
@@ -76,26 +79,25 @@ def spread(values: Sequence[float], layout: str) -> str:
     return f"{statistics.median(values):{layout}} ({min(values):{layout}} to {max(values):{layout}})"
 
 
-def race(names: Sequence[str], first_seed: int, repeats: int, patience: float, minutes: float) -> None:
-    for env, target in TARGETS.items():
-        leads = []
-        for seed in range(first_seed, first_seed + repeats):
-            print(f"{env} to a return of {target:,} on {usable_cores()} cores, seed {seed}")
-            task = {"env": env, "seed": seed, "target": target, "seconds": 60 * minutes}
-            ours = run_ours(**task)
-            show("our ACKTR", ours, target)
-            if ours["return_mean"] >= target:
-                task["seconds"] = min(60 * minutes, patience * ours["seconds"])
-                leads.append(soonest_peer(names, task) / ours["seconds"])
-        if leads:
-            print(f"  At least {spread(leads, '.1f')} times sooner, on the {len(leads)} seed(s) where ours arrived.")
+def race(env: str, names: Sequence[str], seeds: Sequence[int], patience: float, minutes: float) -> None:
+    target, leads = TARGETS[env], []
+    for seed in seeds:
+        print(f"{env} to a return of {target:,} on {usable_cores()} cores, seed {seed}")
+        task = {"env": env, "seed": seed, "target": target, "seconds": 60 * minutes}
+        ours = run_ours(**task)
+        show("our ACKTR", ours, target)
+        if ours["return_mean"] >= target:
+            task["seconds"] = min(60 * minutes, patience * ours["seconds"])
+            leads.append(soonest_peer(names, task) / ours["seconds"])
+    if leads:
+        print(f"  At least {spread(leads, '.1f')} times sooner, on the {len(leads)} seed(s) where ours arrived.")
 
 
 def soonest_peer(names: Sequence[str], task: Dict[str, Any]) -> float:
     """Its seconds to the target. A peer that doesn't arrive counts with those that it was given."""
     soonest = task["seconds"]
     for name in names:
-        order = {**task, **WAYS["envpool"], "threads": usable_cores(), "learner_threads": 1}
+        order = {**task, **WAYS["envpool"], "seconds": soonest, "threads": usable_cores(), "learner_threads": 1}
         result = run_peer(PEERS[name], **order, **PEERS[name]["race"][task["env"]])
         show(name, result, task["target"])
         if result["return_mean"] >= task["target"]:
@@ -113,6 +115,7 @@ def main() -> None:
     parser.add_argument("part", choices=("speed", "race"))
     parser.add_argument("--seed", type=int, default=10)
     parser.add_argument("--peers", nargs="+", choices=list(PEERS), default=list(PEERS), help="those that race")
+    parser.add_argument("--tasks", nargs="+", choices=list(TARGETS), default=list(TARGETS), help="of the race")
     parser.add_argument("--repeats", type=int, default=REPEATS, help="of the race, each with the next seed")
     parser.add_argument("--patience", type=float, default=8, help="a peer is stopped after this many times our time")
     parser.add_argument("--minutes", type=float, default=5, help="after which a runner in the race is stopped")
@@ -120,7 +123,9 @@ def main() -> None:
     if arguments.part == "speed":
         speed(arguments.seed)
     else:
-        race(arguments.peers, arguments.seed, arguments.repeats, arguments.patience, arguments.minutes)
+        seeds = range(arguments.seed, arguments.seed + arguments.repeats)
+        for env in arguments.tasks:
+            race(env, arguments.peers, seeds, arguments.patience, arguments.minutes)
 
 
 if __name__ == "__main__":
