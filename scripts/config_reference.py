@@ -17,8 +17,10 @@ A key marked * is part of the stored learner, so `resume` can't change it."""
 
 def allowed(key: Key) -> str:
     parts = [f"`{choice}`" for choice in key.rule.choices] or [key.rule.range_text()]
-    parts += ["an import path"] * key.rule.importable + ["`null`"] * key.optional
-    return ", ".join(filter(None, parts))
+    parts = list(filter(None, parts)) + ["an import path"] * key.rule.importable
+    if key.optional:
+        parts = [*(parts or ["text" if key.type is str else "any number"]), "`null`"]
+    return ", ".join(parts)
 
 
 def dependent_defaults() -> Iterator[Tuple[dict, dict]]:
