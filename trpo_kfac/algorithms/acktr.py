@@ -27,6 +27,7 @@ class Acktr(Algorithm):
         multipliers = {"log_std": own.log_std_step} if objective.has_log_std else {}
         self._optimizer = StepRule(self._curvature.preconditioner, own.momentum, own.scale_up, multipliers)
         self._warmup = FirstOrder(objective.parameters, "momentum", own.momentum)
+        self._steps = own.epochs * own.minibatches  # in each update
         self._adaptation = 1.0  # the adapted bound on the step size, over the configured one
 
     def update(self, rows: Rows, progress: float) -> UpdateStats:
@@ -58,14 +59,14 @@ class Acktr(Algorithm):
     def _natural_step(self, rows: Rows, progress: float) -> UpdateStats:
         config = self._config
         kl_target = scheduled(config.kl_target, config.kl_schedule, progress) * kl_share(rows, self._rollout)
-        steps, max_step_size = config.epochs * config.minibatches, self._max_step_size(progress)
-        if steps == 1:
+        max_step_size = self._max_step_size(progress)
+        if self._steps == 1:
             proposal = self._optimizer.propose(self._gradient(rows), max_step_size, kl_target)
         else:
             proposal = self._several_steps(rows, max_step_size, kl_target)
         if proposal is None or not proposal.step_size:
             return UpdateStats(rejected_steps=1, non_finite_steps=int(proposal is None))
-        return self._take(proposal, rows, steps * kl_target)
+        return self._take(proposal, rows, self._steps * kl_target)
 
     def _several_steps(self, rows: Rows, max_step_size: float, kl_target: float) -> Optional[Proposal]:
         """Their sum, with their mean size and the sum of their predicted KLs. The weights end where they began."""
@@ -108,7 +109,7 @@ class Acktr(Algorithm):
             needs_gain=False,
             last_check=lambda: objective.spares_every_row(rows, kl_target),
         )
-        if config.epochs * config.minibatches == 1:
+        if self._steps == 1:
             self._optimizer.taken(proposal.step)
         self._optimizer.scale_momentum(search.fraction)
         return UpdateStats.of_search(search, proposal.step_size, proposal.predicted_kl)

@@ -8,7 +8,7 @@ tasks:
   Hopper-v4:
     speed: {acktr: 9000, trpo: 8600, ppo: 5100}
   Walker2d-v4:
-    # Its rare falls keep their weight in the gradient.
+    # Meant to give rare falls their full weight. It gains on the tuning seeds, but not on the reporting ones.
     acktr: [rollout.advantage_decay=0.9]
     speed: {acktr: 5000, trpo: 4800, ppo: 3500}
   Ant-v4:
