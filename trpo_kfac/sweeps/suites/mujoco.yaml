@@ -22,7 +22,7 @@ tasks:
     settings: [gamma=0.999, gae_lambda=1, env.num_envs=2, rollout.steps=1000]
     # The limit on each row is meant to keep one update from wrecking the few first states of an episode.
     acktr: [env.num_envs=8, acktr.kl_target=0.1, policy.row_kl_ratio=30]
-    speed: {acktr: 13000, trpo: 4500, ppo: 3300}
+    speed: {acktr: 13000, trpo: 8800, ppo: 5800}
   Reacher-v4:
     speed: {acktr: 18000, trpo: 17000, ppo: 7200}
 published:
