@@ -20,18 +20,14 @@ from timing import Row, rows_until, steps_per_second
 
 from trpo_kfac.cluster.cores import usable_cores
 from trpo_kfac.config import yaml_text
+from trpo_kfac.envs.backends.envpool_backend import env_options
 
 HERE = Path(__file__).resolve().parent
 PEERS = yaml_text.parse((HERE / "peers.yaml").read_bytes(), "peers.yaml")
 TARGETS = {"HalfCheetah-v4": 3000, "Hopper-v4": 2000}
-# A longer horizon and more noise get Hopper past its first falls sooner. TRPO gains from that horizon too, and has it.
+# On the tuning seeds, a longer horizon and more noise usually get Hopper there sooner. TRPO has that horizon too.
 OUR_SETTINGS = {"Hopper-v4": {"gamma": 0.995, "gae_lambda": 0.97, "policy.log_std": -0.4}}
 BATCH, SPEED_SECONDS, REPEATS = 2048, 4.0, 3
-WAYS: Dict[str, Any] = {
-    "envpool": {"pool": {"post_constraint": False}},
-    "one process": {},
-    "16 processes": {"processes": True},
-}
 Result = Dict[str, float]
 
 
@@ -61,12 +57,17 @@ def run_ours(env: str, seed: int, target: float, seconds: float) -> Result:
 
 def speed(seed: int) -> None:
     task = {"env": "HalfCheetah-v4", "seed": seed, "target": float("inf"), "seconds": SPEED_SECONDS}
+    ways: Dict[str, Any] = {
+        "envpool": {"pool": env_options("HalfCheetah-v4")},
+        "one process": {},
+        "16 processes": {"processes": True},
+    }
     print(f"HalfCheetah-v4 on {usable_cores()} cores, steps a second: median (least to most)")
     for name, peer in PEERS.items():
         shared = {**task, "envs": 16, "threads": usable_cores(), "arguments": {"n_steps": BATCH // 16}}
         orders = {
-            f"{way}, {threads} thread(s) for the learner": {**shared, **WAYS[way], "learner_threads": threads}
-            for way, threads in itertools.product(WAYS, sorted({1, usable_cores()}))
+            f"{way}, {threads} thread(s) for the learner": {**shared, **ways[way], "learner_threads": threads}
+            for way, threads in itertools.product(ways, sorted({1, usable_cores()}))
         }
         best = max(orders, key=lambda way: run_peer(peer, **{**orders[way], "seconds": 1})["rate"])
         pairs = [(run_peer(peer, **orders[best])["rate"], run_ours(**task)["rate"]) for _ in range(REPEATS)]
@@ -95,9 +96,10 @@ def race(env: str, names: Sequence[str], seeds: Sequence[int], patience: float, 
 
 def soonest_peer(names: Sequence[str], task: Dict[str, Any]) -> float:
     """Its seconds to the target. A peer that doesn't arrive counts with those that it was given."""
+    shared = {**task, "pool": env_options(task["env"]), "threads": usable_cores(), "learner_threads": 1}
     soonest = task["seconds"]
     for name in names:
-        order = {**task, **WAYS["envpool"], "seconds": soonest, "threads": usable_cores(), "learner_threads": 1}
+        order = {**shared, "seconds": soonest}
         result = run_peer(PEERS[name], **order, **PEERS[name]["race"][task["env"]])
         show(name, result, task["target"])
         if result["return_mean"] >= task["target"]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from trpo_kfac.cluster.cores import owns_machine, polite_threads
 from trpo_kfac.config.schema import EnvConfig
-from trpo_kfac.envs.games.quirks import require_safe_atari
+from trpo_kfac.envs.games.quirks import require_safe_atari, uses_contact_forces
 from trpo_kfac.envs.infos import summed_key
 from trpo_kfac.envs.observations import ObservationCodec, Observations
 from trpo_kfac.envs.spaces import Spaces
@@ -86,7 +86,7 @@ def _state_key(key: str) -> str:
 
 def env_options(task: str) -> Dict[str, Any]:
     """Our defaults for a task's arguments. gym always computes contact forces, but only two robots use them."""
-    return {"post_constraint": task.startswith(("Ant", "Humanoid"))} if task in MUJOCO_TASKS else {}
+    return {"post_constraint": uses_contact_forces(task)} if task in MUJOCO_TASKS else {}
 
 
 def make_pool(config: EnvConfig, seed: int, threads: int) -> "PoolEnvs":
