@@ -44,15 +44,15 @@ peers: .venv-sb2/.ready .venv-sb3/.ready
 	touch $@
 
 bench: $(REFERENCE) peers
-	.venv/bin/python benchmarks/throughput.py
-	.venv/bin/python benchmarks/cpu_time.py
-	.venv/bin/python benchmarks/start_up.py
+	.venv/bin/python benchmarks/speed/throughput.py
+	.venv/bin/python benchmarks/speed/cpu_time.py
+	.venv/bin/python benchmarks/speed/start_up.py
 	.venv/bin/python benchmarks/peers.py speed
 	.venv/bin/python benchmarks/peers.py race
 	.venv/bin/python benchmarks/sac_race.py --patience 6
 	.venv/bin/python benchmarks/hidden_race.py
 	.venv/bin/python benchmarks/import_check.py
-	.venv/bin/python benchmarks/scaling.py
-	.venv/bin/python benchmarks/conjugate_gradient.py
+	.venv/bin/python benchmarks/speed/scaling.py
+	.venv/bin/python benchmarks/speed/conjugate_gradient.py
 	.venv/bin/python benchmarks/pixels.py
-	.venv/bin/python benchmarks/ray_workers.py
+	.venv/bin/python benchmarks/speed/ray_workers.py

@@ -63,11 +63,9 @@ setup(
         "Typing :: Typed",
     ],
     python_requires=">=3.7, !=3.8.*, !=3.9.*, !=3.10.*",
-    packages=[*find_packages(include=["trpo_kfac", "trpo_kfac.*"]), "trpo_kfac.configs"],
-    package_dir={"trpo_kfac": "trpo_kfac", "trpo_kfac.configs": "configs"},
+    packages=find_packages(include=["trpo_kfac", "trpo_kfac.*"]),
     package_data={
-        "trpo_kfac": ["py.typed", "sweeps/suites/*.yaml", "reports/page.html"],
-        "trpo_kfac.configs": ["*/*.yaml"],
+        "trpo_kfac": ["py.typed", "config/shipped/*/*.yaml", "experiments/suites/*.yaml", "experiments/*/*.html"],
     },
     install_requires=[
         *(f"{requirement}; python_version < '3.8'" for requirement in REFERENCE),

@@ -12,7 +12,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
-SUITE = yaml.safe_load((Path(__file__).parents[1] / "trpo_kfac/sweeps/suites/gauntlet.yaml").read_bytes())
+SUITE = yaml.safe_load((Path(__file__).parents[1] / "trpo_kfac/experiments/suites/gauntlet.yaml").read_bytes())
 SUCCESSORS = {"LunarLander-v2": "LunarLander-v3", "LunarLanderContinuous-v2": "LunarLanderContinuous-v3"}
 
 

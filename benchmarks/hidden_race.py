@@ -17,7 +17,7 @@ import numpy as np
 from peers import Result, run_peer, show
 
 import trpo_kfac
-from trpo_kfac.cluster.cores import usable_cores
+from trpo_kfac.system.cores import usable_cores
 
 CONTRIB = {"venv": ".venv-sb3", "package": "sb3_contrib"}
 NETWORK = {"ortho_init": False, "activation_fn": "ReLU", "lstm_hidden_size": 64, "net_arch": {"pi": [64], "vf": [64]}}

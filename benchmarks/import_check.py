@@ -12,14 +12,14 @@ from pathlib import Path
 import numpy as np
 
 import trpo_kfac
-from trpo_kfac.exchange.importing import Hints, import_file
+from trpo_kfac.interop.importing import Hints, import_file
 
 HERE = Path(__file__).resolve().parent
 
 
 def ask(library: str, *arguments: Path) -> None:
     python = HERE.parent / f".venv-{library}/bin/python"
-    done = subprocess.run([python, HERE / "peer_agents.py", *arguments], capture_output=True, text=True)
+    done = subprocess.run([python, HERE / "peer_side/peer_agents.py", *arguments], capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(f"{library} failed:\n{done.stderr}")
 

@@ -9,7 +9,7 @@ from typing import Any, Dict, Optional
 
 import hidden_tasks
 import numpy as np
-from peer_envs import COMMON, IS_OLD, Pool, from_the_camera, gym, vec_env
+from peer_side.peer_envs import COMMON, IS_OLD, Pool, from_the_camera, gym, vec_env
 
 ORDER: Dict[str, Any] = json.loads(sys.argv[1])
 callbacks = importlib.import_module(f"{COMMON}.callbacks")

@@ -16,11 +16,11 @@ import subprocess
 from pathlib import Path
 from typing import Any, Dict, List, Sequence
 
-from timing import Row, rows_until, steps_per_second
+from speed.timing import Row, rows_until, steps_per_second
 
-from trpo_kfac.cluster.cores import usable_cores
-from trpo_kfac.config import yaml_text
+from trpo_kfac.config.text import yaml_text
 from trpo_kfac.envs.backends.envpool_backend import env_options
+from trpo_kfac.system.cores import usable_cores
 
 HERE = Path(__file__).resolve().parent
 PEERS = yaml_text.parse((HERE / "peers.yaml").read_bytes(), "peers.yaml")

@@ -10,10 +10,10 @@ from typing import Any, Dict
 
 from peers import peer_command
 
-from trpo_kfac.cluster.cores import usable_cores
-from trpo_kfac.config.loading import load_config
+from trpo_kfac.config.load import load_config
 from trpo_kfac.envs.factory import kind_of
 from trpo_kfac.envs.games.arguments import in_envpools_terms
+from trpo_kfac.system.cores import usable_cores
 
 SB3 = {"venv": ".venv-sb3", "package": "stable_baselines3", "algorithm": "PPO"}
 ORDERS: Dict[Any, Dict[str, Any]] = {

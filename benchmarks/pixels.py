@@ -11,14 +11,14 @@ from typing import Any, Callable, Tuple
 
 import numpy as np
 from peers import PEERS, run_peer
-from timing import alone, peak_megabytes, rows_until, steps_per_second
+from speed.timing import alone, peak_megabytes, rows_until, steps_per_second
 
-from trpo_kfac.cluster.cores import usable_cores
-from trpo_kfac.config.loading import load_config
+from trpo_kfac.config.load import load_config
 from trpo_kfac.envs import gym
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.rendering import gl
 from trpo_kfac.messages.quiet import silenced
+from trpo_kfac.system.cores import usable_cores
 
 TASK = "HalfCheetah-v4"
 SKIPPED, TIMED = 8, 24  # iterations: past the start, and one whole cycle of factor updates and inversion

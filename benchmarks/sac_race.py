@@ -12,8 +12,8 @@ from typing import Dict
 from peers import Result, run_peer, show
 
 import trpo_kfac
-from trpo_kfac.cluster.cores import usable_cores
-from trpo_kfac.rundir.tables import read_monitor
+from trpo_kfac.storage.logs.table_readers import read_monitor
+from trpo_kfac.system.cores import usable_cores
 
 ENV, EPISODES = "HalfCheetah-v4", 16
 SB3 = {"venv": ".venv-sb3", "package": "stable_baselines3", "algorithm": "SAC"}

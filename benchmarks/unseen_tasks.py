@@ -10,7 +10,7 @@ from typing import Any, Dict, Optional, Tuple
 import numpy as np
 
 import trpo_kfac
-from trpo_kfac.envs.library import gym
+from trpo_kfac.envs.python.library import gym
 
 
 class Task(gym.Env):

@@ -7,7 +7,7 @@ from typing import Iterator, Tuple
 from trpo_kfac.config.algorithms import ALGORITHMS
 from trpo_kfac.config.defaults import BY_CHOICE, BY_KIND, BY_VERSION, WITH_MEMORY
 from trpo_kfac.config.fields import Key
-from trpo_kfac.config.loading import KEYS
+from trpo_kfac.config.load import KEYS
 
 HEAD = """# Config keys
 

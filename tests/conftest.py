@@ -4,8 +4,8 @@ import signal
 import pytest
 
 import trpo_kfac
-from tests.cluster import Cluster
-from tests.helpers import TINY
+from tests.support.cluster import Cluster
+from tests.support.helpers import TINY
 
 
 def pytest_configure(config):
@@ -17,7 +17,7 @@ def pytest_configure(config):
 @pytest.fixture(autouse=True)
 def no_curves(monkeypatch):
     """Drawing takes longer than a toy run. The command-line tests, in their own processes, do draw."""
-    monkeypatch.setattr("trpo_kfac.training.assembly.draw_curve", lambda *arguments: None)
+    monkeypatch.setattr("trpo_kfac.training.run_writer.draw_curve", lambda *arguments: None)
 
 
 @pytest.fixture(scope="module")

@@ -7,13 +7,14 @@ Importing the package loads neither TensorFlow nor gym.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from trpo_kfac.cluster.blas import choose_kernels as _choose_kernels
 from trpo_kfac.messages.errors import InputError, RunError
+from trpo_kfac.system.blas import choose_kernels as _choose_kernels
 
 if TYPE_CHECKING:
-    from trpo_kfac.agents.policy import Policy, load
+    from trpo_kfac.agents.policy import Policy
     from trpo_kfac.config.schema import Config
     from trpo_kfac.playback.scoring import evaluate
+    from trpo_kfac.playback.stored_policy import load
     from trpo_kfac.training.api import resume, train
     from trpo_kfac.training.results import Iteration, RunResult
 
@@ -36,7 +37,7 @@ __all__ = [
 _HOMES = {
     "Config": "config.schema",
     "Policy": "agents.policy",
-    "load": "agents.policy",
+    "load": "playback.stored_policy",
     "evaluate": "playback.scoring",
     "train": "training.api",
     "resume": "training.api",

@@ -1,16 +1,18 @@
 """An agent in the middle of N episodes. Training, evaluation, recording and `load` all act through this."""
 
-from typing import Any, Dict, Optional
+from typing import TYPE_CHECKING, Any, Dict, Optional
 
 import numpy as np
 
-from trpo_kfac.agents.agent import Agent
-from trpo_kfac.envs.actions import ActionCodec
-from trpo_kfac.envs.observations import Observations
+from trpo_kfac.envs.spaces.actions import ActionCodec
+from trpo_kfac.envs.spaces.observations import Observations
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.rollouts.collector import Acting, Choice
 from trpo_kfac.rollouts.inputs import Inputs, input_width
 from trpo_kfac.rollouts.trajectory import as_rows
+
+if TYPE_CHECKING:
+    from trpo_kfac.agents.agent import Agent
 
 
 class Actor(Acting):
@@ -20,7 +22,7 @@ class Actor(Acting):
     """
 
     def __init__(
-        self, agent: Agent, rows: int, rng: Optional[np.random.Generator] = None, envs: Optional[VectorEnv] = None
+        self, agent: "Agent", rows: int, rng: Optional[np.random.Generator] = None, envs: Optional[VectorEnv] = None
     ) -> None:
         self.rows, self.rng, self.normalizer = rows, rng, agent.observations
         self.is_uniform = False  # while true, Box actions are drawn uniformly, and not by the policy
@@ -39,14 +41,14 @@ class Actor(Acting):
 
     @property
     def needs_warmup(self) -> bool:
-        background = self._agent.models.background
+        background = self._agent.sensors.background
         return self.normalizer.needs_warmup or bool(background and not background.is_known)
 
     def warm_up(self, observations: Observations) -> None:
         if not self._config.update_every_step:
             self.normalizer.update(as_rows(observations)["vector"])
-        if self._agent.models.background:
-            self._agent.models.background.update(observations["image"])
+        if self._agent.sensors.background:
+            self._agent.sensors.background.update(observations["image"])
 
     def inputs(self, observation: Observations, rows: Any = slice(None)) -> Inputs:
         vector = self.normalizer(observation["vector"])

@@ -5,8 +5,8 @@ from typing import Dict, List, Optional, Tuple
 import numpy as np
 
 from trpo_kfac.agents.agent import Agent
-from trpo_kfac.envs.images import standard_shape
-from trpo_kfac.envs.spaces import Space
+from trpo_kfac.envs.spaces.images import standard_shape
+from trpo_kfac.envs.spaces.space import Space
 from trpo_kfac.graph.backend import Tensor, tf
 
 
@@ -24,7 +24,7 @@ def network_inputs(agent: Agent, leaves: List[Tuple[Space, Tensor]]) -> Dict[Ten
             columns += [tf.one_hot(indices[:, index], count) for index, count in enumerate(leaf.categories)]
         else:
             columns.append(tf.reshape(tensor, [-1, leaf.size]))
-    inputs = {agent.models.image: tf.concat(images, axis=3)} if images else {}
+    inputs = {agent.sensors.image: tf.concat(images, axis=3)} if images else {}
     if columns:
         normalizer = agent.observations
         scaled = (tf.concat(columns, axis=1) - np.float32(normalizer.shift)) * np.float32(normalizer.scale)

@@ -4,27 +4,27 @@ from typing import Any, Dict
 
 import numpy as np
 
-from trpo_kfac.cluster.cores import usable_cores
 from trpo_kfac.config.schema import Config
-from trpo_kfac.envs.actions import ActionCodec
-from trpo_kfac.envs.masks import KEY
-from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.seeding import generator
-from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.envs.spaces.actions import ActionCodec
+from trpo_kfac.envs.spaces.masks import KEY
+from trpo_kfac.envs.spaces.observations import ObservationCodec
+from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.graph.backend import tf
 from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.graph.runtime import Runtime
 from trpo_kfac.messages.errors import InputError
 from trpo_kfac.messages.notes import say
-from trpo_kfac.nets.factory import build_models
+from trpo_kfac.nets.building import BuildModels, build_sensors
 from trpo_kfac.rollouts.inputs import Inputs
 from trpo_kfac.rollouts.normalizers import ObservationNormalizer, RewardNormalizer
+from trpo_kfac.system.cores import usable_cores
 
 
 class Agent:
     """Usable once `runtime.start()` has been called; until then a learner may add to the graph."""
 
-    def __init__(self, config: Config, spaces: Spaces) -> None:
+    def __init__(self, config: Config, spaces: Spaces, build_models: BuildModels) -> None:
         self.config, self.spaces = config, spaces
         codec = ObservationCodec(spaces.observation)
         self.has_images = codec.image is not None
@@ -35,7 +35,8 @@ class Agent:
         self.actions = ActionCodec(spaces.action, config.policy.rescale_actions)
         self.rewards = RewardNormalizer(config.rewards)
         with runtime.graph.as_default():
-            self.models = build_models(runtime, config, spaces, generator(config.seed, "weights"))
+            self.sensors = build_sensors(runtime, config, spaces)
+            self.models = build_models(config, spaces, self.sensors, generator(config.seed, "weights"))
             self.policy, self.critic = self.models.policy, self.models.critic
             distribution, inputs, noise = self.policy.distribution, self.policy.inputs, self.policy.noise
             parameters = distribution.parameters()
@@ -54,7 +55,7 @@ class Agent:
             self.action_features = distribution.features()
             self._features = chunked(runtime.function(inputs, [self.action_features]), average=False)
             self._value = chunked(runtime.function(self.critic.inputs, [values]), average=False)
-            twins = self.models.twins
+            twins = self.models.q_networks
             if twins:
                 q_values = tf.concat([twin.distribution.mode() for twin in twins], axis=1)
                 self._q_values = chunked(runtime.function(twins[0].inputs, [q_values]), average=False)
@@ -71,6 +72,15 @@ class Agent:
         inputs = self.config.inputs
         return bool(
             inputs.past_observations or inputs.previous_action or self.config.critic.step_feature or self.next_memory
+        )
+
+    @property
+    def hidden_units(self) -> int:
+        """Of its largest network, for one sample."""
+        networks = [parameters.network for parameters in self.parameters.values()]
+        return max(
+            sum(call.outputs.shape[1:].num_elements() or 0 for layer in network.layers for call in layer.calls)
+            for network in networks
         )
 
     @property
@@ -99,9 +109,8 @@ class Agent:
         return dict(zip(self._parameter_names, self._distribution(inputs)))
 
     def critic_inputs(self, inputs: Inputs) -> Inputs:
-        return (
-            {**inputs, "action_features": self._features(inputs)[0]} if self.config.critic.action_features else inputs
-        )
+        sees_the_policy = "action_features" in self.critic.inputs
+        return {**inputs, "action_features": self._features(inputs)[0]} if sees_the_policy else inputs
 
     def value(self, inputs: Inputs) -> np.ndarray:
         """[B], in the learner's units: times `rewards.scale`, they are the env's."""
@@ -110,8 +119,10 @@ class Agent:
 
     def q_values(self, inputs: Inputs, samples: np.ndarray) -> np.ndarray:
         """[B, 2], each twin's, in the learner's units."""
-        if not self.models.twins:
-            raise InputError(f"Only algo=sac has Q values, and this agent has algo={self.config.algo}. Use `value`.")
+        if not self.models.q_networks:
+            raise InputError(
+                f"An agent of algo={self.config.algo} has no Q values. Use `value`, or train with algo=sac."
+            )
         self.require_values()
         return self._q_values({**inputs, "action": samples})[0].astype(np.float64)
 
@@ -126,7 +137,7 @@ class Agent:
             **{name: parameters.split(parameters.values) for name, parameters in self.parameters.items()},
             "observations": self.observations.state(),
             "rewards": self.rewards.state(),
-            **({"background": self.models.background.state()} if self.models.background else {}),
+            **({"background": self.sensors.background.state()} if self.sensors.background else {}),
             **({"is_masked": True} if self.is_masked else {}),
         }
 
@@ -140,8 +151,8 @@ class Agent:
     def load_normalizers(self, state: Dict[str, Any]) -> None:
         self.observations.load_state(state["observations"])
         self.rewards.load_state(state["rewards"])
-        if self.models.background and "background" in state:  # `init_parts=normalizers` may bring none
-            self.models.background.load_state(state["background"])
+        if self.sensors.background and "background" in state:  # `init_parts=normalizers` may bring none
+            self.sensors.background.load_state(state["background"])
 
     def _acting_inputs(self, inputs: Inputs) -> Inputs:
         return self.critic_inputs(inputs) if self.critic.memory else inputs

@@ -1,23 +1,18 @@
 """A trained agent on its own: a raw observation in, an action that is ready for the env out."""
 
-import os
-from typing import Any, Dict, Optional, Tuple, Union
+from typing import TYPE_CHECKING, Any, Dict, Optional, Tuple
 
 import numpy as np
 
 from trpo_kfac.agents.actor import Actor
-from trpo_kfac.agents.agent import Agent
-from trpo_kfac.config.imports import anchored
-from trpo_kfac.config.loading import load_config
-from trpo_kfac.config.schema import Config
-from trpo_kfac.envs.masks import checked_masks, mask_in
-from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.seeding import generator
-from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.envs.spaces.masks import checked_masks, mask_in
+from trpo_kfac.envs.spaces.observations import ObservationCodec
 from trpo_kfac.messages.errors import InputError, brief
 from trpo_kfac.rollouts.inputs import Inputs
-from trpo_kfac.rundir.checkpoint import Checkpoint
-from trpo_kfac.rundir.sources import open_source
+
+if TYPE_CHECKING:
+    from trpo_kfac.agents.agent import Agent
 
 
 class Policy:
@@ -27,8 +22,8 @@ class Policy:
     `act` moves that memory on, so call `value` and `distribution` before it, and `reset` between episodes.
     """
 
-    def __init__(self, agent: Agent, seed: int = 0) -> None:
-        self._agent, self._owns_agent, self._is_closed = agent, False, False
+    def __init__(self, agent: "Agent", seed: int = 0, owns_agent: bool = False) -> None:
+        self._agent, self._owns_agent, self._is_closed = agent, owns_agent, False
         self._observations = ObservationCodec(agent.spaces.observation)
         self._rng = generator(seed, "playing")
         self._actor: Optional[Actor] = None
@@ -123,21 +118,3 @@ def _numbers(action: Any) -> np.ndarray:
         return np.asarray(action, np.float64)
     except (TypeError, ValueError):
         raise InputError(f"The action {brief(action)} is no array of numbers.") from None
-
-
-def restore_agent(checkpoint: Checkpoint, config: Config) -> Agent:
-    agent = Agent(anchored(config), Spaces.from_json(checkpoint.spaces))
-    agent.runtime.start()
-    agent.load_state(checkpoint.state["agent"])
-    return agent
-
-
-def load(source: Union[str, "os.PathLike[str]"], checkpoint: Union[str, int] = "last", *, seed: int = 0) -> Policy:
-    """The policy in a checkpoint file, or in a run's folder: its "last" or "best" checkpoint, or an iteration's.
-
-    The env need not be installed. `seed` is for sampled actions.
-    """
-    stored = open_source(source, checkpoint)
-    policy = Policy(restore_agent(stored, load_config(stored.config)), seed)
-    policy._owns_agent = True
-    return policy

@@ -35,8 +35,8 @@ def resume(arguments: Namespace) -> Iterator[object]:
 def evaluate(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.playback.results_table import write_results
     from trpo_kfac.playback.scoring import playing_config, score, warn_of_another_task
-    from trpo_kfac.rundir.outputs import new_outputs
-    from trpo_kfac.rundir.sources import open_sources
+    from trpo_kfac.storage.outputs import new_outputs
+    from trpo_kfac.storage.sources import open_sources
 
     overrides, results = [*arguments.overrides, *_as_overrides("eval", arguments, "episodes", "max_steps")], []
     with contextlib.ExitStack() as stack:
@@ -54,7 +54,7 @@ def evaluate(arguments: Namespace) -> Iterator[object]:
 def record(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.playback import watching
     from trpo_kfac.playback.scoring import playing_config
-    from trpo_kfac.rundir.sources import open_source
+    from trpo_kfac.storage.sources import open_source
 
     if arguments.dataset:
         yield from _record_dataset(arguments)
@@ -71,7 +71,7 @@ def record(arguments: Namespace) -> Iterator[object]:
 def _record_dataset(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.playback.datasets import record_dataset
     from trpo_kfac.playback.scoring import playing_config
-    from trpo_kfac.rundir.sources import open_source
+    from trpo_kfac.storage.sources import open_source
 
     for name in ("video", "values", "saliency", "live", "view"):
         if getattr(arguments, name):
@@ -94,14 +94,15 @@ def _played(score: float, length: int, capped: bool) -> str:
 
 def export(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.playback.scoring import playing_config
-    from trpo_kfac.rundir.sources import open_source
+    from trpo_kfac.storage.sources import open_source
 
     checkpoint = open_source(arguments.source, arguments.checkpoint)
     config = playing_config(checkpoint, arguments.overrides)
-    from trpo_kfac.exchange import clarity_bundle, exporting
+    from trpo_kfac.interop.clarity import bundle
+    from trpo_kfac.interop.export import exporting
 
-    sizes = {name: getattr(arguments, name) for name in clarity_bundle.Sampling._fields}
-    sampling = clarity_bundle.Sampling(**{name: size for name, size in sizes.items() if size is not None})
+    sizes = {name: getattr(arguments, name) for name in bundle.Sampling._fields}
+    sampling = bundle.Sampling(**{name: size for name, size in sizes.items() if size is not None})
     paths, errors = exporting.export(checkpoint, config, arguments.format, arguments.out, sampling)
     yield from paths
     each = ", ".join(f"{name} {error:.2g}" for name, error in errors.items())
@@ -109,8 +110,8 @@ def export(arguments: Namespace) -> Iterator[object]:
 
 
 def import_file(arguments: Namespace) -> Iterator[object]:
-    from trpo_kfac.envs.spaces import Spaces
-    from trpo_kfac.exchange import importing
+    from trpo_kfac.envs.spaces.space import Spaces
+    from trpo_kfac.interop import importing
 
     hints = importing.Hints(arguments.sizes, arguments.env, arguments.std_form, arguments.normalizers)
     checkpoint = importing.import_file(arguments.file, arguments.out, hints)
@@ -122,8 +123,8 @@ def import_file(arguments: Namespace) -> Iterator[object]:
 
 
 def sweep(arguments: Namespace) -> Iterator[object]:
-    from trpo_kfac.sweeps import grid
-    from trpo_kfac.sweeps.sweep import sweep
+    from trpo_kfac.experiments.sweeps import grid
+    from trpo_kfac.experiments.sweeps.sweep import sweep
 
     configs, words = _config_and_overrides(arguments)
     trials = grid.expand(configs, grid.axes_of(words), arguments.seeds)
@@ -134,7 +135,7 @@ def sweep(arguments: Namespace) -> Iterator[object]:
 
 
 def search(arguments: Namespace) -> Iterator[object]:
-    from trpo_kfac.sweeps.search import plan, search
+    from trpo_kfac.experiments.search import plan, search
 
     wanted = plan.from_words(*_config_and_overrides(arguments), arguments.score)
     effort = search.Effort(arguments.trials, arguments.finalists, arguments.seeds, not arguments.no_pruning)
@@ -142,9 +143,9 @@ def search(arguments: Namespace) -> Iterator[object]:
 
 
 def report(arguments: Namespace) -> Iterator[object]:
-    from trpo_kfac.reports import report
-    from trpo_kfac.reports.look import Look
-    from trpo_kfac.reports.runs import find_runs
+    from trpo_kfac.experiments.reports import report
+    from trpo_kfac.experiments.reports.drawing.look import Look
+    from trpo_kfac.experiments.reports.runs import find_runs
 
     out = arguments.out or report.free_folder(Path())
     title = ", ".join(dict.fromkeys(folder.resolve().name for folder in arguments.folders))
@@ -154,10 +155,11 @@ def report(arguments: Namespace) -> Iterator[object]:
 
 
 def reproduce(arguments: Namespace) -> Iterator[object]:
+    from trpo_kfac.experiments.suites import reproduce
+    from trpo_kfac.experiments.suites.suite import load_suite
+    from trpo_kfac.experiments.sweeps import grid
+    from trpo_kfac.experiments.sweeps.sweep import sweep
     from trpo_kfac.messages.notes import say
-    from trpo_kfac.sweeps import grid, reproduce
-    from trpo_kfac.sweeps.suite import load_suite
-    from trpo_kfac.sweeps.sweep import sweep
 
     suite, out = load_suite(arguments.suite), arguments.out
     trials = suite.trials(arguments.overrides, arguments.seeds)

@@ -7,9 +7,9 @@ from typing import Any, Callable, Dict, List, NoReturn, Optional, Sequence, Tupl
 
 from trpo_kfac import __version__
 from trpo_kfac.cli import commands
-from trpo_kfac.config.loading import shipped_configs
+from trpo_kfac.config.load import shipped_configs
+from trpo_kfac.experiments.suites.suite import suite_names
 from trpo_kfac.messages.errors import InputError, nearest
-from trpo_kfac.sweeps.suite import suite_names
 
 _WIDTHS = {"column": "3.25", "page": "6.75"}  # inches, in a two-column paper
 
@@ -48,7 +48,7 @@ def _share(text: str) -> float:
 
 
 def _listed(text: str) -> List[str]:
-    from trpo_kfac.sweeps.grid import alternatives
+    from trpo_kfac.experiments.sweeps.grid import alternatives
 
     return [part[1:-1] if part[:1] == part[-1:] == '"' else part for part in alternatives(text)]
 

@@ -1,29 +1,43 @@
-"""The shipped algorithms, each with its config section and one record of what else follows from choosing it.
+"""The registration of the shipped algorithms: each one's config section, and a record of what follows from choosing it.
 
-To ship another: write its file in `trpo_kfac/algorithms`, add its section and record here, and name the section
-in `Config`. This module imports no TensorFlow, so that a wrong config is refused at once.
+A new learner is a folder in `trpo_kfac/algorithms`, and its section and record here. This module imports no TensorFlow,
+so that a wrong config is refused at once.
 """
 
 from dataclasses import dataclass
-from typing import Any, Dict, NamedTuple, Optional, Tuple
+from typing import Any, Callable, Dict, Mapping, NamedTuple, Optional, Sequence, Tuple
 
+from trpo_kfac.config import needs
 from trpo_kfac.config.fields import setting
+from trpo_kfac.messages.errors import InputError
 
 Values = Dict[str, Any]  # by dotted key
-Choices = Dict[Tuple[str, Any], Values]  # the defaults that a key's value brings
 
 FIRST_ORDER = ("adam", "rmsprop", "momentum")
 SCHEDULES = ("linear", "constant")
+_ADAPTIVE_STEP = needs.given("step_size_schedule", "adaptive")
+_BOUNDED_STEP = needs.Need(
+    "acktr.scale_up=false", lambda run: not run.own.scale_up or run.own.warmup_steps or run.own.adapt_momentum
+)
+_SEVERAL_STEPS = needs.Need("more than one step on a batch", lambda run: run.own.epochs * run.own.minibatches > 1)
 
 
 class AlgorithmRecord(NamedTuple):
-    code: str  # the import path of its class, whose `update` returns its log columns
-    defaults: Values  # for keys outside its section, such as the networks' sizes
-    image_defaults: Values
-    choices: Choices
-    discrete_defaults: Values = {}  # noqa: RUF012 - for discrete actions from states, from config version 3
-    memory_defaults: Values = {}  # noqa: RUF012 - for a memory above dense layers
-    replays: bool = False  # it has a squashed policy and twin Q networks, and learns from a replay pool
+    """Its functions take the `Config`."""
+
+    learner: str = "trpo_kfac.algorithms.on_policy.learner:OnPolicyLearner"
+    policy_step: Optional[str] = None  # the on-policy learner's `Algorithm`
+    other_sections: Sequence[str] = ()  # of the config, besides the one with its name
+    traits: Sequence[str] = ("on-policy",)  # which the needs of common keys ask for
+    uses_kfac: Callable[[Any], bool] = lambda config: False  # for the policy
+    info_keys: Callable[[Any], Sequence[str]] = lambda config: ()  # the learner gets these in `Trajectory.info`
+    check: Callable[[Any], None] = lambda config: None  # refuses the common keys that it can't work with
+    weight_meaning: Tuple[str, ...] = ()  # further keys that give its stored weights their meaning, for `init_from`
+    defaults: Mapping[str, Any] = {}  # for keys outside its section
+    image_defaults: Mapping[str, Any] = {}
+    discrete_defaults: Mapping[str, Any] = {}
+    memory_defaults: Mapping[str, Any] = {}  # for a recurrent cell above dense layers
+    choices: Mapping[Tuple[str, Any], Values] = {}  # the defaults that a key's value brings
 
 
 @dataclass(frozen=True)
@@ -31,16 +45,28 @@ class AcktrConfig:
     kl_target: float = setting(0.04, "The step is scaled to this predicted KL.", above=0)
     kl_schedule: str = setting("linear", "How that target falls over the run.", choices=SCHEDULES)
     scale_up: bool = setting(False, "Lengthen a shorter step to that KL too, whatever `step_size` is.")
-    step_size: float = setting(1.0, "Largest multiple of the natural gradient.", above=0)
-    step_size_schedule: str = setting("constant", "How that bound moves.", choices=(*SCHEDULES, "adaptive"))
-    adaptive_kl: float = setting(0.002, "`adaptive` keeps the measured KL within a factor 2 of this.", above=0)
+    step_size: float = setting(1.0, "Largest multiple of the natural gradient.", above=0, needs=[_BOUNDED_STEP])
+    step_size_schedule: str = setting(
+        "constant", "How that bound moves.", choices=(*SCHEDULES, "adaptive"), needs=[_BOUNDED_STEP]
+    )
+    adaptive_kl: float = setting(
+        0.002, "`adaptive` keeps the measured KL within a factor 2 of this.", above=0, needs=[_ADAPTIVE_STEP]
+    )
     epochs: int = setting(1, "Passes over each batch.", least=1)
     minibatches: int = setting(1, "Steps in each pass, each scaled to `kl_target`.", least=1)
     momentum: float = setting(0.0, "Applied after the scaling.", least=0, below=1)
-    adapt_momentum: bool = setting(False, "When `adaptive` moves the step size, the momentum so far moves with it.")
+    adapt_momentum: bool = setting(
+        False,
+        "When `adaptive` moves the step size, the momentum so far moves with it.",
+        needs=[_ADAPTIVE_STEP, needs.given("momentum")],
+    )
     warmup_steps: int = setting(0, "The first steps are momentum SGD, with no KL check.", least=0, fixed=True)
-    warmup_share: float = setting(1.0, "Their rate, as a share of the step size.", above=0)
-    log_std_step: float = setting(1.0, "Multiplies the natural gradient of the log standard deviation.", above=0)
+    warmup_share: float = setting(
+        1.0, "Their rate, as a share of the step size.", above=0, needs=[needs.given("warmup_steps")]
+    )
+    log_std_step: float = setting(
+        1.0, "Multiplies the natural gradient of the log standard deviation.", above=0, needs=[needs.BOX_ACTIONS]
+    )
     kl_limit_ratio: Optional[float] = setting(
         3.0, "Shrink an update whose KL is above this times its steps' targets.", above=0
     )
@@ -55,7 +81,9 @@ class TrpoConfig:
     damping: float = setting(0.2, "Added to the Fisher matrix's diagonal.", least=0)
     preconditioner: str = setting("kfac", "`none` is textbook CG.", choices=("kfac", "none"), fixed=True)
     cg_iterations: int = setting(3, "Conjugate-gradient iterations.", least=1, most=1000)
-    log_std_step: float = setting(0.5, "Multiplies the step of the log standard deviation.", above=0)
+    log_std_step: float = setting(
+        0.5, "Multiplies the step of the log standard deviation.", above=0, needs=[needs.BOX_ACTIONS]
+    )
     backtracks: int = setting(10, "Shrinks before the step is undone.", least=0, most=100)
 
 
@@ -64,20 +92,25 @@ class FirstOrderConfig:
     optimizer: str = setting("adam", "The policy's optimiser.", choices=FIRST_ORDER, fixed=True)
     learning_rate: float = setting(3e-3, "Its step size.", above=0)
     schedule: str = setting("linear", "How that falls over the run.", choices=SCHEDULES)
-    momentum: float = setting(0.9, "For `momentum`.", least=0, below=1)
+    momentum: float = setting(0.9, "For `momentum`.", least=0, below=1, needs=[needs.given("optimizer", "momentum")])
     max_gradient_norm: Optional[float] = setting(0.5, "Clips the gradient.", above=0)
 
 
 @dataclass(frozen=True)
 class A2cConfig(FirstOrderConfig):
     schedule: str = setting("linear", "How that moves over the run.", choices=(*SCHEDULES, "adaptive"))
-    adaptive_kl: float = setting(0.002, "`adaptive` keeps the measured KL within a factor 2 of this.", above=0)
+    adaptive_kl: float = setting(
+        0.002,
+        "`adaptive` keeps the measured KL within a factor 2 of this.",
+        above=0,
+        needs=[needs.given("schedule", "adaptive")],
+    )
 
 
 @dataclass(frozen=True)
 class PpoConfig(FirstOrderConfig):
     learning_rate: float = setting(3e-4, "Its step size.", above=0)
-    clip: float = setting(0.2, "How far the likelihood ratio may gain from leaving 1.", above=0)
+    clip: float = setting(0.2, "How far the likelihood ratio may gain from leaving 1.", above=0, needs=[_SEVERAL_STEPS])
     epochs: int = setting(10, "Passes over each batch.", least=1)
     minibatches: int = setting(32, "Steps in each pass.", least=1)
 
@@ -85,7 +118,7 @@ class PpoConfig(FirstOrderConfig):
 @dataclass(frozen=True)
 class SacConfig:
     updates_per_step: float = setting(0.25, "Updates of the critics for each env step.", above=0, most=1000)
-    batch_size: int = setting(256, "Steps that one update draws from the pool.", least=2, most=10**6)
+    batch_size: int = setting(256, "Steps that one update draws from the buffer.", least=2, most=10**6)
     actor_every: int = setting(2, "Updates of the critics for each of the policy and the temperature.", least=1)
     random_steps: int = setting(5000, "The first actions are uniform, and no update is made before this many.", least=0)
     return_steps: int = setting(3, "Rewards that a target sums before it adds a Q value.", least=1, most=100)
@@ -93,26 +126,68 @@ class SacConfig:
     twins: str = setting("min", "How the two Q values become one.", choices=("min", "mean"))
     optimizer: str = setting("adam", "The policy's optimiser.", choices=("adam", "kfac"), fixed=True)
     learning_rate: float = setting(1e-3, "Its step size; for K-FAC, the largest one.", above=0)
-    kl_target: float = setting(1e-3, "Largest predicted KL of the policy's K-FAC step.", above=0)
+    kl_target: float = setting(
+        1e-3, "Largest predicted KL of the policy's K-FAC step.", above=0, needs=[needs.given("optimizer", "kfac")]
+    )
     schedule: str = setting("linear", "How the policy's and the critics' steps fall over the run.", choices=SCHEDULES)
     temperature: float = setting(0.02, "First weight of the entropy, in scaled rewards.", least=1e-9, most=1e6)
     temperature_rate: float = setting(3e-3, "Adam's step size for its logarithm; 0 keeps it fixed.", least=0, most=1)
-    target_entropy: float = setting(-1.0, "What the temperature aims at, for each element of the action.", most=0.69)
+    target_entropy: float = setting(
+        -1.0,
+        "What the temperature aims at, for each element of the action.",
+        most=0.69,
+        needs=[needs.given("temperature_rate")],
+    )
     std_form: str = setting("exp", "How an output becomes a deviation.", choices=("exp", "softplus"), fixed=True)
 
 
 @dataclass(frozen=True)
 class ReplayConfig:
-    size: int = setting(1_000_000, "The latest steps that the pool keeps.", least=2)
-    save: bool = setting(False, "Checkpoints carry the pool, so that `resume` is exact.")
-    refill: int = setting(50_000, "Steps that `resume` collects before it learns, if the pool was not saved.", least=0)
+    size: int = setting(1_000_000, "The latest steps that the buffer keeps.", least=2)
+    save: bool = setting(False, "Checkpoints carry the buffer, so that `resume` is exact.")
+    refill: int = setting(
+        50_000, "Steps that `resume` collects before it learns, if the buffer was not saved.", least=0
+    )
+
+
+@dataclass(frozen=True)
+class AlgorithmSections:
+    """A part of `Config`."""
+
+    acktr: AcktrConfig = AcktrConfig()
+    trpo: TrpoConfig = TrpoConfig()
+    a2c: A2cConfig = A2cConfig()
+    ppo: PpoConfig = PpoConfig()
+    sac: SacConfig = SacConfig()
+    replay: ReplayConfig = ReplayConfig()
+
+
+def _check_sac(config: Any) -> None:
+    if config.critic.shared or config.critic.action_features:
+        raise InputError(
+            "SAC's critics are networks of their own, which get the action itself. "
+            "Leave out critic.shared and critic.action_features."
+        )
+    if config.policy.cell or config.critic.cell:
+        raise InputError(
+            "SAC learns from single steps, and can't have a memory or the torso `lstm`. "
+            "Give it the latest observations with inputs.stack, or use algo=acktr, trpo, ppo or a2c."
+        )
+    least = max(config.batch_size, config.sac.random_steps)
+    if config.replay.size < least:
+        raise InputError(
+            f"replay.size={config.replay.size} holds less than one batch of the envs, or than sac.random_steps. "
+            f"Raise it to {least} or more."
+        )
 
 
 _A2C_CRITIC = {"critic.epochs": 4, "critic.minibatches": 1}
 
 ALGORITHMS = {
     "acktr": AlgorithmRecord(
-        code="trpo_kfac.algorithms.acktr:Acktr",
+        policy_step="trpo_kfac.algorithms.on_policy.acktr:Acktr",
+        traits=("on-policy", "line search"),
+        uses_kfac=lambda config: True,
         defaults={
             "policy.hidden": [128, 128],
             "critic.hidden": [128, 128],
@@ -126,17 +201,17 @@ ALGORITHMS = {
             "policy.log_std": -0.5,
             "policy.bound_penalty": 0.0,
         },
-        choices={},
         discrete_defaults={"exploration.entropy": 0.03},
     ),
     "trpo": AlgorithmRecord(
-        code="trpo_kfac.algorithms.trpo:Trpo",
+        policy_step="trpo_kfac.algorithms.on_policy.trpo:Trpo",
+        traits=("on-policy", "line search"),
+        uses_kfac=lambda config: config.trpo.preconditioner == "kfac",
         defaults={"kfac.damping": 0.2},
-        image_defaults={},
         choices={("trpo.preconditioner", "none"): {"trpo.cg_iterations": 10}},
     ),
     "a2c": AlgorithmRecord(
-        code="trpo_kfac.algorithms.a2c:A2c",
+        policy_step="trpo_kfac.algorithms.on_policy.a2c:A2c",
         defaults={"critic.optimizer": "adam", "rollout.steps": 32, "checkpoint.every": 200, **_A2C_CRITIC},
         image_defaults={"a2c.learning_rate": 7e-4},
         choices={
@@ -148,14 +223,19 @@ ALGORITHMS = {
         },
     ),
     "ppo": AlgorithmRecord(
-        code="trpo_kfac.algorithms.ppo:Ppo",
+        policy_step="trpo_kfac.algorithms.on_policy.ppo:Ppo",
         defaults={"critic.optimizer": "adam"},
         image_defaults={"ppo.epochs": 3, "ppo.minibatches": 4, "ppo.learning_rate": 5e-4},
         choices={("ppo.optimizer", "momentum"): {"ppo.learning_rate": 0.002}},
         memory_defaults={"ppo.minibatches": 4, "critic.minibatches": 4},  # a step on few sequences costs as much
     ),
     "sac": AlgorithmRecord(
-        code="trpo_kfac.algorithms.sac:Sac",
+        learner="trpo_kfac.algorithms.replay.learner:SacLearner",
+        other_sections=["replay"],
+        traits=["replay"],
+        uses_kfac=lambda config: config.sac.optimizer == "kfac",
+        check=_check_sac,
+        weight_meaning=("policy.log_std", "sac.std_form"),  # its standard deviation is a function of an output
         defaults={
             "env.num_envs": 16,
             "rollout.steps": 16,
@@ -174,7 +254,13 @@ ALGORITHMS = {
             ("sac.optimizer", "kfac"): {"sac.learning_rate": 1.0, "kfac.update_every": 4, "kfac.invert_every": 5},
             ("critic.optimizer", "kfac"): {"critic.kfac.update_every": 4, "critic.kfac.invert_every": 5},
         },
-        replays=True,
     ),
 }
-OWN_ALGORITHM = AlgorithmRecord(code="", defaults={}, image_defaults={}, choices={})  # a user's, named by import path
+# A user's `Algorithm`, named by its import path. It may read any key of the policy.
+OWN_ALGORITHM = AlgorithmRecord(traits=("on-policy", "line search"), uses_kfac=lambda config: True)
+_OWNERS = {section: algo for algo, record in ALGORITHMS.items() for section in (algo, *record.other_sections)}
+
+
+def owner_of(name: str) -> Optional[str]:
+    """The algorithm whose section holds this key, if any."""
+    return _OWNERS.get(name.partition(".")[0])

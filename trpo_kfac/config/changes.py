@@ -4,7 +4,7 @@ import json
 import os
 from typing import Any, List, NamedTuple
 
-from trpo_kfac.config.loading import KEYS, flat_values
+from trpo_kfac.config.load import KEYS, flat_values
 from trpo_kfac.config.schema import Config
 
 

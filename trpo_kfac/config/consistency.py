@@ -1,6 +1,6 @@
 """Checks that involve more than one key."""
 
-from typing import Any, Dict, List, Optional, Tuple
+from typing import Any, Dict, List, Tuple
 
 from trpo_kfac.config.algorithms import ALGORITHMS
 from trpo_kfac.config.fields import plain_mapping
@@ -8,12 +8,6 @@ from trpo_kfac.config.schema import CONFIG_VERSION, Config, EnvConfig
 from trpo_kfac.messages.errors import InputError, brief
 
 MAX_LAYERS = 64
-
-
-def owner_of(name: str) -> Optional[str]:
-    """The algorithm whose section holds this key, if any."""
-    section = name.partition(".")[0]
-    return "sac" if section == "replay" else section if section in ALGORITHMS else None
 
 
 def wrapper_entries(env: EnvConfig) -> List[Tuple[str, Dict[str, Any]]]:
@@ -46,8 +40,7 @@ def check_consistency(config: Config) -> None:
     for key in config.env.info_keys:
         if not key.isprintable():
             raise InputError(f"env.info_keys holds {brief(key)}, with a line break or control character. Remove that.")
-    if config.replays:
-        _check_replay(config)
+    config.algorithm.check(config)
     critic = config.critic
     if critic.shared and (critic.action_features or critic.step_feature or critic.constant_feature or critic.ema_decay):
         raise InputError(
@@ -66,22 +59,3 @@ def check_consistency(config: Config) -> None:
             raise InputError("A memory learns from sequences, and these batches have one step. Raise rollout.steps.")
         if network.torso_kwargs and ":" not in network.torso:
             raise InputError(f"{name}.torso_kwargs is for your own torso. Use {name}.hidden and {name}.activation.")
-
-
-def _check_replay(config: Config) -> None:
-    if config.critic.shared or config.critic.action_features:
-        raise InputError(
-            "SAC's critics are networks of their own, which get the action itself. "
-            "Leave out critic.shared and critic.action_features."
-        )
-    if config.policy.cell or config.critic.cell:
-        raise InputError(
-            "SAC learns from single steps, and can't have a memory or the torso `lstm`. "
-            "Give it the latest observations with inputs.stack, or use algo=acktr, trpo, ppo or a2c."
-        )
-    least = max(config.batch_size, config.sac.random_steps)
-    if config.replay.size < least:
-        raise InputError(
-            f"replay.size={config.replay.size} holds less than one batch of the envs, or than sac.random_steps. "
-            f"Raise it to {least} or more."
-        )

@@ -2,7 +2,7 @@
 
 from typing import Dict, Sequence
 
-from trpo_kfac.config.algorithms import ALGORITHMS, OWN_ALGORITHM, Choices, Values
+from trpo_kfac.config.algorithms import ALGORITHMS, OWN_ALGORITHM, Values
 from trpo_kfac.config.fields import keys_of
 from trpo_kfac.config.schema import Config
 
@@ -61,7 +61,7 @@ BY_KIND: Dict[str, Values] = {
 }
 
 # No choice sets a key that another choice reads, so their order doesn't matter.
-BY_CHOICE: Choices = {
+BY_CHOICE: Dict = {
     ("critic.optimizer", "adam"): _FIRST_ORDER_CRITIC,
     ("critic.optimizer", "rmsprop"): _FIRST_ORDER_CRITIC,
     ("critic.optimizer", "momentum"): {
@@ -95,7 +95,7 @@ def with_defaults(given: Values, kinds: Sequence[str]) -> Values:
         ALGORITHMS.get(given.get("algo", Config.algo), OWN_ALGORITHM),
         given.get("version", Config.version),
     )
-    defaults: Values = {"exploration.longest_horizon": None} if "gamma" in given else {}
+    defaults: Dict = {"exploration.longest_horizon": None} if "gamma" in given else {}
     if given.get("env.pixels") or any(given.get(f"{name}.torso", "mlp") != "mlp" for name in ("policy", "critic")):
         defaults["env.image.guess"] = "shape"  # the user means it to be an image
     defaults.update({**BY_VERSION.get(version, {}), **record.defaults})

@@ -3,9 +3,10 @@
 import dataclasses
 import functools
 import math
-from typing import Any, Dict, List, NamedTuple, Optional, Tuple, Union, get_type_hints
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple, Union, get_type_hints
 
-from trpo_kfac.config.yaml_text import parse_scalar
+from trpo_kfac.config.needs import Need
+from trpo_kfac.config.text.yaml_text import parse_scalar
 from trpo_kfac.messages.errors import InputError, brief, nearest
 
 
@@ -18,6 +19,7 @@ class Rule(NamedTuple):
     choices: Tuple[str, ...] = ()
     importable: bool = False  # an import path may stand in place of a choice
     fixed: bool = False  # the stored learner depends on it, so `resume` cannot change it
+    needs: Sequence[Need] = ()  # it has an effect only where all of these hold
 
     def range_text(self) -> str:
         bounds = [("at least", self.least), ("above", self.above), ("at most", self.most), ("below", self.below)]

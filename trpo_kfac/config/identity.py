@@ -6,7 +6,7 @@ Each function takes a resolved config, and returns the settings that must be equ
 import json
 from typing import Any, Dict, List
 
-from trpo_kfac.config.loading import flat_values
+from trpo_kfac.config.load import flat_values
 from trpo_kfac.config.schema import Config
 
 MACHINE_KEYS = ("threads", "time_limit_minutes", "env.ray_address")  # they say how a run uses the machine, no more

@@ -7,22 +7,12 @@ behaviour that runs had before the key existed, or comes with a new version, and
 from dataclasses import dataclass, replace
 from typing import Any, Dict, List, Optional
 
-from trpo_kfac.config.algorithms import (
-    ALGORITHMS,
-    FIRST_ORDER,
-    OWN_ALGORITHM,
-    A2cConfig,
-    AcktrConfig,
-    PpoConfig,
-    ReplayConfig,
-    SacConfig,
-    TrpoConfig,
-)
+from trpo_kfac.config import needs
+from trpo_kfac.config.algorithms import ALGORITHMS, FIRST_ORDER, OWN_ALGORITHM, AlgorithmRecord, AlgorithmSections
 from trpo_kfac.config.fields import setting
 
 CONFIG_VERSION = 3
-CONVOLUTIONS = ("small", "nature", "pooled", "impala", "clear")
-TORSOS = ("mlp", *CONVOLUTIONS, "lstm")
+TORSOS = ("mlp", *needs.CONVOLUTIONS, "lstm")
 INITIALIZERS = ("columns", "orthogonal", "uniform")
 DAMPING_FORMS = ("factored", "exact", "relative")
 ACTIVATIONS = ("tanh", "elu", "relu")
@@ -35,16 +25,22 @@ class ImageConfig:
         "auto",
         "Axes of the env's own images; S is a stack of frames. `flat` reads them as a vector.",
         choices=("auto", "HWC", "CHW", "HW", "SHWC", "SCHW", "flat"),
+        needs=[needs.ARRAYS],
     )
     guess: str = setting(
         "careful",
         "How `auto` tells an image from a table of numbers: by its range, size and shape, or by its shape alone.",
         choices=("careful", "shape"),
+        needs=[needs.ARRAYS, needs.given("layout", "auto")],
     )
-    size: int = setting(42, "Height and width of the frames that `env.pixels` renders.", least=4, most=1024)
-    grey: bool = setting(False, "Render them in grey.")
-    smooth: bool = setting(False, "Have MuJoCo smooth edges, which shows movements of less than a pixel.")
-    stack: int = setting(2, "How many of the latest make an observation.", least=1, most=64)
+    size: int = setting(
+        42, "Height and width of the frames that `env.pixels` renders.", least=4, most=1024, needs=[needs.RENDERED]
+    )
+    grey: bool = setting(False, "Render them in grey.", needs=[needs.RENDERED])
+    smooth: bool = setting(
+        False, "Have MuJoCo smooth edges, which shows movements of less than a pixel.", needs=[needs.RENDERED]
+    )
+    stack: int = setting(2, "How many of the latest make an observation.", least=1, most=64, needs=[needs.RENDERED])
     camera: Optional[str] = setting(None, "A camera of the MuJoCo model, or `free`; null is a close view of the task.")
 
 
@@ -54,26 +50,39 @@ class EnvConfig:
     kwargs: Dict[str, Any] = setting({}, "Arguments for the env's constructor.")
     num_envs: int = setting(16, "Copies of the env that are stepped together.", least=1, most=4096)
     backend: str = setting("auto", "What steps them.", choices=("auto", "envpool", "gym", "process", "ray"))
-    workers: int = setting(0, "Of `process` and `ray`; 0 means `threads`, or the cluster's CPUs.", least=0, most=4096)
-    ray_address: Optional[str] = setting(None, "The cluster of `ray`; null is RAY_ADDRESS, or else `local`.")
+    workers: int = setting(
+        0,
+        "Of `process` and `ray`; 0 means `threads`, or the cluster's CPUs.",
+        least=0,
+        most=4096,
+        needs=[needs.WORKERS],
+    )
+    ray_address: Optional[str] = setting(
+        None, "The cluster of `ray`; null is RAY_ADDRESS, or else `local`.", needs=[needs.given("backend", "ray")]
+    )
     wrappers: List[Any] = setting([], "Import paths, or `{id: path, kwargs: {...}}`; the innermost comes first.")
     max_episode_steps: Optional[int] = setting(
         None, "A time limit in place of the registered one.", least=1, most=10**9
     )
-    timeout_seconds: Optional[float] = setting(600.0, "The longest that one `step` or `reset` may take.", above=0)
+    timeout_seconds: Optional[float] = setting(
+        600.0, "The longest that one `step` or `reset` may take.", above=0, needs=[needs.PYTHON_ENV]
+    )
     action_mask: str = setting(
         "auto",
         'Play only what `action_masks()`, `info["action_mask"]` or the observation\'s key `action_mask` allows.',
         choices=("auto", "off"),
+        needs=[needs.CATEGORICAL_ACTIONS, needs.PYTHON_ENV],
     )
     info_keys: List[str] = setting(
         [], "Numbers in `info` to log, read at each episode's last step. `a.b` is nested; `sum(a)` is over the episode."
     )
     end_on_life_loss: bool = setting(False, 'A fall in `info["lives"]` ends the episode for learning only.')
     action_repeat: int = setting(1, "Steps of the env for each action. `steps` counts actions.", least=1, most=1000)
-    pixels: bool = setting(False, "Observe rendered frames in place of the env's own observations.")
+    pixels: bool = setting(
+        False, "Observe rendered frames in place of the env's own observations.", needs=[needs.NO_GAME]
+    )
     corruption: str = setting("none", "Spoil the observations.", choices=("none", "noise", "blur", "brightness"))
-    severity: float = setting(1.0, "How much: 1 is mild, 5 is severe.", least=0, most=100)
+    severity: float = setting(1.0, "How much: 1 is mild, 5 is severe.", least=0, most=100, needs=[needs.CORRUPTION])
     image: ImageConfig = ImageConfig()
 
     @property
@@ -86,37 +95,74 @@ class RolloutConfig:
     steps: int = setting(128, "Steps of each env in one batch.", least=1)
     whole_episodes: bool = setting(False, "Go on to the end of the episode. Needs `env.num_envs=1`.")
     sequence_steps: int = setting(
-        32, "A memory is trained on sequences this long, or on whole batches if those are shorter.", least=2, most=512
+        32,
+        "A memory is trained on sequences this long, or on whole batches if those are shorter.",
+        least=2,
+        most=512,
+        needs=[needs.ANY_CELL],
     )
     bootstrap_time_limits: bool = setting(True, "At a time limit, add the value of the last observation.")
-    standardize_advantages: bool = setting(True, "Give each batch's advantages mean 0 and standard deviation 1.")
+    standardize_advantages: bool = setting(
+        True, "Give each batch's advantages mean 0 and standard deviation 1.", needs=[needs.ON_POLICY]
+    )
     advantage_floor: float = setting(
-        0.1, "Added to that deviation before it divides them, so that steps shrink when little is at stake.", least=0
+        0.1,
+        "Added to that deviation before it divides them, so that steps shrink when little is at stake.",
+        least=0,
+        needs=[needs.ON_POLICY, needs.given("standardize_advantages")],
     )
     advantage_decay: float = setting(
         0.0,
         "That deviation is a running mean with this decay, so a batch with larger advantages gets a longer step.",
         least=0,
         below=1,
+        needs=[needs.ON_POLICY, needs.given("standardize_advantages")],
     )
 
 
 @dataclass(frozen=True)
 class InputsConfig:
-    normalize: bool = setting(True, "Standardise continuous observations by running moments.", fixed=True)
-    scale_categories: bool = setting(True, "Scale a one-hot of n categories by sqrt(n), like the rest.", fixed=True)
-    clip: float = setting(10.0, "Bound on a standardised observation.", above=0)
-    min_std: float = setting(0.0, "Floor under the standard deviation that divides it.", least=0)
+    normalize: bool = setting(
+        True, "Standardise continuous observations by running moments.", fixed=True, needs=[needs.NUMBERS]
+    )
+    scale_categories: bool = setting(
+        True, "Scale a one-hot of n categories by sqrt(n), like the rest.", fixed=True, needs=[needs.CATEGORIES]
+    )
+    clip: float = setting(10.0, "Bound on a standardised observation.", above=0, needs=[needs.STANDARDIZED])
+    min_std: float = setting(
+        0.0, "Floor under the standard deviation that divides it.", least=0, needs=[needs.STANDARDIZED]
+    )
     subtract_background: bool = setting(
-        False, "Subtract the warm-up's mean image from each image, and scale up what is left.", fixed=True
+        False,
+        "Subtract the warm-up's mean image from each image, and scale up what is left.",
+        fixed=True,
+        needs=[needs.IMAGES],
     )
     warmup_steps: int = setting(
-        1024, "Steps that only start those statistics; not counted in `steps`.", least=0, most=10**8
+        1024,
+        "Steps that only start those statistics; not counted in `steps`.",
+        least=0,
+        most=10**8,
+        needs=[needs.STATISTICS, needs.NEW_NORMALIZERS],
     )
-    update_every_step: bool = setting(False, "The moments take in each observation at once, not after its batch.")
-    previous_observation: bool = setting(False, "Both networks also get the previous observation.", fixed=True)
+    update_every_step: bool = setting(
+        False, "The moments take in each observation at once, not after its batch.", needs=[needs.STANDARDIZED]
+    )
+    previous_observation: bool = setting(
+        False,
+        "Both networks also get the previous observation.",
+        fixed=True,
+        needs=[needs.VECTORS, needs.given("stack", 1)],
+    )
     previous_action: bool = setting(False, "Both networks also get the previous action.", fixed=True)
-    stack: int = setting(1, "Both networks get this many of the latest observations.", least=1, most=64, fixed=True)
+    stack: int = setting(
+        1,
+        "Both networks get this many of the latest observations.",
+        least=1,
+        most=64,
+        fixed=True,
+        needs=[needs.VECTORS],
+    )
 
     @property
     def past_observations(self) -> int:
@@ -132,38 +178,90 @@ class RewardsConfig:
         fixed=True,
     )
     clip: Optional[float] = setting(None, "Bound on a reward after scaling.", above=0)
-    update_every_step: bool = setting(False, "Each step is divided by the deviation up to that step, not its batch's.")
+    update_every_step: bool = setting(
+        False,
+        "Each step is divided by the deviation up to that step, not its batch's.",
+        needs=[needs.ON_POLICY, needs.SCALED_REWARDS],
+    )
 
 
 @dataclass(frozen=True)
 class ExplorationConfig:
-    novelty: float = setting(0.04, "Largest weight of the bonus for unusual observations, in scaled rewards.", least=0)
+    novelty: float = setting(
+        0.04,
+        "Largest weight of the bonus for unusual observations, in scaled rewards.",
+        least=0,
+        needs=[needs.ON_POLICY],
+    )
     longest_horizon: Optional[int] = setting(
         1000,
         "While the return stands still, 1 / (1 - gamma) may grow to this many steps. Null if you set `gamma`.",
         least=1,
+        needs=[needs.ON_POLICY],
     )
-    entropy: float = setting(0.0, "First weight of an entropy bonus, if the first rewards give no guidance.", least=0)
-    until: float = setting(0.5, "The share of the run after which all three have stopped.", above=0, most=1)
+    entropy: float = setting(
+        0.0,
+        "First weight of an entropy bonus, if the first rewards give no guidance.",
+        least=0,
+        needs=[needs.ON_POLICY],
+    )
+    until: float = setting(
+        0.5,
+        "The share of the run after which all three have stopped.",
+        above=0,
+        most=1,
+        needs=[needs.ON_POLICY, needs.EXPLORATION],
+    )
 
 
 @dataclass(frozen=True)
 class NetworkConfig:
-    torso: str = setting("mlp", "The layers below the output.", choices=TORSOS, importable=True, fixed=True)
-    torso_kwargs: Dict[str, Any] = setting({}, "Arguments for your own torso.", fixed=True)
-    hidden: List[int] = setting([64, 64], "Widths of the dense layers, after any convolutions.", least=1, fixed=True)
+    torso: str = setting(
+        "mlp", "The layers below the output.", choices=TORSOS, importable=True, fixed=True, needs=[needs.OWN_NETWORK]
+    )
+    torso_kwargs: Dict[str, Any] = setting({}, "Arguments for your own torso.", fixed=True, needs=[needs.OWN_NETWORK])
+    hidden: List[int] = setting(
+        [64, 64],
+        "Widths of the dense layers, after any convolutions.",
+        least=1,
+        fixed=True,
+        needs=[needs.SHIPPED_TORSO, needs.OWN_NETWORK],
+    )
     filters: List[int] = setting(
-        [], "Filters of each convolution or stack; [] is the torso's own.", least=1, fixed=True
+        [],
+        "Filters of each convolution or stack; [] is the torso's own.",
+        least=1,
+        fixed=True,
+        needs=[needs.SHIPPED_TORSO, needs.CONVOLVES, needs.OWN_NETWORK],
     )
     memory: str = setting("none", "A recurrent cell above the torso.", choices=MEMORIES, fixed=True)
-    memory_size: int = setting(64, "The width of its output.", least=1, fixed=True)
-    activation: str = setting("tanh", "Its non-linearity.", choices=ACTIVATIONS, fixed=True)
-    init: str = setting("columns", "The initialiser.", choices=INITIALIZERS, fixed=True)
-    output_init: Optional[str] = setting(None, "The last layer's, if it differs.", choices=INITIALIZERS, fixed=True)
-    init_scale: float = setting(1.0, "Scale of the hidden layers' first weights.", above=0, most=100, fixed=True)
-    output_scale: float = setting(0.01, "Scale of the last layer's first weights.", above=0, most=100, fixed=True)
-    weight_decay: float = setting(1e-5, "Adds this times half the squared weights to the loss.", least=0, most=1)
-    conv_weight_decay: Optional[float] = setting(None, "The same for convolutions, if it differs.", least=0, most=1)
+    memory_size: int = setting(
+        64, "The width of its output.", least=1, fixed=True, needs=[needs.CELL, needs.OWN_NETWORK]
+    )
+    activation: str = setting(
+        "tanh", "Its non-linearity.", choices=ACTIVATIONS, fixed=True, needs=[needs.SHIPPED_TORSO, needs.OWN_NETWORK]
+    )
+    init: str = setting("columns", "The initialiser.", choices=INITIALIZERS, fixed=True, needs=[needs.NEW_WEIGHTS])
+    output_init: Optional[str] = setting(
+        None, "The last layer's, if it differs.", choices=INITIALIZERS, fixed=True, needs=[needs.NEW_WEIGHTS]
+    )
+    init_scale: float = setting(
+        1.0,
+        "Scale of the hidden layers' first weights.",
+        above=0,
+        most=100,
+        fixed=True,
+        needs=[needs.NEW_WEIGHTS, needs.SHIPPED_TORSO, needs.OWN_NETWORK],
+    )
+    output_scale: float = setting(
+        0.01, "Scale of the last layer's first weights.", above=0, most=100, fixed=True, needs=[needs.NEW_WEIGHTS]
+    )
+    weight_decay: float = setting(
+        1e-5, "Adds this times half the squared weights to the loss.", least=0, most=1, needs=[needs.OWN_NETWORK]
+    )
+    conv_weight_decay: Optional[float] = setting(
+        None, "The same for convolutions, if it differs.", least=0, most=1, needs=[needs.CONVOLVES, needs.OWN_NETWORK]
+    )
 
     @property
     def cell(self) -> Optional[str]:
@@ -173,84 +271,181 @@ class NetworkConfig:
 
 @dataclass(frozen=True)
 class PolicyConfig(NetworkConfig):
-    log_std: float = setting(-0.5, "First log standard deviation of Box actions.", least=-7, most=2, fixed=True)
-    rescale_actions: bool = setting(True, "Map [-1, 1] onto a Box's bounds. Off, actions are only clipped.", fixed=True)
-    entropy_bonus: float = setting(0.0, "Weight of the entropy in the objective.", least=0)
-    bound_penalty: float = setting(0.0, "Weight of the squared distance of a mean outside a Box's bounds.", least=0)
+    log_std: float = setting(
+        -0.5,
+        "First log standard deviation of Box actions.",
+        least=-7,
+        most=2,
+        fixed=True,
+        needs=[needs.BOX_ACTIONS, needs.NEW_WEIGHTS],
+    )
+    rescale_actions: bool = setting(
+        True, "Map [-1, 1] onto a Box's bounds. Off, actions are only clipped.", fixed=True, needs=[needs.BOX_ACTIONS]
+    )
+    entropy_bonus: float = setting(0.0, "Weight of the entropy in the objective.", least=0, needs=[needs.ON_POLICY])
+    bound_penalty: float = setting(
+        0.0,
+        "Weight of the squared distance of a mean outside a Box's bounds.",
+        least=0,
+        needs=[needs.ON_POLICY, needs.BOX_ACTIONS],
+    )
     row_kl_ratio: Optional[float] = setting(
-        30.0, "ACKTR and TRPO keep each row's KL within this times their target, times the action's size.", least=1
+        30.0,
+        "ACKTR and TRPO keep each row's KL within this times their target, times the action's size.",
+        least=1,
+        needs=[needs.LINE_SEARCH],
     )
     kl_samples: Optional[int] = setting(
-        None, "Rows on which ACKTR's check and the log measure KL; null is all.", least=1
+        None, "Rows on which ACKTR's check and the log measure KL; null is all.", least=1, needs=[needs.ON_POLICY]
     )
 
 
 @dataclass(frozen=True)
 class CriticKfacConfig:
-    damping: float = setting(0.01, "Tikhonov damping.", least=0)
-    damping_form: str = setting("factored", "As `kfac.damping_form`.", choices=DAMPING_FORMS, fixed=True)
-    debias: bool = setting(True, "As `kfac.debias`.", fixed=True)
-    decay: float = setting(0.8, "Decay of the running factors, at each of their updates.", least=0, below=1)
-    samples: Optional[int] = setting(256, "Rows of a minibatch that feed the factors; null is all.", least=1)
-    update_every: int = setting(2, "Steps between updates of the factors.", least=1)
-    invert_every: int = setting(2, "Updates of the factors between inversions.", least=1)
-    kl_target: float = setting(0.3, "Largest predicted KL of a step, under unit Gaussian noise.", above=0)
-    scale_up: bool = setting(False, "Lengthen a shorter step to that KL too, whatever `critic.learning_rate` is.")
-    restart_ratio: Optional[float] = setting(
-        None, "Drop the momentum while the loss is above this times its lowest on this batch.", least=1
+    damping: float = setting(0.01, "Tikhonov damping.", least=0, needs=[needs.CRITIC_KFAC])
+    damping_form: str = setting(
+        "factored", "As `kfac.damping_form`.", choices=DAMPING_FORMS, fixed=True, needs=[needs.CRITIC_KFAC]
     )
-    warmup_steps: int = setting(0, "The first steps are momentum SGD, while the factors fill.", least=0)
-    warmup_share: float = setting(1.0, "Their rate, as a share of `critic.learning_rate`.", above=0)
+    debias: bool = setting(True, "As `kfac.debias`.", fixed=True, needs=[needs.CRITIC_KFAC])
+    decay: float = setting(
+        0.8, "Decay of the running factors, at each of their updates.", least=0, below=1, needs=[needs.CRITIC_KFAC]
+    )
+    samples: Optional[int] = setting(
+        256, "Rows of a minibatch that feed the factors; null is all.", least=1, needs=[needs.CRITIC_KFAC]
+    )
+    update_every: int = setting(2, "Steps between updates of the factors.", least=1, needs=[needs.CRITIC_KFAC])
+    invert_every: int = setting(2, "Updates of the factors between inversions.", least=1, needs=[needs.CRITIC_KFAC])
+    kl_target: float = setting(
+        0.3, "Largest predicted KL of a step, under unit Gaussian noise.", above=0, needs=[needs.CRITIC_KFAC]
+    )
+    scale_up: bool = setting(
+        False, "Lengthen a shorter step to that KL too, whatever `critic.learning_rate` is.", needs=[needs.CRITIC_KFAC]
+    )
+    restart_ratio: Optional[float] = setting(
+        None,
+        "Drop the momentum while the loss is above this times its lowest on this batch.",
+        least=1,
+        needs=[needs.ON_POLICY, needs.CRITIC_KFAC, needs.CRITIC_MOMENTUM],
+    )
+    warmup_steps: int = setting(
+        0,
+        "The first steps are momentum SGD, while the factors fill.",
+        least=0,
+        needs=[needs.ON_POLICY, needs.CRITIC_KFAC],
+    )
+    warmup_share: float = setting(
+        1.0,
+        "Their rate, as a share of `critic.learning_rate`.",
+        above=0,
+        needs=[needs.CRITIC_KFAC, needs.given("warmup_steps")],
+    )
 
 
 @dataclass(frozen=True)
 class CriticConfig(NetworkConfig):
-    memory: str = setting("none", "As `policy.memory`, which it follows unless set.", choices=MEMORIES, fixed=True)
-    activation: str = setting("elu", "Its non-linearity.", choices=ACTIVATIONS, fixed=True)
-    output_scale: float = setting(1.0, "Scale of the last layer's first weights.", above=0, most=100, fixed=True)
+    memory: str = setting(
+        "none",
+        "As `policy.memory`, which it follows unless set.",
+        choices=MEMORIES,
+        fixed=True,
+        needs=[needs.OWN_NETWORK],
+    )
+    activation: str = setting(
+        "elu", "Its non-linearity.", choices=ACTIVATIONS, fixed=True, needs=[needs.SHIPPED_TORSO, needs.OWN_NETWORK]
+    )
+    output_scale: float = setting(
+        1.0, "Scale of the last layer's first weights.", above=0, most=100, fixed=True, needs=[needs.NEW_WEIGHTS]
+    )
     shared: bool = setting(False, "Be a head on the policy's torso, trained by the policy's own update.", fixed=True)
-    loss_weight: float = setting(1.0, "If shared, the weight of half the squared error in the loss.", above=0)
+    loss_weight: float = setting(
+        1.0,
+        "If shared, the weight of half the squared error in the loss.",
+        above=0,
+        needs=[needs.given("shared", True)],
+    )
     action_features: bool = setting(False, "Also gets the policy's mean and std, or probabilities.", fixed=True)
     step_feature: float = setting(0.0, "If not 0, also gets the step's index times this.", least=0, fixed=True)
     constant_feature: bool = setting(False, "Also gets a constant 1, which acts as a second bias.", fixed=True)
-    optimizer: str = setting("kfac", "What fits it.", choices=("kfac", *FIRST_ORDER), fixed=True)
-    learning_rate: float = setting(0.05, "Its step size; for K-FAC, the largest one.", above=0)
-    momentum: float = setting(0.0, "For `kfac` and `momentum`.", least=0, below=1)
-    max_gradient_norm: Optional[float] = setting(None, "Clips the gradient; for `kfac`, in its warm-up only.", above=0)
-    epochs: int = setting(2, "Passes over each batch.", least=1)
-    minibatches: int = setting(4, "Steps in each pass.", least=1)
-    ema_decay: float = setting(0.5, "Decay of the averaged weights that predict; 0 is none.", least=0, below=1)
+    optimizer: str = setting(
+        "kfac", "What fits it.", choices=("kfac", *FIRST_ORDER), fixed=True, needs=[needs.OWN_NETWORK]
+    )
+    learning_rate: float = setting(
+        0.05, "Its step size; for K-FAC, the largest one.", above=0, needs=[needs.OWN_NETWORK, needs.CRITIC_RATE]
+    )
+    momentum: float = setting(
+        0.0,
+        "For `kfac` and `momentum`.",
+        least=0,
+        below=1,
+        needs=[needs.OWN_NETWORK, needs.given("optimizer", "kfac", "momentum")],
+    )
+    max_gradient_norm: Optional[float] = setting(
+        None,
+        "Clips the gradient; for `kfac`, in its warm-up only.",
+        above=0,
+        needs=[needs.OWN_NETWORK, needs.CRITIC_FIRST_ORDER],
+    )
+    epochs: int = setting(2, "Passes over each batch.", least=1, needs=[needs.ON_POLICY, needs.OWN_NETWORK])
+    minibatches: int = setting(4, "Steps in each pass.", least=1, needs=[needs.ON_POLICY, needs.OWN_NETWORK])
+    ema_decay: float = setting(
+        0.5, "Decay of the averaged weights that predict; 0 is none.", least=0, below=1, needs=[needs.ON_POLICY]
+    )
     kfac: CriticKfacConfig = CriticKfacConfig()
 
 
 @dataclass(frozen=True)
 class KfacConfig:
-    engine: str = setting("builtin", "For policy and critic. `package` is `kfac`.", choices=("builtin", "package"))
-    damping: float = setting(0.03, "The policy's Tikhonov damping.", least=0)
+    engine: str = setting(
+        "builtin", "For policy and critic. `package` is `kfac`.", choices=("builtin", "package"), needs=[needs.ANY_KFAC]
+    )
+    damping: float = setting(0.03, "The policy's Tikhonov damping.", least=0, needs=[needs.POLICY_KFAC])
     damping_form: str = setting(
         "factored",
         "Split it between the two factors, add it to the products of their eigenvalues, which damps less, "
         "or give each factor this share of its mean eigenvalue.",
         choices=DAMPING_FORMS,
         fixed=True,
+        needs=[needs.POLICY_KFAC],
     )
-    debias: bool = setting(True, "Correct the running factors for having started at zero.", fixed=True)
+    debias: bool = setting(
+        True, "Correct the running factors for having started at zero.", fixed=True, needs=[needs.POLICY_KFAC]
+    )
     targets: str = setting(
         "sampled",
         "The actions whose gradients feed the factors: new ones, or the batch's.",
         choices=("sampled", "played"),
+        needs=[needs.ON_POLICY, needs.POLICY_KFAC],
     )
     quick_log_std: bool = setting(
         False,
         "Take the log-std's curvature as 2 / (batch x std^2) in place of 2, so that the noise changes far sooner.",
+        needs=[needs.ON_POLICY, needs.BOX_ACTIONS, needs.POLICY_KFAC],
     )
-    decay: float = setting(0.7, "Decay of its running factors, at each update.", least=0, below=1)
-    samples: Optional[int] = setting(1024, "Rows of a batch that feed its factors; null is all.", least=1)
-    update_every: int = setting(1, "Steps of the policy between updates of the factors.", least=1)
-    invert_every: int = setting(1, "Updates of the factors between inversions.", least=1)
-    patches: int = setting(4096, "A convolution's factors use as many of those rows as give this many.", least=1)
-    patch_damping: float = setting(0.01, "Multiplies the `relative` damping of a convolution's input factor.", above=0)
-    calibrate: bool = setting(True, "Rescale each convolution's block by its measured curvature.")
+    decay: float = setting(
+        0.7, "Decay of its running factors, at each update.", least=0, below=1, needs=[needs.POLICY_KFAC]
+    )
+    samples: Optional[int] = setting(
+        1024, "Rows of a batch that feed its factors; null is all.", least=1, needs=[needs.POLICY_KFAC]
+    )
+    update_every: int = setting(
+        1, "Steps of the policy between updates of the factors.", least=1, needs=[needs.POLICY_KFAC]
+    )
+    invert_every: int = setting(1, "Updates of the factors between inversions.", least=1, needs=[needs.POLICY_KFAC])
+    patches: int = setting(
+        4096,
+        "A convolution's factors use as many of those rows as give this many.",
+        least=1,
+        needs=[needs.KFAC_CONVOLUTIONS, needs.given("engine", "builtin")],
+    )
+    patch_damping: float = setting(
+        0.01,
+        "Multiplies the `relative` damping of a convolution's input factor.",
+        above=0,
+        needs=[needs.KFAC_CONVOLUTIONS, needs.RELATIVE_DAMPING],
+    )
+    calibrate: bool = setting(
+        True, "Rescale each convolution's block by its measured curvature.", needs=[needs.KFAC_CONVOLUTIONS]
+    )
 
 
 @dataclass(frozen=True)
@@ -258,7 +453,9 @@ class EvalConfig:
     every: int = setting(0, "Iterations between evaluations while training; 0 is none.", least=0)
     episodes: int = setting(10, "Episodes in one evaluation.", least=1)
     max_steps: int = setting(10_000, "An episode is cut here and marked as capped.", least=1)
-    sample_actions: bool = setting(False, "Evaluations while training sample actions, as procgen's protocol does.")
+    sample_actions: bool = setting(
+        False, "Evaluations while training sample actions, as procgen's protocol does.", needs=[needs.given("every")]
+    )
     target_return: Optional[float] = setting(None, "Stop the run when an evaluation's mean reaches this.")
     env_id: Optional[str] = setting(None, "Evaluate on this env, without `env.kwargs`.")
     env_kwargs: Dict[str, Any] = setting({}, "Arguments for the evaluation env, over the training env's.")
@@ -269,8 +466,8 @@ class RecordConfig:
     every: int = setting(0, "Iterations between recordings of the evaluation env; 0 is none.", least=0)
     episodes: int = setting(1, "Episodes in one recording.", least=1)
     max_steps: int = setting(10_000, "A recorded episode is cut here.", least=1)
-    frames: bool = setting(True, "Save each step's frames.")
-    video: bool = setting(False, "Save a video of each episode.")
+    frames: bool = setting(True, "Save each step's frames.", needs=[needs.given("every")])
+    video: bool = setting(False, "Save a video of each episode.", needs=[needs.given("every")])
     view: str = setting("full", "What the video shows.", choices=("full", "agent"))
     video_format: str = setting("mp4", "Of videos.", choices=("mp4", "gif"))
     format: str = setting("png", "Of saved frames.", choices=("png", "jpeg"))
@@ -287,13 +484,11 @@ class CheckpointConfig:
 class LimitsConfig:
     batch_gb: float = setting(4.0, "Memory that a batch and its activations may ask for.", above=0)
     network_gb: float = setting(2.0, "Memory that a network may ask for, and again its K-FAC factors.", above=0)
-    replay_gb: float = setting(4.0, "Memory that a replay pool may ask for.", above=0)
+    replay_gb: float = setting(4.0, "Memory that a replay buffer may ask for.", above=0, needs=[needs.REPLAY])
 
 
 @dataclass(frozen=True)
-class Config:
-    """A run's complete settings, read-only. The key `rollout.steps` is the attribute `config.rollout.steps`."""
-
+class CommonKeys:
     version: int = setting(
         CONFIG_VERSION, "Version of the config format. An older one keeps its own defaults.", least=1
     )
@@ -302,10 +497,14 @@ class Config:
     steps: int = setting(1_000_000, "Env steps to train for, rounded up to whole batches.", least=1)
     seed: int = setting(0, "Decides every random number of the run.", least=0, below=2**63, fixed=True)
     gamma: float = setting(0.99, "Discount.", least=0, most=1)
-    gae_lambda: float = setting(0.95, "GAE's lambda; 1 is Monte Carlo returns minus the baseline.", least=0, most=1)
+    gae_lambda: float = setting(
+        0.95, "GAE's lambda; 1 is Monte Carlo returns minus the baseline.", least=0, most=1, needs=[needs.ON_POLICY]
+    )
     threads: int = setting(0, "Cores to use; 0 is all that the process may use.", least=0, most=256)
     init_from: Optional[str] = setting(None, "A run or checkpoint to take weights and normalisers from.", fixed=True)
-    init_parts: str = setting("all", "What `init_from` takes.", choices=("all", "normalizers"), fixed=True)
+    init_parts: str = setting(
+        "all", "What `init_from` takes.", choices=("all", "normalizers"), fixed=True, needs=[needs.given("init_from")]
+    )
     time_limit_minutes: Optional[float] = setting(None, "Each `train` or `resume` saves and exits after this.", above=0)
     python_path: List[str] = setting([], "Folders to search for the modules that import paths name.")
     env: EnvConfig = EnvConfig()
@@ -316,21 +515,19 @@ class Config:
     policy: PolicyConfig = PolicyConfig()
     critic: CriticConfig = CriticConfig()
     kfac: KfacConfig = KfacConfig()
-    acktr: AcktrConfig = AcktrConfig()
-    trpo: TrpoConfig = TrpoConfig()
-    a2c: A2cConfig = A2cConfig()
-    ppo: PpoConfig = PpoConfig()
     eval: EvalConfig = EvalConfig()
     record: RecordConfig = RecordConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
     limits: LimitsConfig = LimitsConfig()
-    sac: SacConfig = SacConfig()
-    replay: ReplayConfig = ReplayConfig()
+
+
+@dataclass(frozen=True)
+class Config(AlgorithmSections, CommonKeys):
+    """A run's complete settings, read-only. The key `rollout.steps` is the attribute `config.rollout.steps`."""
 
     @property
-    def replays(self) -> bool:
-        """Whether the algorithm learns from a replay pool."""
-        return ALGORITHMS.get(self.algo, OWN_ALGORITHM).replays
+    def algorithm(self) -> AlgorithmRecord:
+        return ALGORITHMS.get(self.algo, OWN_ALGORITHM)
 
     @property
     def starts_afresh(self) -> bool:

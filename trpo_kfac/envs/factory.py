@@ -2,17 +2,17 @@
 
 from typing import Optional
 
-from trpo_kfac.cluster.cores import usable_cores
 from trpo_kfac.config.schema import EnvConfig
 from trpo_kfac.envs.backends import envpool_backend
 from trpo_kfac.envs.backends.gym_backend import GymEnvs
 from trpo_kfac.envs.backends.process_backend import ProcessEnvs
 from trpo_kfac.envs.backends.ray_backend import RayEnvs
 from trpo_kfac.envs.games.arguments import in_envpools_terms, procgen_game
-from trpo_kfac.envs.single import EnvFactory, find_factory, make_single
+from trpo_kfac.envs.python.single import EnvFactory, find_factory, make_single
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.envs.wrappers.corruption import corrupted
 from trpo_kfac.messages.errors import InputError
+from trpo_kfac.system.cores import usable_cores
 
 
 def kind_of(config: EnvConfig) -> Optional[str]:

@@ -1,26 +1,44 @@
 """Finds the keys that a user has set and that can't change this run, so that none is accepted in silence."""
 
+import functools
 from typing import Dict, Iterable, Iterator, Optional
 
-from trpo_kfac.config.algorithms import ALGORITHMS
+from trpo_kfac.config.load import KEYS
+from trpo_kfac.config.needs import Facts
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.backends.envpool_backend import own_time_limit
 from trpo_kfac.envs.factory import kind_of, runs_on_envpool
 from trpo_kfac.envs.games.arguments import in_envpools_terms
 from trpo_kfac.envs.games.quirks import ignored_arguments
-from trpo_kfac.envs.key_needs import NEEDS, Facts
-from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.envs.spaces.space import Spaces
 
 
 def idle_keys(config: Config, names: Iterable[str], spaces: Optional[Spaces]) -> Dict[str, str]:
     """Of the keys in `names`, those that have no effect, each with what it needs."""
-    facts, idle = Facts(config, spaces), {}
-    for name in names:
-        is_read_by_own_algorithm = config.algo not in ALGORITHMS and name.startswith(("kfac.", "policy.row_kl_ratio"))
-        for keys, needs, holds in NEEDS:
-            if name in keys and name not in idle and not is_read_by_own_algorithm and not holds(facts):
-                idle[name] = needs
+    facts, idle = _facts(config, spaces), {}
+    for name in (name for name in names if name in KEYS):
+        *sections, _ = name.split(".")
+        run = facts._replace(own=functools.reduce(getattr, sections, config))
+        unmet = next((need for need in KEYS[name].rule.needs if not need.holds(run)), None)
+        if unmet:
+            idle[name] = unmet.text.format(section="".join(f"{section}." for section in sections))
     return idle
+
+
+def _facts(config: Config, spaces: Optional[Spaces]) -> Facts:
+    facts = Facts(config, config, runs_on_envpool(config.env), bool(kind_of(config.env)))
+    if spaces is None:
+        return facts
+    leaves = [leaf for _, leaf in spaces.observation.leaves()]
+    return facts._replace(
+        has_box_actions=spaces.action.kind == "Box",
+        has_categorical_actions=bool(spaces.action.categories),
+        sees_images=any(leaf.layout for leaf in leaves),
+        sees_vectors=any(not leaf.layout for leaf in leaves),
+        sees_numbers=any(leaf.kind == "Box" and not leaf.layout for leaf in leaves),
+        sees_categories=any(leaf.categories for leaf in leaves),
+        sees_arrays=any(leaf.kind == "Box" and len(leaf.shape) > 1 for leaf in leaves),
+    )
 
 
 def idle_warnings(config: Config, names: Iterable[str], spaces: Optional[Spaces]) -> Iterator[str]:

@@ -7,11 +7,11 @@ from typing import Any, List, Mapping, Optional
 
 from trpo_kfac.config.identity import fingerprint
 from trpo_kfac.config.imports import anchored
-from trpo_kfac.config.loading import load_config
+from trpo_kfac.config.load import load_config
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.factory import kind_of, make_envs, runs_on_envpool
-from trpo_kfac.envs.observations import ObservationCodec
-from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.envs.spaces.observations import ObservationCodec
+from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.messages.errors import InputError, RunError
 
 LARGE_IMAGE = 64  # the least height and width

@@ -5,10 +5,10 @@ from typing import Any, Dict, List, NamedTuple, Optional
 
 import numpy as np
 
-from trpo_kfac.envs.observations import Observations
-from trpo_kfac.envs.orders import Order
-from trpo_kfac.envs.spaces import Spaces
-from trpo_kfac.envs.watchdog import Watchdog
+from trpo_kfac.envs.python.orders import Order
+from trpo_kfac.envs.python.watchdog import Watchdog
+from trpo_kfac.envs.spaces.observations import Observations
+from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.messages.errors import InputError
 
 

@@ -64,14 +64,13 @@ class KfacOptimizer:
         if missing:
             raise InputError(f"The batch has no '{missing[0]}'. Give an array for each of {self._names}.")
         gradient, loss = self._gradient(feed)
+        self.parameters.forget()  # the user's own code may have changed the variables
         is_finite = np.isfinite(loss) and self._preconditioner.update(feed)
-        proposal = self._rule.propose(gradient, self.step_size, self.kl_target) if is_finite else None
-        if proposal is None or not self.parameters.assign(self.parameters.reread() + proposal.step):
+        if not (is_finite and self._rule.step(gradient, self.step_size, self.kl_target)):
             raise RunError(
                 "The loss, its gradient or the curvature is not finite on this batch, so no step was taken. "
                 "Check the batch for NaN and huge numbers, or lower kl_target."
             )
-        self._rule.taken(proposal.step)
         return float(loss)
 
     def state(self) -> Dict[str, Any]:

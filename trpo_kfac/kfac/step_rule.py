@@ -49,6 +49,14 @@ class StepRule:
         step = self._momentum * self._velocity - (1 - self._momentum) * step_size * direction
         return Proposal(step, step_size, step_size**2 * curvature / 2) if all_finite(step) else None
 
+    def step(self, gradient: np.ndarray, max_step_size: float, kl_target: float) -> Optional[Proposal]:
+        """Propose a step and take it. None, with nothing changed, if a number is not finite."""
+        proposal = self.propose(gradient, max_step_size, kl_target)
+        if proposal is None or not self._parameters.assign(self._parameters.values + proposal.step):
+            return None
+        self.taken(proposal.step)
+        return proposal
+
     def taken(self, step: np.ndarray) -> None:
         """Momentum carries on from the step that was really taken."""
         self._velocity = step

@@ -4,7 +4,7 @@ from typing import Any, Dict
 
 import numpy as np
 
-from trpo_kfac.envs.observations import ImageSpec
+from trpo_kfac.envs.spaces.observations import ImageSpec
 from trpo_kfac.graph.backend import Tensor, tf
 from trpo_kfac.graph.parameters import flat_writer
 from trpo_kfac.graph.runtime import Runtime

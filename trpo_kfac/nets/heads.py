@@ -2,7 +2,7 @@
 
 from typing import Callable, Optional
 
-from trpo_kfac.envs.spaces import Space
+from trpo_kfac.envs.spaces.space import Space
 from trpo_kfac.graph.backend import Tensor, tf
 from trpo_kfac.graph.layers import Dense, free_parameter
 from trpo_kfac.nets.distributions import Bernoulli, Categorical, Distribution, Gaussian

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Dict, Generator, List, Optional, Tuple
 
 from trpo_kfac.config.schema import Config
-from trpo_kfac.envs.observations import Observations
-from trpo_kfac.envs.raw import Raw, open_raw
+from trpo_kfac.envs.python.raw import Raw, open_raw
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
-from trpo_kfac.envs.spaces import Spaces
-from trpo_kfac.exchange.minari_files import DatasetFile, described, leaf_names
+from trpo_kfac.envs.spaces.observations import Observations
+from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.interop.minari_files import DatasetFile, described, leaf_names
 from trpo_kfac.rollouts.episodes import EpisodeTracker
-from trpo_kfac.rundir.checkpoint import Checkpoint
-from trpo_kfac.rundir.outputs import new_outputs
+from trpo_kfac.storage.checkpoint import Checkpoint
+from trpo_kfac.storage.outputs import new_outputs
 
 if TYPE_CHECKING:
     from trpo_kfac.agents.actor import Actor
@@ -32,7 +32,7 @@ def record_dataset(
         Spaces.from_json(checkpoint.spaces).require_fit(spaces, config.env.id, config.policy.rescale_actions)
         names = leaf_names(spaces.observation)
         from trpo_kfac.agents.actor import Actor  # TensorFlow loads only once the input is good
-        from trpo_kfac.agents.policy import restore_agent
+        from trpo_kfac.algorithms.registry import restore_agent
 
         agent = restore_agent(checkpoint, config)
         stack.callback(agent.runtime.close)

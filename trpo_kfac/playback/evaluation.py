@@ -1,13 +1,15 @@
 """Plays whole episodes with an agent, and sums them up."""
 
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
+from typing import TYPE_CHECKING, Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
 from trpo_kfac.agents.actor import Actor
-from trpo_kfac.agents.agent import Agent
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.rollouts.episodes import Episode, EpisodeTracker, mean_info
+
+if TYPE_CHECKING:
+    from trpo_kfac.agents.agent import Agent
 
 
 class Played(NamedTuple):
@@ -16,7 +18,7 @@ class Played(NamedTuple):
 
 
 def play(
-    agent: Agent,
+    agent: "Agent",
     envs: VectorEnv,
     episodes: int,
     max_steps: int,
@@ -38,7 +40,7 @@ def play(
 
 
 def _from_one_reset(
-    agent: Agent, tracker: EpisodeTracker, wanted: Dict[int, int], max_steps: int, rng: Optional[np.random.Generator]
+    agent: "Agent", tracker: EpisodeTracker, wanted: Dict[int, int], max_steps: int, rng: Optional[np.random.Generator]
 ) -> Iterator[Tuple[int, Played]]:
     """Each env plays until it has its wanted number of episodes, or one is capped: only all can be reset together.
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trpo_kfac.envs.spaces import Space
+from trpo_kfac.envs.spaces.space import Space
 
 
 def observation_picture(image: np.ndarray, space: Space) -> np.ndarray:

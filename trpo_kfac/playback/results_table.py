@@ -6,7 +6,7 @@ from typing import Any, Dict, Sequence
 
 import numpy as np
 
-from trpo_kfac.rundir.tables import inert
+from trpo_kfac.storage.logs.table_readers import inert
 
 
 def write_results(path: Path, results: Sequence[Dict[str, Any]]) -> None:

@@ -20,7 +20,7 @@ class ValueGradients:
 
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
-        sources = {"image": agent.models.image, "vector": agent.critic.inputs["vector"]}
+        sources = {"image": agent.sensors.image, "vector": agent.critic.inputs["vector"]}
         with agent.runtime.graph.as_default():
             gradients = {
                 name: x is not None and tf.gradients(agent.outputs["value"], x)[0] for name, x in sources.items()

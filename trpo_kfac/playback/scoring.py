@@ -6,17 +6,17 @@ from typing import Any, Dict, Optional, Union
 from trpo_kfac.config.changes import changes
 from trpo_kfac.config.identity import TASK_KEYS
 from trpo_kfac.config.imports import anchored
-from trpo_kfac.config.loading import Overrides, load_config, nested_values, override_names, reusable
+from trpo_kfac.config.load import Overrides, load_config, nested_values, override_names, reusable
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.idle_keys import idle_warnings
+from trpo_kfac.envs.python.single import EnvFactory, require_factory
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
-from trpo_kfac.envs.single import EnvFactory, require_factory
-from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.messages.errors import InputError
 from trpo_kfac.messages.notes import say
-from trpo_kfac.rundir.checkpoint import Checkpoint
-from trpo_kfac.rundir.sources import PathLike, open_source
+from trpo_kfac.storage.checkpoint import Checkpoint
+from trpo_kfac.storage.sources import PathLike, open_source
 
 _PLAYING_KEYS = (
     "env.",
@@ -100,7 +100,7 @@ def score(
     seed = env_seed(config.seed, "playing")
     with global_generators(seed), make_envs(env, seed, config.threads, factory) as envs:
         Spaces.from_json(checkpoint.spaces).require_fit(envs.spaces, env.id, config.policy.rescale_actions)
-        from trpo_kfac.agents.policy import restore_agent
+        from trpo_kfac.algorithms.registry import restore_agent
         from trpo_kfac.playback.evaluation import play, summarize  # TensorFlow loads only once the input is good
 
         agent = restore_agent(checkpoint, config)

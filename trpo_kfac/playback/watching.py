@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Iterator, NamedTuple, Optional
 
 from trpo_kfac.config.schema import Config
-from trpo_kfac.envs.observations import ObservationCodec
 from trpo_kfac.envs.rendering.viewing import open_viewed
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
-from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.envs.spaces.observations import ObservationCodec
+from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.messages.errors import InputError
 from trpo_kfac.playback.video import Window
-from trpo_kfac.rundir.checkpoint import Checkpoint
+from trpo_kfac.storage.checkpoint import Checkpoint
 
 if TYPE_CHECKING:
     from trpo_kfac.playback.recording import Recorded
@@ -37,10 +37,10 @@ def record(checkpoint: Checkpoint, config: Config, out: Optional[Path], extras: 
     seed = env_seed(config.seed, "playing")
     with global_generators(seed), open_viewed(config.env, seed, settings.size if renders else None) as viewed:
         spaces.require_fit(viewed.envs.spaces, config.env.id, config.policy.rescale_actions)
-        from trpo_kfac.agents.agent import Agent  # TensorFlow loads only once the input is good
+        from trpo_kfac.algorithms.registry import make_agent  # TensorFlow loads only once the input is good
         from trpo_kfac.playback import recording, saliency, writers
 
-        agent = Agent(config, spaces)
+        agent = make_agent(config, spaces)
         factories = recording.configured_writers(agent)
         factories += [writers.ValueWriter] if extras.values else []
         factories += (

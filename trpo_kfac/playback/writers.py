@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from trpo_kfac.agents.agent import Agent
-from trpo_kfac.envs.observations import ObservationCodec, Observations
+from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
 from trpo_kfac.playback.pictures import newest_frame, observation_picture
 from trpo_kfac.playback.saliency import ValueGradients, beside, saliency_picture
 from trpo_kfac.playback.video import Video, Window
@@ -112,7 +112,7 @@ class ValueWriter(Writer):
         if self._rows:
             arrays = {name: np.concatenate([row[name] for row in self._rows]) for name in self._rows[0]}
             normalizer = self._agent.rewards  # the returns are those that the critic was trained to predict
-            gamma = 1 - (1 - self._agent.config.gamma) / normalizer.stretch
+            gamma = 1 - (1 - self._agent.config.gamma) / normalizer.horizon_factor
             rewards = normalizer(np.array(self._rewards)) * normalizer.scale
             no_values = np.zeros_like(rewards)
             arrays["returns"] = gae(rewards, no_values, no_values, np.array(self._ends), gamma, gae_lambda=1)

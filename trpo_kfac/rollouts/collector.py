@@ -6,7 +6,7 @@ from typing import Any, Dict, List, NamedTuple, Tuple, Union
 import numpy as np
 
 from trpo_kfac.config.schema import Config
-from trpo_kfac.envs.observations import Observations, without_mask
+from trpo_kfac.envs.spaces.observations import Observations, without_mask
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages.errors import RunError
 from trpo_kfac.messages.notes import say
@@ -53,6 +53,7 @@ class Acting(abc.ABC):
 class Collector:
     def __init__(self, config: Config, envs: VectorEnv, actor: Acting, timesteps: int = 0) -> None:
         self._config, self._envs, self._actor = config, envs, actor
+        self._info_keys = config.algorithm.info_keys(config)
         self._expects_lives = True  # until the first step has shown
         self._ahead: Union[Trajectory, Exception, None] = None
         if actor.needs_warmup and config.inputs.warmup_steps:
@@ -95,7 +96,7 @@ class Collector:
 
     def _collect(self, least: int, most: int) -> Trajectory:
         """At least `least` steps, and then on to an episode's end or to `most` steps."""
-        inputs, outputs, rest = StepArrays(least), StepArrays(least), StepArrays(least)
+        inputs, outputs, info, rest = (StepArrays(least) for _ in range(4))
         finals: List[Tuple[Observations, Inputs]] = []
         episodes: List[Episode] = []
         while rest.length < least or (rest.length < most and not self._tracker.finished):
@@ -109,6 +110,7 @@ class Collector:
             self._discounted = self._config.gamma * self._discounted + step.reward
             inputs.append(seen)
             outputs.append(choice.outputs)
+            info.append({key: step.info[key] for key in self._info_keys})
             ends = {"terminated": terminated, "truncated": truncated}
             rest.append({"vector": vector, "rewards": step.reward, "discounted_sums": self._discounted, **ends})
             if step.final_observation is not None:
@@ -125,6 +127,7 @@ class Collector:
             final_observations=joined([observation for observation, _ in finals]),
             final_inputs=joined([seen for _, seen in finals]),
             episodes=episodes,
+            info=info.filled(),
             **by_step,
         )
 

@@ -4,8 +4,8 @@ from typing import Any, Dict, List, NamedTuple, Sequence, Set
 
 import numpy as np
 
-from trpo_kfac.envs.infos import summed_key
-from trpo_kfac.envs.observations import ObservationCodec, Observations
+from trpo_kfac.envs.python.infos import summed_key
+from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages.errors import RunError
 from trpo_kfac.messages.notes import say

@@ -40,24 +40,24 @@ class Exploration:
         self.trend = Trend()
         self._share = 0.0  # of `exploration.novelty`; 0 until the first batch
         self._is_guided = False
-        self._wanted_stretch = 1.0
+        self._wanted_factor = 1.0
         self.novelty_weight = self.entropy_weight = 0.0
 
     @property
-    def stretch(self) -> float:
+    def horizon_factor(self) -> float:
         """The horizon 1 / (1 - gamma), over the configured one."""
         longest = (self._config.exploration.longest_horizon or 0) * (1 - self._config.gamma)
-        return max(1.0, min(self._wanted_stretch, longest))
+        return max(1.0, min(self._wanted_factor, longest))
 
     @property
     def gamma(self) -> float:
-        return self._config.gamma + (1 - self._config.gamma) * (1 - 1 / self.stretch)
+        return self._config.gamma + (1 - self._config.gamma) * (1 - 1 / self.horizon_factor)
 
     @property
     def gae_lambda(self) -> float:
         """Its own horizon grows with gamma's. If it lags, the critic's errors hold Swimmer in a slow gait."""
-        stretch = self.stretch if self._config.version > 2 else self.stretch**0.5
-        return self._config.gae_lambda + (1 - self._config.gae_lambda) * (1 - 1 / stretch)
+        factor = self.horizon_factor if self._config.version > 2 else self.horizon_factor**0.5
+        return self._config.gae_lambda + (1 - self._config.gae_lambda) * (1 - 1 / factor)
 
     def follow(self, rewards: np.ndarray, episodes: Sequence[Episode], progress: float) -> None:
         """Take in a batch's raw rewards [T, N] and episodes, and choose its bonuses' weights and its horizon."""
@@ -68,7 +68,7 @@ class Exploration:
         if period_ended and progress < own.until:
             if self.trend.is_rising:
                 self._share = max(self._share / 2, LEAST_SHARE)
-            elif self.trend.stands_still:
+            elif self.trend.has_plateaued:
                 self._share = min(2 * self._share, 1.0)
                 self._lengthen_horizon()
         fading = max(0.0, 1 - progress / own.until)
@@ -83,12 +83,12 @@ class Exploration:
 
     def state(self) -> Dict[str, Any]:
         novelty = self._novelty.state() if self._novelty else None
-        chosen = {"share": self._share, "stretch": self.stretch, "is_guided": self._is_guided}
+        chosen = {"share": self._share, "stretch": self.horizon_factor, "is_guided": self._is_guided}
         return {"trend": self.trend.state(), "novelty": novelty, **chosen}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self.trend.load_state(state["trend"])
-        self._share, self._wanted_stretch = state["share"], state["stretch"]
+        self._share, self._wanted_factor = state["share"], state["stretch"]
         self._is_guided = state.get("is_guided", False)  # config version 2 had no use for it
         if self._novelty and state["novelty"]:
             self._novelty.load_state(state["novelty"])
@@ -97,6 +97,6 @@ class Exploration:
         """Only where episodes are of about one length. Where the agent can fall, a long horizon blurs why it fell."""
         shortest, longest = self.trend.lengths
         if shortest >= longest / 2:
-            self._wanted_stretch = max(
-                self.stretch, min(HORIZON_GROWTH * self.stretch, longest * (1 - self._config.gamma))
+            self._wanted_factor = max(
+                self.horizon_factor, min(HORIZON_GROWTH * self.horizon_factor, longest * (1 - self._config.gamma))
             )

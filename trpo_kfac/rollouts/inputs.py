@@ -5,9 +5,9 @@ from typing import Dict
 import numpy as np
 
 from trpo_kfac.config.schema import InputsConfig
-from trpo_kfac.envs.actions import ActionCodec
-from trpo_kfac.envs.observations import ObservationCodec
-from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.envs.spaces.actions import ActionCodec
+from trpo_kfac.envs.spaces.observations import ObservationCodec
+from trpo_kfac.envs.spaces.space import Spaces
 
 # "vector" [B, input_width]: the observation, the past ones from the newest back, and the previous action.
 # "step" [B], the index within the episode. If there are any: "image" [B, H, W, C], "mask" [B, logits], cells' states.

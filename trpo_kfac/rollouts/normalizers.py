@@ -26,14 +26,6 @@ class Moments:
         self.mean = self.mean + share * shift
         self.variance = (1 - share) * self.variance + share * variance + share * (1 - share) * shift**2
 
-    def running(self, numbers: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
-        """The means and variances [T] that updates with the rows of [T, N], one by one, would give. Changes nothing."""
-        origin = self.mean if self.count else numbers[0, 0]
-        counts = self.count + numbers.shape[1] * np.arange(1, len(numbers) + 1)
-        shifts = np.cumsum((numbers - origin).sum(axis=1)) / counts
-        squares = (self.count * self.variance + np.cumsum(np.square(numbers - origin).sum(axis=1))) / counts
-        return origin + shifts, np.maximum(squares - shifts**2, 0)
-
     def state(self) -> Dict[str, Any]:
         return {"count": self.count, "mean": np.array(self.mean), "variance": np.array(self.variance)}
 
@@ -84,49 +76,46 @@ class RewardNormalizer:
 
     def __init__(self, config: RewardsConfig) -> None:
         self._config = config
-        self._moments = Moments()
-        self.stretch = 1.0  # under a horizon this many times as long, rewards shrink so that values keep their size
+        self.moments = Moments()
+        self.horizon_factor = (
+            1.0  # under a horizon this many times as long, rewards shrink so that values keep their size
+        )
 
     @property
     def has_seen_reward(self) -> bool:
-        return bool(self._moments.count and (self._moments.mean or self._moments.variance))
+        return bool(self.moments.count and (self.moments.mean or self.moments.variance))
 
     @property
     def scale(self) -> float:
         """The env's reward units in one of the learner's."""
-        return self.stretch * float(self._scale(self._moments.mean, self._moments.variance))
+        return self.horizon_factor * float(self.scale_for(self.moments.mean, self.moments.variance))
 
     def __call__(self, rewards: np.ndarray) -> np.ndarray:
-        return self._scaled(rewards, self._scale(self._moments.mean, self._moments.variance))
+        return self.scaled(rewards, self.scale_for(self.moments.mean, self.moments.variance))
 
     def update(self, rewards: np.ndarray, discounted_sums: np.ndarray) -> None:
-        self._moments.update((discounted_sums if self._config.scale == "return" else rewards).ravel())
+        self.moments.update(self.measured(rewards, discounted_sums).ravel())
 
-    def take_in(self, rewards: np.ndarray, discounted_sums: np.ndarray) -> np.ndarray:
-        """Update with a batch [T, N], and return its rewards in the learner's units."""
-        if not self._config.update_every_step:
-            self.update(rewards, discounted_sums)
-            return self(rewards)
-        means, variances = self._moments.running(discounted_sums if self._config.scale == "return" else rewards)
-        self.update(rewards, discounted_sums)
-        return self._scaled(rewards, self._scale(means, variances)[:, None])
+    def measured(self, rewards: np.ndarray, discounted_sums: np.ndarray) -> np.ndarray:
+        """The one of the two whose moments it keeps."""
+        return discounted_sums if self._config.scale == "return" else rewards
 
-    def _scale(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    def scale_for(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         size, spread = np.abs(mean), np.sqrt(variance)
         if self._config.scale == "none":
             return np.ones_like(size)
         return np.where(spread > 1e-4 * size, spread, np.where(size, size, 1))  # a constant has no spread to divide by
 
-    def _scaled(self, rewards: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    def scaled(self, rewards: np.ndarray, scale: np.ndarray) -> np.ndarray:
         clip = self._config.clip or np.inf
-        return np.clip(rewards / scale, -clip, clip) / self.stretch
+        return np.clip(rewards / scale, -clip, clip) / self.horizon_factor
 
     def state(self) -> Dict[str, Any]:
-        return {**self._moments.state(), "stretch": self.stretch}
+        return {**self.moments.state(), "stretch": self.horizon_factor}
 
     def load_state(self, state: Dict[str, Any]) -> None:
-        self._moments.load_state(state)
-        self.stretch = state.get("stretch", 1.0)  # imported and older checkpoints have none
+        self.moments.load_state(state)
+        self.horizon_factor = state.get("stretch", 1.0)  # imported and older checkpoints have none
 
 
 class AdvantageNormalizer:

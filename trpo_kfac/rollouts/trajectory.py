@@ -4,7 +4,7 @@ from typing import Dict, List, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from trpo_kfac.envs.observations import Observations
+from trpo_kfac.envs.spaces.observations import Observations
 from trpo_kfac.rollouts.episodes import Episode
 from trpo_kfac.rollouts.inputs import Inputs
 
@@ -24,6 +24,7 @@ class Trajectory(NamedTuple):
     final_observations: Observations
     final_inputs: Inputs
     episodes: List[Episode]  # those that finished
+    info: Arrays  # [T, N] for each key of `info` that the learner asks for; NaN where the env gave no number
 
     def next_values(self, values: np.ndarray, final_values: np.ndarray, at_time_limits: bool) -> np.ndarray:
         """The value of what each step led to [T, N], given those of `inputs` [T, N] and of `final_inputs`."""

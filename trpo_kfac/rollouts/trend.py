@@ -44,7 +44,7 @@ class Trend:
         return self._last_rise != self.first and not self.periods_without_rise
 
     @property
-    def stands_still(self) -> bool:
+    def has_plateaued(self) -> bool:
         return self.periods_without_rise >= PATIENCE
 
     def add(self, episodes: Sequence[Episode], progress: float) -> bool:

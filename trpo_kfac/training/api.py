@@ -3,35 +3,39 @@
 import contextlib
 import dataclasses
 from pathlib import Path
-from typing import Callable, Optional, Sequence, Union
+from typing import Iterator, Optional, Sequence, Tuple, Union
 
+from trpo_kfac.config.algorithms import Values
+from trpo_kfac.config.changes import changes
 from trpo_kfac.config.imports import anchored
-from trpo_kfac.config.loading import (
+from trpo_kfac.config.load import (
     ConfigSource,
     Overrides,
-    flat_values,
     given_values,
     load_config,
+    override_values,
     reusable,
     users_keys,
 )
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.idle_keys import idle_warnings
+from trpo_kfac.envs.python.single import EnvFactory
 from trpo_kfac.envs.rendering.viewing import recording_obstacle
 from trpo_kfac.envs.resolver import resolve
-from trpo_kfac.envs.single import EnvFactory
-from trpo_kfac.envs.spaces import Spaces
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.interop.foreign_configs import in_our_keys, is_zoo_file
 from trpo_kfac.messages.notes import say
-from trpo_kfac.rundir import folder
-from trpo_kfac.rundir.checkpoint import Checkpoint
-from trpo_kfac.rundir.sources import PathLike, open_source
-from trpo_kfac.rundir.tables import last_row
-from trpo_kfac.training import continuing
-from trpo_kfac.training.environments import factory_id, open_training_envs, with_side_envs
-from trpo_kfac.training.garbage import without_collection
+from trpo_kfac.storage import folder
+from trpo_kfac.storage.checkpoint import Checkpoint
+from trpo_kfac.storage.logs.table_readers import last_row
+from trpo_kfac.storage.sources import PathLike, open_source
+from trpo_kfac.training.environments import factory_id
 from trpo_kfac.training.results import Callback, RunResult
+from trpo_kfac.training.resume import resume_point, run_folder
+from trpo_kfac.training.start import Start
 from trpo_kfac.training.stopping import StopRequests
+from trpo_kfac.training.trainer import run_training
+from trpo_kfac.training.warm_start import with_stored_architecture
 
 _DECIDE_THE_DEFAULTS = ("version", "algo", "env.id")
 
@@ -54,30 +58,27 @@ def train(
     stop = StopRequests()
     source, env = (None, config) if callable(config) else (config, env)
     overrides = reusable(overrides)
-    given = {**given_values(source, overrides), **({"env.id": factory_id(env)} if env is not None else {})}
-    given, weights = continuing.with_stored_architecture(given)
-
-    def configure(spaces: Optional[Spaces]) -> Config:
-        config = anchored(resolve(given, spaces))
-        if spaces:
-            defaults = resolve({name: given[name] for name in _DECIDE_THE_DEFAULTS if name in given}, spaces)
-            _warn(config, users_keys(source, overrides, defaults), spaces, env)
-        return config
-
-    base = configure(None)
-    wanted = None if out is None else Path(out).expanduser()
+    given, weights = new_run_settings(source, overrides, env)
+    base, wanted = anchored(resolve(given, None)), None if out is None else Path(out).expanduser()
     if wanted:
         folder.require_unused(wanted)
-    with contextlib.ExitStack() as stack:
 
-        def claim_folder() -> Path:
-            path = wanted or folder.new_default_folder(base)
-            stack.enter_context(folder.locked(path))
+    def complete(spaces: Spaces) -> Config:
+        config = anchored(resolve(given, spaces))
+        defaults = resolve({name: given[name] for name in _DECIDE_THE_DEFAULTS if name in given}, spaces)
+        # Most of a zoo entry's keys are a library's defaults, and not the user's.
+        own = None if is_zoo_file(source) else in_our_keys(source, overrides)
+        _warn(config, users_keys(own, {"algo": config.algo, **override_values(overrides)}, defaults), spaces, env)
+        return config
+
+    @contextlib.contextmanager
+    def claim_folder() -> Iterator[Path]:
+        path = wanted or folder.new_default_folder(base)
+        with folder.locked(path):
             folder.require_unused(path)
-            return path
+            yield path
 
-        result = _run(configure, weights, None, env, claim_folder, stop, callbacks, progress)
-    return result
+    return run_training(Start(base, complete, env, claim_folder, weights), stop, callbacks, progress)
 
 
 def resume(
@@ -89,25 +90,34 @@ def resume(
     progress: bool = True,
 ) -> RunResult:
     """Continue a run from its last good checkpoint. `env` is needed only for a factory with no import path."""
-    stop, path, overrides = StopRequests(), continuing.run_folder(run), reusable(overrides)
+    stop, path, overrides = StopRequests(), run_folder(run), reusable(overrides)
     with folder.locked(path):
-        settings, checkpoint = continuing.resumed(path, overrides)
+        settings, checkpoint = resume_point(path, overrides)
         if checkpoint and checkpoint.timesteps >= settings.steps:
             say(f"{path} has finished, with {checkpoint.timesteps:,} steps. Set steps higher to extend it.")
             return RunResult(path, "steps", last_row(path))
         if checkpoint and progress:
             say(f"Resuming after iteration {checkpoint.iteration}. Episodes that were in progress start again.")
-        settings = anchored(_with_factory(settings, env))
+        if env is not None:
+            settings = dataclasses.replace(settings, env=dataclasses.replace(settings.env, id=factory_id(env)))
+        settings = anchored(settings)
 
-        def configure(spaces: Optional[Spaces]) -> Config:
-            if spaces:
-                stored = flat_values(load_config(checkpoint.config)) if checkpoint else {}
-                changed = [name for name, value in flat_values(settings).items() if stored.get(name, value) != value]
-                _warn(settings, changed, spaces, env)
+        def complete(spaces: Spaces) -> Config:
+            changed = changes(load_config(checkpoint.config), settings) if checkpoint else []
+            _warn(settings, [change.name for change in changed], spaces, env)
             return settings
 
         weights = checkpoint or (open_source(settings.init_from) if settings.init_from else None)
-        return _run(configure, weights, checkpoint, env, lambda: path, stop, callbacks, progress)
+        start = Start(settings, complete, env, lambda: contextlib.nullcontext(path), weights, checkpoint)
+        return run_training(start, stop, callbacks, progress)
+
+
+def new_run_settings(
+    source: ConfigSource, overrides: Overrides, env: Optional[EnvFactory] = None
+) -> Tuple[Values, Optional[Checkpoint]]:
+    """All that a new run is given, by dotted key, and the weights of its `init_from`."""
+    given = given_values(in_our_keys(source, overrides), overrides)
+    return with_stored_architecture(given if env is None else {**given, "env.id": factory_id(env)})
 
 
 def _warn(config: Config, names: Sequence[str], spaces: Spaces, factory: Optional[EnvFactory]) -> None:
@@ -116,36 +126,3 @@ def _warn(config: Config, names: Sequence[str], spaces: Spaces, factory: Optiona
     obstacle = None if factory else recording_obstacle(config.env)
     if obstacle:
         say(f"warning: this run can be evaluated, but `record` won't be able to draw it. {obstacle}")
-
-
-def _with_factory(config: Config, factory: Optional[EnvFactory]) -> Config:
-    if factory is None:
-        return config
-    return dataclasses.replace(config, env=dataclasses.replace(config.env, id=factory_id(factory)))
-
-
-def _run(
-    configure: Callable[[Optional[Spaces]], Config],
-    weights: Optional[Checkpoint],
-    resumed: Optional[Checkpoint],
-    factory: Optional[EnvFactory],
-    claim_folder: Callable[[], Path],
-    stop: StopRequests,
-    callbacks: Sequence[Callback],
-    progress: bool,
-) -> RunResult:
-    if not isinstance(callbacks, (list, tuple)) or not all(map(callable, callbacks)):
-        raise InputError("callbacks must be a list of functions that each take an Iteration.")
-    iteration = resumed.iteration if resumed else 0
-    with open_training_envs(configure(None), factory, iteration) as training:
-        config = configure(training.spaces)
-        if weights:
-            stored = Spaces.from_json(weights.spaces)
-            if not resumed and config.init_parts == "normalizers":  # they know nothing of actions
-                stored = Spaces(stored.observation, training.spaces.action)
-            stored.require_fit(training.spaces, config.env.id, config.policy.rescale_actions)
-        with with_side_envs(training, config, factory, iteration) as envs:
-            with without_collection():
-                from trpo_kfac.training.assembly import Run, Start
-
-            return Run(config, envs, stop, callbacks, progress).execute(Start(weights, resumed), claim_folder)

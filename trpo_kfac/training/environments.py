@@ -7,12 +7,12 @@ from typing import Iterator, List, NamedTuple, Optional
 
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.factory import make_envs
+from trpo_kfac.envs.python.single import UNNAMED_FACTORY, EnvFactory, require_factory
+from trpo_kfac.envs.python.watchdog import Watchdog
 from trpo_kfac.envs.rendering.viewing import Viewed, open_viewed
 from trpo_kfac.envs.seeding import env_seed, global_generators
-from trpo_kfac.envs.single import UNNAMED_FACTORY, EnvFactory, require_factory
 from trpo_kfac.envs.vector import VectorEnv
-from trpo_kfac.envs.watchdog import Watchdog
-from trpo_kfac.training.memory import require_batch_memory
+from trpo_kfac.rollouts.batch_memory import require_batch_memory
 
 
 class Environments(NamedTuple):
@@ -37,7 +37,8 @@ def factory_id(factory: EnvFactory) -> str:
 def open_training_envs(config: Config, factory: Optional[EnvFactory], iteration: int) -> Iterator[VectorEnv]:
     """Seeds depend on the iteration that the run starts from, so a resumed run doesn't replay its first episodes."""
     seed = env_seed(config.seed, "training envs", iteration)
-    with global_generators(seed), make_envs(config.env, seed, config.threads, factory) as envs:
+    env = dataclasses.replace(config.env, info_keys=[*config.env.info_keys, *config.algorithm.info_keys(config)])
+    with global_generators(seed), make_envs(env, seed, config.threads, factory) as envs:
         yield envs
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Callable, Dict
 
 if TYPE_CHECKING:
     from trpo_kfac.agents.policy import Policy
-    from trpo_kfac.training.steering import Steering
+    from trpo_kfac.training.env_control import EnvControl
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,8 +16,8 @@ class Iteration:
     metrics: Dict[str, float]  # the iteration's row of progress.csv
     policy: "Policy"  # the live policy, until the run ends
     path: Path  # the run's folder
-    env: "Steering" = None  # type: ignore[assignment]  # `call` and `set` reach every copy of the training env
-    log: Callable[[str, float], None] = None  # type: ignore[assignment]  # adds a column of your own to this row
+    env: "EnvControl"  # `call` and `set` reach every copy of the training env
+    log: Callable[[str, float], None]  # adds a column of your own to this row
 
 
 @dataclasses.dataclass(frozen=True)

@@ -27,8 +27,15 @@ class StopRequests:
         self._started = self._signalled = time.monotonic()
         self._handlers: Dict[int, Any] = {}
 
-    def out_of_time(self, minutes: Optional[float]) -> bool:
-        return minutes is not None and time.monotonic() - self._started >= 60 * minutes
+    def reason(self, time_limit_minutes: Optional[float]) -> Optional[str]:
+        if self.signal is not None:
+            return "signal"
+        is_late = time_limit_minutes is not None and time.monotonic() - self._started >= 60 * time_limit_minutes
+        return "time_limit" if is_late else None
+
+    def raise_if_signalled(self) -> None:
+        if self.signal is not None:
+            raise exception_for(self.signal)
 
     def __enter__(self) -> "StopRequests":
         if threading.current_thread() is threading.main_thread():

@@ -7,15 +7,15 @@ from typing import Any, Dict, Optional
 
 import numpy as np
 
-from trpo_kfac.cluster.cores import owns_machine, polite_threads
 from trpo_kfac.config.schema import EnvConfig
 from trpo_kfac.envs.games.quirks import require_safe_atari, uses_contact_forces
-from trpo_kfac.envs.infos import summed_key
-from trpo_kfac.envs.observations import ObservationCodec, Observations
-from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.envs.python.infos import summed_key
+from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
+from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages.errors import InputError, nearest, one_line
 from trpo_kfac.messages.quiet import import_if_installed
+from trpo_kfac.system.cores import owns_machine, polite_threads
 
 _ROBOTS = (
     "Ant HalfCheetah Hopper Humanoid HumanoidStandup InvertedDoublePendulum InvertedPendulum Reacher Swimmer Walker2d"

@@ -7,15 +7,15 @@ from typing import Any, Callable, List, Optional
 import numpy as np
 
 from trpo_kfac.config.schema import EnvConfig
-from trpo_kfac.envs.contract import ExitsRaise, checked_step, layers, used_once
-from trpo_kfac.envs.infos import info_number
-from trpo_kfac.envs.masks import EnvMasks
-from trpo_kfac.envs.observations import ObservationCodec, Observations
-from trpo_kfac.envs.orders import Order
-from trpo_kfac.envs.single import SingleEnv
-from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.envs.python.contract import ExitsRaise, checked_step, layers, used_once
+from trpo_kfac.envs.python.infos import info_number
+from trpo_kfac.envs.python.orders import Order
+from trpo_kfac.envs.python.single import SingleEnv
+from trpo_kfac.envs.python.watchdog import Watchdog
+from trpo_kfac.envs.spaces.masks import EnvMasks
+from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
+from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.envs.vector import Step, VectorEnv
-from trpo_kfac.envs.watchdog import Watchdog
 from trpo_kfac.messages.errors import InputError, RunError, SignalExit, users_traceback
 from trpo_kfac.messages.notes import say
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from trpo_kfac.config.schema import EnvConfig
 from trpo_kfac.envs.backends.shares import Share, joined, joined_answers, packed_order, split, trainers_watchdog
-from trpo_kfac.envs.observations import Observations
-from trpo_kfac.envs.orders import Order
-from trpo_kfac.envs.single import EnvFactory
+from trpo_kfac.envs.python.orders import Order
+from trpo_kfac.envs.python.single import EnvFactory
+from trpo_kfac.envs.spaces.observations import Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages.errors import RunError
 

@@ -10,8 +10,6 @@ import cloudpickle
 import numpy as np
 import threadpoolctl
 
-from trpo_kfac.cluster.ray_cluster import actor_class, connected, node_cpus
-from trpo_kfac.cluster.ray_link import Link, Lost, Responder
 from trpo_kfac.config.imports import extend_search_path
 from trpo_kfac.config.schema import EnvConfig
 from trpo_kfac.envs.backends.gym_backend import GymEnvs
@@ -25,13 +23,15 @@ from trpo_kfac.envs.backends.shares import (
     split,
     trainers_watchdog,
 )
-from trpo_kfac.envs.observations import Observations, without_mask
-from trpo_kfac.envs.orders import Order
+from trpo_kfac.envs.python.orders import Order
+from trpo_kfac.envs.python.single import EnvFactory
 from trpo_kfac.envs.seeding import env_seed
-from trpo_kfac.envs.single import EnvFactory
+from trpo_kfac.envs.spaces.observations import Observations, without_mask
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages.errors import InputError, RunError
 from trpo_kfac.messages.notes import say
+from trpo_kfac.system.ray.cluster import actor_class, connected, node_cpus
+from trpo_kfac.system.ray.link import Link, Lost, Responder
 
 MOST_LOSSES = 3  # of one worker in a row, with no step between them
 _GRACE_SECONDS = 2.0

@@ -4,7 +4,7 @@ from typing import Any, Dict, Optional, Tuple
 
 import numpy as np
 
-from trpo_kfac.envs.library import gym
+from trpo_kfac.envs.python.library import gym
 from trpo_kfac.messages.quiet import import_if_installed
 
 

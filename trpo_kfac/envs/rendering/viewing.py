@@ -14,9 +14,9 @@ from trpo_kfac.envs.backends.gym_backend import GymEnvs
 from trpo_kfac.envs.factory import kind_of, make_envs, runs_on_envpool
 from trpo_kfac.envs.games.arguments import procgen_game, procgen_options
 from trpo_kfac.envs.games.procgen_twin import ProcgenTwin, procgen_package
-from trpo_kfac.envs.observations import ObservationCodec, Observations
+from trpo_kfac.envs.python.single import EnvFactory, find_factory, make_single, registered_ids
 from trpo_kfac.envs.rendering.cameras import full_camera
-from trpo_kfac.envs.single import EnvFactory, find_factory, make_single, registered_ids
+from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.envs.wrappers.corruption import corrupted
 from trpo_kfac.messages.errors import InputError

@@ -4,11 +4,11 @@ import math
 from typing import Any, Dict
 
 from trpo_kfac.config.schema import EnvConfig
-from trpo_kfac.envs.contract import Transition
-from trpo_kfac.envs.infos import info_number, summed_key
-from trpo_kfac.envs.library import gym
-from trpo_kfac.envs.masks import MaskFinder, allows, checked_mask
-from trpo_kfac.envs.spaces import action_space_of
+from trpo_kfac.envs.python.contract import Transition
+from trpo_kfac.envs.python.infos import info_number, summed_key
+from trpo_kfac.envs.python.library import gym
+from trpo_kfac.envs.spaces.masks import MaskFinder, allows, checked_mask
+from trpo_kfac.envs.spaces.space import action_space_of
 
 
 class ActionRepeat(gym.Wrapper):

@@ -3,8 +3,8 @@
 import inspect
 from typing import Any, Dict, Optional, Tuple
 
-from trpo_kfac.envs.contract import checked_step
-from trpo_kfac.envs.library import gym
+from trpo_kfac.envs.python.contract import checked_step
+from trpo_kfac.envs.python.library import gym
 from trpo_kfac.envs.wrappers.own_resets import ResetCounter, reported_ending
 
 

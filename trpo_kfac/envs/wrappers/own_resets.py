@@ -4,7 +4,7 @@ import contextlib
 import inspect
 from typing import Any, Dict, Optional, Tuple
 
-from trpo_kfac.envs.contract import layers
+from trpo_kfac.envs.python.contract import layers
 
 _LAST_OBSERVATION_KEYS = ("final_observation", "final_obs", "terminal_observation")  # gym's, gymnasium's and SB3's
 

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from trpo_kfac.config.schema import ImageConfig
-from trpo_kfac.envs.contract import Transition
-from trpo_kfac.envs.library import gym
+from trpo_kfac.envs.python.contract import Transition
+from trpo_kfac.envs.python.library import gym
 from trpo_kfac.envs.rendering.cameras import Camera
 
 

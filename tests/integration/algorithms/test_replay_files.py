@@ -1,0 +1,106 @@
+"""A saved buffer, and resuming with and without it."""
+
+import os
+
+import pytest
+
+import trpo_kfac
+from tests.integration.training.test_runs import Killed, Predictable, assert_whole_logs, kill_at
+from tests.support.helpers import SAC, assert_identical, column
+from trpo_kfac.storage.sources import open_source
+
+SAVED = [*SAC, "steps=640", "checkpoint.every=2", "env.kwargs.length=4", "replay.save=true", "sac.return_steps=3"]
+
+
+def pieces(run):
+    return sorted((run / "replay").iterdir())
+
+
+def assert_same_end(run, unbroken):
+    for part in ("agent", "learner"):
+        assert_identical(open_source(run).state[part], open_source(unbroken).state[part])
+    assert column(run, "value_loss") == column(unbroken, "value_loss")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "replay.size=1000",
+        "replay.size=100 env.kwargs.truncates=true inputs.previous_action=true",
+        "replay.size=40 sac.optimizer=kfac critic.optimizer=kfac",
+    ],
+)
+def test_a_killed_run_with_a_saved_pool_ends_exactly_as_an_unbroken_one(train, tmp_path, settings):
+    with pytest.raises(Killed):
+        train(*SAVED, *settings.split(), env=Predictable, callbacks=[kill_at(13)])
+    run = trpo_kfac.resume(tmp_path / "run0", progress=False).path
+    assert_whole_logs(run, 20)
+    assert_same_end(run, train(*SAVED, *settings.split(), env=Predictable))
+
+
+def test_a_kill_before_any_rename_or_deletion_loses_no_saved_step(train, tmp_path, monkeypatch):
+    """Each attempt dies one file operation later than the one before, so all moments of a save are met."""
+    settings, run, left = [*SAVED, "replay.size=100"], tmp_path / "run0", [0]
+
+    def fatal(operation):
+        def call(path, *more, **keywords):
+            left[0] -= str(path).endswith((".npz", ".npz.partial")) and os.path.exists(path)
+            if left[0] < 0:
+                raise Killed
+            return operation(path, *more, **keywords)
+
+        return call
+
+    with pytest.raises(Killed):
+        train(*settings, env=Predictable, callbacks=[kill_at(7)])
+    for operations in range(6):
+        left[0] = operations
+        with monkeypatch.context() as patch, pytest.raises(Killed):
+            patch.setattr(os, "replace", fatal(os.replace))
+            patch.setattr(type(run), "unlink", fatal(type(run).unlink))
+            trpo_kfac.resume(run, progress=False)
+    trpo_kfac.resume(run, progress=False)
+    assert_same_end(run, train(*settings, env=Predictable))
+    assert len(pieces(run)) == 3
+
+
+def test_a_save_writes_only_the_new_steps(train):
+    seen = {}
+
+    def note(state):
+        for path in state.path.glob("replay/*"):
+            assert seen.setdefault(path, path.stat().st_mtime_ns) == path.stat().st_mtime_ns
+
+    run = train(*SAVED, env=Predictable, callbacks=[note]).path
+    assert len(pieces(run)) == 10 and len({path.stat().st_size // 100 for path in pieces(run)}) <= 2
+
+
+def test_without_its_pool_a_resume_says_so_and_refills_it_first(train, capsys):
+    run = train(*SAC, "steps=320").path
+    trpo_kfac.resume(run, ["steps=480", "replay.refill=96"], progress=False)
+    assert "was not saved (replay.save)" in capsys.readouterr().err and not (run / "replay").exists()
+    assert column(run, "updates")[9:] == [80, 80, 80, 88, 96, 104]
+    assert column(run, "replay_steps")[9:12] == [320, 32, 64]
+
+
+def test_a_damaged_piece_is_named_and_the_later_ones_serve(train, capsys):
+    run = train(*SAVED, env=Predictable).path
+    pieces(run)[6].write_bytes(b"PK torn")
+    trpo_kfac.resume(run, ["steps=672", "replay.refill=0"], progress=False)
+    said = capsys.readouterr().err
+    assert "without steps 0 to 448" in said and "Only 192 of the replay buffer's 640 steps" in said
+    assert column(run, "replay_steps")[-1] == 224
+
+
+def test_a_saved_pool_is_not_read_as_that_of_other_envs(train):
+    run = train(*SAVED, env=Predictable).path
+    with pytest.raises(trpo_kfac.InputError, match=r"collected with env\.num_envs=4.*replay\.save=false"):
+        trpo_kfac.resume(run, ["steps=700", "env.num_envs=2"], progress=False)
+    trpo_kfac.resume(run, ["steps=700", "env.num_envs=2", "replay.save=false"], progress=False)
+    assert len(pieces(run)) == 10
+
+
+def test_a_pool_of_another_task_gets_a_warning(train, capsys):
+    run = train(*SAVED, "steps=64").path
+    trpo_kfac.resume(run, ["steps=96", "env.kwargs.length=9"], progress=False)
+    assert "64 steps are from before env.kwargs changed" in capsys.readouterr().err

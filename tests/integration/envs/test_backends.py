@@ -1,0 +1,191 @@
+"""One contract for every back end, and envpool's tasks against gym's."""
+
+import numpy as np
+import pytest
+
+from tests.support import toy_envs
+from tests.support.helpers import on_ray
+from trpo_kfac import InputError, RunError
+from trpo_kfac.config.load import load_config
+from trpo_kfac.envs.backends import envpool_backend
+from trpo_kfac.envs.factory import make_envs
+from trpo_kfac.envs.python.library import libraries
+from trpo_kfac.envs.seeding import env_seed
+from trpo_kfac.envs.spaces.actions import ActionCodec
+
+BACKENDS = ["envpool", "gym", "process", pytest.param("ray", marks=on_ray)]
+
+
+def make(*overrides, seed=0, factory=None):
+    config = load_config({"env": {"id": "CartPole-v1", "num_envs": 3, "workers": 2}}, overrides)
+    return make_envs(config.env, seed, 1, factory)
+
+
+def push(envs, steps):
+    """Push every cart right, which topples the pole in about nine steps."""
+    return envs.reset()["vector"], [envs.step(np.ones(envs.num_envs, np.int64)) for _ in range(steps)]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_every_step_is_a_real_transition_and_an_ended_env_is_already_reset(backend):
+    with make(f"env.backend={backend}") as envs:
+        assert (envs.backend, envs.num_envs, str(envs.spaces.action)) == (backend, 3, "Discrete[2]")
+        before, steps = push(envs, 40)
+    assert sum(step.terminated.sum() for step in steps) >= 9
+    for step in steps:
+        assert step.observation["vector"].dtype == np.float32 and not step.truncated.any()
+        np.testing.assert_array_equal([step.reward, step.score], 1)
+        np.testing.assert_array_equal(step.episode_over, step.terminated)
+        after = step.observation["vector"].copy()
+        assert (step.final_observation is not None) == step.terminated.any()
+        if step.terminated.any():
+            assert np.abs(after[step.terminated]).max() <= 0.05
+            after[step.terminated] = step.final_observation["vector"]
+        np.testing.assert_allclose(after[:, [0, 2]], before[:, [0, 2]] + 0.02 * before[:, [1, 3]], atol=1e-6)
+        np.testing.assert_array_equal(np.abs(after[:, 2]) > np.radians(12), step.terminated)
+        before = step.observation["vector"]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_time_limit_truncates_unless_the_episode_truly_ends_on_that_step(backend):
+    with make(f"env.backend={backend}", "env.max_episode_steps=3") as envs:
+        assert [step.truncated.tolist() for step in push(envs, 6)[1]] == [[t % 3 == 2] * 3 for t in range(6)]
+    with make(f"env.backend={backend}", "env.max_episode_steps=9", "env.num_envs=32") as envs:
+        last = push(envs, 9)[1][-1]
+    fell = np.abs(last.final_observation["vector"][:, 2]) > np.radians(12)
+    assert fell.any() and not fell.all()
+    np.testing.assert_array_equal(
+        [last.terminated[last.episode_over], last.truncated[last.episode_over]], [fell, ~fell]
+    )
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_seeds_repeat_and_no_two_streams_are_shared(backend):
+    def starts(seed, purpose):
+        with make(f"env.backend={backend}", "env.num_envs=16", seed=env_seed(seed, purpose)) as envs:
+            return envs.reset()["vector"]
+
+    all_starts = [starts(seed, purpose) for seed in (0, 1) for purpose in ("training envs", "evaluation envs")]
+    assert len(np.unique(np.concatenate(all_starts), axis=0)) == 64
+    np.testing.assert_array_equal(starts(0, "training envs"), all_starts[0])
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_arguments_and_info_reach_through(backend):
+    settings = ["env.id=HalfCheetah-v4", "env.kwargs.ctrl_cost_weight=2.0", "env.info_keys=reward_ctrl"]
+    with make(f"env.backend={backend}", *settings) as envs:
+        envs.reset()
+        np.testing.assert_allclose(envs.step(np.full((3, 6), 0.5, np.float32)).info["reward_ctrl"], -3)
+
+
+@pytest.mark.parametrize("backend", BACKENDS[2:])
+def test_workers_give_what_one_process_gives(backend):
+    with make("env.backend=gym") as here, make(f"env.backend={backend}") as there:
+        for ours, theirs in zip(push(here, 30)[1], push(there, 30)[1]):
+            np.testing.assert_equal(tuple(ours), tuple(theirs))
+
+
+def shared_tasks():
+    tasks = [*envpool_backend.MUJOCO_TASKS, *envpool_backend.CONTROL_TASKS]
+    return [task for task in tasks if task in libraries()[0].envs.registry]
+
+
+@pytest.mark.parametrize("task", shared_tasks())
+def test_envpools_task_looks_like_gyms(task):
+    """Spaces, and the statistics of observations and rewards over the first steps of the same actions."""
+    rng, results = np.random.default_rng(0), []
+    with make(f"env.id={task}", "env.num_envs=8") as pool, make(
+        f"env.id={task}", "env.num_envs=8", "env.backend=gym"
+    ) as twin:
+        assert pool.backend == "envpool"
+        pool.spaces.require_fit(twin.spaces, task)
+        space = pool.spaces.action
+        samples = rng.integers(2, size=(5, 8, 1)) if space.categories else rng.uniform(-1, 1, (5, 8, space.size))
+        for envs in (pool, twin):
+            rows = []
+            for _ in range(12):
+                envs.reset()
+                steps = [envs.step(ActionCodec(space).to_env(each)) for each in samples]
+                rows += [np.column_stack([step.observation["vector"], step.reward]) for step in steps]
+            results.append(np.concatenate(rows))
+    ours, theirs = results
+    spread = np.maximum(ours.std(axis=0), theirs.std(axis=0)) + 1e-4
+    assert (np.abs(ours.mean(axis=0) - theirs.mean(axis=0)) < 0.6 * spread).all()
+    for one, other in (results, results[::-1]):  # a rare contact may show in one alone
+        assert other.any(axis=0)[(one != 0).mean(axis=0) > 0.05].all()
+
+
+@pytest.mark.parametrize("task", ["LunarLander-v2", "LunarLanderContinuous-v2", "BipedalWalker-v3"])
+def test_box2d_tasks_need_only_envpool(task):
+    with make(f"env.id={task}") as envs:
+        first, space = envs.reset()["vector"], envs.spaces.action
+        assert (envs.step(np.zeros((3, *space.shape), space.dtype)).observation["vector"] != first).any()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ["env.id=Blackjack-v1"],
+        ["env.id=Pendulum-v1", "env.kwargs.g=3"],
+        ["env.wrappers=tests.support.toy_envs:TimesHundred"],
+    ],
+)
+def test_auto_takes_gym_where_envpool_would_differ(settings):
+    assert make(*settings).backend == "gym"
+
+
+@pytest.mark.parametrize(
+    "env_id",
+    ["tests.support.toy_envs:ToyTarget-v0", "tests.support.toy_envs:Target", f"{toy_envs.__file__}:Target"],
+    ids=["id", "module", "file"],
+)
+@pytest.mark.parametrize("backend", ["gym", "process"])
+def test_users_envs_by_id_module_and_file(backend, env_id):
+    with make(f"env.id={env_id}", "env.kwargs.offset=50", f"env.backend={backend}") as envs:
+        assert np.abs(envs.reset()["vector"] - 50).max() <= 0.5
+
+
+@pytest.mark.parametrize("library", libraries(), ids=lambda library: library.__name__)
+def test_an_old_env_registered_in_either_library_keeps_its_time_limit(library):
+    class Old(toy_envs.OldApi, library.Env):
+        pass
+
+    library.register(f"Old{library.__name__}-v0", entry_point=Old, max_episode_steps=2)
+    with make(f"env.id=Old{library.__name__}-v0") as envs:
+        envs.reset()
+        assert [envs.step(np.zeros((3, 1))).truncated.all() for _ in range(2)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (["env.id=Hoper-v4"], "Did you mean 'Hopper-v4'"),
+        (["env.id=Hoper-v4", "env.backend=process"], "Did you mean 'Hopper-v4'"),
+        (["env.id=tests.support.toy_envs:Targt"], "Did you mean 'Target'"),
+        (["env.id=no_such_module:Env"], "no module 'no_such_module'"),
+        (["env.id=missing.py:Env"], "no file 'missing.py'"),
+        (["env.id=builtins:dict"], "no observation_space"),
+        (["env.kwargs.colour=3"], "colour"),
+        (["env.id=Hopper-v4", "env.backend=envpool", "env.kwargs.healthy_rewart=3"], "Did you mean 'healthy_reward'"),
+        (["env.id=Hopper-v4", "env.kwargs.healthy_reward=much"], "env.kwargs"),
+    ],
+)
+def test_a_wrong_env_is_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        make(*settings)
+
+
+@pytest.mark.parametrize(
+    ("backend", "fault", "message"),
+    [
+        ("gym", "raise", r"(?s)Env 0 raised.*toy_envs\.py.*ZeroDivisionError: the simulator broke"),
+        ("process", "raise", r"(?s)Env 0 raised.*toy_envs\.py.*ZeroDivisionError: the simulator broke"),
+        pytest.param("ray", "raise", r"(?s)Env 0 raised.*toy_envs\.py.*the simulator broke", marks=on_ray),
+        ("process", "die", "envs 0 to 1 was killed by signal 9"),
+    ],
+)
+def test_a_failing_env_shows_its_own_traceback(backend, fault, message):
+    with make(f"env.backend={backend}", factory=lambda: toy_envs.Faulty(fault, at=1)) as envs:
+        envs.reset()
+        with pytest.raises(RunError, match=message):
+            envs.step(np.zeros((3, 1)))

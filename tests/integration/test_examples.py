@@ -1,0 +1,68 @@
+"""Each example is run by the command in its own docstring."""
+
+import ast
+import re
+import runpy
+import shlex
+import sys
+
+import pytest
+
+from tests.support.helpers import ROOT, column, weights
+from trpo_kfac.cli.main import main
+
+
+@pytest.fixture
+def run_example(tmp_path, monkeypatch):
+    def run(name, *more):
+        docstring = ast.get_docstring(ast.parse((ROOT / "examples" / name).read_text()))
+        _, *words = shlex.split(docstring.splitlines()[-1])
+        monkeypatch.chdir(ROOT)
+        assert main([*words, "threads=1", *more, "--out", str(tmp_path)]) == 0
+        monkeypatch.chdir(tmp_path)
+        assert main(["resume", ".", f"steps={column(tmp_path, 'timesteps')[-1] + 1}"]) == 0
+        assert main(["eval", ".", "--episodes", "1"]) == 0
+        return tmp_path
+
+    return run
+
+
+def test_callback(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["callback.py", str(tmp_path)])
+    runpy.run_path(str(ROOT / "examples/callback.py"), run_name="__main__")
+    assert "it pushes right" in capsys.readouterr().out
+    assert column(tmp_path, "return_mean")[-2] < 100 <= column(tmp_path, "return_mean")[-1]
+
+
+def test_supervised(capsys):
+    example = ROOT / "examples/supervised.py"
+    runpy.run_path(str(example), run_name="__main__")
+    kfac, adam = map(int, re.findall(r"(\d+) steps", capsys.readouterr().out))
+    assert kfac < adam < 2000 and len(example.read_text().splitlines()) < 60
+
+
+def test_four_goals(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["four_goals.py", str(tmp_path)])
+    runpy.run_path(str(ROOT / "examples/four_goals.py"), run_name="__main__")
+    arrivals = ast.literal_eval(re.search(r"\[.*\]", capsys.readouterr().out)[0])
+    assert sum(arrivals) > 70 and min(arrivals) > 4 and (tmp_path / "four_goals.png").stat().st_size > 10_000
+
+
+def test_wrapper(run_example):
+    assert 0 < column(run_example("wrapper.py", "steps=4000", "env.info_keys=cost"), "info_cost")[-1] <= 2
+
+
+def test_torso(run_example):
+    run = run_example("torso.py", "steps=20000")
+    assert weights(run)["policy"]["branch/weight"].shape == (32, 32) and column(run, "return_mean")[-1] > 80
+
+
+def test_layer(run_example):
+    run = run_example("layer.py", "steps=20000")
+    assert weights(run)["policy"]["waves/weight"].shape == (6, 8) and column(run, "return_mean")[-1] > 80
+
+
+def test_algorithm(run_example):
+    run = run_example("algorithm.py", "steps=30000")
+    assert min(column(run, "gradient_norm")) > 0
+    assert column(run, "step_size")[0] == 0.02 and column(run, "return_mean")[-1] > 80

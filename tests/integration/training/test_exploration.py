@@ -1,0 +1,228 @@
+"""The default learner's own rules: the novelty bonus, the horizon, and the limits on a step."""
+
+import numpy as np
+import pytest
+
+import trpo_kfac
+from tests.support.helpers import TINY, Rig, column
+from tests.support.toy_envs import AnySpaces, Toy, box, spaces
+from trpo_kfac.config.load import flat_values, load_config
+from trpo_kfac.rollouts import novelty
+from trpo_kfac.rollouts.episodes import Episode
+from trpo_kfac.rollouts.exploration import Exploration, gives_guidance
+from trpo_kfac.rollouts.normalizers import AdvantageNormalizer
+from trpo_kfac.rollouts.returns import standardize
+from trpo_kfac.rollouts.trajectory import as_rows
+from trpo_kfac.rollouts.trend import PATIENCE, Trend
+
+
+def episodes(scores, length=10):
+    return [Episode(float(score), length, {}) for score in scores]
+
+
+def followed(means, *overrides, lengths=(1000,)):
+    """An Exploration after a period at each of these mean scores, and its weight after each."""
+    exploration, weights = Exploration(load_config(None, overrides), 2, np.random.default_rng(0)), []
+    for index, mean in enumerate(means, start=1):
+        batch = [episode for length in lengths for episode in episodes(mean + np.linspace(-1, 1, 16), length)]
+        exploration.follow(np.zeros((2, 1)), batch, 0.025 * index)
+        weights.append(exploration.novelty_weight)
+    return exploration, np.array(weights)
+
+
+def test_novelty_is_the_elliptical_bonus_of_a_plain_loop():
+    rng = np.random.default_rng(0)
+    memory, matrix = novelty.Novelty(3, rng), np.zeros((novelty.FEATURES,) * 2)
+    frequencies, phases = memory.state()["frequencies"], memory.state()["phases"]
+    for batch in rng.normal(size=(4, 20, 3)).astype(np.float32):
+        features = [np.sqrt(2 / novelty.FEATURES) * np.cos(row @ frequencies + phases) for row in batch]
+        matrix = novelty.DECAY * matrix + sum(np.outer(each, each) for each in features)
+        logs = np.log([each @ np.linalg.solve(matrix + np.eye(len(matrix)), each) for each in features])
+        np.testing.assert_allclose(memory.visit(batch), (logs - logs.mean()) / logs.std(), atol=1e-3)
+
+
+def test_the_rarer_an_observation_the_larger_its_bonus():
+    places, counts = np.float32([[-2, 0], [0, 2], [2, 0]]), [200, 20, 2]
+    bonus = novelty.Novelty(2, np.random.default_rng(0)).visit(np.repeat(places, counts, axis=0))
+    assert bonus[0] < bonus[200] < bonus[-1] and bonus.mean() == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-6, 0), (1e6, -1e9)])
+@pytest.mark.parametrize("slope", [0, 2])
+def test_a_trend_is_the_same_at_any_scale_of_the_rewards(scale, offset, slope):
+    trend = Trend()
+    for period in range(PATIENCE + 1):
+        scores = slope * period + np.linspace(-1, 1, 16)
+        assert trend.add(episodes(scale * scores + offset), 0.025 * (period + 1))
+    assert (trend.is_rising, trend.has_plateaued) == (slope > 0, slope == 0)
+
+
+def test_rewards_that_follow_the_state_and_many_kinds_of_end_are_guidance():
+    noise = np.random.default_rng(0).normal(size=(128, 16))
+    constant, rare = np.full(noise.shape, 0.1), 1.0 * (noise > 3)
+    assert gives_guidance(1e-6 * np.cumsum(noise, axis=0), [])
+    assert gives_guidance(constant, [Episode(length, length, {}) for length in range(10, 15)])
+    assert not gives_guidance(-(noise**2), episodes(noise[0]))
+    assert not gives_guidance(constant, []) and not gives_guidance(0 * constant, [])
+    assert not gives_guidance(rare, [Episode(length == 12, length, {}) for length in range(10, 20)])
+
+
+def test_the_bonus_grows_while_the_return_stands_still_goes_when_it_rises_and_ends_halfway():
+    fading = 1 - 0.05 * np.arange(1, 9)
+    np.testing.assert_allclose(0.04 * fading / followed([0, 10] + [20] * 6)[1], [1, 2, 4, 4, 4, 2, 1, 1])
+    np.testing.assert_allclose(0.04 * fading / followed(range(0, 80, 10))[1], [1, 2, 4, 8, 16, 32, 32, 32])
+    assert not followed([0] * 25)[1][19:].any()
+
+
+@pytest.mark.parametrize(
+    ("means", "overrides", "lengths", "gamma"),
+    [
+        ([0] * 4, [], [1000], 0.9975),
+        ([0] * 12, [], [5000], 0.999),
+        ([0] * 12, [], [200], 0.995),
+        ([0] * 12, [], [50], 0.99),
+        ([0] * 12, [], [20, 1000], 0.99),
+        ([0] * 12, ["gamma=0.98"], [1000], 0.98),
+        (range(0, 120, 10), [], [1000], 0.99),
+    ],
+    ids=["grows", "its limit", "episode's length", "short episodes", "can fall", "user's gamma", "rising"],
+)
+def test_the_horizon_grows_only_while_long_even_episodes_bring_no_gain(means, overrides, lengths, gamma):
+    assert followed(means, *overrides, lengths=lengths)[0].gamma == pytest.approx(gamma)
+
+
+def test_lambdas_horizon_grows_with_gammas():
+    assert followed([0] * 12)[0].gae_lambda == pytest.approx(0.995)
+    assert followed([0] * 12, "version=2")[0].gae_lambda == pytest.approx(1 - 0.05 / 10**0.5)
+
+
+def test_the_entropy_bonus_fades_and_is_only_for_tasks_whose_first_rewards_show_nothing():
+    assert followed([0] * 5, "exploration.entropy=0.04")[0].entropy_weight == pytest.approx(0.03)
+    assert followed([0] * 5, "exploration.entropy=0.04", lengths=range(10, 15))[0].entropy_weight == 0
+    kinds = [["discrete"], [], ["discrete", "images"]]
+    assert [load_config(kinds=each).exploration.entropy for each in kinds] == [0.03, 0, 0]
+
+
+def test_that_bonus_starts_as_a_constant_one_of_the_same_weight():
+    def weights_after(*settings):
+        rig = Rig("policy.output_scale=1", *settings, env=Corridor)
+        rig.iterate(2)
+        return rig.agent.policy.parameters.values
+
+    fading = weights_after("exploration.entropy=0.5")
+    np.testing.assert_allclose(fading, weights_after("exploration.entropy=0", "policy.entropy_bonus=0.5"), atol=1e-4)
+    assert np.abs(fading - weights_after("exploration.entropy=0")).max() > 0.01
+
+
+def test_values_stay_in_the_envs_units_when_the_horizon_grows(train):
+    """1 at each step, for ever, is worth 1 / (1 - gamma)."""
+    settings = ["env.id=tests.support.toy_envs:Constant", "env.kwargs={length: 8, truncates: true}", "steps=12800"]
+    run = train(*settings, "gamma=0.5", "exploration.longest_horizon=8", "exploration.novelty=0")
+    assert column(run, "gamma")[0] == 0.5 and column(run, "gamma")[-1] == 0.875
+    assert trpo_kfac.load(run).value([1, 1]) == pytest.approx(8, rel=0.05)
+
+
+class Corridor(Toy):
+    """Pays only at its far end, which a random walk all but never reaches in an episode."""
+
+    observation_space, action_space = box(0, 30, (1,)), spaces.Discrete(2)
+
+    def __init__(self):
+        super().__init__(length=40)
+
+    def observe(self):
+        self.place = self.place if self.t else 0
+        return np.float32([self.place])
+
+    def pay(self, action):
+        self.place = min(max(self.place + 2 * action - 1, 0), 30)
+        return float(self.place == 30)
+
+
+@pytest.mark.parametrize(("weight", "finds_it"), [(0.04, True), (0, False)])
+def test_the_bonus_finds_a_far_reward_and_the_scores_stay_raw(train, weight, finds_it):
+    run = train("steps=20000", "rollout.steps=120", f"exploration.novelty={weight}", env=Corridor)
+    assert run.metrics["return_mean"] > 5 if finds_it else run.metrics["return_mean"] == 0
+    assert column(run, "return_mean")[0] == 0
+
+
+def test_the_floor_shrinks_small_advantages_and_spares_large_ones():
+    values = np.random.default_rng(0).normal(size=100)
+    values = (values - values.mean()) / values.std()
+    np.testing.assert_allclose(standardize(0.001 * values + 5, floor=0.1), values / 101)
+    np.testing.assert_allclose(standardize(10 * values, floor=0.1), values / 1.01)
+
+
+@pytest.mark.parametrize("algo", ["acktr", "trpo", "a2c", "ppo"])
+def test_each_algorithm_takes_a_shorter_step_when_little_is_at_stake(algo):
+    def first_kl(floor):
+        settings = f"algo={algo}", "rewards.scale=none", "exploration.novelty=0", "critic.output_scale=1e-6"
+        return Rig(*settings, "env.kwargs.scale=1e-3", f"rollout.advantage_floor={floor}").iterate()[0]["kl"]
+
+    assert first_kl(0.1) < 0.01 * first_kl(0)
+
+
+def test_advantages_are_divided_by_a_running_deviation_and_end_with_one_of_at_most_two():
+    normalizer, unit = AdvantageNormalizer(0.75), np.array([-1.0, 1.0])
+    sizes = [normalizer.take_in(5 + spread * unit, floor=0)[1] for spread in (0, 4, 8, 1, 100)]
+    np.testing.assert_allclose(sizes, [0, 1, 8 / 5, 1 / 4, 2])
+
+
+@pytest.mark.parametrize("algo", ["acktr", "trpo"])
+@pytest.mark.parametrize(("decay", "share"), [(0, 1), (0.75, (1 / 2.5) ** 2)])
+def test_the_kl_target_follows_the_advantages_variance_under_a_running_deviation(algo, decay, share):
+    settings = f"{algo}.kl_target=1e-5", f"{algo}.log_std_step=1", f"rollout.advantage_decay={decay}"
+    rig = Rig(f"algo={algo}", "version=1", *settings)
+    batch = rig.collector.collect()
+    values, advantages = rig.learner.values(batch)[0].ravel(), rig.advantages(batch)
+    rig.learner.advantages = lambda _: (values, advantages)
+    rig.learner.load_state({**rig.learner.state(), "advantage_spread": 3 * advantages.std()})
+    row = rig.learner.update(batch, 0.0)
+    assert row["backtracks"] == 0 and row["kl_predicted"] == pytest.approx(share * 1e-5, rel=1e-3)
+
+
+@pytest.mark.parametrize("algo", ["acktr", "trpo"])
+def test_no_rows_kl_is_above_its_limit(algo):
+    def largest_kl(ratio):
+        rig = Rig(f"algo={algo}", f"policy.row_kl_ratio={ratio}", "rollout.steps=64", "version=1")
+        batch = rig.collector.collect()
+        as_rows(batch.inputs)["vector"][0] = 10  # a rare state
+        old = rig.agent.distribution(as_rows(batch.inputs))
+        rig.learner.update(batch, 0.0)
+        new = rig.agent.distribution(as_rows(batch.inputs))
+        spread = np.exp(2 * old["log_std"]) + (old["mean"] - new["mean"]) ** 2
+        return (new["log_std"] - old["log_std"] + spread / (2 * np.exp(2 * new["log_std"])) - 0.5).sum(axis=1).max()
+
+    assert 0 < largest_kl(1) <= 0.04 < largest_kl("null")
+
+
+def test_a_one_hot_has_the_mean_square_of_a_standardised_column():
+    space = spaces.Tuple([spaces.Discrete(16), spaces.MultiDiscrete([4, 9]), spaces.MultiBinary(2)])
+    vectors = as_rows(Rig(env=lambda: AnySpaces(space)).collector.collect().inputs)["vector"]
+    for start, end, size in [(0, 16, 4), (16, 20, 2), (20, 29, 3), (29, 31, 1)]:
+        assert set(np.unique(vectors[:, start:end])) == {0, size}
+
+
+def test_init_from_keeps_the_scale_that_its_weights_were_trained_with(train):
+    def env():
+        return AnySpaces(spaces.Discrete(9))
+
+    old = train("version=1", "policy.output_scale=1", env=env)
+    new = train(f"init_from={old.path}", "checkpoint.keep=null", env=env)
+    assert trpo_kfac.load(new, 0).act(3) == trpo_kfac.load(old).act(3)
+
+
+def test_a_config_of_version_1_has_none_of_these_rules():
+    old, new = (flat_values(load_config({**TINY, "version": version, "algo": "trpo"})) for version in (1, 3))
+    assert {name: value for name, value in old.items() if value != new[name]} == {
+        "version": 1,
+        "rollout.advantage_floor": 0,
+        "inputs.scale_categories": False,
+        "policy.row_kl_ratio": None,
+        "trpo.step_size": 100,
+        "exploration.novelty": 0,
+        "exploration.longest_horizon": None,
+        "env.timeout_seconds": None,
+        "env.image.guess": "shape",
+        "env.action_mask": "off",
+    }

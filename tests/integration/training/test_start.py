@@ -1,0 +1,48 @@
+"""What a run does about the machine before it trains."""
+
+import gc
+import os
+import subprocess
+import sys
+
+import pytest
+
+import trpo_kfac
+from tests.support.helpers import ROOT
+from trpo_kfac.system.blas import kernels_for
+
+
+@pytest.mark.parametrize(
+    ("flags", "kernels"),
+    [
+        ("sse2 avx", None),
+        ("fma avx2 avx512f", "Haswell"),
+        ("fma avx2 avx512f avx512dq avx512bw avx512vl", "SkylakeX"),
+        ("fp asimd", None),
+    ],
+)
+def test_blas_kernels_follow_the_cpus_instructions(flags, kernels):
+    assert kernels_for(f"processor\t: 0\nflags\t\t: {flags}\n") == kernels
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 8), reason="newer OpenBLAS knows its CPUs")
+@pytest.mark.parametrize("chosen", [None, "Nehalem"])
+def test_numpy_gets_those_kernels_unless_the_user_has_chosen(chosen):
+    with open("/proc/cpuinfo") as file:
+        expected = chosen or kernels_for(file.read())
+    if expected is None:
+        pytest.skip("this CPU has no AVX2")
+    environment = {name: value for name, value in os.environ.items() if name != "OPENBLAS_CORETYPE"}
+    environment.update({"OPENBLAS_CORETYPE": chosen} if chosen else {})
+    code = "import trpo_kfac, numpy, threadpoolctl; print(threadpoolctl.threadpool_info()[0]['architecture'])"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, env=environment, text=True).strip() == expected
+    )
+
+
+def test_garbage_is_collected_again_while_training_and_after_a_refusal(train):
+    states = []
+    train("steps=32", callbacks=[lambda _: states.append(gc.isenabled())])
+    with pytest.raises(trpo_kfac.InputError, match="needs images"):
+        train("policy.torso=nature")
+    assert states == [True] and gc.isenabled()

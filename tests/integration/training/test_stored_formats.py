@@ -1,0 +1,70 @@
+"""What earlier releases stored must keep opening. Never regenerate a fixture."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import trpo_kfac
+from tests.integration.training.test_runs import assert_whole_logs
+from tests.support import toy_envs
+from tests.support.helpers import ALGORITHMS, ROOT, TINY_WORDS, column, weights
+from trpo_kfac.cli.main import main
+from trpo_kfac.storage.checkpoint import FORMAT_VERSION
+
+FIXTURES = sorted(path for path in (ROOT / "tests/data").glob("run_v*") if path.is_dir())
+
+
+@pytest.fixture(autouse=True)
+def toy_envs_where_the_fixtures_name_them(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tests.toy_envs", toy_envs)
+
+
+def test_each_format_version_has_a_fixture():
+    assert [path.name for path in FIXTURES] == [f"run_v{version + 1}" for version in range(FORMAT_VERSION)]
+
+
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
+def test_a_stored_run_loads_gives_its_recorded_actions_and_resumes(tmp_path, fixture):
+    run, recorded = shutil.copytree(fixture, tmp_path / "run"), json.loads(fixture.with_suffix(".json").read_text())
+    for which in ("last", "best"):
+        policy = trpo_kfac.load(run, which)
+        np.testing.assert_allclose(policy.act(recorded["observations"]), recorded["actions"], atol=1e-5)
+        np.testing.assert_allclose(policy.value(recorded["observations"]), recorded["values"], rtol=1e-5)
+    assert trpo_kfac.resume(run, ["steps=1200"]).metrics["kl"] > 0
+    assert_whole_logs(run, 6)
+    assert column(run, "kl")[:3] == column(fixture, "kl")
+
+
+@pytest.mark.parametrize("name", [*ALGORITHMS, "images", "classic"])
+def test_a_run_of_the_first_release_acts_and_goes_on_learning_as_it_did_there(tmp_path, name):
+    """That release wrote each folder, and beside it what it gave for these same calls."""
+    fixture = ROOT / "tests/data/runs_v1" / name
+    run, recorded = shutil.copytree(fixture, tmp_path / "run"), np.load(fixture.with_suffix(".npz"))
+    policy = trpo_kfac.load(run)
+    np.testing.assert_allclose(policy.value(recorded["observations"]), recorded["values"], rtol=1e-4)
+    np.testing.assert_allclose(policy.act(recorded["observations"]), recorded["actions"], atol=1e-5)
+    before = weights(run)
+    trpo_kfac.resume(run, ["steps=128", "kfac.engine=builtin"] if name == "classic" else ["steps=128"])
+    after = weights(run)
+    for key in (key for key in recorded if key.startswith("resumed/")):
+        _, network, array = key.split("/", 2)
+        change, wanted = (each - before[network][array] for each in (after[network][array], recorded[key]))
+        assert np.linalg.norm(change - wanted) <= 0.01 * np.linalg.norm(wanted), key
+    assert_whole_logs(run, 4)
+    assert main(["report", str(run), "--out", str(tmp_path / "report")]) == 0
+
+
+def test_a_run_of_the_other_stack_acts_the_same_and_resumes_here(tmp_path):
+    other = ROOT / (".venv-tf2" if sys.version_info < (3, 8) else ".venv")
+    if not (other / ".ready").exists() or other.resolve() == Path(sys.prefix).resolve():
+        pytest.skip("needs both stacks: make setup setup-tf2")
+    code = "import sys, trpo_kfac as t; print(t.load(t.train(None, sys.argv[2:], sys.argv[1])).act([0.3, -0.2])[0])"
+    action = subprocess.check_output([other / "bin/python", "-c", code, tmp_path, *TINY_WORDS], cwd=ROOT)
+    assert trpo_kfac.load(tmp_path).act([0.3, -0.2])[0] == pytest.approx(float(action), abs=1e-5)
+    trpo_kfac.resume(tmp_path, ["steps=192"])
+    assert_whole_logs(tmp_path, 6)

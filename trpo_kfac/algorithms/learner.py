@@ -1,0 +1,79 @@
+"""What the trainer asks of a learner."""
+
+import abc
+import contextlib
+from pathlib import Path
+from typing import Any, Callable, ContextManager, Dict, NamedTuple, Optional, Sequence
+
+from trpo_kfac.agents.actor import Actor
+from trpo_kfac.agents.agent import Agent
+from trpo_kfac.config.schema import Config
+from trpo_kfac.envs.seeding import generator
+from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.envs.vector import VectorEnv
+from trpo_kfac.rollouts.batch_memory import require_batch_memory
+from trpo_kfac.rollouts.trajectory import Trajectory
+from trpo_kfac.rollouts.trend import Trend
+from trpo_kfac.storage.logs.columns import Metrics
+
+
+class Description(NamedTuple):
+    """A learner's own words, for a run's first lines and for the advice that it gives when nothing is learnt."""
+
+    box_noise: str  # "Acts: Box[6], with ..."
+    data: str  # "Learns: from ..."
+    exploration: str  # "Explores: ..."
+    more_exploration: str  # this one and the rest complete "Try ..."
+    more_entropy: str
+    more_history: str
+    larger_batch: str
+
+
+class Learner(abc.ABC):
+    """It builds and owns its networks, optimisers and stored state, and improves them on each `Trajectory`.
+
+    Register a subclass in `config/algorithms.py`. Its constructor may add ops to `agent.runtime.graph`.
+    """
+
+    build_models: Any  # a static `BuildModels`: the networks of a stored agent, which `load` builds without a learner
+    trend: Trend  # of the training return
+
+    def __init__(self, config: Config, spaces: Spaces, generators: Sequence[str]) -> None:
+        """`generators` names its streams of random numbers, besides the actions'."""
+        self.config, self.agent = config, Agent(config, spaces, self.build_models)
+        require_batch_memory(config, spaces, self.agent.hidden_units)
+        self.rngs = {name: generator(config.seed, name) for name in ("actions", *generators)}
+
+    @abc.abstractmethod
+    def describe(self) -> Description: ...
+
+    @abc.abstractmethod
+    def update(self, batch: Trajectory, progress: float, collect_ahead: Optional[Callable[[], None]] = None) -> Metrics:
+        """Learn from the batch. `progress` is the share of the run's steps that were taken before it.
+
+        It returns columns of progress.csv: at least explained_variance, kl, entropy, gamma, non_finite_steps and
+        critic_non_finite_steps. While another thread is still at work, it may call `collect_ahead` once all that the
+        actor uses is up to date.
+        """
+
+    def actor(self, envs: VectorEnv) -> Actor:
+        """One that explores, with random numbers that checkpoints keep."""
+        return Actor(self.agent, envs.num_envs, self.rngs["actions"], envs)
+
+    def state(self) -> Dict[str, Any]:
+        """All that the next update depends on, besides the agent and the learner's own files. Subclasses add to it."""
+        return {"rng": {name: rng.bit_generator.state for name, rng in self.rngs.items()}}
+
+    def load_state(self, state: Dict[str, Any]) -> None:
+        for name, rng in self.rngs.items():
+            rng.bit_generator.state = state["rng"][name]
+
+    def saving_files(self, run: Path) -> ContextManager[None]:
+        """Write what is too large for a checkpoint. The checkpoint itself is written inside this."""
+        return contextlib.nullcontext()
+
+    def load_files(self, run: Path, changed: Sequence[str]) -> None:  # noqa: B027 - most learners have none
+        """Read what `saving_files` wrote for the state that was loaded. `changed` are the keys that differ since."""
+
+    def close(self) -> None:
+        self.agent.runtime.close()

@@ -1,0 +1,1 @@
+"""The on-policy learner, with ACKTR, TRPO, PPO and A2C as the policy's step."""

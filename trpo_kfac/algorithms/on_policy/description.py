@@ -1,0 +1,42 @@
+"""How the on-policy learner describes itself to the user."""
+
+from typing import List
+
+import numpy as np
+
+from trpo_kfac.agents.agent import Agent
+from trpo_kfac.algorithms.learner import Description
+from trpo_kfac.config.schema import Config
+
+
+def describe(agent: Agent) -> Description:
+    config = agent.config
+    more_entropy = f"policy.entropy_bonus={4 * config.policy.entropy_bonus or 0.01:g}"
+    more_novelty = f"exploration.novelty={4 * config.exploration.novelty or 0.04:g}"
+    return Description(
+        box_noise=_box_noise(agent) if agent.spaces.action.kind == "Box" else "",
+        data=f"batches of {config.env.num_envs} x {config.rollout.steps} steps",
+        exploration=_exploration(config),
+        more_exploration=more_entropy if agent.has_images else more_novelty,
+        more_entropy=more_entropy,
+        more_history="a larger rollout.sequence_steps" if config.policy.cell else "policy.memory=lstm",
+        larger_batch="a larger rollout.steps",
+    )
+
+
+def _box_noise(agent: Agent) -> str:
+    stds = np.exp(agent.config.policy.log_std) * agent.actions.radius
+    low, high = (f"{std:.2g}" for std in (stds.min(), stds.max()))
+    return f"a standard deviation of {low if low == high else f'{low} to {high}'} at first"
+
+
+def _exploration(config: Config) -> str:
+    own = config.exploration
+    aids: List[str] = ["a novelty bonus"] if own.novelty else []
+    aids += ["an entropy bonus"] if own.entropy else []
+    if (own.longest_horizon or 0) * (1 - config.gamma) > 1:
+        aids.append(f"a horizon of up to {own.longest_horizon:,} steps")
+    if not aids:
+        return "by sampling from the policy"
+    listed = " and ".join(filter(None, [", ".join(aids[:-1]), aids[-1]]))
+    return f"with {listed} as the rewards call for it, up to step {own.until * config.steps:,.0f}"

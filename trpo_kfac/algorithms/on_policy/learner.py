@@ -1,0 +1,181 @@
+"""The on-policy learner: values, shaped rewards and advantages, and then the critic's fit and the policy's step."""
+
+import functools
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Callable, Dict, Optional, Tuple
+
+import numpy as np
+
+from trpo_kfac.algorithms.learner import Description, Learner
+from trpo_kfac.algorithms.on_policy import description, networks
+from trpo_kfac.algorithms.on_policy.algorithm import Algorithm, UpdateStats, as_metrics
+from trpo_kfac.algorithms.on_policy.critic import Critic, CriticStats
+from trpo_kfac.algorithms.on_policy.objective import Measurement, Objective
+from trpo_kfac.algorithms.on_policy.paper.filters import stepwise_rewards
+from trpo_kfac.config.imports import import_object
+from trpo_kfac.config.schema import Config
+from trpo_kfac.envs.seeding import generator
+from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.messages.errors import InputError, RunError, one_line
+from trpo_kfac.nets.building import over_sequences
+from trpo_kfac.nets.model import Model, Rows
+from trpo_kfac.optim.arithmetic import all_finite, without_float_warnings
+from trpo_kfac.rollouts.exploration import Exploration
+from trpo_kfac.rollouts.inputs import input_width
+from trpo_kfac.rollouts.normalizers import AdvantageNormalizer
+from trpo_kfac.rollouts.returns import explained_variance, gae
+from trpo_kfac.rollouts.trajectory import Trajectory, as_rows, as_sequences
+from trpo_kfac.storage.logs.columns import Metrics, with_own_columns
+from trpo_kfac.system.cores import usable_cores
+
+
+class OnPolicyLearner(Learner):
+    build_models = staticmethod(networks.build_models)
+
+    def __init__(self, config: Config, spaces: Spaces) -> None:
+        super().__init__(config, spaces, ["policy", "critic"])
+        agent, rollout = self.agent, config.rollout
+        self.exploration = Exploration(config, input_width(config.inputs, spaces), generator(config.seed, "novelty"))
+        self.trend, self._normalizer = self.exploration.trend, AdvantageNormalizer(rollout.advantage_decay)
+        self._helper = ThreadPoolExecutor(1) if (config.threads or usable_cores()) > agent.threads else None
+        with agent.runtime.graph.as_default():
+            self._models = models = over_sequences(agent.models, min(rollout.sequence_steps, rollout.steps))
+            self._objective = Objective(models, config)
+            self._algorithm = _make_algorithm(config, self._objective, self.rngs["policy"])
+            self._critic = None if config.critic.shared else Critic(config, models.critic, self.rngs["critic"])
+
+    def describe(self) -> Description:
+        return description.describe(self.agent)
+
+    def update(self, batch: Trajectory, progress: float, collect_ahead: Optional[Callable[[], None]] = None) -> Metrics:
+        exploration = self.exploration
+        values, next_values = self.values(batch)
+        rewards = self.shape_rewards(batch, progress)
+        ends = batch.terminated | batch.truncated
+        advantages = gae(rewards, values, next_values, ends, exploration.gamma, exploration.gae_lambda).ravel()
+        targets = values.ravel() + advantages
+        rows = self._rows(batch, advantages, targets)
+
+        critic_result = self._begin_critic(rows, advantages)
+        try:
+            stats, measured = self._update_policy(rows, progress)
+            if not self.config.inputs.update_every_step:
+                self.agent.observations.update(as_rows(batch.observations)["vector"])
+            # Acting needs the critic only to move its recurrent state on.
+            if collect_ahead and self._helper and self._critic and not self._models.critic.memory:
+                collect_ahead()
+        finally:
+            critic_stats = critic_result()
+
+        columns = {
+            "explained_variance": explained_variance(values.ravel(), targets),
+            **measured._asdict(),
+            **{name: stats.pop(name) for name in UpdateStats._fields},
+            **critic_stats._asdict(),
+            "advantage_std": float(advantages.std()),
+            "gamma": exploration.gamma,
+            "novelty_weight": exploration.novelty_weight,
+        }
+        return with_own_columns(columns, stats, f"algo={self.config.algo}")
+
+    def values(self, batch: Trajectory) -> Tuple[np.ndarray, np.ndarray]:
+        """The values [T, N] of each step's observation, and of what that step led to. It changes nothing."""
+        known = batch.outputs.get("old_values")
+        values = self.agent.value(as_rows(batch.inputs)) if known is None else known.astype(np.float64)
+        values, final_values = values.reshape(batch.rewards.shape), self.agent.value(batch.final_inputs)
+        if not all_finite(values, final_values):
+            raise RunError(
+                "The critic's predictions overflowed. Lower critic.learning_rate, or keep inputs.normalize on."
+            )
+        return values, batch.next_values(values, final_values, self.config.rollout.bootstrap_time_limits)
+
+    def shape_rewards(self, batch: Trajectory, progress: float) -> np.ndarray:
+        """The rewards [T, N], scaled and with any novelty bonus. The scale and the adaptive rules take in the batch."""
+        exploration, normalizer = self.exploration, self.agent.rewards
+        exploration.follow(batch.rewards, batch.episodes, progress)
+        normalizer.horizon_factor = exploration.horizon_factor
+        stepwise = stepwise_rewards(normalizer, batch) if self.config.rewards.update_every_step else None
+        normalizer.update(batch.rewards, batch.discounted_sums)
+        rewards = normalizer(batch.rewards) if stepwise is None else stepwise
+        bonus = exploration.bonus(as_rows(batch.inputs)["vector"]).reshape(rewards.shape)
+        return rewards + bonus / exploration.horizon_factor
+
+    def state(self) -> Dict[str, Any]:
+        return {
+            "algorithm": self._algorithm.state(),
+            "critic": self._critic.state() if self._critic else None,
+            "exploration": self.exploration.state(),
+            "advantage_spread": self._normalizer.usual_spread,
+            **super().state(),
+        }
+
+    def load_state(self, state: Dict[str, Any]) -> None:
+        super().load_state(state)
+        self._algorithm.load_state(state["algorithm"])
+        if self._critic:
+            self._critic.load_state(state["critic"])
+        if "exploration" in state:  # the checkpoint format lets this and the next be absent
+            self.exploration.load_state(state["exploration"])
+        self._normalizer.usual_spread = state.get("advantage_spread", 0.0)
+
+    def close(self) -> None:
+        if self._helper:
+            self._helper.shutdown()
+        super().close()
+
+    def _rows(self, batch: Trajectory, advantages: np.ndarray, targets: np.ndarray) -> Rows:
+        rows = as_rows({**batch.inputs, **batch.outputs})
+        rows.update(advantages=self._standardized(advantages), targets=_float32(targets))
+        if self.config.exploration.entropy:
+            rows["entropy_weight"] = np.full(len(targets), self.exploration.entropy_weight, np.float32)
+        if "mask" in rows and not rows["mask"].all():
+            self.agent.is_masked = True
+        return rows
+
+    def _begin_critic(self, rows: Rows, errors: np.ndarray) -> Callable[[], CriticStats]:
+        """A separate critic shares no weights and no random numbers with the policy, so another core can fit it."""
+        if self._critic is None:
+            return lambda: CriticStats(value_loss=0.5 * float(np.mean(errors**2)))
+        model, inputs = self._models.critic, self.agent.critic_inputs(rows)
+        batch = self._batch_for(model, {name: inputs[name] for name in [*model.inputs, "targets"]})
+        fit = functools.partial(self._critic.fit, batch)
+        if self._helper is None:
+            return fit
+        return self._helper.submit(fit).result
+
+    def _batch_for(self, model: Model, rows: Rows) -> Rows:
+        return as_sequences(rows, self.config.env.num_envs, model.sequence_steps) if model.memory else rows
+
+    def _standardized(self, advantages: np.ndarray) -> np.ndarray:
+        if not (self.agent.rewards.has_seen_reward or self.exploration.novelty_weight):  # only the critic's noise
+            return np.zeros(len(advantages), np.float32)
+        rollout = self.config.rollout
+        floor = rollout.advantage_floor / self.exploration.horizon_factor
+        return _float32(self._normalizer.take_in(advantages, floor) if rollout.standardize_advantages else advantages)
+
+    def _update_policy(self, rows: Rows, progress: float) -> Tuple[Metrics, Measurement]:
+        rows = self._objective.with_old_policy(self._batch_for(self._models.policy, rows))
+        parameters = self._objective.parameters
+        before = parameters.values
+        stats = as_metrics(self._algorithm.update(rows, progress) if rows["advantages"].any() else UpdateStats())
+        measured = self._objective.measure(rows)
+        if not np.isfinite([measured.kl, measured.entropy]).all():  # finite weights, but their outputs overflow
+            parameters.assign(before)
+            stats.update(step_size=0.0, rejected_steps=1, non_finite_steps=max(stats["non_finite_steps"], 1))
+            measured = self._objective.measure(rows)
+        return stats, measured
+
+
+def _make_algorithm(config: Config, objective: Objective, rng: np.random.Generator) -> Algorithm:
+    kind = import_object(config.algorithm.policy_step or config.algo)
+    if not (isinstance(kind, type) and issubclass(kind, Algorithm)):
+        raise InputError(f"algo={config.algo} must name a subclass of trpo_kfac.algorithms.Algorithm.")
+    try:
+        return kind(config, objective, rng, **config.algo_kwargs)  # type: ignore[call-arg]
+    except TypeError as error:
+        raise InputError(f"algo={config.algo} could not be made: {one_line(error)}. Check algo_kwargs.") from error
+
+
+@without_float_warnings
+def _float32(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.float32)

@@ -1,0 +1,27 @@
+"""The on-policy learner's networks: a policy, and a value network or a value head on the policy's torso."""
+
+import numpy as np
+
+from trpo_kfac.algorithms.on_policy.paper.critic_inputs import critic_inputs, critic_vector
+from trpo_kfac.config.schema import Config
+from trpo_kfac.envs.spaces.actions import ActionCodec
+from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.graph.backend import tf
+from trpo_kfac.nets.building import ModelBuilder, Models, Sensors, value_model
+from trpo_kfac.nets.heads import policy_head, value_head
+
+
+def build_models(config: Config, spaces: Spaces, sensors: Sensors, rng: np.random.Generator) -> Models:
+    inputs, codec = dict(sensors.inputs), ActionCodec(spaces.action, config.policy.rescale_actions)
+    builder = ModelBuilder("policy", config.policy, config, sensors, inputs["vector"], rng)
+    if spaces.action.categories:
+        inputs["mask"] = tf.placeholder(tf.bool, [None, codec.feature_width], "mask")
+    layer = builder.last_layer(codec.feature_width)
+    head = policy_head(layer, spaces.action, config.policy.log_std, inputs.get("mask"))
+    if config.critic.shared:
+        policy, critic = builder.finish(inputs, [head, value_head(builder.last_layer(1, "value", config.critic))])
+    else:
+        (policy,) = builder.finish(inputs, [head])
+        inputs = critic_inputs(config.critic, policy)
+        critic = value_model("critic", config, sensors, inputs, critic_vector(config.critic, inputs), rng)
+    return Models(sensors, policy, critic, box_bounds=codec.sample_bounds if spaces.action.kind == "Box" else None)

@@ -1,0 +1,116 @@
+"""The surrogate objective that all algorithms share, and exact measurements of a step."""
+
+from typing import Callable, NamedTuple, Optional, Tuple
+
+import numpy as np
+
+from trpo_kfac.algorithms.on_policy.losses import Outputs, half_squared_error, loss_terms, total
+from trpo_kfac.config.schema import Config
+from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.graph.chunks import chunked
+from trpo_kfac.nets.building import Models
+from trpo_kfac.nets.model import Rows
+from trpo_kfac.optim.line_search import Trial
+
+
+class Measurement(NamedTuple):
+    gain: float
+    kl: float
+    entropy: float
+
+
+class Objective:
+    """Tensors over a batch's rows. "Old" is the policy that collected them.
+
+    `log_likelihood`, `ratio` (new over old likelihood) and `advantages` are [B]; the rest are scalars.
+    `loss` = -mean(ratio * advantages) + `side_loss`, the sum of the terms in `losses.py`.
+    `divergence` is `kl` (old to new), plus that of a shared critic's predictions under unit Gaussian noise.
+    For a policy with a memory, the arrays of a batch are sequences [S, L, ...], and the tensors have S * L rows.
+    """
+
+    def __init__(self, models: Models, config: Config) -> None:
+        self.models, self._config, policy = models, config, models.policy
+        self.runtime, self.parameters, new = policy.runtime, policy.parameters, policy.distribution
+        current = new.parameters()
+        self.has_log_std = "log_std" in current
+        stored = {name: tf.placeholder(tf.float32, tensor.shape) for name, tensor in current.items()}
+        old, mode = new.with_parameters(stored), new.mode()
+        samples, self.advantages = tf.placeholder(mode.dtype, mode.shape), tf.placeholder(tf.float32, [None])
+        self.inputs = {**policy.inputs, "samples": samples, "advantages": self.advantages}
+        if config.exploration.entropy:
+            self.inputs["entropy_weight"] = tf.placeholder(tf.float32, [None])
+        if config.critic.shared:
+            current["values"] = models.critic.distribution.mode()[:, 0]
+            stored["values"], self.inputs["targets"] = (tf.placeholder(tf.float32, [None]) for _ in range(2))
+        self._old_names = [f"old_{name}" for name in stored]
+        self.inputs.update(zip(self._old_names, stored.values()))
+
+        self.log_likelihood = new.log_likelihood(samples)
+        log_ratio = self.log_likelihood - old.log_likelihood(samples)
+        self.ratio = tf.exp(log_ratio)
+        row_kl = old.kl(new)
+        self.kl, self.entropy = tf.reduce_mean(row_kl), tf.reduce_mean(new.entropy())
+        is_shared = config.critic.shared
+        self.divergence = self.kl + half_squared_error(current["values"], stored["values"]) if is_shared else self.kl
+
+        terms = loss_terms(config, models.box_bounds)
+        now, before = Outputs(new, current.get("values")), Outputs(old, stored.get("values"))
+        self.side_loss, old_side_loss = (total(terms, each, self.inputs) for each in (now, before))
+        self.loss = self.side_loss - tf.reduce_mean(self.ratio * self.advantages)
+        gain = tf.reduce_mean(tf.math.expm1(log_ratio) * self.advantages) + (old_side_loss - self.side_loss)
+
+        self._measure = chunked(self.runtime.function(self.inputs, [gain, self.kl, self.entropy]), average=True)
+        self._row_kl = chunked(self.runtime.function(self.inputs, [row_kl]), average=False)
+        self._current = chunked(self.runtime.function(policy.inputs, list(current.values())), average=False)
+        self._latest: Optional[Tuple[Rows, np.ndarray, Measurement]] = None  # the log repeats a line search's last
+
+    def gradient_function(self, loss: Tensor) -> Callable[[Rows], np.ndarray]:
+        """From rows to the flat gradient of weight decay and `loss`, which must be a mean over the rows."""
+        function = chunked(self.runtime.function(self.inputs, [self.models.policy.gradient(loss)]), average=True)
+        return lambda rows: function(rows)[0]
+
+    def with_old_policy(self, rows: Rows) -> Rows:
+        """The rows with the present policy as the old one, unless they have its outputs already."""
+        if all(name in rows for name in self._old_names):
+            return rows
+        outputs = (each.reshape(*rows["advantages"].shape, *each.shape[1:]) for each in self._current(rows))
+        return {**rows, **dict(zip(self._old_names, outputs))}
+
+    def measure(self, rows: Rows) -> Measurement:
+        """The present weights against the old policy, on at most `policy.kl_samples` rows."""
+        weights = self.parameters.values
+        if self._latest is None or self._latest[0] is not rows or self._latest[1] is not weights:
+            size, wanted = len(rows["samples"]), self._config.policy.kl_samples
+            most = wanted and self.models.policy.entries_for(wanted)
+            picks = np.linspace(0, size - 1, most).astype(int) if most and most < size else slice(None)
+            picked = {name: array[picks] for name, array in rows.items()}
+            self._latest = rows, weights, Measurement(*map(float, self._measure(picked)))
+        return self._latest[2]
+
+    def trial(self, rows: Rows, exact: bool = False) -> Trial:
+        """With `exact`, on all rows: the sign of a gain can't be told from a sample of them."""
+        if exact and self._config.policy.kl_samples:
+            return Trial(*map(float, self._measure(rows)[:2]))
+        return Trial(*self.measure(rows)[:2])
+
+    def spares_every_row(self, rows: Rows, kl_target: float) -> bool:
+        """Whether no row's KL is above `policy.row_kl_ratio` times the target, for each part of the action.
+
+        A small mean can hide a policy that is wrecked on a few rare states, such as the first of a long episode.
+        """
+        ratio = self._config.policy.row_kl_ratio
+        return ratio is None or bool(self._row_kl(rows)[0].max() <= ratio * kl_target * rows["samples"].shape[-1])
+
+    def signal_share(self, rows: Rows) -> float:
+        """From 0 to 1: what `rollout.advantage_floor` has left of the advantages' size.
+
+        It is for the algorithms whose steps would otherwise be as long for small advantages as for large ones.
+        """
+        rollout = self._config.rollout
+        has_floor = rollout.standardize_advantages and rollout.advantage_floor
+        return min(float(rows["advantages"].std()), 1.0) if has_floor else 1.0
+
+    def kl_share(self, rows: Rows) -> float:
+        """Multiplies the KL target. With `rollout.advantage_decay`, a step is as long as the advantages are large."""
+        rollout = self._config.rollout
+        return float(rows["advantages"].var()) if rollout.standardize_advantages and rollout.advantage_decay else 1.0

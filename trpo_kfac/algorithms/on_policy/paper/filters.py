@@ -1,0 +1,23 @@
+"""The paper's reward filter, whose standard deviation takes in each step at once (`rewards.update_every_step`)."""
+
+from typing import Tuple
+
+import numpy as np
+
+from trpo_kfac.rollouts.normalizers import Moments, RewardNormalizer
+from trpo_kfac.rollouts.trajectory import Trajectory
+
+
+def stepwise_rewards(normalizer: RewardNormalizer, batch: Trajectory) -> np.ndarray:
+    """The rewards [T, N], each over the scale up to its step. Call it before the normaliser takes in the batch."""
+    means, variances = running_moments(normalizer.moments, normalizer.measured(batch.rewards, batch.discounted_sums))
+    return normalizer.scaled(batch.rewards, normalizer.scale_for(means, variances)[:, None])
+
+
+def running_moments(moments: Moments, numbers: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
+    """The means and variances [T] that updates with the rows of [T, N], one by one, would give."""
+    origin = moments.mean if moments.count else numbers[0, 0]
+    counts = moments.count + numbers.shape[1] * np.arange(1, len(numbers) + 1)
+    shifts = np.cumsum((numbers - origin).sum(axis=1)) / counts
+    squares = (moments.count * moments.variance + np.cumsum(np.square(numbers - origin).sum(axis=1))) / counts
+    return origin + shifts, np.maximum(squares - shifts**2, 0)

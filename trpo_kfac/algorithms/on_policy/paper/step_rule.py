@@ -1,0 +1,64 @@
+"""How the paper's code steps: an adaptive step size, momentum SGD at first, and its own curvature for the policy."""
+
+from typing import Optional
+
+import numpy as np
+
+from trpo_kfac.algorithms.stepper import Curvature
+from trpo_kfac.config.schema import Config
+from trpo_kfac.graph.parameters import Parameters
+from trpo_kfac.nets.building import Models
+from trpo_kfac.nets.model import Rows
+from trpo_kfac.optim.first_order import FirstOrder
+from trpo_kfac.optim.schedules import adapted, scheduled
+
+
+class StepSize:
+    """A step size under its schedule. The paper's, `adaptive`, keeps the measured KL near `wanted_kl`."""
+
+    def __init__(self, size: float, schedule: str, wanted_kl: float) -> None:
+        self._size, self._schedule, self._wanted_kl = size, schedule, wanted_kl
+        self.adapts = schedule == "adaptive"
+        self.adaptation = 1.0  # the adapted size, over the configured one
+
+    def at(self, progress: float) -> float:
+        return self._size * self.adaptation if self.adapts else scheduled(self._size, self._schedule, progress)
+
+    def follow(self, kl: float) -> float:
+        """Adapt to a step's measured KL, and return the factor by which the size has changed."""
+        before = self._size * self.adaptation
+        after = adapted(before, kl, self._wanted_kl)
+        self.adaptation = after / self._size
+        return after / before
+
+
+class WarmUp(FirstOrder):
+    """Momentum SGD while the factors fill. Its steps have the scale of K-FAC's, whose momentum is an average."""
+
+    def __init__(self, parameters: Parameters, momentum: float, max_gradient_norm: Optional[float] = None) -> None:
+        super().__init__(parameters, "momentum", momentum, max_gradient_norm)
+
+    def step(self, gradient: np.ndarray, learning_rate: float) -> bool:
+        return super().step(gradient, (1 - self._momentum) * learning_rate)
+
+
+class PolicyCurvature(Curvature):
+    """The on-policy policy's, with `kfac.targets=played` and `kfac.quick_log_std` if they are set."""
+
+    def __init__(self, models: Models, config: Config, rng: np.random.Generator) -> None:
+        super().__init__([models.policy, *[models.critic] * config.critic.shared], config.kfac, config, rng)
+        self._wanted += ["noise"] * (config.kfac.targets == "played")
+        self._log_std = self.preconditioner.known.get("log_std") if config.kfac.quick_log_std else None
+
+    def observe(self, rows: Rows) -> bool:
+        is_finite = super().observe(rows)
+        if is_finite and self._log_std:
+            parameters = self.preconditioner.parameters
+            variance = np.exp(2 * parameters.split(parameters.values)["log_std/value"])
+            self._log_std.fisher = 2 / (rows["advantages"].size * variance)
+        return is_finite
+
+    def _feed(self, rows: Rows) -> Rows:
+        """With the weights that played, the batch's own noise gives the played actions again."""
+        feed = super()._feed(rows)
+        return {**feed, "noise_0": feed.get("noise", feed["noise_0"])}

@@ -1,0 +1,195 @@
+"""The replay buffer: the latest steps of N envs, raw, in arrays that are allocated once.
+
+Steps are numbered by time and then env, so step i + N follows step i. Each observation is kept once: what a step led to
+is the next step's observation. Only where an episode was cut is its last observation kept aside.
+"""
+
+import itertools
+import os
+from typing import Dict, NamedTuple, Tuple
+
+import numpy as np
+
+from trpo_kfac.config.schema import Config
+from trpo_kfac.envs.factory import kind_of
+from trpo_kfac.envs.spaces.observations import ObservationCodec
+from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.messages.errors import InputError
+from trpo_kfac.rollouts.inputs import Inputs
+from trpo_kfac.rollouts.normalizers import ObservationNormalizer, RewardNormalizer
+from trpo_kfac.rollouts.trajectory import Arrays, Trajectory, as_rows
+
+Layout = Dict[str, Tuple[Tuple[int, ...], str]]  # the shape and dtype of one step's entry, by name
+
+
+class Steps(NamedTuple):
+    """Consecutive steps, as the buffer takes them in and as they are saved."""
+
+    arrays: Arrays  # [T * N, ...], with the names of `layout`
+    finals: Arrays  # observations: one for each step that is `truncated`, and then N that follow the last steps
+
+
+class Transitions(NamedTuple):
+    """A target is returns + discounts * (the value at next_inputs)."""
+
+    inputs: Inputs  # [B, ...], with the sample that was played as "action"
+    returns: np.ndarray  # [B], the discounted sum of up to n rewards, in the learner's units
+    discounts: np.ndarray  # [B]; 0 after a true end
+    next_inputs: Inputs
+
+    def rows(self, which: slice) -> "Transitions":
+        inputs, next_inputs = ({name: a[which] for name, a in each.items()} for each in (self.inputs, self.next_inputs))
+        return Transitions(inputs, self.returns[which], self.discounts[which], next_inputs)
+
+
+def stacked_frames(config: Config, spaces: Spaces) -> int:
+    """The frames in an observation that the buffer can put together again: those of `env.pixels`, if left unchanged."""
+    env = config.env
+    is_unchanged = not env.wrappers and env.corruption == "none" and spaces.observation.layout == "SHWC"
+    return env.image.stack if env.pixels and not kind_of(env) and is_unchanged else 1
+
+
+def layout(config: Config, spaces: Spaces) -> Layout:
+    codec = ObservationCodec(spaces.observation)
+    entries: Layout = {
+        "vector": ((codec.width,), "float32"),
+        "step": ((), "int32"),  # its index in its episode
+        "action": ((spaces.action.size,), "float32"),
+        "reward": ((), "float32"),
+        "terminated": ((), "bool"),
+        "truncated": ((), "bool"),
+    }
+    if codec.image:
+        height, width, channels = codec.image.shape
+        entries["image"] = ((height, width, channels // stacked_frames(config, spaces)), codec.image.dtype)
+    return entries
+
+
+def capacity(config: Config) -> int:
+    """`replay.size` in whole rounds of the envs, or all of the run's steps if those are fewer."""
+    envs = config.env.num_envs
+    return -(-min(config.replay.size, config.steps + config.batch_size) // envs) * envs
+
+
+def require_buffer_memory(config: Config, spaces: Spaces) -> None:
+    """The buffer's pages are touched only as it fills, so without this a run would die late."""
+    step = sum(np.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout(config, spaces).values())
+    gigabytes = capacity(config) * float(step) / 2**30
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    limit = min(config.limits.replay_gb, installed)
+    if gigabytes > limit:
+        bound = f"this machine's {installed:,.1f} GB" if limit == installed else f"limits.replay_gb={limit:g}"
+        raise InputError(
+            f"A replay buffer of {capacity(config):,} steps needs {gigabytes:,.1f} GB, more than {bound}. "
+            f"Lower replay.size to {int(limit * 2**30 / step)} or less{', or raise that limit' * (limit < installed)}."
+        )
+
+
+class ReplayBuffer:
+    def __init__(
+        self, config: Config, spaces: Spaces, observations: ObservationNormalizer, rewards: RewardNormalizer
+    ) -> None:
+        """The normalisers are applied as they are when steps are drawn."""
+        self._config, self._normalizer, self._rewards = config, observations, rewards
+        self._envs, self._frames = config.env.num_envs, stacked_frames(config, spaces)
+        self.capacity = capacity(config)
+        looks_back = max(self._frames, config.inputs.past_observations)
+        self.span = self.capacity + looks_back * self._envs  # with the steps that the oldest ones look back at
+        self._length = self.span + self._envs  # and with the observations that follow the newest
+        self._arrays = {
+            name: np.zeros((self._length, *shape), dtype) for name, (shape, dtype) in layout(config, spaces).items()
+        }
+        self._observed = [name for name in ("vector", "image") if name in self._arrays]
+        self._finals: Dict[int, Arrays] = {}  # by the number of the step that was cut, oldest first
+        self.added = 0
+
+    def __len__(self) -> int:
+        return min(self.added, self.capacity)
+
+    def clear(self) -> None:
+        self.added, self._finals = 0, {}
+
+    def add_trajectory(self, batch: Trajectory) -> None:
+        ends = {"terminated": batch.terminated, "truncated": batch.truncated}
+        played = {"step": batch.inputs["step"], "action": batch.outputs["samples"], "reward": batch.rewards}
+        arrays, finals = as_rows({**batch.observations, **played, **ends}), dict(batch.final_observations)
+        for each in (arrays, finals) if "image" in arrays else ():
+            each["image"] = each["image"][..., -self._arrays["image"].shape[-1] :]  # the newest frame
+        self.add(Steps(arrays, finals))
+
+    def add(self, steps: Steps) -> None:
+        arrays, finals, envs = steps.arrays, steps.finals, self._envs
+        self._cut_restarted_episodes(arrays["step"][:envs])
+        numbers = self.added + np.arange(len(arrays["step"]))
+        for index, number in enumerate(numbers[arrays["truncated"]].tolist()):
+            self._finals[number] = {name: finals[name][index].copy() for name in self._observed}
+        for name, array in self._arrays.items():
+            array[numbers[-self.span :] % self._length] = arrays[name][-self.span :]
+        self.added += len(numbers)
+        for name in self._observed:
+            self._arrays[name][(self.added + np.arange(envs)) % self._length] = finals[name][-envs:]
+        for number in list(itertools.takewhile(lambda number: number < self.added - self.span, self._finals)):
+            del self._finals[number]
+
+    def latest(self, count: int) -> Steps:
+        """At most `span` steps, in whole rounds of the envs."""
+        numbers = np.arange(self.added - count, self.added)
+        arrays = {name: self._take(name, numbers) for name in self._arrays}
+        cut = [self._finals[number] for number in numbers[arrays["truncated"]].tolist()]
+        following = self.added + np.arange(self._envs)
+        finals = {
+            name: np.stack([*(each[name] for each in cut), *self._take(name, following)]) for name in self._observed
+        }
+        return Steps(arrays, finals)
+
+    def sample(self, size: int, rng: np.random.Generator) -> Transitions:
+        return self.transitions(self.added - 1 - rng.integers(len(self), size=size))
+
+    def transitions(self, first: np.ndarray) -> Transitions:
+        """From these steps to `sac.return_steps` later. They stop short at an episode's end and at the newest step."""
+        config, last = self._config, first
+        returns, discounts = self._rewards(self._take("reward", first)), np.full(len(first), config.gamma)
+        for _ in range(config.sac.return_steps - 1):
+            has_ended = self._take("terminated", last) | self._take("truncated", last)
+            goes_on = ~has_ended & (last + self._envs < self.added)
+            last = last + self._envs * goes_on
+            returns = returns + goes_on * discounts * self._rewards(self._take("reward", last))
+            discounts = np.where(goes_on, config.gamma * discounts, discounts)
+        is_cut = self._take("truncated", last)
+        discounts[self._take("terminated", last) | (is_cut & (not config.rollout.bootstrap_time_limits))] = 0
+        following = self._observations(last + self._envs)
+        for row in np.flatnonzero(is_cut):
+            for name, final in self._finals[last[row]].items():
+                following[name][row] = final
+        inputs = self._inputs(self._observations(first), first, self._take("step", first))
+        next_inputs = self._inputs(following, last + self._envs, self._take("step", last) + 1)
+        return Transitions({**inputs, "action": self._take("action", first)}, returns, discounts, next_inputs)
+
+    def _cut_restarted_episodes(self, first_steps: np.ndarray) -> None:
+        """`resume` starts new episodes. Those that were under way end as at a time limit."""
+        newest = self.added - self._envs + np.arange(self._envs)
+        has_ended = self._take("terminated", newest) | self._take("truncated", newest)
+        for number in newest[(first_steps == 0) & ~has_ended & (newest >= 0)].tolist():
+            self._arrays["truncated"][number % self._length] = True
+            self._finals[number] = self._observations(np.int64(number + self._envs))
+
+    def _take(self, name: str, numbers: np.ndarray) -> np.ndarray:
+        return self._arrays[name].take(numbers % self._length, axis=0)
+
+    def _observations(self, numbers: np.ndarray) -> Arrays:
+        return {name: self._take(name, numbers) for name in self._observed}
+
+    def _inputs(self, observations: Arrays, numbers: np.ndarray, steps: np.ndarray) -> Inputs:
+        """As `Actor.inputs`, with the episode's past read from the steps before."""
+        config, envs = self._config.inputs, self._envs
+        past = np.minimum(steps, numbers // envs)
+        columns = [self._normalizer(observations["vector"])]
+        for back in range(1, config.past_observations + 1):
+            columns.append(self._normalizer(self._take("vector", numbers - back * envs)) * (past >= back)[:, None])
+        if config.previous_action:
+            columns.append(self._take("action", numbers - envs) * (past > 0)[:, None])
+        inputs = {**observations, "vector": np.concatenate(columns, axis=1), "step": steps}
+        if self._frames > 1:
+            older = [self._take("image", numbers - envs * np.minimum(past, back)) for back in range(1, self._frames)]
+            inputs["image"] = np.concatenate([*reversed(older), observations["image"]], axis=-1)
+        return inputs

@@ -1,0 +1,107 @@
+"""One network's steps in SAC, by a first-order optimiser or by K-FAC."""
+
+from typing import Any, Dict, NamedTuple, Optional, Tuple, Union
+
+import numpy as np
+
+from trpo_kfac.algorithms.stepper import Curvature, KfacStepper
+from trpo_kfac.config.schema import Config
+from trpo_kfac.graph.backend import Tensor
+from trpo_kfac.graph.chunks import chunked
+from trpo_kfac.graph.runtime import Feed
+from trpo_kfac.nets.model import Model, Rows
+from trpo_kfac.optim.arithmetic import without_float_warnings
+from trpo_kfac.optim.first_order import FirstOrder
+from trpo_kfac.optim.graph_adam import TINY_GRADIENT, GraphAdam, MovingAverage
+
+
+class Goal(NamedTuple):
+    """What a network's steps lower."""
+
+    model: Model
+    inputs: Dict[str, Tensor]
+    loss: Tensor
+    figure: Tensor  # a mean over the rows, for the log
+    target: Optional[MovingAverage] = None
+
+
+class FirstOrderMove(FirstOrder):
+    def __init__(self, learning_rate: float, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._learning_rate = learning_rate
+
+    def take(self, gradient: np.ndarray, rows: Rows, share: float) -> bool:
+        return self.step(gradient + np.float32(TINY_GRADIENT), share * self._learning_rate)
+
+
+class KfacMove(KfacStepper):
+    def __init__(self, curvature: Curvature, learning_rate: float, kl_target: float, **rule: Any) -> None:
+        super().__init__(curvature, **rule)
+        self._learning_rate, self._kl_target = learning_rate, kl_target
+
+    def take(self, gradient: np.ndarray, rows: Rows, share: float) -> bool:
+        return self.step(gradient, rows, share * self._learning_rate, share * self._kl_target) is not None
+
+
+class FlatDescent:
+    """Fetches the gradient as a flat vector, and moves the weights from NumPy. It serves every optimiser."""
+
+    def __init__(self, goal: Goal, move: Union[FirstOrderMove, KfacMove]) -> None:
+        self._goal, self.optimizer = goal, move
+        gradient = goal.model.runtime.function(goal.inputs, [goal.model.gradient(goal.loss), goal.figure])
+        self.gradient = chunked(gradient, average=True, whole="temperature")
+
+    @without_float_warnings
+    def step(self, rows: Rows, more: Feed, share: float) -> Tuple[float, bool]:
+        """The goal's figure before the step, and whether the step was finite. If it wasn't, no weight has changed.
+
+        `more` has the goal's other inputs, and `share` is what the schedule leaves of the step.
+        """
+        gradient, figure = self.gradient({**rows, **more})
+        is_finite = self.optimizer.take(gradient, rows, share)
+        if is_finite and self._goal.target:
+            target, tau = self._goal.target
+            target.assign(target.values + tau * (self._goal.model.parameters.values - target.values))
+        return float(figure), is_finite
+
+
+class GraphDescent:
+    """The same steps as `FlatDescent` takes with Adam, in one call."""
+
+    def __init__(self, goal: Goal, learning_rate: float) -> None:
+        model, self._learning_rate = goal.model, learning_rate
+        loss = goal.loss + model.parameters.network.weight_decay_loss()
+        self.optimizer = GraphAdam(model.runtime, model.parameters, goal.inputs, loss, goal.figure, goal.target)
+
+    def step(self, rows: Rows, more: Feed, share: float) -> Tuple[float, bool]:
+        return self.optimizer.step({**rows, **more}, share * self._learning_rate)
+
+
+Descent = Union[FlatDescent, GraphDescent]
+
+
+def policy_descent(config: Config, goal: Goal, rng: np.random.Generator) -> Descent:
+    own = config.sac
+    if own.optimizer == "kfac":
+        curvature = Curvature([goal.model], config.kfac, config, rng)
+        return FlatDescent(goal, KfacMove(curvature, own.learning_rate, own.kl_target))
+    if fits_in_one_call(goal):
+        return GraphDescent(goal, own.learning_rate)
+    return FlatDescent(goal, FirstOrderMove(own.learning_rate, goal.model.parameters, own.optimizer))
+
+
+def critic_descent(config: Config, goal: Goal, rng: np.random.Generator) -> Descent:
+    own = config.critic
+    if own.optimizer == "kfac":
+        curvature = Curvature([goal.model], own.kfac, config, rng)
+        rule = {"momentum": own.momentum, "scale_up": own.kfac.scale_up}
+        return FlatDescent(goal, KfacMove(curvature, own.learning_rate, own.kfac.kl_target, **rule))
+    if own.optimizer == "adam" and own.max_gradient_norm is None and fits_in_one_call(goal):
+        return GraphDescent(goal, own.learning_rate)
+    move = FirstOrderMove(own.learning_rate, goal.model.parameters, own.optimizer, own.momentum, own.max_gradient_norm)
+    return FlatDescent(goal, move)
+
+
+def fits_in_one_call(goal: Goal) -> bool:
+    """Images go through the graph in pieces, and free parameters have bounds that NumPy applies."""
+    return "image" not in goal.inputs and not goal.model.parameters.network.free

@@ -1,1 +1,0 @@
-"""The cores that a run may use: this machine's, and those that Ray reaches."""

@@ -1,1 +1,0 @@
-"""The settings of stable-baselines and SB3, in our terms."""

@@ -1,0 +1,196 @@
+"""From a file or a shipped name, and dotted overrides, to a checked Config; and back to plain values."""
+
+import copy
+import functools
+import os
+from pathlib import Path
+from typing import Any, Dict, Iterable, Iterator, List, Mapping, Sequence, Tuple, Union
+
+from trpo_kfac.config import fields
+from trpo_kfac.config.algorithms import owner_of
+from trpo_kfac.config.consistency import check_consistency
+from trpo_kfac.config.defaults import with_defaults
+from trpo_kfac.config.other_names import OUR_KEYS
+from trpo_kfac.config.schema import CONFIG_VERSION, Config
+from trpo_kfac.config.text import json_text, yaml_text
+from trpo_kfac.messages.errors import InputError, brief, nearest
+
+ConfigSource = Union[None, str, "os.PathLike[str]", Mapping[str, Any]]
+Overrides = Union[None, Iterable[str], Mapping[str, Any]]
+
+KEYS = fields.keys_of(Config)
+_SECTIONS = {name[:index] for name in KEYS for index, letter in enumerate(name) if letter == "."}
+_MAPPINGS = [name for name, key in KEYS.items() if key.type == Dict[str, Any]]
+
+
+def load_config(source: ConfigSource = None, overrides: Overrides = None, kinds: Sequence[str] = ()) -> Config:
+    """Defaults, then `source`, then `overrides`. `kinds` of env, such as "atari", bring defaults of their own."""
+    config = fields.build(Config, with_defaults(given_values(source, overrides), kinds))
+    check_consistency(config)
+    return config
+
+
+def given_values(source: ConfigSource, overrides: Overrides) -> Dict[str, Any]:
+    """What `source` and `overrides` set, checked and by dotted name. It can stand in for both as a source."""
+    changes = list(_override_entries(overrides))
+    given = _checked(_file_entries(source), {})
+    source_algo = given.get("algo", Config.algo)
+    _refuse_foreign_keys(given, source_algo)
+    algo = _checked(changes, {}).get("algo", source_algo)
+    given = _checked(changes, {name: value for name, value in given.items() if owner_of(name) in (None, algo)})
+    _refuse_foreign_keys(given, algo)
+    return given
+
+
+def flat_values(config: Config) -> Dict[str, Any]:
+    """Every key that applies to the config's algorithm, by dotted name."""
+    names = [name for name in KEYS if owner_of(name) in (None, config.algo)]
+    return {name: copy.deepcopy(functools.reduce(getattr, name.split("."), config)) for name in names}
+
+
+def nested_values(config: Config) -> Dict[str, Any]:
+    """The same values in the shape of a config file."""
+    tree: Dict[str, Any] = {}
+    for name, value in flat_values(config).items():
+        _put(tree, name, value)
+    return tree
+
+
+def reusable(overrides: Overrides) -> Overrides:
+    """A generator could be read only once."""
+    return overrides if overrides is None or isinstance(overrides, (str, Mapping)) else list(overrides)
+
+
+def override_values(overrides: Overrides) -> Dict[str, Any]:
+    """Checked, and by dotted name."""
+    return _checked(_override_entries(overrides), {})
+
+
+def override_names(overrides: Overrides) -> List[str]:
+    return [name for name, _ in _override_entries(overrides)]
+
+
+def users_keys(source: ConfigSource, overrides: Overrides, defaults: Config) -> List[str]:
+    """The keys that the user has set: all overrides, and what a file of their own sets to other than `defaults`."""
+    is_own = not (isinstance(source, str) and source in shipped_configs() and not os.path.isfile(source))
+    typed, usual = override_names(overrides), flat_values(defaults)
+    given = given_values(source, overrides).items()
+    return [name for name, value in given if name in typed or (is_own and value != usual.get(name))]
+
+
+def shipped_configs() -> Dict[str, Path]:
+    folder = Path(__file__).resolve().with_name("shipped")
+    return {f"{path.parent.name}/{path.stem}": path for path in sorted(folder.glob("*/*.yaml"))}
+
+
+def _find(name: str) -> Path:
+    path, shipped = Path(name), shipped_configs()
+    if os.path.exists(path) and not path.is_dir():
+        return path
+    if name in shipped:
+        return shipped[name]
+    if os.path.isdir(path):
+        raise InputError(f"'{name}' is a folder, not a config. Name a YAML file, or use `resume` to continue a run.")
+    neighbours = [str(file) for file in path.parent.glob("*.y*ml")] if os.path.isdir(path.parent) else []
+    raise InputError(
+        f"There is no config file or shipped config named '{name}'. {nearest(name, [*shipped, *neighbours])}"
+    )
+
+
+def read_document(source: ConfigSource) -> Tuple[Mapping[str, Any], str]:
+    """What `source` holds, and its name for messages."""
+    origin = "The config"
+    if isinstance(source, (str, os.PathLike)):
+        origin = os.fspath(source)
+        try:
+            with _find(origin).open("rb") as file:
+                text = file.read(yaml_text.MAX_BYTES + 1)
+            source = (json_text if origin.lower().endswith(".json") else yaml_text).parse(text, origin)
+        except OSError as error:
+            raise InputError(f"{origin} can't be read: {error.strerror}.") from None
+        if source is None:
+            raise InputError(f"{origin} holds no settings. Leave it out to train with the defaults.")
+    if source is not None and not isinstance(source, Mapping):
+        raise InputError(f"{origin} must hold `key: value` lines, not {brief(source)}.")
+    return source or {}, origin
+
+
+def _file_entries(source: ConfigSource) -> List[Tuple[str, Any]]:
+    source, origin = read_document(source)
+    version = fields.check("version", KEYS["version"], source.get("version", CONFIG_VERSION))
+    if version > CONFIG_VERSION:
+        raise InputError(f"{origin} has version {version}, and this release reads {CONFIG_VERSION}. Upgrade trpo_kfac.")
+    entries = list(_flatten(source))
+    names = [name for name, _ in entries]
+    for name in KEYS:
+        if names.count(name) > 1:
+            raise InputError(f"{origin} sets {name} twice, once with dots and once in a section. Keep one.")
+    return entries
+
+
+def _override_entries(overrides: Overrides) -> Iterator[Tuple[str, Any]]:
+    if isinstance(overrides, Mapping):
+        yield from _flatten(overrides)
+        return
+    for item in [overrides] if isinstance(overrides, str) else overrides or ():
+        name, equals, text = str(item).partition("=")
+        if not equals:
+            raise InputError(f"{brief(item)} is not of the form key=value, as in steps=2e6.")
+        key = KEYS.get(name)
+        stays_text = key is not None and key.type is str and not (key.optional and text == "null")
+        yield from _flatten({name: text if stays_text else yaml_text.parse(text, f"The value of {name}")})
+
+
+def _flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[Tuple[str, Any]]:
+    for part, value in tree.items():
+        name = f"{prefix}{part}"
+        if name not in _SECTIONS:
+            yield name, value
+        elif isinstance(value, Mapping):
+            yield from _flatten(value, f"{name}.")
+        elif value is not None:
+            first = next(key for key in KEYS if key.startswith(f"{name}."))
+            raise InputError(f"{name} is a section and can't be {brief(value)}. Did you mean '{first}'?")
+
+
+def _checked(entries: Iterable[Tuple[str, Any]], values: Dict[str, Any]) -> Dict[str, Any]:
+    """`values` with the entries checked and put in. `env.kwargs.a` sets one argument; `env.kwargs` sets all."""
+    for name, value in entries:
+        mapping = next((key for key in _MAPPINGS if name.startswith(f"{key}.")), None)
+        if mapping:
+            if name.count(".") > yaml_text.MAX_DEPTH:
+                raise InputError(f"{brief(name)} is nested more than {yaml_text.MAX_DEPTH} levels deep.")
+            merged = copy.deepcopy(values.get(mapping, {}))
+            _put(merged, name[len(mapping) + 1 :], value)
+            name, value = mapping, merged
+        if name not in KEYS:
+            raise InputError(f"Unknown config key {brief(name)}. {_suggestion(name)}")
+        values[name] = fields.check(name, KEYS[name], value)
+    return values
+
+
+def _suggestion(name: str) -> str:
+    theirs = next((part for part in name.lower().split(".") if part in OUR_KEYS), None)
+    if theirs and ("." not in name or not any(key.endswith(f".{theirs}") for key in KEYS)):
+        return f"What stable-baselines calls {theirs} is {OUR_KEYS[theirs]} here."
+    same_ending = [key for key in KEYS if key.rpartition(".")[2] == name.rpartition(".")[2]]
+    return nearest(name, same_ending or [*KEYS, *_SECTIONS])
+
+
+def _put(tree: Dict[str, Any], name: str, value: Any) -> None:
+    *parents, last = name.split(".")
+    for parent in parents:
+        if not isinstance(tree.get(parent), dict):
+            tree[parent] = {}
+        tree = tree[parent]
+    tree[last] = value
+
+
+def _refuse_foreign_keys(given: Mapping[str, Any], algo: str) -> None:
+    for name in given:
+        if owner_of(name) not in (None, algo):
+            own = [key for key in KEYS if owner_of(key) == algo]
+            raise InputError(
+                f"{name} applies only to algo={owner_of(name)}, and this run has algo={algo}. "
+                f"Remove the key or change algo. {nearest(algo + name[name.index('.') :], own)}".rstrip()
+            )

@@ -1,0 +1,112 @@
+"""What a config key needs in order to have an effect. A key lists its needs in its own declaration."""
+
+from typing import Any, Callable, NamedTuple
+
+CONVOLUTIONS = ("small", "nature", "pooled", "impala", "clear")
+
+
+class Facts(NamedTuple):
+    """What a need may ask about a run. Until the env is made, each fact about its spaces is taken as true."""
+
+    config: Any  # a `Config`, which is declared above this module
+    own: Any  # the section that holds the key
+    is_on_envpool: bool
+    is_game: bool
+    has_box_actions: bool = True
+    has_categorical_actions: bool = True
+    sees_images: bool = True
+    sees_vectors: bool = True  # anything but images
+    sees_numbers: bool = True  # a Box that is no image
+    sees_categories: bool = True
+    sees_arrays: bool = True  # a Box with two axes or more
+
+
+class Need(NamedTuple):
+    text: str  # completes "It needs ...", with {section} for the key's section
+    holds: Callable[[Facts], object]
+
+
+def given(name: str, *values: Any) -> Need:
+    """Another key of the same section is set, or has one of these values."""
+    if not values:
+        return Need(f"{{section}}{name}", lambda run: getattr(run.own, name))
+    text = " or ".join(str(value).lower() for value in values)
+    return Need(f"{{section}}{name}={text}", lambda run: getattr(run.own, name) in values)
+
+
+def _policy_uses_kfac(run: Facts) -> bool:
+    return run.config.algorithm.uses_kfac(run.config)
+
+
+def _critic_uses_kfac(run: Facts) -> bool:
+    return not run.config.critic.shared and run.config.critic.optimizer == "kfac"
+
+
+def _may_convolve(network: Any) -> bool:
+    return network.torso in CONVOLUTIONS or ":" in network.torso
+
+
+def _kfac_convolves(run: Facts) -> bool:
+    users = ((_policy_uses_kfac, run.config.policy), (_critic_uses_kfac, run.config.critic))
+    return any(uses_kfac(run) and _may_convolve(network) for uses_kfac, network in users)
+
+
+def _standardizes(run: Facts) -> bool:
+    return run.config.inputs.normalize and run.sees_numbers
+
+
+ON_POLICY = Need("an on-policy algorithm", lambda run: "on-policy" in run.config.algorithm.traits)
+REPLAY = Need("algo=sac", lambda run: "replay" in run.config.algorithm.traits)
+LINE_SEARCH = Need("algo=acktr or trpo", lambda run: "line search" in run.config.algorithm.traits)
+
+PYTHON_ENV = Need("an env in Python, and this one runs on envpool", lambda run: not run.is_on_envpool)
+WORKERS = Need("env.backend=process or ray", lambda run: run.own.backend in ("process", "ray") or run.own.pixels)
+NO_GAME = Need("an env with states; a game shows its frames already", lambda run: not run.is_game)
+RENDERED = Need(
+    "frames that env.pixels renders; a game's are set by env.kwargs",
+    lambda run: run.config.env.pixels and not run.is_game,
+)
+CORRUPTION = Need("an env.corruption", lambda run: run.own.corruption != "none")
+BOX_ACTIONS = Need("Box actions", lambda run: run.has_box_actions)
+CATEGORICAL_ACTIONS = Need("Discrete or MultiDiscrete actions", lambda run: run.has_categorical_actions)
+IMAGES = Need("images", lambda run: run.sees_images)
+ARRAYS = Need("an observation with two axes or more", lambda run: run.sees_arrays)
+VECTORS = Need("observations that are no images; env.image.stack repeats rendered frames", lambda run: run.sees_vectors)
+NUMBERS = Need("continuous observations that are no images", lambda run: run.sees_numbers)
+CATEGORIES = Need("discrete observations", lambda run: run.sees_categories)
+STANDARDIZED = Need("standardised observations", _standardizes)
+STATISTICS = Need(
+    "standardised observations, or inputs.subtract_background",
+    lambda run: _standardizes(run) or (run.own.subtract_background and run.sees_images),
+)
+NEW_NORMALIZERS = Need("a run with no init_from, whose normaliser is kept", lambda run: not run.config.init_from)
+SCALED_REWARDS = Need("a rewards.scale", lambda run: run.own.scale != "none")
+EXPLORATION = Need(
+    "a bonus or a growing horizon", lambda run: run.own.novelty or run.own.entropy or run.own.longest_horizon
+)
+
+NEW_WEIGHTS = Need("new weights, and init_from brings its own", lambda run: run.config.starts_afresh)
+OWN_NETWORK = Need("critic.shared=false", lambda run: not getattr(run.own, "shared", False))
+SHIPPED_TORSO = Need("a shipped torso", lambda run: ":" not in run.own.torso)
+CONVOLVES = Need("a torso with convolutions", lambda run: _may_convolve(run.own))
+CELL = Need("a {section}memory", lambda run: run.own.memory != "none" and run.own.torso != "lstm")
+ANY_CELL = Need(
+    "a policy.memory or a critic.memory",
+    lambda run: run.config.policy.cell or (run.config.critic.cell and not run.config.critic.shared),
+)
+
+POLICY_KFAC = Need(
+    "K-FAC for the policy: algo=acktr, trpo with its preconditioner, or sac.optimizer=kfac", _policy_uses_kfac
+)
+CRITIC_KFAC = Need("critic.optimizer=kfac and critic.shared=false", _critic_uses_kfac)
+ANY_KFAC = Need("K-FAC, for the policy or the critic", lambda run: _policy_uses_kfac(run) or _critic_uses_kfac(run))
+KFAC_CONVOLUTIONS = Need("K-FAC on convolutions", _kfac_convolves)
+RELATIVE_DAMPING = Need(
+    "a damping_form of relative", lambda run: "relative" in (run.own.damping_form, run.config.critic.kfac.damping_form)
+)
+CRITIC_MOMENTUM = Need("a critic.momentum", lambda run: run.config.critic.momentum)
+CRITIC_FIRST_ORDER = Need(
+    "first-order steps: another critic.optimizer, or critic.kfac.warmup_steps",
+    lambda run: run.own.optimizer != "kfac" or run.own.kfac.warmup_steps,
+)
+CRITIC_RATE = Need("critic.kfac.scale_up=false", lambda run: CRITIC_FIRST_ORDER.holds(run) or not run.own.kfac.scale_up)

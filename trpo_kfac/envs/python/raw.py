@@ -1,0 +1,63 @@
+"""One env whose observations are kept as it gave them, for datasets."""
+
+import contextlib
+import dataclasses
+from typing import Any, Iterator, List, NamedTuple
+
+import numpy as np
+
+from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.envs.backends.envpool_backend import make_pool
+from trpo_kfac.envs.backends.gym_backend import GymEnvs
+from trpo_kfac.envs.factory import kind_of, runs_on_envpool
+from trpo_kfac.envs.games.arguments import in_envpools_terms
+from trpo_kfac.envs.python.library import gym
+from trpo_kfac.envs.python.single import make_single
+from trpo_kfac.envs.rendering.cameras import Camera, agent_camera
+from trpo_kfac.envs.rendering.viewing import gym_twin
+from trpo_kfac.envs.vector import VectorEnv
+from trpo_kfac.envs.wrappers.corruption import corrupted
+from trpo_kfac.messages.errors import InputError
+
+
+class Raw(NamedTuple):
+    envs: VectorEnv
+    observation_space: Any  # gym's, with its bounds
+    frames: List[np.ndarray]  # gains one at each reset and each step, if they were asked for
+
+
+class _Filmed(gym.Wrapper):
+    """A back end resets an env within its last step, so that step's frame can only be taken from inside."""
+
+    def __init__(self, env: Any, camera: Camera, frames: List[np.ndarray]) -> None:
+        super().__init__(env)
+        self._camera, self._frames = camera, frames
+
+    def reset(self, **arguments: Any) -> Any:
+        return self._filmed(self.env.reset(**arguments))
+
+    def step(self, action: Any) -> Any:
+        return self._filmed(self.env.step(action))
+
+    def _filmed(self, result: Any) -> Any:
+        self._frames.append(np.array(self._camera()))
+        return result
+
+
+@contextlib.contextmanager
+def open_raw(config: EnvConfig, seed: int, with_frames: bool) -> Iterator[Raw]:
+    config = dataclasses.replace(config, num_envs=1)
+    if with_frames and kind_of(config):
+        raise InputError(f"The observations of {config.id} are its frames already. Leave out --frames.")
+    frames: List[np.ndarray] = []
+    with contextlib.ExitStack() as stack:
+        if runs_on_envpool(config) and not with_frames:
+            envs: Any = make_pool(in_envpools_terms(config), seed, 1)
+        else:
+            single = make_single(gym_twin(config))
+            if with_frames:
+                camera = stack.enter_context(contextlib.closing(agent_camera(single.adapter, config.image)))
+                single = single._replace(outer=_Filmed(single.outer, camera, frames))
+            envs = GymEnvs(lambda: single, range(1), seed, config)
+        space = envs.keep_raw()
+        yield Raw(stack.enter_context(corrupted(envs, config, seed)), space, frames)

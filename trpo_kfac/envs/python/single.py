@@ -1,0 +1,126 @@
+"""Makes one gym env from an id, an import path or a factory."""
+
+import contextlib
+import copy
+import warnings
+from typing import Any, Callable, Dict, NamedTuple, Optional, Tuple
+
+from trpo_kfac.config.consistency import wrapper_entries
+from trpo_kfac.config.imports import import_location, import_object
+from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.envs.backends.envpool_backend import game_ids
+from trpo_kfac.envs.python.contract import ExitsRaise, require_single_env
+from trpo_kfac.envs.python.library import libraries
+from trpo_kfac.envs.rendering.cameras import agent_camera
+from trpo_kfac.envs.wrappers.action_repeat import ActionRepeat
+from trpo_kfac.envs.wrappers.adapter import Adapter
+from trpo_kfac.envs.wrappers.pixels import Pixels
+from trpo_kfac.messages.errors import InputError, brief, nearest, one_line
+from trpo_kfac.messages.notes import say
+
+EnvFactory = Callable[..., Any]
+UNNAMED_FACTORY = "python-factory"  # the stored `env.id` of a factory that no import path reaches
+NO_ENV = "unknown"  # that of an imported policy whose file names none
+
+
+class SingleEnv(NamedTuple):
+    outer: Any  # with the user's wrappers
+    adapter: Adapter  # below them
+
+
+def make_single(config: EnvConfig, factory: Optional[EnvFactory] = None) -> SingleEnv:
+    kwargs = copy.deepcopy(config.kwargs)
+    time_limit = None
+    if factory is None:
+        factory, time_limit = find_factory(config.id, kwargs)
+    env = _call(f"The env '{config.id}'", "env.kwargs", lambda: factory(**kwargs))  # type: ignore[misc]
+    require_single_env(env, config.id)
+    time_limit = config.max_episode_steps or time_limit
+    _show_time_limit(env, time_limit)
+    adapter = Adapter(env, time_limit)
+    outer: Any = adapter
+    if config.action_repeat > 1:
+        outer = ActionRepeat(adapter, config)
+    if config.pixels:
+        outer = Pixels(outer, agent_camera(adapter, config.image), config.image)
+    for path, arguments in wrapper_entries(config):
+        wrapper = import_object(path)
+        outer = _call(f"The wrapper '{path}'", "its kwargs", lambda: wrapper(outer, **arguments))  # noqa: B023
+        require_single_env(outer, path)
+    return SingleEnv(outer, adapter)
+
+
+def _show_time_limit(env: Any, time_limit: Optional[int]) -> None:
+    """Envs and wrappers read it from `spec`, as to pay for the steps that were left."""
+    inner = getattr(env, "unwrapped", env)
+    if time_limit and hasattr(getattr(inner, "__dict__", {}).get("spec"), "max_episode_steps"):
+        inner.spec = copy.copy(inner.spec)
+        inner.spec.max_episode_steps = time_limit
+
+
+def _call(subject: str, settings: str, make: Callable[[], Any]) -> Any:
+    try:
+        with warnings.catch_warnings(), ExitsRaise():
+            warnings.filterwarnings("ignore", module=r"gym(nasium)?\.")
+            warnings.filterwarnings("ignore", category=DeprecationWarning)
+            return make()
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{subject} could not be made: {one_line(error)}. Check it and {settings}.") from error
+
+
+def find_factory(env_id: str, kwargs: Dict[str, Any]) -> Tuple[EnvFactory, Optional[int]]:
+    if env_id == UNNAMED_FACTORY:
+        raise InputError(
+            "This run's env came from a Python factory that has no import path. "
+            "Name one with env.id=file.py:Factory, or pass the factory again from Python (env=...)."
+        )
+    if env_id == NO_ENV:
+        raise InputError(
+            "This policy's file doesn't say which env it is for. Name one with the same spaces: env.id=..."
+        )
+    location, _, name = env_id.rpartition(":")
+    if location:
+        module = import_location(location)
+        if all(map(str.isidentifier, name.split("."))) and (hasattr(module, name) or name not in registered_ids()):
+            return import_object(env_id), None
+    registered = registered_ids()
+    if name not in registered:
+        hint = "" if location else f" If a package registers it when imported, write env.id=that_package:{name}."
+        raise InputError(f"Unknown env id '{name}'. {nearest(name, [*registered, *game_ids()])}{hint}")
+    library, spec = registered[name]
+    time_limit = kwargs.pop("max_episode_steps", spec.max_episode_steps)
+    if time_limit is not None and (not isinstance(time_limit, int) or time_limit < 1):
+        raise InputError(f"env.kwargs.max_episode_steps must be a whole number above 0, not {time_limit!r}.")
+    # gym's own wrappers assume its own step API, so the Adapter keeps the time limit in their place.
+    bare = copy.copy(spec)
+    bare.max_episode_steps, bare.order_enforce, bare.disable_env_checker = None, False, True
+
+    def make(**arguments: Any) -> Any:
+        if ".mujoco" in str(spec.entry_point):
+            _hide_mujoco_deprecations()
+        return library.make(bare, **arguments)
+
+    return make, time_limit
+
+
+def _hide_mujoco_deprecations() -> None:
+    """Newer MuJoCo complains of gym's model files, on the console and in a MUJOCO_LOG.TXT in the working folder."""
+    with contextlib.suppress(ImportError):
+        import mujoco
+
+        if mujoco.get_mju_user_warning() is None:
+            mujoco.set_mju_user_warning(lambda text: None if "deprecated" in text else say(f"MuJoCo: {text}"))
+
+
+def registered_ids() -> Dict[str, Tuple[Any, Any]]:
+    registered = {}
+    for library in reversed(libraries()):
+        registry = library.envs.registry
+        registered.update({name: (library, spec) for name, spec in getattr(registry, "env_specs", registry).items()})
+    return registered
+
+
+def require_factory(factory: EnvFactory) -> None:
+    if not callable(factory):
+        remedy = "Set env.id to name one." if isinstance(factory, str) else "Try lambda: make()."
+        raise InputError(f"env must be a function or class that makes an env, not {brief(factory)}. {remedy}")

@@ -1,0 +1,1 @@
+"""Observation and action spaces, and the arrays that networks make of them."""

@@ -1,0 +1,48 @@
+"""Samples of the policy's distribution to the actions that an env declares."""
+
+import numpy as np
+
+from trpo_kfac.envs.spaces.space import Space
+
+WIDEST_RESCALED_RANGE = 1e4  # wider bounds, such as float32's largest number, stand for "no bound"
+
+
+class ActionCodec:
+    """A sample has one column for each element of the action. The learner keeps it as it was drawn."""
+
+    def __init__(self, space: Space, rescale: bool = True) -> None:
+        self._space = space
+        self._low, self._high = np.array(space.low), np.array(space.high)
+        with np.errstate(over="ignore"):
+            rescaled = rescale & (self._high - self._low <= WIDEST_RESCALED_RANGE)
+        low, high = np.where(rescaled, self._low, -1), np.where(rescaled, self._high, 1)
+        self.is_rescaled = rescaled
+        self.centre, self.radius = (high + low) / 2, (high - low) / 2
+        # [2, A]: beyond these, a Box's samples are clipped.
+        self.sample_bounds = np.where(rescaled, [[-1], [1]], np.clip([self._low, self._high], -1e30, 1e30))
+        self._is_unit = not self.centre.any() and (self.radius == 1).all()
+        self._rounds = not space.dtype.startswith("float")
+        self.feature_width = sum(space.categories) or space.size
+
+    def to_env(self, samples: np.ndarray) -> np.ndarray:
+        """[B, A] to [B, *shape] in the env's dtype. For Box, [-1, 1] maps onto the bounds, and the rest is clipped."""
+        space = self._space
+        if space.kind == "Box":
+            samples = samples if self._is_unit else self.centre + self.radius * samples
+            samples = np.minimum(np.maximum(samples, self._low), self._high)
+            samples = np.rint(samples) if self._rounds else samples
+        elif space.categories:
+            samples = samples + space.start
+        return samples.astype(space.dtype).reshape(len(samples), *space.shape)
+
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        """The samples [B, A] that give these Box actions."""
+        flat = actions.reshape(len(actions), -1)
+        return ((flat - self.centre) / np.where(self.radius, self.radius, 1)).astype(np.float32)
+
+    def features(self, samples: np.ndarray) -> np.ndarray:
+        """Samples as network inputs [B, feature_width], with categories one-hot."""
+        if not self._space.categories:
+            return samples.astype(np.float32)
+        columns = [samples[:, [index]] == np.arange(size) for index, size in enumerate(self._space.categories)]
+        return np.concatenate(columns, axis=1).astype(np.float32)

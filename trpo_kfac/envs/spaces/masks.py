@@ -1,0 +1,122 @@
+"""Action masks: where an env in Python shows them, and what they must look like. True means allowed."""
+
+import operator
+from typing import Any, Optional, Sequence, Tuple
+
+import numpy as np
+
+from trpo_kfac.envs.python.contract import owner_of
+from trpo_kfac.envs.spaces.space import Space
+from trpo_kfac.messages.errors import InputError, brief
+from trpo_kfac.messages.notes import say
+
+KEY, METHOD = "action_mask", "action_masks"
+
+
+def mask_in(*places: Any) -> Any:
+    """What the first of these infos or observations that has a mask holds as one; or None."""
+    for place in places:
+        if isinstance(place, dict) and place.get(KEY) is not None:
+            return place[KEY]
+    return None
+
+
+class MaskFinder:
+    """Looks for one env's mask in `action_masks()`, then in the info, and then in the observation."""
+
+    def __init__(self, env: Any, adapter: Any) -> None:
+        """A wrapper between the two may drop the mask. It is then taken from below, unless the actions differ there."""
+        self._owner = owner_of(env, METHOD)
+        self._adapter = adapter if env is not adapter and env.action_space == adapter.action_space else None
+
+    def __call__(self, observation: Any, info: Any) -> Any:
+        if self._owner is not None:
+            found = getattr(self._owner, METHOD)
+            return found() if callable(found) else found
+        return mask_in(info, observation, *(self._adapter.latest if self._adapter is not None else ()))
+
+
+class EnvMasks:
+    """The masks of N envs, as of their latest step or reset."""
+
+    def __init__(self, envs: Sequence[Tuple[Any, Any]], action: Space, env_id: str) -> None:
+        """`envs` holds each env with its adapter."""
+        self._finders, self._action, self._id = [MaskFinder(*env) for env in envs], action, env_id
+        self.latest = np.ones((len(envs), sum(action.categories)), bool)
+        self.were_given = self._were_missing = self._has_warned = False
+
+    def read(self, row: int, observation: Any, info: Any) -> None:
+        given = self._finders[row](observation, info)
+        if given is None:
+            self._were_missing = True
+            if self.were_given:
+                self.latest[row] = True
+        elif self._action.categories:
+            self.were_given, self.latest[row] = True, checked_mask(given, self._action)
+        else:
+            self._warn(f"gives action masks, which are not used: they don't apply to {self._action}.")
+        if self.were_given and self._were_missing:
+            self._warn(
+                "gives an action mask at some steps only, and at the others every action may be sent. "
+                "Give one from `reset` and from every `step`, or define action_masks()."
+            )
+
+    def _warn(self, text: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            say(f"warning: {self._id} {text}")
+
+
+def checked_mask(given: Any, action: Space) -> np.ndarray:
+    """One env's mask, as booleans [logits]. A MultiDiscrete's may come joined, or as one for each of its parts."""
+    sizes = action.categories
+    mask = _flat(given, sizes)
+    if mask is None or mask.shape != (sum(sizes),):
+        raise InputError(
+            f"the action mask {f'is {brief(given)}' if mask is None else f'has shape {mask.shape}'}, "
+            f"and must have {sum(sizes)} entries for {action}. Mend it, or set env.action_mask=off."
+        )
+    allowed = mask == 1
+    if mask.dtype != bool and np.count_nonzero(allowed) != np.count_nonzero(mask):
+        raise InputError(
+            f"the action mask holds {mask[~allowed & (mask != 0)][0]:g}. "
+            "Give True or 1 for each action that is allowed, and False or 0 for the others."
+        )
+    has_choice = np.logical_or.reduceat(allowed, np.cumsum((0, *sizes[:-1]))) if len(sizes) > 1 else [allowed.any()]
+    if not all(has_choice):
+        part = f" in part {np.argmin(has_choice)} of the action" * (len(sizes) > 1)
+        raise InputError(f"the action mask allows nothing{part}. Allow at least one action, or end the episode.")
+    return allowed
+
+
+def checked_masks(given: Any, action: Space, rows: Optional[int]) -> np.ndarray:
+    """[B, logits], for one observation if `rows` is None. A batch has a mask for each row, or one for all."""
+    if not action.categories:
+        raise InputError(f"Masks are for Discrete and MultiDiscrete actions, and this policy has {action}.")
+    one = _flat(given, action.categories)
+    is_one = rows is None or (one is not None and one.shape == (sum(action.categories),))
+    each = [given] if is_one else given
+    if not is_one and operator.length_hint(each) != rows:
+        raise InputError(f"The mask {brief(given)} doesn't fit {rows} observations and {action}. Give one for each.")
+    try:
+        masks = np.array([checked_mask(mask, action) for mask in each])
+    except InputError as error:
+        raise InputError(f"The policy can't act: {error}") from None
+    return np.repeat(masks, rows or 1, axis=0) if is_one else masks
+
+
+def allows(mask: np.ndarray, action: Space, chosen: Any) -> bool:
+    return bool(mask[np.ravel(chosen) - action.start + np.cumsum((0, *action.categories[:-1]))].all())
+
+
+def _flat(given: Any, sizes: Sequence[int]) -> Optional[np.ndarray]:
+    """None if it is no array of numbers."""
+    is_list = isinstance(given, (list, tuple)) or getattr(given, "ndim", 0) > 1
+    if is_list and len(given) and hasattr(given[0], "__len__"):
+        lengths = [len(part) if hasattr(part, "__len__") else -1 for part in given]
+        if lengths == list(sizes):
+            given = np.concatenate(given)
+        elif len(set(lengths)) > 1:
+            return None
+    mask = np.asarray(given)
+    return mask if mask.dtype.kind in "biuf" else None

@@ -1,0 +1,143 @@
+"""Spaces as plain records, so that a checkpoint describes its env without gym."""
+
+import dataclasses
+import functools
+import operator
+from typing import Any, Dict, Iterator, Optional, Tuple, Union
+
+import numpy as np
+
+from trpo_kfac.config.schema import ImageConfig
+from trpo_kfac.envs.spaces.images import find_layout, is_picture, standard_shape
+from trpo_kfac.messages.errors import InputError
+
+Path = Tuple[Union[str, int], ...]
+ACTION_KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary")
+OBSERVATION_KINDS = (*ACTION_KINDS, "Tuple", "Dict")
+
+
+@dataclasses.dataclass(frozen=True)
+class Space:
+    kind: str
+    shape: Tuple[int, ...] = ()
+    dtype: str = "float32"
+    low: Tuple[float, ...] = ()  # flat, and only for Box actions
+    high: Tuple[float, ...] = ()
+    categories: Tuple[int, ...] = ()  # flat, for Discrete and MultiDiscrete
+    start: Tuple[int, ...] = ()
+    parts: Tuple[Tuple[Union[str, int], "Space"], ...] = ()  # Tuple: by position; Dict: by sorted key
+    layout: str = ""  # for a Box that is an image: its axes, such as "HWC"
+    white: float = 1.0  # and the value that the network sees as 1
+
+    @property
+    def size(self) -> int:
+        return functools.reduce(operator.mul, self.shape, 1)
+
+    def leaves(self, path: Path = ()) -> Iterator[Tuple[Path, "Space"]]:
+        if self.kind not in ("Tuple", "Dict"):
+            yield path, self
+        for key, part in self.parts:
+            yield from part.leaves((*path, key))
+
+    def fits(self, other: "Space", same_bounds: bool = True) -> bool:
+        """Whether a policy for one serves the other. Dtypes and the order of an image's axes don't matter."""
+        return (
+            self._meaning() == other._meaning()
+            and (not same_bounds or np.allclose(self.low + self.high, other.low + other.high))
+            and all(mine.fits(theirs) for (_, mine), (_, theirs) in zip(self.parts, other.parts))
+        )
+
+    def _meaning(self) -> Tuple[Any, ...]:
+        shape = (standard_shape(self.shape, self.layout), self.white) if self.layout else self.shape
+        return self.kind, shape, self.categories, self.start, [key for key, _ in self.parts]
+
+    def __str__(self) -> str:
+        if self.parts:
+            return f"{self.kind}({', '.join(f'{key}: {part}' for key, part in self.parts)})"
+        bounds = f" in [{min(self.low):g}, {max(self.high):g}]" if self.low else ""
+        start = f" from {list(self.start)}" if any(self.start) else ""
+        image = f" as a {self.layout} image up to {self.white:g}" if self.layout else ""
+        return f"{self.kind}{list(self.categories or self.shape)}{bounds}{start}{image}"
+
+    def to_json(self) -> Dict[str, Any]:
+        """Bounds are written as text, because JSON has no infinity."""
+        bounds = {"low": list(map(repr, self.low)), "high": list(map(repr, self.high))}
+        return {**vars(self), **bounds, "parts": [[key, part.to_json()] for key, part in self.parts]}
+
+    @classmethod
+    def from_json(cls, data: Dict[str, Any]) -> "Space":
+        return cls(
+            data["kind"],
+            tuple(data["shape"]),
+            data["dtype"],
+            tuple(map(float, data["low"])),
+            tuple(map(float, data["high"])),
+            tuple(data["categories"]),
+            tuple(data["start"]),
+            tuple((key, cls.from_json(part)) for key, part in data["parts"]),
+            data["layout"],
+            data["white"],
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Spaces:
+    observation: Space
+    action: Space
+
+    @classmethod
+    def of(cls, env: Any, image: Optional[ImageConfig] = None) -> "Spaces":
+        """From any gym, gymnasium or envpool env."""
+        observation = _describe(env.observation_space, "observation", OBSERVATION_KINDS, image or ImageConfig())
+        action = action_space_of(env)
+        for role, space in (("observation", observation), ("action", action)):
+            if not sum(leaf.size for _, leaf in space.leaves()):
+                raise InputError(f"The env's {role} space, {space}, is empty. Give it at least one element.")
+        return cls(observation, action)
+
+    def require_fit(self, other: "Spaces", env_id: str, same_bounds: bool = True) -> None:
+        """Refuse an env with the `other` spaces for a policy that was made for these."""
+        for role in ("observation", "action"):
+            mine, theirs = getattr(self, role), getattr(other, role)
+            if not mine.fits(theirs, same_bounds):
+                raise InputError(
+                    f"The policy was made for the {role} space {mine}, and {env_id} has {theirs}. "
+                    "Choose an env with the same spaces."
+                )
+
+    def to_json(self) -> Dict[str, Any]:
+        return {"observation": self.observation.to_json(), "action": self.action.to_json()}
+
+    @classmethod
+    def from_json(cls, data: Dict[str, Any]) -> "Spaces":
+        return cls(Space.from_json(data["observation"]), Space.from_json(data["action"]))
+
+
+def action_space_of(env: Any) -> Space:
+    return _describe(env.action_space, "action", ACTION_KINDS, ImageConfig(layout="flat"))
+
+
+def _describe(space: Any, role: str, allowed: Tuple[str, ...], image: ImageConfig) -> Space:
+    kind = next((base.__name__ for base in type(space).__mro__ if base.__name__ in allowed), None)
+    if kind is None or (kind not in ("Tuple", "Dict") and not hasattr(space, "dtype")):
+        raise InputError(
+            f"The env's {role} space uses {type(space).__name__}, which is not supported. "
+            f"Convert it with a wrapper (env.wrappers) to one of: {', '.join(allowed)}."
+        )
+    if kind in ("Tuple", "Dict"):
+        keys = sorted(space.spaces, key=str) if kind == "Dict" else range(len(space.spaces))
+        return Space(kind, parts=tuple((key, _describe(space.spaces[key], role, allowed, image)) for key in keys))
+    described = Space(kind, tuple(map(int, space.shape)), np.dtype(space.dtype).name)
+    if kind in ("Discrete", "MultiDiscrete"):
+        categories = np.ravel(space.n if kind == "Discrete" else space.nvec)
+        start = np.broadcast_to(np.ravel(getattr(space, "start", 0)), categories.shape)
+        return dataclasses.replace(described, categories=tuple(categories.tolist()), start=tuple(start.tolist()))
+    if kind == "Box" and role == "action":
+        low, high = (tuple(np.ravel(bound).astype(float).tolist()) for bound in (space.low, space.high))
+        return dataclasses.replace(described, low=low, high=high)
+    layout = find_layout(described.shape, image.layout) if kind == "Box" else ""
+    if layout and (image.layout != "auto" or image.guess == "shape" or is_picture(space, layout)):
+        highest = float(np.max(space.high))
+        white = highest if 1 < highest < 2**16 else 1.0
+        return dataclasses.replace(described, layout=layout, white=white)
+    return described

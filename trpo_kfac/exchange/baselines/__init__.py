@@ -1,1 +1,0 @@
-"""Agents of stable-baselines and SB3, read without either library."""

@@ -1,0 +1,1 @@
+"""Many runs: sweeps, searches, the shipped suites, and reports."""

@@ -1,0 +1,136 @@
+"""Draws a report's figures: a panel for each task, a colour for each method."""
+
+import math
+import textwrap
+from pathlib import Path
+from typing import Any, Dict, List, Optional, Sequence, Tuple
+
+import numpy as np
+
+from trpo_kfac.experiments.reports.curves import aggregate, held, is_share, series
+from trpo_kfac.experiments.reports.drawing.figure_list import Plot
+from trpo_kfac.experiments.reports.drawing.fonts import fit_fonts, has_other_fonts
+from trpo_kfac.experiments.reports.drawing.look import Arranged, Look, Style
+from trpo_kfac.experiments.reports.groups import Group
+from trpo_kfac.experiments.reports.runs import FINISHED
+from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages.quiet import silenced
+
+STYLE = {"font.size": 9, "pdf.fonttype": 42, "axes.spines.top": False, "axes.spines.right": False}
+_PAPER_STYLE = {"font.size": 8, "axes.titlesize": 8, "xtick.labelsize": 7, "ytick.labelsize": 7, "legend.fontsize": 7}
+_PANEL_INCHES = (3.2, 2.5)
+_NARROWEST_PANEL, _LOWEST_PANEL = 1.6, 0.7  # inches, with its labels
+LEAST_SEEDS_FOR_A_BAND = 3  # that of two seeds is about thirteen times as wide as the gap between them
+_LETTERS_AN_INCH = 12.5
+
+
+def draw_all(plots: Sequence[Plot], arranged: Arranged, look: Look, out: Path) -> Tuple[List[Plot], List[str]]:
+    """Write each plot that has any data as PNG, PDF and SVG. Returns those, and the labels that no font can draw."""
+    drawn, undrawable = [], set()
+    with silenced():
+        import matplotlib
+
+        for plot in plots:
+            shown = [each for each in arranged.groups if any(len(series(run, plot.x, plot.y)[0]) for run in each.runs)]
+            if shown:
+                with matplotlib.rc_context({**STYLE, **(_PAPER_STYLE if look.size else {}), "svg.hashsalt": plot.stem}):
+                    figure = _figure(plot, shown, arranged.styles, look)
+                    undrawable.update(_finish(figure, shown, arranged.styles, look))
+                    if has_other_fonts(figure):  # Matplotlib can embed most of those only as outlines
+                        matplotlib.rcParams["pdf.fonttype"] = 3
+                    figure.savefig(out / f"{plot.stem}.png", dpi=200)
+                    figure.savefig(out / f"{plot.stem}.pdf", metadata={"CreationDate": None})
+                    figure.savefig(out / f"{plot.stem}.svg", metadata={"Date": None})
+                drawn.append(plot)
+    return drawn, sorted(undrawable)
+
+
+def _figure(plot: Plot, groups: Sequence[Group], styles: Dict[str, Style], look: Look) -> Any:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    tasks = list(dict.fromkeys(group.task for group in groups))
+    columns = 2 if len(tasks) == 4 else min(len(tasks), 3 if len(tasks) < 7 else 4)
+    if look.size:
+        most = max(1, int(look.size[0] / _NARROWEST_PANEL))
+        columns = math.ceil(len(tasks) / math.ceil(len(tasks) / most))
+    rows = math.ceil(len(tasks) / columns)
+    width, height = look.size or (_PANEL_INCHES[0] * (columns if len(tasks) > 1 else 1.5), 0)
+    panel = width / columns
+    usual = min(2.2, 0.3 + 0.6 * panel) if look.size else panel * _PANEL_INCHES[1] / _PANEL_INCHES[0]
+    figure = Figure(figsize=(width, height or rows * usual))
+    FigureCanvasAgg(figure)
+    for index, task in enumerate(tasks):
+        title = literal(textwrap.fill(task, int(_LETTERS_AN_INCH * panel)))
+        axes = figure.add_subplot(rows, columns, index + 1, title=title)
+        _panel(axes, plot, [group for group in groups if group.task == task], styles, look.smooth, panel)
+        axes.set(xlabel=literal(plot.x_label), ylabel="" if index % columns else literal(plot.y_label))
+    return figure
+
+
+def _finish(figure: Any, groups: Sequence[Group], styles: Dict[str, Style], look: Look) -> List[str]:
+    """Put the legend below the panels, in as many columns as fit. Returns the labels that no font can draw."""
+    from matplotlib.lines import Line2D
+
+    methods = [method for method in styles if any(group.method == method for group in groups)]
+    handles = [Line2D([], [], **styles[method]) for method in methods]
+    if any(run.state != FINISHED for group in groups for run in group.runs):
+        handles.append(Line2D([], [], color="grey", linestyle=":", marker="x"))
+        methods.append("a seed that failed or is unfinished")
+    width, height = figure.get_size_inches()
+    # The space keeps a label that starts with an underscore, which Matplotlib would leave out.
+    labels = [" " + literal(textwrap.fill(method, int(_LETTERS_AN_INCH * (width - 0.4)))) for method in methods]
+    spacing = {"frameon": False, "columnspacing": 1.2, "handletextpad": 0.3, "borderaxespad": 0}
+    for across in range(min(len(labels), 8), 0, -1):
+        figure.legends.clear()
+        places = sorted(range(len(labels)), key=lambda place: place % across)  # Matplotlib fills column by column
+        entries = [handles[place] for place in places], [labels[place] for place in places]
+        legend = figure.legend(*entries, loc="lower center", ncol=across, **spacing)
+        undrawable = fit_fonts(figure)
+        box = legend.get_window_extent(figure.canvas.get_renderer())
+        if box.width <= width * figure.dpi:
+            break
+    below, rows = box.height / figure.dpi, figure.axes[0].get_gridspec().nrows
+    if not (look.size and look.size[1]):
+        height += below
+        figure.set_size_inches(width, height)
+    elif height < below + rows * _LOWEST_PANEL:
+        needed = math.ceil(10 * (below + rows * _LOWEST_PANEL)) / 10
+        raise InputError(f"These panels and their legend need a height of {needed:g} inches or more. Raise --size.")
+    figure.tight_layout(rect=(0, below / height, 1, 1), pad=0.4, h_pad=1, w_pad=0.8)
+    return undrawable
+
+
+def _panel(
+    axes: Any, plot: Plot, groups: Sequence[Group], styles: Dict[str, Style], smoothing: Optional[float], inches: float
+) -> None:
+    from matplotlib.ticker import EngFormatter, MaxNLocator
+
+    for group in groups:
+        style, each = styles[group.method], [series(run, plot.x, plot.y, smoothing) for run in group.runs]
+        curve = aggregate(held(each, [run.state == FINISHED for run in group.runs]) if plot.x == "elapsed" else each)
+        marks: Dict[str, Any] = {"markevery": 20, "markersize": 4} if curve.x.size > 1 else {"marker": "o"}
+        whole = np.where(curve.seeds == sum(len(xs) > 0 for xs, _ in each), curve.mean, np.nan)
+        axes.plot(curve.x, curve.mean, color=style["color"], linewidth=0.8, linestyle="--")
+        axes.plot(curve.x, whole, linewidth=1.4, **{**style, **marks})
+        banded = curve.seeds >= LEAST_SEEDS_FOR_A_BAND
+        axes.fill_between(curve.x, curve.low, curve.high, where=banded, color=style["color"], alpha=0.18, linewidth=0)
+        for run, (xs, ys) in zip(group.runs, each):
+            if run.state != FINISHED and len(xs):
+                axes.plot(xs, ys, color=style["color"], linewidth=0.8, linestyle=":", marker="x", markevery=[-1])
+    axes.set_xlim(left=0)
+    axes.xaxis.set_major_locator(MaxNLocator(5 if inches > 2.5 else 3))
+    if plot.x == "timesteps":
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    if plot.y == "explained_variance":
+        axes.set_ylim(max(-1.0, axes.get_ylim()[0]), 1.05)
+    if plot.y.startswith(("info_", "eval_info_")) and all(
+        is_share(run, plot.y) for each in groups for run in each.runs
+    ):
+        axes.set_ylim(np.clip(axes.get_ylim(), -0.03, 1.03))  # the band of a few seeds can reach far beyond
+    axes.grid(alpha=0.25, linewidth=0.5)
+
+
+def literal(text: str) -> str:
+    """Between dollars, Matplotlib would read mathematics."""
+    return text.replace("$", r"\$")

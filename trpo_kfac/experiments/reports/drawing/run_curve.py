@@ -1,0 +1,43 @@
+"""The learning-curve picture of one run."""
+
+import math
+from pathlib import Path
+
+from trpo_kfac.experiments.reports.drawing.fonts import fit_fonts, no_font_warning
+from trpo_kfac.messages.notes import say
+from trpo_kfac.messages.quiet import silenced
+from trpo_kfac.storage.atomic import replacing
+from trpo_kfac.storage.logs.table_readers import read_progress
+
+_PANELS = (
+    ("Return", {"return_mean": "training, last 100 episodes", "eval_return_mean": "evaluation"}),
+    ("Explained variance", {"explained_variance": "critic"}),
+    ("KL of an update", {"kl": "measured", "kl_predicted": "predicted"}),
+)
+
+
+def draw_curve(run: Path, title: str) -> None:
+    with silenced():
+        from matplotlib.figure import Figure
+        from matplotlib.ticker import EngFormatter
+
+        rows = read_progress(run)
+        figure = Figure(figsize=(7, 7), constrained_layout=True)
+        panels = figure.subplots(3, sharex=True, gridspec_kw={"height_ratios": [2, 1, 1]})
+        for axes, (name, columns) in zip(panels, _PANELS):
+            for column, label in columns.items():
+                points = [(row["timesteps"], row[column]) for row in rows if math.isfinite(row.get(column, math.nan))]
+                if points:
+                    axes.plot(*zip(*points), label=label, linewidth=1.2, marker="." if len(points) < 30 else "")
+                    axes.legend(frameon=False)
+            axes.set_ylabel(name)
+            axes.grid(alpha=0.3)
+        panels[0].set_title(title.replace("$", r"\$"))
+        panels[1].set_ylim(-0.25, 1.05)
+        panels[2].set_xlabel("Env steps")
+        panels[2].xaxis.set_major_formatter(EngFormatter(sep=""))
+        undrawable = fit_fonts(figure)
+        with replacing(run / "curve.png") as file:
+            figure.savefig(file, format="png", dpi=110)
+    for label in undrawable:
+        say(f"warning: {no_font_warning(label)}")

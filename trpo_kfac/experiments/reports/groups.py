@@ -1,0 +1,98 @@
+"""Sorts runs into groups, the seeds of one method on one task, and names both."""
+
+import os
+from pathlib import PurePath
+from typing import Any, Dict, List, NamedTuple, Sequence, Tuple
+
+import numpy as np
+
+from trpo_kfac.config import identity
+from trpo_kfac.config.load import KEYS, flat_values
+from trpo_kfac.config.schema import Config
+from trpo_kfac.experiments.reports.runs import Run
+from trpo_kfac.interop.stable_baselines.run_names import shortest_ending
+
+Settings = Dict[str, str]
+_EVALUATION_ENV = ("eval.env_id", "eval.env_kwargs")  # if set, a task's name has them: its score is not the env's own
+
+
+class Group(NamedTuple):
+    task: str
+    method: str
+    runs: List[Run]
+
+    def scored(self, column: str) -> List[Run]:
+        """The runs that have a value in this column, whether they finished or not."""
+        return [run for run in self.runs if np.isfinite(run.last(column))]
+
+    def scores(self, column: str) -> np.ndarray:
+        return np.array([run.last(column) for run in self.scored(column)])
+
+
+def grouped(runs: Sequence[Run], is_evaluated: bool = False) -> List[Group]:
+    """By task and then method. With `is_evaluated`, the evaluation env is part of the task."""
+    tasks, swept = _task_names(runs, is_evaluated), swept_keys(runs)
+    methods = [f"{run.family} (monitor.csv)" for run in runs]
+    for family in {run.family for run in runs if run.config}:
+        members = [index for index, run in enumerate(runs) if run.config and run.family == family]
+        settings = [method_settings(runs[index], swept) for index in members]
+        keys = _telling_keys([tasks[index] for index in members], settings, swept)
+        for index, own in zip(members, settings):
+            changed = [key for key in runs[index].changed if is_evaluated or key not in identity.EVALUATION_KEYS]
+            methods[index] = _label(family, own, keys) + (f" ({', '.join(changed)} changed mid-run)" if changed else "")
+    groups: Dict[Tuple[str, str], List[Run]] = {}
+    for task, method, run in sorted(zip(tasks, methods, runs), key=lambda each: (each[2].seed or 0, each[2].name)):
+        groups.setdefault((task, method), []).append(run)
+    return [Group(task, method, groups[task, method]) for task, method in sorted(groups)]
+
+
+def method_settings(run: Run, swept: Sequence[str]) -> Settings:
+    """A sweep over an incidental key, such as `threads`, compares its values all the same."""
+    assert run.config
+    values = flat_values(run.config)
+    compared = {name: values[name] for name in swept if name in values and name not in ("seed", *identity.TASK_KEYS)}
+    return _as_text({**identity.method_settings(run.config), **compared})
+
+
+def swept_keys(runs: Sequence[Run]) -> List[str]:
+    """As the schema names them: `env.kwargs` for `env.kwargs.g`."""
+    swept = {f"{name}." for run in runs for name in run.swept}
+    return [key for key in KEYS if any(name.startswith(f"{key}.") for name in swept)]
+
+
+def _task_names(runs: Sequence[Run], is_evaluated: bool) -> List[str]:
+    """The env's name, with as much of its path and as many settings as tell the tasks apart."""
+    names = [run.task for run in runs]
+    for name in {run.task for run in runs}:
+        configs = {index: run.config for index, run in enumerate(runs) if run.config and run.task == name}
+        settings = [identity.task_settings(config, is_evaluated) for config in configs.values()]
+        folders = [PurePath(os.path.dirname(own.pop("env.id"))).parts for own in settings]
+        texts = [_as_text(own) for own in settings]
+        has_peers = any(run.task == name and not run.config for run in runs)  # they are taken to have the plain task
+        plain = {key: value for key, value in identity.task_settings(Config(), is_evaluated).items() if key != "env.id"}
+        keys = _telling_keys(folders + folders[:1] * has_peers, texts + [_as_text(plain)] * has_peers, [])
+        plain_text = _as_text(plain)
+        for index, folder, own in zip(configs, folders, texts):
+            place = shortest_ending(folder, set(folders)) if len(set(folders)) > 1 else ""
+            is_plain = has_peers and own == plain_text
+            elsewhere = [key for key in _EVALUATION_ENV if own.get(key) != plain_text.get(key) and key not in keys]
+            names[index] = _label(os.path.join(place, name), own, [] if is_plain else [*keys, *elsewhere])
+    return names
+
+
+def _telling_keys(cells: Sequence[Any], settings: Sequence[Settings], first: Sequence[str]) -> List[str]:
+    """Enough keys to tell apart the settings within each cell. A key that follows from an earlier one is left out."""
+    keys: List[str] = []
+    for key in [*first, *KEYS]:
+        finer = [(cell, own.get(key)) for cell, own in zip(cells, settings)]
+        if len(set(finer)) > len(set(cells)):
+            keys, cells = [*keys, key], finer
+    return keys
+
+
+def _as_text(settings: Dict[str, Any]) -> Settings:
+    return {name: value if isinstance(value, str) else identity.fingerprint(value) for name, value in settings.items()}
+
+
+def _label(name: str, settings: Settings, keys: Sequence[str]) -> str:
+    return " ".join([name, *(f"{key}={settings.get(key)}" for key in keys)])

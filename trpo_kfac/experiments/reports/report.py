@@ -1,0 +1,144 @@
+"""From runs to a folder of figures, tables and one page."""
+
+import itertools
+import os
+from pathlib import Path
+from typing import List, NamedTuple, Sequence
+
+import numpy as np
+
+from trpo_kfac.experiments.reports import page, summaries
+from trpo_kfac.experiments.reports.caveats import caveats
+from trpo_kfac.experiments.reports.curves import smoothing_of
+from trpo_kfac.experiments.reports.drawing.figure_list import Plot, plots_for
+from trpo_kfac.experiments.reports.drawing.figures import draw_all
+from trpo_kfac.experiments.reports.drawing.fonts import no_font_warning
+from trpo_kfac.experiments.reports.drawing.look import Look, arranged
+from trpo_kfac.experiments.reports.groups import Group, grouped
+from trpo_kfac.experiments.reports.runs import FINISHED, Run
+from trpo_kfac.experiments.reports.seed_statistics import LEAST_SEEDS_TO_RESAMPLE, RESAMPLES
+from trpo_kfac.experiments.reports.tables import Table
+from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages.notes import say
+from trpo_kfac.storage.logs.columns import WINDOW
+from trpo_kfac.storage.outputs import new_outputs
+
+PAGE = "report.html"
+SCORES = {"training": "return_mean", "evaluation": "eval_return_mean"}
+_SCORE_NOTES = {
+    "training": f"A seed's score is its mean raw return over its last {WINDOW} training episodes.",
+    "evaluation": "A seed's score is the mean raw return of its last evaluation, with deterministic actions unless "
+    "eval.sample_actions was set.",
+}
+_RESULTS_NOTE = (
+    "IQM is the mean of the middle half of the seeds; below four seeds it is the mean. The interval is the mean's: by "
+    f"Student's t below {LEAST_SEEDS_TO_RESAMPLE} seeds, and from there by percentile bootstrap "
+    f"({RESAMPLES:,} resamples). A failed or unfinished seed counts with its last score, if it has one. Seeds is the "
+    "number of scores, and steps and minutes are means over those."
+)
+_COMPARISONS_NOTE = (
+    "The probability that a seed of the method scores above a seed of the other, with ties counting half. For all "
+    "tasks, it is the mean over those that both ran. The interval is Wilson's, for the smaller number of seeds."
+)
+_BANDS = (
+    "Lines are means over seeds. Bands are their 95 % intervals, as in the table, where there are three seeds or more. "
+    "A line is dashed where only some of the seeds have data. No run is extended past its last step. "
+    "Against time, a finished seed keeps its final value."
+)
+_CURVE_NOTES = {
+    "return_mean": f"Each seed's curve is its mean return over its last {WINDOW} training episodes. ",
+    "eval_return_mean": "Each seed's curve joins its evaluations. ",
+}
+_PLAIN = Look()
+
+
+class Section(NamedTuple):
+    stem: str
+    title: str
+    note: str
+    table: Table
+
+
+def free_folder(parent: Path) -> Path:
+    """`report`, or if that is taken, `report_2` and so on."""
+    paths = (parent / ("report" if number == 1 else f"report_{number}") for number in itertools.count(1))
+    return next(path for path in paths if not os.path.lexists(path))
+
+
+def require_unused(out: Path) -> None:
+    if os.path.lexists(out) and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} is not an empty folder, and nothing in it will be overwritten. Choose another --out.")
+
+
+def write_report(
+    runs: Sequence[Run], out: Path, title: str, score: str, extra: Sequence[Section] = (), look: Look = _PLAIN
+) -> Table:
+    """Returns the table of final returns. `extra` sections follow it."""
+    require_unused(out)
+    ordered = arranged(grouped(runs, is_evaluated=score == "evaluation"), look)
+    groups = ordered.groups
+    _require_scores(groups, score)
+    plots = plots_for(groups, SCORES[score], look)
+    results = [summaries.result_of(group, SCORES[score]) for group in groups]
+    found = summaries.comparisons(groups, SCORES[score], list(ordered.styles))
+    sections = [
+        Section("results", "Final returns", f"{_SCORE_NOTES[score]} {_RESULTS_NOTE}", summaries.results_table(results)),
+        *extra,
+        Section("comparisons", "Which method is better", _COMPARISONS_NOTE, summaries.comparisons_table(found)),
+    ]
+    numbers = {
+        **{section.stem: section.table for section in extra},
+        "results": Table(summaries.Result._fields, results),
+        "comparisons": Table(summaries.Comparison._fields, found),
+        "runs": summaries.runs_table(groups),
+    }
+    with new_outputs([out.absolute()], over_empty_folders=True) as staging:
+        folder = staging / out.absolute().name
+        folder.mkdir()
+        for stem, table in numbers.items():
+            _write(folder / f"{stem}.csv", table.as_csv())
+        for stem, _, note, table in sections:
+            _write(folder / f"{stem}.md", f"{table.as_markdown()}\n{note}\n")
+            _write(folder / f"{stem}.tex", f"% {note}\n% Needs \\usepackage{{booktabs}}.\n{table.as_latex()}")
+        plots, undrawable = draw_all(plots, ordered, look, folder)
+        warnings = [*caveats(groups, is_evaluated=score == "evaluation"), *map(no_font_warning, undrawable)]
+        pictures = [_picture(plot, look, folder) for plot in plots]
+        _write(folder / PAGE, page.page(title, _page_sections(groups, sections, pictures, warnings)))
+    for group in groups:
+        for run in group.runs:
+            if run.reading:
+                say(f"{run.name}: {run.reading}, as {group.method} on {group.task}.")
+    for warning in warnings:
+        say(f"warning: {warning}")
+    return sections[0].table
+
+
+def _picture(plot: Plot, look: Look, folder: Path) -> str:
+    share = smoothing_of(plot.y, look.smooth)
+    smoothing = f"Each is smoothed by a trailing mean over {100 * share:g} % of its values. " if share else ""
+    note = _CURVE_NOTES.get(plot.y, f"Each seed's curve is its logged {plot.y}. ") + smoothing + _BANDS
+    return page.section(plot.title, note, page.picture(folder / f"{plot.stem}.png", plot.title))
+
+
+def _page_sections(
+    groups: Sequence[Group], sections: Sequence[Section], pictures: Sequence[str], warnings: Sequence[str]
+) -> List[str]:
+    def shown(tables: Sequence[Section]) -> List[str]:
+        return [page.section(title, note, table.as_html()) for _, title, note, table in tables if table.rows]
+
+    troubled = Section("", "Seeds that failed or are unfinished", "", summaries.troubled_table(groups))
+    settings = Section("", "Settings that differ", "", summaries.settings_table(groups))
+    doubtful = Section("", "Before you trust these figures", "", Table(["Warning"], [[each] for each in warnings]))
+    readings = Section("", "How other trainers' files were read", "", summaries.readings_table(groups))
+    videos = page.videos([run for group in groups for run in group.runs])
+    return [*shown([sections[0], doubtful, troubled]), *pictures, *shown([*sections[1:], settings, readings]), *videos]
+
+
+def _require_scores(groups: Sequence[Group], score: str) -> None:
+    for run in (run for group in groups for run in group.runs):
+        if score == "evaluation" and run.state == FINISHED and np.isnan(run.last(SCORES[score])):
+            raise InputError(f"{run.name} has no evaluation. Use --score training, or train with eval.every.")
+
+
+def _write(path: Path, text: str) -> None:
+    path.write_text(text, "utf-8", "surrogateescape")  # a folder's name keeps its own bytes

@@ -1,0 +1,47 @@
+"""Statistics over seeds, after Agarwal et al. 2021. The last axis holds the seeds."""
+
+from typing import Sequence, Tuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+RESAMPLES = 2000
+LEAST_SEEDS_TO_RESAMPLE = 10  # with three seeds, a bootstrap's "95 %" interval holds the mean three times in four
+_NORMAL_BOUND = 1.959964
+NAN = float("nan")
+
+
+def interquartile_mean(scores: np.ndarray) -> np.ndarray:
+    """The mean without the lowest and the highest quarter of the seeds, rounded down."""
+    cut = scores.shape[-1] // 4
+    return np.sort(scores, axis=-1)[..., cut : scores.shape[-1] - cut].mean(axis=-1)
+
+
+def mean_interval(scores: np.ndarray) -> np.ndarray:
+    """[2, ...]: the 95 % interval of the mean, by Student's t for few seeds, and else by percentile bootstrap.
+
+    NaN for a single seed.
+    """
+    count = scores.shape[-1]
+    if count < 2:
+        return np.full((2, *scores.shape[:-1]), NAN)
+    if count < LEAST_SEEDS_TO_RESAMPLE:
+        half = stdtrit(count - 1, 0.975) * scores.std(axis=-1, ddof=1) / count**0.5
+        return np.array([scores.mean(axis=-1) - half, scores.mean(axis=-1) + half])
+    shares = np.random.default_rng([count, 0]).multinomial(count, np.full(count, 1 / count), RESAMPLES) / count
+    return np.percentile(scores @ shares.T, [2.5, 97.5], axis=-1)
+
+
+def probability_of_improvement(tasks: Sequence[Tuple[np.ndarray, np.ndarray]]) -> Tuple[float, float, float]:
+    """P(x > y) + P(x = y) / 2 for a random seed of each, as a mean over tasks, and its 95 % interval.
+
+    The estimate's variance is at most p (1 - p) / n, for the smaller number of seeds n (Birnbaum and Klose 1957).
+    The interval is Wilson's for that bound, so it stays wide when a few seeds all agree. One seed gives none.
+    """
+    estimate = float(np.mean([(np.sign(x[:, None] - y[None, :]).mean() + 1) / 2 for x, y in tasks]))
+    counts = np.array([min(len(x), len(y)) for x, y in tasks])
+    if counts.min() < 2:
+        return estimate, NAN, NAN
+    spread = _NORMAL_BOUND**2 * np.sum(1 / counts) / len(counts) ** 2
+    centre, half = estimate + spread / 2, (spread * estimate * (1 - estimate) + spread**2 / 4) ** 0.5
+    return estimate, max(0.0, float((centre - half) / (1 + spread))), min(1.0, float((centre + half) / (1 + spread)))

@@ -1,0 +1,136 @@
+"""A report's tables: final returns, comparisons, single runs and the settings that differ."""
+
+import itertools
+from typing import Any, List, NamedTuple, Sequence
+
+import numpy as np
+
+from trpo_kfac.experiments.reports.groups import Group, method_settings, swept_keys
+from trpo_kfac.experiments.reports.runs import FAILED, FINISHED, UNFINISHED
+from trpo_kfac.experiments.reports.seed_statistics import (
+    NAN,
+    interquartile_mean,
+    mean_interval,
+    probability_of_improvement,
+)
+from trpo_kfac.experiments.reports.tables import Figure, Table, decimals_for, figure, interval
+
+ALL_TASKS = "all tasks"
+
+
+class Result(NamedTuple):
+    task: str
+    method: str
+    mean: float
+    interquartile_mean: float
+    interval_low: float
+    interval_high: float
+    seeds: int  # with a score: the number behind the figures
+    failed: int
+    unfinished: int
+    steps: float
+    minutes: float
+    runs: int
+
+    @property
+    def seeds_text(self) -> str:
+        notes = [f"{count} {word}" for count, word in ((self.failed, FAILED), (self.unfinished, UNFINISHED)) if count]
+        count = str(self.seeds) if self.seeds == self.runs else f"{self.seeds} of {self.runs}"
+        return f"{count} ({', '.join(notes)})" if notes else count
+
+
+class Comparison(NamedTuple):
+    task: str
+    method: str
+    other: str
+    probability: float
+    interval_low: float
+    interval_high: float
+    seeds: int  # of the method, summed over the tasks
+    other_seeds: int
+
+
+def result_of(group: Group, column: str) -> Result:
+    scores, states = group.scores(column), [run.state for run in group.runs]
+    figures = [scores.mean(), interquartile_mean(scores), *mean_interval(scores)] if len(scores) else [NAN] * 4
+    scored = group.scored(column)
+    steps, seconds = (np.mean([run.last(name) for run in scored] or [NAN]) for name in ("timesteps", "elapsed"))
+    counts = len(scores), states.count(FAILED), states.count(UNFINISHED)
+    values: List[Any] = [*map(float, figures), *counts, float(steps), float(seconds) / 60, len(states)]
+    return Result(group.task, group.method, *values)
+
+
+def results_table(results: Sequence[Result]) -> Table:
+    rows = []
+    for result in results:
+        decimals = decimals_for([other.mean for other in results if other.task == result.task])
+        means = figure(result.mean, decimals), figure(result.interquartile_mean, decimals)
+        spread = interval(result.interval_low, result.interval_high, decimals)
+        effort = Figure(result.seeds_text), figure(result.steps), figure(result.minutes, 1 + (result.minutes < 1))
+        rows.append([result.task, result.method, *means, spread, *effort])
+    return Table(["Task", "Method", "Mean", "IQM", "95 % interval", "Seeds", "Steps", "Minutes"], rows)
+
+
+def comparisons(groups: Sequence[Group], column: str, methods: Sequence[str]) -> List[Comparison]:
+    """Each pair of methods in the given order, on each task that they share and then on all of them."""
+    scores = {(group.task, group.method): group.scores(column) for group in groups if len(group.scores(column))}
+    tasks, found = list(dict.fromkeys(task for task, _ in scores)), []
+    for pair in itertools.combinations(methods, 2):
+        shared = [task for task in tasks if all((task, method) in scores for method in pair)]
+        for name, chosen in [*((task, [task]) for task in shared), *[(ALL_TASKS, shared)] * (len(shared) > 1)]:
+            samples = [(scores[task, pair[0]], scores[task, pair[1]]) for task in chosen]
+            counts = [sum(map(len, side)) for side in zip(*samples)]
+            values: List[Any] = [name, *pair, *probability_of_improvement(samples), *counts]
+            found.append(Comparison(*values))
+    return sorted(found, key=lambda comparison: [ALL_TASKS, *tasks].index(comparison.task))
+
+
+def comparisons_table(found: Sequence[Comparison]) -> Table:
+    rows = []
+    for row in found:
+        spread, seeds = interval(row.interval_low, row.interval_high, 2), Figure(f"{row.seeds} and {row.other_seeds}")
+        rows.append([*row[:3], figure(row.probability, 2), spread, seeds])
+    return Table(["Task", "Method", "Against", "P(better)", "95 % interval", "Seeds"], rows)
+
+
+def readings_table(groups: Sequence[Group]) -> Table:
+    rows = [[run.name, group.task, group.method, run.reading] for group in groups for run in group.runs if run.reading]
+    return Table(["Run", "Task", "Method", "Read as"], rows)
+
+
+def runs_table(groups: Sequence[Group]) -> Table:
+    """With numbers as numbers, for CSV."""
+    columns = ("timesteps", "elapsed", "return_mean", "eval_return_mean")
+    rows = [
+        [group.task, group.method, run.seed, run.state, *map(run.last, columns), run.name, run.failure]
+        for group in groups
+        for run in group.runs
+    ]
+    return Table(["task", "method", "seed", "state", *columns, "folder", "failure"], rows)
+
+
+def troubled_table(groups: Sequence[Group]) -> Table:
+    rows = [
+        [run.name, run.state, figure(np.nan_to_num(run.last("timesteps"))), run.failure]
+        for group in groups
+        for run in group.runs
+        if run.state != FINISHED
+    ]
+    return Table(["Run", "State", "Steps", "Why"], rows)
+
+
+def settings_table(groups: Sequence[Group]) -> Table:
+    """A row for each setting that is not the same in all of our runs, and a column for each method."""
+    ours = [group for group in groups if group.runs[0].config]
+    swept = swept_keys([run for group in ours for run in group.runs])
+    settings = [method_settings(group.runs[0], swept) for group in ours]
+    methods, rows = sorted({group.method for group in ours}), []
+    for key in dict.fromkeys(key for own in settings for key in own):
+        if len({own.get(key) for own in settings}) > 1:
+            cells = []
+            for method in methods:
+                by_task = {group.task: own.get(key, "") for group, own in zip(ours, settings) if group.method == method}
+                values = set(by_task.values())
+                cells.append(values.pop() if len(values) == 1 else "; ".join(map(": ".join, by_task.items())))
+            rows.append([key, *cells])
+    return Table(["Setting", *methods], rows)

@@ -1,0 +1,170 @@
+"""A table as CSV, Markdown, LaTeX, HTML and aligned text. In each, text stays text."""
+
+import csv
+import html
+import io
+import math
+import re
+from typing import Any, Callable, List, NamedTuple, Sequence, Tuple
+
+from tabulate import tabulate
+
+from trpo_kfac.storage.logs.table_readers import inert
+
+_SYMBOLS = zip(  # which pdflatex can't read
+    "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ≤≥≈∞",
+    [
+        "alpha",
+        "beta",
+        "gamma",
+        "delta",
+        "varepsilon",
+        "zeta",
+        "eta",
+        "theta",
+        "iota",
+        "kappa",
+        "lambda",
+        "mu",
+        "nu",
+        "xi",
+        "pi",
+        "rho",
+        "sigma",
+        "tau",
+        "upsilon",
+        "varphi",
+        "chi",
+        "psi",
+        "omega",
+        "Gamma",
+        "Delta",
+        "Theta",
+        "Lambda",
+        "Xi",
+        "Pi",
+        "Sigma",
+        "Phi",
+        "Psi",
+        "Omega",
+        "leq",
+        "geq",
+        "approx",
+        "infty",
+    ],
+)
+_LATEX = {
+    **{symbol: f"$\\{name}$" for symbol, name in _SYMBOLS},
+    "\N{MINUS SIGN}": "$-$",
+    **{mark: "\\" + mark for mark in "&%$#_{}"},
+    **{mark: "{" + mark + "}" for mark in "[]*"},  # after a row's end, they would be read as its options
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+}
+
+
+class Figure(str):
+    """A number, or several, laid out for reading. It is set flush right, with true minus signs in LaTeX."""
+
+
+class _Latex(str):
+    """Text that is escaped already."""
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    note_columns: int = 0  # the last ones hold prose. Text and LaTeX can't wrap it, and make it numbered notes.
+
+    def as_csv(self) -> str:
+        """Numbers keep their digits, and NaN is an empty cell."""
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows([map(_csv_cell, row) for row in [self.header, *self.rows]])
+        return text.getvalue()
+
+    def as_text(self) -> str:
+        if self.note_columns:
+            table, notes = self._apart_from_notes()
+            numbered = [[f"[{number}]", *row] for number, row in enumerate(table.rows, 1)]
+            lines = [f"[{number}] {_one_line(note)}\n" for number, note in enumerate(notes, 1)]
+            return "".join([Table(["", *table.header], numbered).as_text(), "\n", *lines])
+        return self._laid_out("plain", _one_line)
+
+    def as_markdown(self) -> str:
+        return self._laid_out("pipe", _markdown)
+
+    def as_latex(self) -> str:
+        """Needs the booktabs package."""
+        table, notes = self._apart_from_notes()
+        rows, below = [[_Latex(_latex(row[0])), *row[1:]] for row in table.rows], []
+        for number, note in enumerate(notes, 1):
+            mark = rf"\textsuperscript{{{number}}}"
+            rows[number - 1][0] = _Latex(rows[number - 1][0] + mark)
+            below.append(rf"\par\noindent{{\footnotesize{mark}{_latex(note)}\par}}" + "\n")
+        # tabulate's own booktabs format escapes too few characters, so this takes its raw one and changes the rules.
+        text = Table(table.header, rows)._laid_out("latex_raw", _latex)
+        for rule in (r"\toprule", r"\midrule", r"\bottomrule"):
+            text = text.replace(r"\hline", rule, 1)
+        return text + "".join(below)
+
+    def as_html(self) -> str:
+        kinds = [' class="figure"' if right else "" for right in self._flush_right()]
+
+        def line(tag: str, row: Sequence[Any]) -> str:
+            cells = (f"<{tag}{kind}>{html.escape(str(cell))}</{tag}>" for kind, cell in zip(kinds, row))
+            return f"<tr>{''.join(cells)}</tr>\n"
+
+        body = "".join(line("td", row) for row in self.rows)
+        return f'<div class="table"><table><thead>{line("th", self.header)}</thead><tbody>{body}</tbody></table></div>'
+
+    def _laid_out(self, form: str, escape: Callable[[Any], str]) -> str:
+        header, *rows = [[escape(cell) for cell in row] for row in [self.header, *self.rows]]
+        sides = ["right" if right else "left" for right in self._flush_right()] if rows else None
+        return tabulate(rows, header, form, disable_numparse=True, colalign=sides) + "\n"
+
+    def _apart_from_notes(self) -> Tuple["Table", List[str]]:
+        kept = len(self.header) - self.note_columns
+        notes = [": ".join(map(str, row[kept:])) + "." for row in self.rows if self.note_columns]
+        return Table(self.header[:kept], [row[:kept] for row in self.rows]), notes
+
+    def _flush_right(self) -> List[bool]:
+        return [any(isinstance(row[index], Figure) for row in self.rows) for index in range(len(self.header))]
+
+
+def figure(value: float, decimals: int = 0) -> Figure:
+    return Figure(f"{round(value, decimals) + 0:,.{decimals}f}" if math.isfinite(value) else "n/a")
+
+
+def interval(low: float, high: float, decimals: int) -> Figure:
+    return Figure(f"[{figure(low, decimals)}, {figure(high, decimals)}]" if math.isfinite(low) else "n/a")
+
+
+def decimals_for(values: Sequence[float]) -> int:
+    """Enough for three digits of the largest, and two of the smallest."""
+    powers = [math.floor(math.log10(abs(value))) for value in values if math.isfinite(value) and value] or [2]
+    return min(12, max(0, 2 - max(powers), 1 - min(powers)))
+
+
+def _csv_cell(cell: Any) -> Any:
+    if isinstance(cell, float):
+        return f"{cell:.9g}" if math.isfinite(cell) else ""
+    return inert(cell) if isinstance(cell, str) and not isinstance(cell, Figure) else cell
+
+
+def _one_line(cell: Any) -> str:
+    return re.sub(r"[\x00-\x1f\x7f]+", " ", str(cell))
+
+
+def _markdown(cell: Any) -> str:
+    return cell if isinstance(cell, Figure) else re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", _one_line(cell))
+
+
+def _latex(cell: Any) -> str:
+    if isinstance(cell, _Latex):
+        return cell
+    text = "".join(_LATEX.get(letter, letter) for letter in _one_line(cell))
+    return text.replace("-", "$-$") if isinstance(cell, Figure) else text.replace("--", "-{}-")

@@ -1,0 +1,149 @@
+"""From `key=RANGE` words to what a search may try."""
+
+import json
+import math
+import re
+from pathlib import Path
+from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Sequence
+
+from trpo_kfac.config.algorithms import owner_of
+from trpo_kfac.config.identity import EVALUATION_KEYS, MACHINE_KEYS, TASK_KEYS, fingerprint
+from trpo_kfac.config.load import KEYS, given_values, load_config
+from trpo_kfac.config.schema import CONFIG_VERSION, Config
+from trpo_kfac.experiments.sweeps.grid import axes_of
+from trpo_kfac.interop.foreign_configs import in_our_keys
+from trpo_kfac.messages.errors import InputError, brief
+from trpo_kfac.storage.atomic import write_text
+
+FILE, VERSION = "search.json", 1
+_RANGE = re.compile(r"(\w+)\s*\((.*)\)")
+_KINDS = ("log", "uniform", "int")
+_ONCE_AT_THE_END = 10**9  # for eval.every
+
+
+class Range(NamedTuple):
+    kind: str  # one of _KINDS, or "choice"
+    values: List[Any]  # the two ends, or the choices as they were typed
+
+    def suggest(self, name: str, trial: Any) -> Any:
+        """`trial` is Optuna's. Asked again, it gives the same value."""
+        if self.kind == "choice":
+            return trial.suggest_categorical(name, self.values)
+        if isinstance(self.values[0], int):
+            return trial.suggest_int(name, *self.values, log=self.kind == "log")
+        return trial.suggest_float(name, *self.values, log=self.kind == "log")
+
+
+class Plan(NamedTuple):
+    fixed: Dict[str, Any]  # by dotted key
+    ranges: Dict[str, Range]
+    score: str
+
+    def suggest(self, trial: Any) -> None:
+        """A key of one algorithm is tried only with that algorithm."""
+        algo = (
+            self.ranges["algo"].suggest("algo", trial) if "algo" in self.ranges else self.fixed.get("algo", Config.algo)
+        )
+        for name, each in self.ranges.items():
+            if owner_of(name) in (None, algo):
+                each.suggest(name, trial)
+
+    def settings(self, chosen: Mapping[str, Any]) -> Dict[str, Any]:
+        """Numbers keep four digits, so that best.yaml holds exactly what was tried."""
+        algo = chosen.get("algo", self.fixed.get("algo", Config.algo))
+        fixed = {name: value for name, value in self.fixed.items() if owner_of(name) in (None, algo)}
+        return given_values(
+            {**fixed, "algo": algo}, [f"{name}={self.text(name, each)}" for name, each in chosen.items()]
+        )
+
+    def text(self, name: str, value: Any) -> str:
+        if not isinstance(value, float):
+            return str(value)
+        low, high = self.ranges[name].values
+        digits = 4 + max(0, math.ceil(math.log10(max(abs(low), abs(high)) / (high - low))))  # more in a narrow range
+        return repr(min(max(float(f"{value:.{digits}g}"), low), high))
+
+
+def from_words(source: Optional[str], words: Sequence[str], score: str) -> Plan:
+    ranges, typed = {}, {}
+    for word in words:
+        name, _, text = word.partition("=")
+        match = _RANGE.fullmatch(text.strip()) if name not in KEYS or KEYS[name].type in (int, float) else None
+        if match:
+            ranges[name] = _numbers(name, match[1].lower(), match[2])
+            continue
+        values = list(dict.fromkeys(axes_of([word])[name]))
+        if len(values) > 1:
+            ranges[name] = Range("choice", values)
+        else:
+            typed[name] = values[0]
+    if not ranges:
+        raise InputError("Give a key a range to search, such as 'acktr.kl_target=log(1e-3,0.1)' or gamma=0.9,0.99.")
+    algorithms = ranges["algo"].values if "algo" in ranges else [typed.get("algo")]
+    fixed: Dict[str, Any] = {}
+    for algo in algorithms:
+        own = [
+            f"{name}={text}" for name, text in typed.items() if len(algorithms) == 1 or owner_of(name) in (None, algo)
+        ]
+        own += [f"algo={algo}"] * bool(algo)
+        fixed.update(given_values(in_our_keys(source, own), own))
+    if score == "evaluation" and not fixed.get("eval.every"):
+        fixed["eval.every"] = _ONCE_AT_THE_END
+    plan = Plan(fixed, ranges, score)
+    _check(plan, [algo or fixed.get("algo", Config.algo) for algo in algorithms], list(typed))
+    return plan
+
+
+def _numbers(name: str, kind: str, text: str) -> Range:
+    try:
+        low, high = map(float, text.split(","))
+    except ValueError:
+        low = high = math.nan
+    if kind not in _KINDS or not -math.inf < low < high < math.inf:
+        raise InputError(
+            f"{brief(f'{name}={kind}({text})')} is no range. Write log(a,b), uniform(a,b) or int(a,b), with a below b."
+        )
+    if kind == "log" and low <= 0:
+        raise InputError(f"The range of {name} starts at {low:g}, and log needs more than 0. Raise it, or use uniform.")
+    if kind == "int" or (name in KEYS and KEYS[name].type is int):
+        if not (low.is_integer() and high.is_integer()):
+            raise InputError(f"The range of {name} is one of whole numbers, so its ends must be whole.")
+        return Range(kind, [int(low), int(high)])
+    return Range(kind, [low, high])
+
+
+def _check(plan: Plan, algorithms: Sequence[str], typed: Sequence[str]) -> None:
+    for name in [*plan.ranges, *typed]:
+        if owner_of(name) not in (None, *algorithms):
+            raise InputError(f"{name} applies only to algo={owner_of(name)}, which is not in this search. Remove it.")
+    for name, each in plan.ranges.items():
+        if name in ("seed", *MACHINE_KEYS) or f"{name}.".startswith(
+            tuple(f"{key}." for key in (*TASK_KEYS, *EVALUATION_KEYS))
+        ):
+            raise InputError(
+                f"{name} can't be searched: the trials' scores would not be comparable. Give it one value."
+            )
+        for value in each.values:
+            given_values({"algo": owner_of(name) or algorithms[0]}, [f"{name}={value}"])
+    if len(algorithms) == 1:
+        load_config(plan.settings({}))
+
+
+def stored_in(out: Path, plan: Plan) -> Plan:
+    """Write the plan into a new folder, or check it against that of the search which the folder holds."""
+    path = out / FILE
+    new = json.loads(fingerprint({"version": VERSION, "config_version": CONFIG_VERSION, **plan._asdict()}))
+    if not path.exists():
+        write_text(path, json.dumps(new, indent=2) + "\n")
+    try:
+        old = json.loads(path.read_bytes())
+        if old["version"] > VERSION:
+            raise InputError(f"{path} has format version {old['version']}, which this release can't read. Upgrade.")
+        before, after = ({**each["fixed"], **each["ranges"], "--score": each["score"]} for each in (old, new))
+        version = old["config_version"]
+    except (json.JSONDecodeError, UnicodeError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged. Remove it, and run the search's command again to rewrite it.") from None
+    changed = [name for name in {**before, **after} if before.get(name) != after.get(name) and name not in MACHINE_KEYS]
+    if changed:
+        raise InputError(f"{out} holds a search with another {', '.join(changed)}. Choose another --out.")
+    return plan._replace(fixed={"version": version, **plan.fixed})

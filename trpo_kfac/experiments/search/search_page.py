@@ -1,0 +1,159 @@
+"""A search's report: its finalists, its trials, and which keys mattered."""
+
+import math
+from pathlib import Path
+from typing import Dict, List, Mapping, NamedTuple, Sequence, Tuple
+
+import numpy as np
+
+from trpo_kfac.experiments.reports import page
+from trpo_kfac.experiments.reports.drawing.figures import STYLE, literal
+from trpo_kfac.experiments.reports.report import PAGE
+from trpo_kfac.experiments.reports.tables import Figure, Table, decimals_for, figure
+from trpo_kfac.messages.quiet import silenced
+from trpo_kfac.storage.atomic import write_text
+
+COMPLETE, PRUNED, FAILED = "complete", "pruned", "failed"
+PICTURE = "keys.png"
+_FINALISTS_NOTE = (
+    "The best trials, trained again on seeds that the search has not seen. best.yaml is the first. Its mean was "
+    "chosen as the highest of these, so report on yet other seeds."
+)
+_KEYS_NOTE = (
+    "Trials are ranked: complete ones by their score, then pruned ones by the tenth of the steps that they reached "
+    "and by their return, then failed ones. Each key groups them by its choices, or by the thirds of its values. "
+    "The share is that of the ranks' variance which lies between the groups, and p is Kruskal and Wallis's. Both are "
+    "rough: there are few trials, later ones were chosen for being promising, and keys that act only together are "
+    "missed."
+)
+_MARKS = {COMPLETE: ("o", "#0072B2"), PRUNED: ("v", "#7F7F7F"), FAILED: ("x", "#D55E00")}
+
+
+class Tried(NamedTuple):
+    number: int
+    state: str
+    score: float  # of a pruned trial, its last training return; NaN if it failed
+    steps: int
+    chosen: Dict[str, str]  # the searched keys that it has
+    failure: str = ""
+    last_check: int = 0  # the tenth of its steps at which its return was last compared with the others'
+
+
+class Finalist(NamedTuple):
+    tried: Tried
+    scores: List[float]  # on the fresh seeds; NaN for one that failed
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.scores))
+
+
+class Importance(NamedTuple):
+    key: str
+    share: float
+    p: float
+    trials: int
+
+
+def importance(tried: Sequence[Tried], key: str, is_choice: bool) -> Importance:
+    """NaN if the key has had one value only, or if all trials did alike."""
+    from scipy.stats import kruskal
+
+    own = [each for each in tried if key in each.chosen]
+    merits = [_merit(each) for each in own]
+    ranks = np.array([sorted(merits).index(merit) for merit in merits])
+    groups = np.array([each.chosen[key] for each in own])
+    if own and not is_choice:
+        values = groups.astype(float)
+        groups = np.searchsorted(np.quantile(values, [1 / 3, 2 / 3]), values)
+    if len(set(groups)) < 2 or len(set(ranks)) < 2:
+        return Importance(key, math.nan, math.nan, len(own))
+    statistic, p = kruskal(*(ranks[groups == group] for group in set(groups)))
+    return Importance(key, float(statistic) / (len(own) - 1), float(p), len(own))
+
+
+def _merit(each: Tried) -> Tuple[float, ...]:
+    return (
+        (0,) if each.state == FAILED else (1, each.last_check, each.score) if each.state == PRUNED else (2, each.score)
+    )
+
+
+def finalists_table(finalists: Sequence[Finalist]) -> Table:
+    decimals, rows = decimals_for([each.tried.score for each in finalists]), []
+    for each in finalists:
+        scores = ", ".join("failed" if math.isnan(score) else figure(score, decimals) for score in each.scores)
+        chosen = " ".join(f"{name}={text}" for name, text in each.tried.chosen.items())
+        figures = figure(each.mean, decimals), Figure(scores), figure(each.tried.score, decimals)
+        rows.append([str(each.tried.number), *figures, chosen])
+    return Table(["Trial", "Mean", "Fresh seeds", "In the search", "Settings"], rows)
+
+
+def write(
+    out: Path, tried: Sequence[Tried], finalists: Sequence[Finalist], kinds: Mapping[str, str], score: str
+) -> None:
+    """`kinds` has each searched key's kind of range."""
+    found = [importance(tried, key, kind == "choice") for key, kind in kinds.items()]
+    found.sort(key=lambda each: np.nan_to_num(each.p, nan=2))
+    keys = Table(
+        ["Key", "Share", "p", "Trials"],
+        [[each.key, figure(each.share, 2), figure(each.p, 3), figure(each.trials)] for each in found],
+    )
+    numbers = [[*each[:4], *(_cell(each, key, kinds[key]) for key in kinds), each.failure] for each in tried]
+    decimals = decimals_for([each.score for each in tried])
+    shown = [
+        [
+            each.number,
+            each.state,
+            figure(each.score, decimals),
+            figure(each.steps),
+            *(each.chosen.get(key, "") for key in kinds),
+            each.failure,
+        ]
+        for each in sorted(tried, key=_merit, reverse=True)
+    ]
+    write_text(out / "trials.csv", Table(["trial", "state", "score", "steps", *kinds, "failure"], numbers).as_csv())
+    write_text(out / "keys.csv", Table(Importance._fields, found).as_csv())
+    _draw(out / PICTURE, tried, kinds, score)
+    sections = [
+        page.section("Finalists", _FINALISTS_NOTE, finalists_table(finalists).as_html()),
+        page.section("Which keys mattered", _KEYS_NOTE, keys.as_html() + page.picture(out / PICTURE, "Scores by key")),
+        page.section(
+            "Trials",
+            f"The score is the final {score} return. A pruned trial shows its last training return.",
+            Table(["Trial", "State", "Score", "Steps", *kinds, "Failure"], shown).as_html(),
+        ),
+    ]
+    write_text(out / PAGE, page.page("Search", sections))
+
+
+def _cell(tried: Tried, key: str, kind: str) -> str:
+    text = tried.chosen.get(key, "")
+    return text if kind == "choice" else Figure(text)
+
+
+def _draw(path: Path, tried: Sequence[Tried], kinds: Mapping[str, str], score: str) -> None:
+    """A failed trial has no score, and lies on the lower edge."""
+    with silenced():
+        import matplotlib.figure
+
+        with matplotlib.rc_context(STYLE):
+            panels = {"trial": "int", **kinds}
+            columns = 2 if len(panels) == 4 else min(len(panels), 3)
+            rows = math.ceil(len(panels) / columns)
+            picture = matplotlib.figure.Figure(figsize=(3.2 * columns, 2.5 * rows), constrained_layout=True)
+            for index, (key, kind) in enumerate(panels.items()):
+                axes = picture.add_subplot(
+                    rows, columns, index + 1, xlabel=literal(key), xscale="log" if kind == "log" else "linear"
+                )
+                axes.set_ylabel("" if index % columns else f"{score.capitalize()} return")
+                for state, (marker, colour) in _MARKS.items():
+                    own = [each for each in tried if each.state == state and key in (*each.chosen, "trial")]
+                    texts = [each.chosen.get(key, str(each.number)) for each in own]
+                    xs = [literal(text) if kind == "choice" else float(text) for text in texts]
+                    edge = {"transform": axes.get_xaxis_transform(), "clip_on": False} if state == FAILED else {}
+                    if own:
+                        axes.plot(
+                            xs, np.nan_to_num([each.score for each in own]), marker, color=colour, label=state, **edge
+                        )
+            picture.axes[0].legend(frameon=False)
+            picture.savefig(path, dpi=200)

@@ -1,0 +1,125 @@
+"""Optuna's part in a search: it proposes each trial's settings, hears of its progress, and keeps all in SQLite."""
+
+import contextlib
+import math
+import sqlite3
+from pathlib import Path
+from typing import Any, Dict, Iterator, List, Optional
+
+import optuna
+from optuna.trial import TrialState
+
+from trpo_kfac.config.load import load_config
+from trpo_kfac.config.schema import Config
+from trpo_kfac.experiments.reports.report import SCORES
+from trpo_kfac.experiments.search.plan import Plan
+from trpo_kfac.experiments.search.search_page import COMPLETE, FAILED, PRUNED, Tried
+from trpo_kfac.experiments.sweeps.jobs import Status
+from trpo_kfac.experiments.sweeps.scheduler import Guide
+from trpo_kfac.messages.errors import InputError
+from trpo_kfac.storage import trial_records
+from trpo_kfac.storage.logs.table_readers import last_row
+from trpo_kfac.storage.trial_records import Trial
+
+FILE, NAME = "study.db", "search"
+RANDOM_TRIALS = 6  # before the sampler learns from the scores
+CHECKS = 10  # of each trial's return, at equal shares of its steps
+FIRST_PRUNING_CHECK = 3
+COMPLETE_BEFORE_PRUNING = 4
+_STATES = {TrialState.COMPLETE: COMPLETE, TrialState.PRUNED: PRUNED, TrialState.FAIL: FAILED}
+
+
+@contextlib.contextmanager
+def open_study(out: Path, runs: Path, plan: Plan, prunes: bool) -> Iterator["Study"]:
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    with contextlib.closing(sqlite3.connect(str(out / FILE))) as connection:  # a URL can't hold every path
+        try:
+            connection.execute("pragma quick_check")
+        except sqlite3.DatabaseError as error:
+            raise InputError(
+                f"{out / FILE} can't be read: {error}. Restore it from a copy, or choose another --out."
+            ) from None
+        yield Study(optuna.storages.RDBStorage("sqlite://", {"creator": lambda: connection}), runs, plan, prunes)
+
+
+class Study(Guide):
+    name = "search"
+
+    def __init__(self, storage: Any, runs: Path, plan: Plan, prunes: bool) -> None:
+        self._storage, self._runs, self._plan, self._prunes = storage, runs, plan, prunes
+        self._seed = plan.fixed.get("seed", 0)
+        earlier = optuna.create_study(
+            storage=storage, study_name=NAME, direction="maximize", load_if_exists=True
+        ).trials
+        seed = (self._seed + 1000 * len(earlier)) % 2**32  # or a search that goes on would draw its first trials again
+        sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
+        pruner = optuna.pruners.MedianPruner(COMPLETE_BEFORE_PRUNING, n_warmup_steps=FIRST_PRUNING_CHECK)
+        self._study = optuna.load_study(storage=storage, study_name=NAME, sampler=sampler, pruner=pruner)
+        self._open: Dict[str, Any] = {}  # Optuna's trial, for each of ours that has started
+        self._checks: Dict[str, int] = {}
+        self._numbers: Dict[str, int] = {}
+
+    def remaining(self, count: int) -> List[Trial]:
+        """Those that a kill left open, and then new ones. Their searched keys are set when they start."""
+        known, trials = self._study.trials, []
+        settings = self._plan.settings({})
+        for number in range(max(count, len(known))):
+            if number >= len(known) or known[number].state == TrialState.RUNNING:
+                trials.append(Trial(f"trial_{number}/seed_{self._seed}", settings, list(self._plan.ranges)))
+                self._numbers[trials[-1].name] = number
+        return trials
+
+    def prepared(self, trial: Trial) -> Trial:
+        number = self._numbers[trial.name]
+        if number < len(self._study.get_trials(deepcopy=False)):
+            identity = self._storage.get_trial_id_from_study_id_trial_number(
+                self._storage.get_study_id_from_name(NAME), number
+            )
+            theirs = optuna.Trial(self._study, identity)
+        else:
+            theirs = self._study.ask()
+        self._open[trial.name] = theirs
+        self._checks[trial.name] = max(self._study.trials[number].intermediate_values, default=0)
+        self._plan.suggest(theirs)
+        trial = trial._replace(settings=self._plan.settings(theirs.params))
+        load_config(trial.settings)  # values that don't go together fail here
+        trial_records.write_record(self._runs, trial)
+        return trial
+
+    def is_hopeless(self, trial: Trial, status: Status) -> bool:
+        theirs = self._open[trial.name]
+        check = int(CHECKS * status.timesteps / trial.settings.get("steps", Config.steps))
+        if self._checks[trial.name] < check < CHECKS and math.isfinite(status.return_mean):
+            self._checks[trial.name] = check
+            theirs.report(status.return_mean, check)
+            if self._prunes and theirs.should_prune():
+                theirs.set_user_attr("pruned", True)
+        return "pruned" in theirs.user_attrs
+
+    def ended(self, trial: Trial, failure: Optional[str]) -> None:
+        theirs, row = self._open.pop(trial.name), last_row(self._runs / trial.name)
+        score = row.get(SCORES[self._plan.score], math.nan)
+        theirs.set_user_attr("steps", row.get("timesteps", 0))
+        if not failure and "pruned" in theirs.user_attrs and not trial_records.reached_its_end(trial.config, row):
+            theirs.set_user_attr("last_return", row["return_mean"])  # it ran on a little after its check
+            self._study.tell(theirs, state=TrialState.PRUNED)
+        elif failure or not math.isfinite(score):
+            theirs.set_user_attr("failure", failure or "It ended with no score. Raise steps, so that episodes end.")
+            self._study.tell(theirs, state=TrialState.FAIL)
+        else:
+            self._study.tell(theirs, score)
+
+    def tried(self) -> List[Tried]:
+        """A pruned trial's score is its last training return."""
+        return [
+            Tried(
+                each.number,
+                _STATES[each.state],
+                each.user_attrs.get("last_return", math.nan if each.value is None else each.value),
+                each.user_attrs.get("steps", 0),
+                {name: self._plan.text(name, value) for name, value in each.params.items()},
+                each.user_attrs.get("failure", ""),
+                each.last_step or 0,
+            )
+            for each in self._study.trials
+        ]

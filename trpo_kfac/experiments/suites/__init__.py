@@ -1,0 +1,1 @@
+"""The shipped sweeps that `reproduce` runs."""

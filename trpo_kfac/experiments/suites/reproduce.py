@@ -1,0 +1,91 @@
+"""Runs a shipped suite, and sets its results beside the published ones."""
+
+from pathlib import Path
+from typing import Optional, Sequence
+
+from tqdm import tqdm
+
+from trpo_kfac.experiments.reports import report
+from trpo_kfac.experiments.reports.groups import Group, grouped
+from trpo_kfac.experiments.reports.runs import find_runs
+from trpo_kfac.experiments.reports.summaries import result_of
+from trpo_kfac.experiments.reports.tables import Figure, Table, decimals_for, figure
+from trpo_kfac.experiments.suites import solved
+from trpo_kfac.experiments.suites.suite import Suite
+from trpo_kfac.experiments.sweeps import sweep_folder
+from trpo_kfac.experiments.sweeps.sweep import is_finished
+from trpo_kfac.storage.logs.table_readers import last_row
+from trpo_kfac.storage.trial_records import Trial
+from trpo_kfac.system.cores import usable_cores
+
+START_SECONDS = 5.0  # of each run, for imports and its graph
+_NOTE = "Protocols differ, so read each figure with its own. A ~ marks a value read off a plot."
+_UNSEEN_NOTE = (
+    "Means over seeds: of the last 100 training episodes, and of the last evaluation, "
+    "which plays the levels of eval.env_kwargs."
+)
+_OUR_PROTOCOLS = {
+    "training": "mean return of the last 100 training episodes",
+    "evaluation": "mean return of the final policy's deterministic episodes",
+}
+
+
+def estimate(suite: Suite, trials: Sequence[Trial], out: Path, jobs: Optional[int]) -> str:
+    """From the speeds in the suite's file, for the steps that `out` doesn't hold yet."""
+    sweep_folder.require_usable(out)
+    waiting = [trial for trial in sweep_folder.with_stored_names(out, trials) if not is_finished(out, trial)]
+    steps = [max(0, trial.config.steps - int(last_row(out / trial.name).get("timesteps", 0))) for trial in waiting]
+    seconds = [START_SECONDS + count / suite.speed(trial) for trial, count in zip(waiting, steps)]
+    at_once = jobs or usable_cores()
+    total = max([sum(seconds) / at_once, *seconds])
+    return (
+        f"{suite.name}: {len(waiting)} runs and {sum(steps):,} steps to go. Estimated time: "
+        f"{tqdm.format_interval(total)} ({'h:' * (total >= 3600)}min:s), {at_once} at a time. "
+        "--seeds, steps=, env.id= and algo= shrink it."
+    )
+
+
+def conclude(suite: Suite, trials: Sequence[Trial], out: Path) -> str:
+    """Write the report of these trials, and return what to print."""
+    wanted = {(out / trial.name).resolve() for trial in trials}
+    runs = [run for run in find_runs([out]) if run.path in wanted]
+    groups = grouped(runs, is_evaluated=suite.score == "evaluation")
+    marks = solved.solved_table(suite, groups, report.SCORES[suite.score])
+    sections = [report.Section("solved", "Tasks solved", solved.NOTE, marks)] if marks.rows else []
+    if suite.evaluates_unseen_levels:
+        sections.append(report.Section("unseen", "Unseen levels", _UNSEEN_NOTE, _beside_unseen(groups)))
+    if suite.published:
+        sections.append(
+            report.Section("published", "Beside published results", _NOTE, _beside_published(suite, groups))
+        )
+    folder = report.free_folder(out)
+    results = report.write_report(runs, folder, f"trpo_kfac: {suite.name}", suite.score, sections)
+    tables = "".join(f"{section.table.as_text()}{section.note}\n\n" for section in sections)
+    return f"{results.as_text()}\n{tables}{folder / report.PAGE}"
+
+
+def _beside_unseen(groups: Sequence[Group]) -> Table:
+    rows = []
+    for group in groups:
+        seen, unseen = (result_of(group, report.SCORES[score]) for score in ("training", "evaluation"))
+        decimals = decimals_for([seen.mean, unseen.mean])
+        scores = figure(seen.mean, decimals), figure(unseen.mean, decimals)
+        rows.append([group.task, group.method, *scores, Figure(seen.seeds_text), Figure(unseen.seeds_text)])
+    return Table(["Task", "Method", "Training levels", "Unseen levels", "Seeds", "Seeds evaluated"], rows)
+
+
+def _beside_published(suite: Suite, groups: Sequence[Group]) -> Table:
+    results = [result_of(group, report.SCORES[suite.score]) for group in groups]
+    tasks, rows = list(dict.fromkeys(result.task for result in results)), []
+    decimals = {task: decimals_for([result.mean for result in results if result.task == task]) for task in tasks}
+    for method in dict.fromkeys(result.method for result in results):
+        own = {result.task: result for result in results if result.method == method}
+        cells = [figure(own[task].mean, decimals[task]) if task in own else "" for task in tasks]
+        steps = " / ".join(dict.fromkeys(figure(result.steps) for result in own.values()))
+        seeds = " / ".join(dict.fromkeys(result.seeds_text for result in own.values()))
+        rows.append([method, *cells, "These runs", f"{_OUR_PROTOCOLS[suite.score]}; steps: {steps}; seeds: {seeds}"])
+    for entry in suite.published:
+        cells = [Figure(entry.scores.get(task, "")) for task in tasks]
+        if any(cells):
+            rows.append([entry.method, *cells, entry.source, entry.protocol])
+    return Table(["Method", *tasks, "Source", "Protocol"], rows, note_columns=2)

@@ -1,0 +1,94 @@
+"""The shipped sweeps that `reproduce` runs, and the published figures that belong beside them."""
+
+from pathlib import Path
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
+
+from trpo_kfac.config.algorithms import ALGORITHMS, owner_of
+from trpo_kfac.config.load import load_config
+from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.config.text import yaml_text
+from trpo_kfac.envs.factory import require_known
+from trpo_kfac.experiments.sweeps.grid import axes_of, expand
+from trpo_kfac.messages.errors import InputError, nearest
+from trpo_kfac.storage.trial_records import Trial
+
+FIRST_SEED = 10  # the shipped settings were tuned on lower ones
+_FOLDER = Path(__file__).parent
+
+
+class Published(NamedTuple):
+    method: str
+    source: str
+    protocol: str
+    scores: Dict[str, str]  # by task, as they are to be printed
+
+
+class Suite(NamedTuple):
+    name: str
+    seeds: int
+    score: str  # a key of `report.SCORES`
+    configs: List[str]  # shipped names; or an algorithm's, which stands for its defaults
+    settings: List[str]  # overrides for all runs
+    # By env id: more `settings`, yet more under an algorithm's name, and each algorithm's `speed`.
+    # A task with a mark to reach gives it as `solved`, beside a `random` policy's score.
+    tasks: Dict[str, Dict[str, Any]]
+    published: List[Published]
+    evaluates_unseen_levels: bool = False
+
+    def trials(self, words: Sequence[str], seeds: Optional[int]) -> List[Trial]:
+        """`env.id` and `algo` choose among the suite's; other words are as in a sweep."""
+        axes = axes_of(words)
+        configs = dict(map(_algorithm_and_config, self.configs))
+        tasks, algorithms = self._chosen(axes, "env.id", self.tasks), self._chosen(axes, "algo", configs)
+        listed = len(axes.get("seed", [])) > 1
+        trials = []
+        for task in tasks:
+            for algo in algorithms:
+                entry = self.tasks[task]
+                own = axes_of([f"seed={FIRST_SEED}", *self.settings, *entry.get("settings", []), *entry.get(algo, [])])
+                foreign = set(algorithms) - {algo}
+                own = {name: values for name, values in {**own, **axes}.items() if owner_of(name) not in foreign}
+                own = {"env.id": [task], **({} if configs[algo] else {"algo": [algo]}), **own}
+                trials += expand(configs[algo], own, seeds or (None if listed else self.seeds))
+        return sorted(trials, key=lambda trial: trial.settings["seed"])
+
+    def speed(self, trial: Trial) -> float:
+        config = trial.config
+        return self.tasks[config.env.id]["speed"][config.algo]
+
+    def _chosen(self, axes: Dict[str, List[str]], key: str, offered: Dict[str, Any]) -> List[str]:
+        chosen = list(dict.fromkeys(axes.pop(key, offered)))
+        for value in chosen:
+            if value not in offered:
+                hint = nearest(value, offered)
+                raise InputError(f"The suite {self.name} has no {key}={value}; it has {', '.join(offered)}. {hint}")
+        return chosen
+
+
+def _algorithm_and_config(name: str) -> Tuple[str, Optional[str]]:
+    return (name, None) if name in ALGORITHMS else (load_config(name).algo, name)
+
+
+def _installed_id(task: str, entry: Dict[str, Any]) -> str:
+    """Where the installed gym has dropped a task for a later version of it, that version stands in."""
+    if "newer_id" in entry:
+        try:
+            require_known(EnvConfig(id=task))
+        except InputError:
+            return entry["newer_id"]
+    return task
+
+
+def suite_names() -> List[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.yaml"))
+
+
+def load_suite(name: str) -> Suite:
+    if name not in suite_names():
+        raise InputError(
+            f"There is no suite '{name}'; there are {', '.join(suite_names())}. {nearest(name, suite_names())}"
+        )
+    document = yaml_text.parse((_FOLDER / f"{name}.yaml").read_bytes(), name)
+    published = [Published(**entry) for entry in document.pop("published")]
+    document["tasks"] = {_installed_id(task, entry): entry for task, entry in document["tasks"].items()}
+    return Suite(name, published=published, **document)

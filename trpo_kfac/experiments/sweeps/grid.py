@@ -1,0 +1,137 @@
+"""From `key=a,b,c` words to the trials of a sweep."""
+
+import contextlib
+import hashlib
+import itertools
+import os
+import re
+from typing import Any, Dict, Iterable, List, Mapping, Optional, Sequence, Tuple
+
+from trpo_kfac.config.algorithms import owner_of
+from trpo_kfac.config.identity import fingerprint, trial_settings
+from trpo_kfac.config.load import KEYS, given_values, load_config, shipped_configs
+from trpo_kfac.config.schema import Config
+from trpo_kfac.envs.idle_keys import idle_warnings
+from trpo_kfac.envs.resolver import probed_spaces, resolve
+from trpo_kfac.interop.foreign_configs import in_our_keys
+from trpo_kfac.messages.errors import InputError, brief
+from trpo_kfac.messages.notes import say
+from trpo_kfac.storage.trial_records import Trial
+
+MAX_TRIALS = 10_000
+_LONGEST_NAME = 120
+_TOKENS = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|.""", re.DOTALL)
+
+
+def alternatives(text: str) -> List[str]:
+    """The parts between commas that are outside all brackets and quotes."""
+    parts, depth = [""], 0
+    for token in _TOKENS.findall(text):
+        depth += (token in ("[", "{")) - (token in ("]", "}"))
+        if token == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return [part.strip() for part in parts]
+
+
+def axes_of(words: Sequence[str]) -> Dict[str, List[str]]:
+    """A key that is given twice has its later values."""
+    axes = {}
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not equals:
+            raise InputError(f"{brief(word)} is not of the form key=value or key=a,b,c. Put no spaces in a list.")
+        axes[name] = [_unquoted(name, value) for value in alternatives(text)]
+        if len(axes[name]) > 1 and "" in axes[name]:
+            raise InputError(f"{brief(word)} has an empty value. Remove the spare comma, and put no spaces in a list.")
+    return axes
+
+
+def expand(configs: Optional[str], axes: Dict[str, List[str]], seeds: Optional[int]) -> List[Trial]:
+    """Every combination, checked, seed by seed. A key of one algorithm multiplies only that algorithm's trials."""
+    axes = dict(axes)
+    sources: Sequence[Optional[str]] = [configs]
+    if configs and not os.path.isfile(configs):
+        sources = alternatives(configs)
+    listed = axes.pop("seed", [])
+    if len(listed) > 1 and seeds not in (None, len(listed)):
+        raise InputError(f"seed lists {len(listed)} seeds and --seeds asks for {seeds}. Leave one of them out.")
+    _require_size([len(sources), seeds or len(listed) or 1, *map(len, axes.values())])
+    swept = [name for name, values in axes.items() if len(values) > 1]
+    cells = [
+        _cell(source, dict(zip(axes, values)), swept, named=len(sources) > 1)
+        for source, *values in itertools.product(sources, *axes.values())
+    ]
+    algorithms = {settings.get("algo", Config.algo) for _, settings in cells}
+    for name in axes:
+        if owner_of(name) not in (None, *algorithms):
+            raise InputError(f"{name} applies only to algo={owner_of(name)}, which is not in this sweep. Remove it.")
+    numbers = [given_values(None, [f"seed={text}"])["seed"] for text in listed]
+    trials = []
+    for offset in range(len(numbers) if len(numbers) > 1 else seeds or 1):
+        for name, settings in cells:
+            seed = numbers[offset] if len(numbers) > 1 else [*numbers, settings.get("seed", 0)][0] + offset
+            trials.append(Trial(f"{name}/seed_{seed}", {**settings, "seed": seed}, swept))
+    # One source sets the same keys in every trial, so equal trials have equal settings. Several need resolving.
+    key = trial_key if len(sources) > 1 else fingerprint
+    return list({key(trial.settings): trial for trial in reversed(trials)}.values())[::-1]
+
+
+def trial_key(settings: Mapping[str, Any]) -> str:
+    """The same for two trials only if their resolved configs are."""
+    spaces = probed_spaces(settings)
+    config = trial_settings(resolve(settings, spaces))
+    # If the env can't be made here, its kind is unknown, and a key that is set may differ from its default.
+    return fingerprint([config, [] if spaces else sorted(set(settings) & set(config) - {"version", "seed"})])
+
+
+def warn_of_idle_keys(trials: Sequence[Trial], names: Iterable[str]) -> None:
+    """A trial's own warnings go to its log, where they are easily missed."""
+    warnings: Dict[str, None] = {}
+    for trial in {trial.name.rpartition("/")[0]: trial for trial in trials}.values():
+        settings = trial.settings
+        own = [name for name in names if name in settings]
+        spaces = probed_spaces(settings) if any(KEYS[name].rule.needs for name in own if name in KEYS) else None
+        with contextlib.suppress(InputError):  # the trial will say it
+            found = idle_warnings(resolve(settings, spaces), own, spaces)
+            warnings.update(
+                {warning.replace("this run", f"the runs of algo={trial.config.algo}"): None for warning in found}
+            )
+    for warning in warnings:
+        say(warning)
+
+
+def _cell(source: Optional[str], chosen: Dict[str, str], swept: List[str], named: bool) -> Tuple[str, Dict[str, Any]]:
+    common = [f"{name}={text}" for name, text in chosen.items() if not owner_of(name)]
+    ours = in_our_keys(source, common)
+    config = load_config(ours, common)
+    for name in chosen:
+        if owner_of(name):
+            given_values({"algo": owner_of(name)}, [f"{name}={chosen[name]}"])  # checked even where it doesn't apply
+    chosen = {name: text for name, text in chosen.items() if owner_of(name) in (None, config.algo)}
+    parts = [source.replace("/", "-") if source in shipped_configs() else source] if named and source else []
+    parts += [config.algo] if not parts or "algo" in swept else []
+    parts += [f"{name}={text}" for name, text in chosen.items() if name in swept and name not in ("algo", "env.id")]
+    name = f"{_folder_name(config.env.id, config.env.id.rpartition(':')[2])}_{_folder_name(','.join(parts))}"
+    return name, given_values(ours, [f"{name}={text}" for name, text in chosen.items()])
+
+
+def _folder_name(whole: str, short: Optional[str] = None) -> str:
+    """Safe in a shell and a path. Where that loses something, a hash of `whole` keeps names apart."""
+    safe = re.sub(r"[^A-Za-z0-9_.,=+-]+", "-", short or whole).strip(".-")[:_LONGEST_NAME]
+    return safe if safe == whole else f"{safe}-{hashlib.sha256(os.fsencode(whole)).hexdigest()[:6]}"
+
+
+def _unquoted(name: str, text: str) -> str:
+    """Quotes protect a comma. Keys that take text don't read YAML, so theirs come off here."""
+    takes_text = name in KEYS and KEYS[name].type is str
+    return text[1:-1] if takes_text and len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+def _require_size(lengths: Sequence[int]) -> None:
+    count = 1
+    for length in lengths:
+        count *= length
+    if count > MAX_TRIALS:
+        raise InputError(f"This grid has {count:,} runs, and the limit is {MAX_TRIALS:,}. Split it, or list less.")

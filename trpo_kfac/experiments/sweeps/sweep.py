@@ -1,0 +1,72 @@
+"""Runs trials until each has ended. Run again, it goes on from whatever its folder holds."""
+
+from pathlib import Path
+from typing import Dict, List, NamedTuple, Optional, Sequence
+
+from trpo_kfac.config.imports import anchored
+from trpo_kfac.envs.factory import require_known
+from trpo_kfac.experiments.sweeps import sweep_folder
+from trpo_kfac.experiments.sweeps.machines import open_machines
+from trpo_kfac.experiments.sweeps.scheduler import Guide, Scheduler
+from trpo_kfac.messages.errors import InputError, RunError
+from trpo_kfac.messages.notes import say
+from trpo_kfac.storage import folder, trial_records
+from trpo_kfac.storage.logs.table_readers import last_row
+from trpo_kfac.storage.store import CheckpointStore
+from trpo_kfac.storage.trial_records import Trial
+from trpo_kfac.system.ray.cluster import LOCAL
+
+
+class Outcome(NamedTuple):
+    trials: List[Trial]
+    failures: Dict[str, str]  # why, by trial
+
+    def require_success(self, out: Path) -> None:
+        if self.failures:
+            lines = "".join(f"\n  {name}: {why}" for name, why in sorted(self.failures.items()))
+            raise RunError(
+                f"{len(self.failures)} of {len(self.trials)} runs failed:{lines}\n"
+                f"Each has a .log beside its folder in {out}. The same command tries them again."
+            )
+
+
+def sweep(trials: Sequence[Trial], out: Path, jobs: Optional[int] = None, ray: Optional[str] = None) -> Outcome:
+    """SIGINT and SIGTERM save the running trials, and then raise KeyboardInterrupt and SystemExit."""
+    sweep_folder.require_usable(out)
+    configs = [trial.config for trial in trials]
+    if ray in (None, LOCAL):  # elsewhere, an env may be installed on the other nodes alone
+        for config in {config.env.id: config for config in configs}.values():
+            require_known(anchored(config).env)
+    sweep_folder.with_stored_names(
+        out, trials
+    )  # refuses before a cluster is started; what counts is read under the lock
+    most_threads = max(config.threads or 1 for config in configs)
+    with open_machines(ray, jobs, most_threads) as machines, folder.locked(out):
+        trials = sweep_folder.with_stored_names(out, trials)
+        for trial in trials:
+            changed = folder.changed_keys(out / trial.name)
+            if changed:
+                raise InputError(
+                    f"{out / trial.name} was resumed with another {', '.join(changed)}, so it is no longer this "
+                    "sweep's trial. Move it away, and the sweep trains that trial anew."
+                )
+        waiting = [trial for trial in trials if not is_finished(out, trial)]
+        say(f"{len(trials)} runs in {out}: {len(trials) - len(waiting)} finished already, {len(waiting)} to do.")
+        try:
+            for trial in trials:
+                trial_records.write_record(out, trial)
+            return Outcome(trials, Scheduler(out, waiting, machines, jobs, Guide()).run() if waiting else {})
+        except OSError as error:
+            raise RunError(f"The sweep can't go on: {error}. Put that right, and run the same command.") from error
+
+
+def is_finished(out: Path, trial: Trial) -> bool:
+    run = out / trial.name
+    row = last_row(run)
+    if not trial_records.reached_its_end(trial.config, row):
+        return False
+    store = CheckpointStore(run)
+    if store.best_path.exists() and not store.numbered():  # the best is saved second, so the user removed the others
+        return True
+    checkpoint = store.last_good()
+    return checkpoint is not None and checkpoint.iteration == row["iteration"]

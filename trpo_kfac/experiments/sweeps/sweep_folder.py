@@ -1,0 +1,80 @@
+"""Fits new trials into a sweep's folder, beside those that it already holds."""
+
+import filecmp
+import os
+from pathlib import Path
+from typing import Dict, List, Sequence, Set
+
+from trpo_kfac.config.changes import changes
+from trpo_kfac.config.imports import named_files
+from trpo_kfac.config.load import load_config
+from trpo_kfac.config.schema import CONFIG_VERSION
+from trpo_kfac.envs.resolver import probed_spaces, resolve
+from trpo_kfac.experiments.sweeps.grid import trial_key
+from trpo_kfac.messages.errors import InputError
+from trpo_kfac.storage.folder import CONFIG, is_content
+from trpo_kfac.storage.trial_records import SUFFIX, Trial, read_record, run_of
+
+
+def require_usable(out: Path) -> None:
+    if os.path.isfile(out):
+        raise InputError(f"{out} is a file. --out takes a new or empty folder, or that of an earlier sweep.")
+    if os.path.isdir(out) and not any(out.glob(f"*/*{SUFFIX}")):
+        files = (name for _, _, names in os.walk(out) for name in names)
+        if any(map(is_content, files)):
+            raise InputError(f"{out} is not empty, and holds no sweep. Choose a new or empty --out.")
+
+
+def with_stored_names(out: Path, trials: Sequence[Trial]) -> List[Trial]:
+    """The trials, under the names that an earlier sweep into `out` gave those with the same resolved config."""
+    records = filter(None, (read_record(run_of(path)) for path in sorted(out.glob(f"*/*{SUFFIX}"))))
+    stored = {record.trial.name: record.trial for record in records}
+    for trial in trials:
+        if _is_stored(trial, stored):
+            _require_same_files(out / trial.name, trial)
+    if not stored or all(_is_stored(trial, stored) for trial in trials):  # so no env need be made to resolve them
+        return list(trials)
+    names = {trial_key(trial.settings): name for name, trial in stored.items()}
+    methods = {_key_of_any_seed(trial) for trial in stored.values()}
+    result = []
+    for trial in (_in_its_version(trial, methods) for trial in trials):
+        key = trial_key(trial.settings)
+        if key not in names and trial.name in stored:
+            old, new = (resolve(each.settings, probed_spaces(each.settings)) for each in (stored[trial.name], trial))
+            raise InputError(
+                f"{out / trial.name} is taken by a run with other settings ({'; '.join(map(str, changes(old, new)))}). "
+                "Choose another --out, or list the old and the new value as key=old,new."
+            )
+        result.append(trial._replace(name=names.setdefault(key, trial.name)))
+        stored[result[-1].name] = trial
+    return result
+
+
+def _is_stored(trial: Trial, stored: Dict[str, Trial]) -> bool:
+    return trial.name in stored and stored[trial.name].settings == {"version": CONFIG_VERSION, **trial.settings}
+
+
+def _require_same_files(run: Path, trial: Trial) -> None:
+    """From another working folder, the same relative path may name another file."""
+    if ".py:" not in str(trial.settings) or not (run / CONFIG).exists():
+        return
+    for old, typed in zip(named_files(load_config(run / CONFIG)), named_files(trial.config)):
+        new = os.path.abspath(typed)
+        are_namesakes = os.path.basename(old) == os.path.basename(new) and os.path.isfile(old) and os.path.isfile(new)
+        if are_namesakes and not filecmp.cmp(old, new, shallow=False):
+            raise InputError(
+                f"{run} was trained with {old}, and from here the same words name {new}, which differs. "
+                "Choose another --out, or run the command where you ran it first."
+            )
+
+
+def _key_of_any_seed(trial: Trial) -> str:
+    return trial_key({**trial.settings, "seed": 0})
+
+
+def _in_its_version(trial: Trial, methods: Set[str]) -> Trial:
+    """A sweep that an older release began goes on under that release's defaults, in its new seeds too."""
+    if _key_of_any_seed(trial) in methods:
+        return trial
+    older = (trial._replace(settings={"version": version, **trial.settings}) for version in range(1, CONFIG_VERSION))
+    return next((each for each in older if _key_of_any_seed(each) in methods), trial)

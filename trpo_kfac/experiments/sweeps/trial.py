@@ -1,0 +1,56 @@
+"""The program that runs one trial: `python -m trpo_kfac.experiments.sweeps.trial`, with its order on standard input.
+
+It writes its outcome as JSON to the file descriptor that the order names. A trial can fail before it has a folder,
+so run.json can't carry that.
+"""
+
+import json
+import os
+import shutil
+import sys
+import threading
+import traceback
+from pathlib import Path
+from typing import Any, Dict, Optional
+
+import trpo_kfac
+from trpo_kfac.config.identity import MACHINE_KEYS
+from trpo_kfac.messages.errors import RESUME_ADVICE, InputError, RunError, gist, one_line
+from trpo_kfac.storage import folder
+
+
+def _exit_with_sweep(scratch: Optional[str]) -> None:
+    """The pipe closes when the sweep ends, however that happens. An orphan would keep the run's folder locked."""
+    os.read(0, 1)
+    if scratch:
+        shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(1)
+
+
+def _run(order: Dict[str, Any]) -> None:
+    run, settings = Path(order["run"]), order["settings"]
+    machine = {**{name: settings.get(name) for name in MACHINE_KEYS}, "threads": order["threads"]}
+    if (run / folder.CONFIG).exists():
+        trpo_kfac.resume(run, machine)
+    else:
+        trpo_kfac.train(settings, machine, run)
+
+
+def main() -> int:
+    order = json.loads(sys.stdin.buffer.readline())
+    threading.Thread(target=_exit_with_sweep, args=(order["scratch"],), daemon=True).start()
+    failure = None
+    try:
+        _run(order)
+    except (InputError, RunError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        failure = gist(str(error).partition(RESUME_ADVICE)[0])
+    except Exception as error:
+        traceback.print_exc()
+        failure = one_line(error)
+    os.write(order["outcome"], json.dumps({"failure": failure}).encode("ascii"))
+    return int(failure is not None)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

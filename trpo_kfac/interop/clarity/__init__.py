@@ -1,0 +1,1 @@
+"""The formats of rl_clarity."""

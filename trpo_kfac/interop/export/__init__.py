@@ -1,0 +1,1 @@
+"""A policy as a graph that other runtimes load."""

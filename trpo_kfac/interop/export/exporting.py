@@ -1,0 +1,145 @@
+"""The `export` command's work. Each format is written aside, read back and compared before it is put in place."""
+
+from pathlib import Path
+from typing import Dict, Iterator, List, NamedTuple
+
+import numpy as np
+
+from trpo_kfac.agents.actor import Actor
+from trpo_kfac.agents.actor_ops import memory_widths
+from trpo_kfac.agents.agent import Agent
+from trpo_kfac.algorithms.registry import restore_agent
+from trpo_kfac.config.load import load_config
+from trpo_kfac.config.schema import Config
+from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
+from trpo_kfac.interop import zoo
+from trpo_kfac.interop.clarity import bundle
+from trpo_kfac.interop.export.frozen import MEMORY, NEXT_MEMORY, freeze, input_dtype, mask_leaves
+from trpo_kfac.interop.export.graph_files import GRAPH_FORMATS, Arrays, GraphFormat
+from trpo_kfac.interop.pickles import read_pickle
+from trpo_kfac.messages.errors import RunError
+from trpo_kfac.nets.heads import FORBIDDEN_LOGIT
+from trpo_kfac.storage.checkpoint import Checkpoint
+from trpo_kfac.storage.outputs import new_outputs
+
+PROBES = 64
+TOLERANCE = 1e-3  # of an output's largest magnitude, or of 1 if that is smaller
+
+
+class Exported(NamedTuple):
+    paths: List[Path]
+    errors: Dict[str, float]  # the largest absolute error of each output
+
+
+def export(checkpoint: Checkpoint, config: Config, kind: str, out: Path, sampling: bundle.Sampling) -> Exported:
+    paths = list(sampling.paths(out).values()) if kind == "clarity" else [out]
+    with new_outputs(paths) as staging:
+        agent, path = restore_agent(checkpoint, config), staging / out.name
+        parts = _probes(agent)
+        masks = _random_masks(agent, parts)
+        observation = {**ObservationCodec(agent.spaces.observation).encode(parts), **masks}
+        expected = _outputs(agent, observation)
+        if kind == "zoo":
+            expected, found = _through_zoo(agent, checkpoint, path, observation)
+        elif kind == "clarity":
+            found = _through_clarity(agent, path, observation, sampling)
+        else:
+            found = _through_graph(agent, GRAPH_FORMATS[kind], path, [*parts, *masks.values()])
+        errors = _compare(expected, found)
+        agent.runtime.close()
+    return Exported(paths, errors)
+
+
+def _probes(agent: Agent) -> List[np.ndarray]:
+    """Random observations, one array for each leaf. States spread three times as wide as those seen in training."""
+    rng, normalizer, parts, start = np.random.default_rng(0), agent.observations, [], 0
+    for _, leaf in agent.spaces.observation.leaves():
+        end = start + (0 if leaf.layout else sum(leaf.categories) or leaf.size)
+        if leaf.layout:
+            values = rng.uniform(0, leaf.white, (PROBES, leaf.size))
+        elif leaf.kind == "Box":
+            values = normalizer.shift[start:end] + rng.normal(0, 3, (PROBES, leaf.size)) / normalizer.scale[start:end]
+        else:
+            values = rng.integers(leaf.categories or 2, size=(PROBES, leaf.size)) + (leaf.start or 0)
+        if not leaf.dtype.startswith("float"):
+            values = np.rint(values).astype(np.int64)
+        parts.append(values.astype(leaf.dtype).astype(input_dtype(leaf)).reshape(PROBES, *leaf.shape))
+        start = end
+    return parts
+
+
+def _random_masks(agent: Agent, parts: List[np.ndarray]) -> Observations:
+    """For a masked policy. Where its mask is a part of the observation, that part is overwritten in `parts`."""
+    places, sizes = mask_leaves(agent), agent.spaces.action.categories
+    if not (places or agent.is_masked):
+        return {}
+    draws = [np.random.default_rng(index).random((PROBES, size)) for index, size in enumerate(sizes)]
+    rest = mask = np.concatenate([each >= np.median(each, axis=1, keepdims=True) for each in draws], axis=1)
+    for place in places:
+        own, rest = np.split(rest, [parts[place][0].size], axis=1)
+        parts[place] = own.reshape(parts[place].shape).astype(parts[place].dtype)
+    return {"mask": mask}
+
+
+def _episode(agent: Agent, arrays: Arrays) -> Iterator[Arrays]:
+    """The probes, in another order at each step. A policy that remembers gets enough steps to fill its past inputs."""
+    steps = agent.config.inputs.past_observations + 2 if agent.remembers else 1
+    return ({name: np.roll(array, step, axis=0) for name, array in arrays.items()} for step in range(steps))
+
+
+def _through_graph(agent: Agent, graph_format: GraphFormat, path: Path, arrays: List[np.ndarray]) -> Arrays:
+    frozen, width = freeze(agent), sum(memory_widths(agent).values())
+    graph_format.write(path, frozen)
+    memory = np.zeros((PROBES, width), np.float32)
+    for feed in _episode(agent, dict(zip([name for name in frozen.inputs if name != MEMORY], arrays))):
+        feed = {**feed, MEMORY: memory} if width else feed
+        found = dict(zip(frozen.outputs, graph_format.run(path, feed, frozen.outputs)))
+        memory = found.pop(NEXT_MEMORY, memory)
+    return found
+
+
+def _outputs(agent: Agent, observation: Observations) -> Arrays:
+    """At the last step of `_episode`."""
+    actor, (*earlier, last) = Actor(agent, PROBES), _episode(agent, observation)
+    for each in earlier:
+        actor.act(actor.inputs(each))
+    inputs = actor.inputs(last)
+    return {
+        **agent.distribution(inputs),
+        **({"value": agent.value(inputs) * agent.rewards.scale} if agent.has_values else {}),
+        "action": actor.act(inputs).actions,
+    }
+
+
+def _through_zoo(agent: Agent, checkpoint: Checkpoint, path: Path, observation: Observations) -> List[Arrays]:
+    """The format has no bounds and no rescaling, so both sides are compared in the env's units before clipping."""
+    zoo.write(path, zoo.to_vector(checkpoint, agent.config))
+    again = zoo.to_checkpoint(read_pickle(path), (agent.spaces.observation.size, agent.spaces.action.size))
+    sides = []
+    for side in (agent, restore_agent(again, load_config(again.config))):
+        outputs, codec = _outputs(side, observation), side.actions
+        mean, std = codec.centre + codec.radius * outputs["mean"], codec.radius * np.exp(outputs["log_std"])
+        sides.append({"mean": mean, "std": std, "value": outputs["value"]})
+    return sides
+
+
+def _through_clarity(agent: Agent, stem: Path, observation: Observations, sampling: bundle.Sampling) -> Arrays:
+    frozen, path = bundle.model(agent), sampling.paths(stem)[".model.pb"]
+    GRAPH_FORMATS["graphdef"].write(path, frozen)
+    bundle.write_data(agent, stem, sampling)
+    white = next(leaf.white for _, leaf in agent.spaces.observation.leaves())
+    found = GRAPH_FORMATS["graphdef"].run(path, {"observation": observation["image"] / white}, frozen.outputs)
+    return dict(zip(frozen.outputs, found))
+
+
+def _compare(expected: Arrays, found: Arrays) -> Dict[str, float]:
+    errors = {}
+    for name, array in found.items():
+        wanted = expected[name].astype(np.float64)
+        errors[name] = float(np.abs(array - wanted).max()) if array.shape == wanted.shape else np.inf
+        if not errors[name] <= TOLERANCE * max(1.0, np.abs(wanted[wanted != FORBIDDEN_LOGIT]).max()):
+            raise RunError(
+                f"Read back, the export's `{name}` differs from its source's by {errors[name]:.3g}, so nothing was "
+                "written. The format's float32 may be too coarse for these observations. Try another format."
+            )
+    return errors

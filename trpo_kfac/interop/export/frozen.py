@@ -1,0 +1,99 @@
+"""A policy as one frozen graph, from raw observations to actions that are ready for the env."""
+
+import re
+from typing import Any, Dict, List, NamedTuple, Optional, Tuple
+
+import numpy as np
+
+from trpo_kfac.agents.actor_ops import (
+    allowed_actions,
+    env_actions,
+    memory_widths,
+    network_inputs,
+    next_memory,
+    with_memory,
+)
+from trpo_kfac.agents.agent import Agent
+from trpo_kfac.envs.spaces.space import Space
+from trpo_kfac.graph.backend import Tensor, tf
+
+MASK, MEMORY, NEXT_MEMORY = "action_mask", "memory", "next_memory"
+
+
+class Frozen(NamedTuple):
+    graph_def: Any
+    inputs: List[str]  # op names, one for each leaf of the observation, and then any mask and memory
+    outputs: List[str]
+
+
+def freeze(agent: Agent) -> Frozen:
+    """Outputs: `action` (deterministic), `mean` and `log_std` or `logits`, and `value` in the env's reward units.
+
+    A policy that remembers also takes `memory`, and gives `next_memory`. One with masks takes `action_mask`.
+    """
+    with tf.Graph().as_default() as graph:
+        leaves = list(agent.spaces.observation.leaves())
+        names = _input_names([path for path, _ in leaves])
+        raw = [tf.placeholder(input_dtype(leaf), [None, *leaf.shape], name) for name, (_, leaf) in zip(names, leaves)]
+        inputs = network_inputs(agent, [(leaf, tensor) for (_, leaf), tensor in zip(leaves, raw)])
+        mask = _observed_mask(agent, raw)
+        if mask is None and agent.is_masked:
+            names.append(MASK)
+            mask = tf.placeholder(tf.bool, [None, agent.actions.feature_width], MASK)
+        inputs.update(allowed_actions(agent, mask, raw[0]))
+        width = sum(memory_widths(agent).values())
+        if width:
+            names.append(MEMORY)
+            inputs = with_memory(agent, inputs, tf.placeholder(tf.float32, [None, width], MEMORY))
+        outputs = networks(agent, inputs)
+        if width:
+            outputs[NEXT_MEMORY] = next_memory(agent, inputs, outputs)
+        outputs["action"] = env_actions(agent, outputs.pop("mode"))
+        return finish(graph, names, {name: each for name, each in outputs.items() if name not in agent.next_memory})
+
+
+def _observed_mask(agent: Agent, raw: List[Tensor]) -> Optional[Tensor]:
+    places = mask_leaves(agent)
+    sizes = [leaf.size for _, leaf in agent.spaces.observation.leaves()]
+    parts = [tf.reshape(tf.cast(raw[place], tf.float32), [-1, sizes[place]]) for place in places]
+    return tf.concat(parts, axis=1) if parts else None
+
+
+def mask_leaves(agent: Agent) -> List[int]:
+    """Which of the observation's leaves are its action mask."""
+    paths = [path for path, _ in agent.spaces.observation.leaves()]
+    return [place for place, path in enumerate(paths) if agent.observes_mask and path[0] == MASK]
+
+
+def networks(agent: Agent, inputs: Dict[Tensor, Tensor]) -> Dict[str, Tensor]:
+    """Copy the networks into the default graph, with constant weights and with `inputs` in place of their own."""
+    if agent.config.critic.action_features:
+        features = _copy(agent, {"features": agent.action_features}, inputs, "features")["features"]
+        inputs = {**inputs, agent.critic.inputs["action_features"]: features}
+    outputs = _copy(agent, {**agent.outputs, **agent.next_memory}, inputs, "network")
+    outputs["value"] *= np.float32(agent.rewards.scale)
+    return {name: tensor for name, tensor in outputs.items() if name != "value" or agent.has_values}
+
+
+def _copy(agent: Agent, outputs: Dict[str, Tensor], inputs: Dict[Tensor, Tensor], scope: str) -> Dict[str, Tensor]:
+    graph_def = agent.runtime.freeze(list(outputs.values()))
+    present = {node.name for node in graph_def.node}
+    mapping = {theirs.name: ours for theirs, ours in inputs.items() if theirs.op.name in present}
+    return dict(zip(outputs, tf.import_graph_def(graph_def, mapping, [each.name for each in outputs.values()], scope)))
+
+
+def finish(graph: Any, inputs: List[str], outputs: Dict[str, Tensor]) -> Frozen:
+    for name, tensor in outputs.items():
+        tf.identity(tensor, name)
+    return Frozen(tf.graph_util.extract_sub_graph(graph.as_graph_def(), [*inputs, *outputs]), inputs, list(outputs))
+
+
+def input_dtype(leaf: Space) -> str:
+    if leaf.categories:
+        return "int64"
+    return "uint8" if leaf.layout and leaf.dtype == "uint8" else "float32"
+
+
+def _input_names(paths: List[Tuple[Any, ...]]) -> List[str]:
+    names = ["_".join(["observation", *(re.sub(r"[^A-Za-z0-9_]", "_", str(key)) for key in path)]) for path in paths]
+    return names if len(set(names)) == len(names) else [f"{name}_{index}" for index, name in enumerate(names)]

@@ -1,0 +1,80 @@
+"""The `import` command's work: someone else's file to an ordinary checkpoint."""
+
+import contextlib
+from pathlib import Path
+from typing import Iterator, NamedTuple, Optional, Tuple
+
+import numpy as np
+
+from trpo_kfac.config.load import load_config
+from trpo_kfac.interop import zoo
+from trpo_kfac.interop.clarity import saved_model
+from trpo_kfac.interop.pickles import read_bytes, read_pickle
+from trpo_kfac.interop.softlearning import saved_policy
+from trpo_kfac.interop.stable_baselines import saved_agent as baselines
+from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages.notes import say
+from trpo_kfac.storage.checkpoint import Checkpoint, write_checkpoint
+from trpo_kfac.storage.outputs import new_outputs
+from trpo_kfac.storage.sources import existing
+
+
+class Hints(NamedTuple):
+    """What a file may leave unsaid."""
+
+    sizes: Optional[Tuple[int, int]] = None  # of an agent-zoo vector
+    env: Optional[str] = None  # of a softlearning policy or a stable-baselines agent
+    std_form: Optional[str] = None  # of the former
+    normalizers: Optional[str] = None  # of the latter
+
+
+def read_foreign(path: Path, hints: Hints = Hints()) -> Checkpoint:  # noqa: B008 - a tuple can't change
+    """The kind of file is told by its content, not by its name."""
+    data = read_bytes(path)
+    with _naming(path):
+        checkpoint = baselines.to_checkpoint(path, data, hints.env, hints.normalizers)
+        if checkpoint:
+            _refuse_hints(hints, "sizes", "std_form")
+            return checkpoint
+    content = read_pickle(path)
+    with _naming(path):
+        _refuse_hints(hints, "normalizers")
+        if isinstance(content, list) or (isinstance(content, dict) and saved_policy.MARKER in content):
+            checkpoint = saved_policy.to_checkpoint(content, hints.env, hints.std_form or "exp")
+            if not hints.std_form:
+                say(
+                    "Its scales are read as log deviations, as softlearning for TensorFlow 1 wrote them. For a later "
+                    "one, add --std-form softplus. Deterministic actions are the same either way."
+                )
+            return checkpoint
+        _refuse_hints(hints, "env", "std_form")
+        if isinstance(content, np.ndarray):
+            return zoo.to_checkpoint(content, hints.sizes)
+        if isinstance(content, dict):
+            return saved_model.to_checkpoint(content)
+        raise InputError(f"it holds a {type(content).__name__}, not an agent-zoo vector or a checkpoint that is known.")
+
+
+@contextlib.contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except InputError as error:
+        raise InputError(f"{path} can't be imported: {error}") from None
+
+
+def _refuse_hints(hints: Hints, *names: str) -> None:
+    for name in names:
+        if getattr(hints, name):
+            raise InputError(f"--{name.replace('_', '-')} is for another kind of file. Leave it out.")
+
+
+def import_file(file: str, out: Path, hints: Hints) -> Checkpoint:
+    with new_outputs([out]) as staging:
+        checkpoint = read_foreign(existing(file), hints)
+        from trpo_kfac.algorithms.registry import restore_agent  # building the network checks every shape
+
+        restore_agent(checkpoint, load_config(checkpoint.config)).runtime.close()
+        write_checkpoint(staging / out.name, checkpoint)
+    return checkpoint

@@ -1,0 +1,111 @@
+"""Writes Minari's HDF5 layout as the steps come, so that memory stays flat."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any, Dict, List, Mapping
+
+import h5py
+import numpy as np
+
+from trpo_kfac.envs.spaces.space import Space
+from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages.notes import say
+
+MINARI_VERSION = "0.5.4"  # whose layout this is
+BUFFER_BYTES = 4 * 2**20
+BUFFER_ROWS = 10_000
+_LARGE_ROW = 1024  # bytes. Larger ones are pictures, and worth compressing.
+
+
+class DatasetFile:
+    """`folder/data` gets main_data.hdf5 and, from `describe`, metadata.json."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder / "data"
+        self._folder.mkdir(parents=True)
+        self._file = h5py.File(str(self._folder / "main_data.hdf5"), "w")
+        self._buffer: Dict[str, List[np.ndarray]] = {}
+        self._bytes = self._rows = self.episodes = self.steps = 0
+
+    def add(self, row: Mapping[str, Any]) -> None:
+        """Append to the present episode's arrays, by their paths within it."""
+        for name, value in row.items():
+            self._buffer.setdefault(name, []).append(np.asarray(value))
+            self._bytes += self._buffer[name][-1].nbytes
+        self._rows += 1
+        if self._bytes > BUFFER_BYTES or self._rows > BUFFER_ROWS:
+            self._flush(is_whole=False)
+
+    def end_episode(self, steps: int, score: float) -> None:
+        self._flush(is_whole=True)
+        episode = self._file[f"episode_{self.episodes}"]
+        episode.attrs.update(id=self.episodes, total_steps=steps, rewards_sum=score)
+        episode.require_group("infos")  # Minari can't print an episode without one
+        self.episodes, self.steps = self.episodes + 1, self.steps + steps
+
+    def describe(self, name: str, spaces: Mapping[str, Any], notes: Mapping[str, Any]) -> None:
+        self._file.flush()
+        plain = re.sub(r"[^-\w]", "_", name)
+        dataset_id = plain if re.fullmatch(r".+-v\d+", plain) else f"{plain}-v0"
+        if dataset_id != name:
+            say(f"warning: Minari lists a dataset only in a folder named as its id. Rename {name} to {dataset_id}.")
+        metadata = {
+            "dataset_id": dataset_id,
+            "minari_version": MINARI_VERSION,
+            "data_format": "hdf5",
+            "jpeg_encoding": False,
+            "total_episodes": self.episodes,
+            "total_steps": self.steps,
+            "dataset_size": round((self._folder / "main_data.hdf5").stat().st_size / 1e6, 1),
+            **{role: json.dumps(space) for role, space in spaces.items()},
+            **notes,
+        }
+        (self._folder / "metadata.json").write_text(json.dumps(metadata), "utf-8")
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _flush(self, is_whole: bool) -> None:
+        episode = self._file.require_group(f"episode_{self.episodes}")
+        for name, rows in self._buffer.items():
+            block = np.array(rows)
+            if name in episode:
+                episode[name].resize(len(episode[name]) + len(block), axis=0)
+                episode[name][-len(block) :] = block
+            elif block[0].nbytes > _LARGE_ROW:
+                shape = block.shape[1:]
+                episode.create_dataset(
+                    name, data=block, maxshape=(None, *shape), chunks=(1, *shape), compression="gzip"
+                )
+            else:
+                episode.create_dataset(name, data=block, maxshape=None if is_whole else (None, *block.shape[1:]))
+        self._buffer, self._bytes, self._rows = {}, 0, 0
+
+
+def leaf_names(space: Space, name: str = "observations") -> List[str]:
+    """Where each of `space.leaves()` lies within an episode."""
+    names = []
+    for key, part in space.parts:
+        if space.kind == "Dict" and (not isinstance(key, str) or "/" in key or key in ("", ".")):
+            raise InputError(f"HDF5 can't hold the observation's key {key!r}. Rename it with a wrapper (env.wrappers).")
+        names += leaf_names(part, f"{name}/{key if space.kind == 'Dict' else f'_index_{key}'}")
+    return names if space.kind in ("Dict", "Tuple") else [name]
+
+
+def described(space: Space, own: Any = None) -> Dict[str, Any]:
+    """A space as Minari stores it. `own` is gym's, for an observation: ours has bounds only for actions."""
+    kind, shape = space.kind, space.shape
+    if kind in ("Dict", "Tuple"):
+        parts = {key: described(part, own.spaces[key]) for key, part in space.parts}
+        return {"type": kind, "subspaces": parts if kind == "Dict" else list(parts.values())}
+    if kind == "Box":
+        bounds = space if own is None else own
+        arrays = {name: np.array(getattr(bounds, name), space.dtype) for name in ("low", "high")}
+        more = {"shape": shape, **{name: array.reshape(shape).tolist() for name, array in arrays.items()}}
+    elif kind == "MultiBinary":
+        more = {"n": shape[0] if len(shape) == 1 else shape}
+    else:
+        sizes, start = (np.reshape(each, shape).tolist() for each in (space.categories, space.start))
+        more = {"n" if kind == "Discrete" else "nvec": sizes, "start": start}
+    return {"type": kind, "dtype": space.dtype, **more}

@@ -1,0 +1,1 @@
+"""The settings and policies of softlearning."""

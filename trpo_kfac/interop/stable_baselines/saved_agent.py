@@ -1,0 +1,178 @@
+"""A saved agent, with what lies beside it, as one of our checkpoints."""
+
+import zipfile
+import zlib
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, Dict, Optional, Sequence
+
+import numpy as np
+
+from trpo_kfac.config.load import load_config, nested_values
+from trpo_kfac.config.schema import ImageConfig
+from trpo_kfac.envs.python.library import gym
+from trpo_kfac.envs.python.single import NO_ENV
+from trpo_kfac.envs.resolver import kinds_of, probed_spaces
+from trpo_kfac.envs.spaces.observations import ObservationCodec
+from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.interop.pickles import Described
+from trpo_kfac.interop.softlearning import variants
+from trpo_kfac.interop.stable_baselines.env_ids import fitting_env
+from trpo_kfac.interop.stable_baselines.files import Saved, read_saved
+from trpo_kfac.interop.stable_baselines.neighbours import NONE, Neighbours, Normalizers
+from trpo_kfac.interop.stable_baselines.towers import Layer, Networks, Tower, read_networks
+from trpo_kfac.interop.stable_baselines.zoo_settings import own_wrappers
+from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages.notes import say
+from trpo_kfac.rollouts.normalizers import Moments
+from trpo_kfac.storage.checkpoint import Checkpoint
+
+# What reading a damaged file, or one laid out as no release does, may raise.
+_DAMAGE = (AttributeError, EOFError, LookupError, TypeError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
+_ALGORITHMS = {"kfac_clip": "acktr", "cg_damping": "trpo", "clip_range": "ppo", "cliprange": "ppo"}  # by a setting
+_SDE_LOG_STD = -1.0
+
+
+def to_checkpoint(path: Path, data: bytes, env_id: Optional[str], normalizers: Optional[str]) -> Optional[Checkpoint]:
+    """None if `data`, the file's content, is of another kind."""
+    try:
+        saved = read_saved(data)
+        return None if saved is None else _checkpoint(saved, Neighbours(path), env_id, normalizers)
+    except InputError:
+        raise
+    except _DAMAGE:
+        raise InputError("it is cut short or damaged. Copy or download it again.") from None
+
+
+def _checkpoint(saved: Saved, beside: Neighbours, env_id: Optional[str], given: Optional[str]) -> Checkpoint:
+    networks = read_networks(saved)
+    has_convolutions = bool(networks.towers["policy"].convolutions)
+    spaces = _spaces(saved, has_convolutions)
+    # SB3's on-policy algorithms keep this attribute only under VecNormalize.
+    was_normalized = not networks.is_sac and saved.settings.get("_last_original_obs") is not None
+    normalizers = beside.normalizers(given, was_normalized)
+    settings = _settings(saved, networks, normalizers)
+    settings.update({"env.image.guess": "shape"} if has_convolutions else {"env.image.layout": "flat"})
+    settings["env.id"] = _env_id(env_id, beside, spaces, settings)
+    config = load_config(variants.RECIPE if networks.is_sac else None, settings, kinds_of(spaces))
+    agent = {**_weights(networks, spaces, saved.is_sb3), **_moments(normalizers, spaces)}
+    if normalizers.file:
+        say(f"Its normalisers are those of {normalizers.file}.")
+    elif not (beside.settings or given == NONE):
+        say("No normalisers lie beside it. If it was trained with VecNormalize, name their file with --normalizers.")
+    if saved.settings.get("use_sde"):
+        say(
+            "warning: its gSDE noise has no counterpart. Its deterministic actions are the same, but sampled ones "
+            f"have a log deviation of {_SDE_LOG_STD:g}."
+        )
+    return Checkpoint(0, 0, nested_values(config), spaces.to_json(), {"agent": agent})
+
+
+def _spaces(saved: Saved, has_convolutions: bool) -> Spaces:
+    env = SimpleNamespace(**{role: _space(saved.settings[role]) for role in ("observation_space", "action_space")})
+    shape, dtype = env.observation_space.shape, env.observation_space.dtype
+    if saved.is_sb3 and not has_convolutions and len(shape) == 3 and dtype == np.uint8:
+        raise InputError(
+            "it is an MlpPolicy on images, which SB3 scales and turns. Only its CnnPolicy is read on those."
+        )
+    layout = ("CHW" if saved.is_sb3 else "HWC") if has_convolutions else "flat"
+    return Spaces.of(env, ImageConfig(layout=layout))
+
+
+def _space(stored: Described) -> Any:
+    kind, values = stored.name.rpartition(".")[2], stored.attributes
+    if kind == "Box":
+        return gym.spaces.Box(values["low"], values["high"], dtype=values["dtype"].dtype.type)
+    if kind == "Discrete":
+        return gym.spaces.Discrete(int(values["n"]))  # the libraries ignore `start`
+    if kind in ("MultiDiscrete", "MultiBinary"):
+        return getattr(gym.spaces, kind)(values["nvec" if kind == "MultiDiscrete" else "n"])
+    raise InputError(f"it has a {kind} space. Only Box, Discrete, MultiDiscrete and MultiBinary are read.")
+
+
+def _settings(saved: Saved, networks: Networks, normalizers: Normalizers) -> Dict[str, Any]:
+    algo = next((algo for name, algo in _ALGORITHMS.items() if name in saved.settings), "a2c")
+    settings = {
+        "algo": "sac" if networks.is_sac else algo,
+        "gamma": saved.settings["gamma"],
+        "inputs.normalize": normalizers.observations is not None,
+        "inputs.clip": normalizers.clip,
+        "inputs.scale_categories": False,
+        "rewards.scale": "return" if normalizers.returns else "none",
+        "policy.rescale_actions": networks.is_sac,
+        "critic.shared": networks.is_shared,
+    }
+    for name in ("policy", "critic"):
+        tower = networks.towers.get(name, networks.towers["policy"])
+        settings[f"{name}.torso"] = "nature" if tower.convolutions else "mlp"
+        settings[f"{name}.filters"] = [len(bias) for _, bias in tower.convolutions]
+        settings[f"{name}.hidden"] = [len(bias) for _, bias in tower.hidden]
+        settings[f"{name}.activation"] = networks.activation
+    return settings
+
+
+def _env_id(given: Optional[str], beside: Neighbours, spaces: Spaces, settings: Dict[str, Any]) -> str:
+    if given:
+        found = probed_spaces({**settings, "env.id": given})
+        if found is None:
+            raise InputError(
+                f"the env {given} can't be made here. `train env.id={given}` says why; or leave out --env."
+            )
+        spaces.require_fit(found, given, settings["policy.rescale_actions"])
+        return given
+    wrappers = own_wrappers(beside.settings)
+    env_id = None if wrappers else fitting_env(beside.env_names, spaces, settings)
+    if env_id is None:
+        cause = f"it was trained with {wrappers}" if wrappers else "its name tells of none that runs here and fits it"
+        say(f"warning: its env is not known: {cause}. To play it, set env.id, and any env.wrappers.")
+    elif env_id not in beside.env_names:
+        say(f"It will play on {env_id}, the nearest version of its env that runs here. Scores may differ there.")
+    return env_id or NO_ENV
+
+
+def _weights(networks: Networks, spaces: Spaces, is_channel_first: bool) -> Dict[str, Any]:
+    towers = {name: _arrays(tower, is_channel_first) for name, tower in networks.towers.items()}
+    if networks.is_shared:
+        critic = towers.pop("critic")
+        towers["policy"].update({f"value/{role}": critic[f"output/{role}"] for role in ("weight", "bias")})
+    if spaces.action.kind == "Box" and not networks.is_sac:
+        log_std = np.full(spaces.action.size, _SDE_LOG_STD) if networks.log_std is None else networks.log_std
+        towers["policy"]["log_std/value"] = log_std.ravel()
+    if not all((np.abs(array) < 3e38).all() for tower in towers.values() for array in tower.values()):
+        raise InputError("its weights are not all finite.")
+    return {
+        name: {key: np.array(each, np.float32, order="C") for key, each in own.items()} for name, own in towers.items()
+    }
+
+
+def _arrays(tower: Tower, is_channel_first: bool) -> Dict[str, np.ndarray]:
+    hidden = tower.hidden
+    if tower.convolutions and is_channel_first:  # PyTorch flattens by channel first, and we by channel last
+        (weight, bias), channels = hidden[0], len(tower.convolutions[-1][1])
+        hidden[0] = weight.reshape(channels, -1, len(bias)).transpose(1, 0, 2).reshape(weight.shape), bias
+    return {**_numbered("conv", tower.convolutions), **_numbered("hidden", hidden), **_named("output", tower.output)}
+
+
+def _numbered(kind: str, layers: Sequence[Layer]) -> Dict[str, np.ndarray]:
+    return {key: array for index, layer in enumerate(layers) for key, array in _named(f"{kind}_{index}", layer).items()}
+
+
+def _named(name: str, layer: Layer) -> Dict[str, np.ndarray]:
+    return dict(zip((f"{name}/weight", f"{name}/bias"), layer))
+
+
+def _moments(normalizers: Normalizers, spaces: Spaces) -> Dict[str, Any]:
+    codec, observations = ObservationCodec(spaces.observation), normalizers.observations
+    if observations:
+        if codec.image or not codec.continuous.all():
+            raise InputError(f"{normalizers.file} normalises {spaces.observation}, and here only a Box of states is.")
+        if observations["mean"].shape != spaces.observation.shape:
+            raise InputError(
+                f"{normalizers.file} is for observations of shape {observations['mean'].shape}, and the policy takes "
+                f"{spaces.observation.shape}. It is another agent's, or a frame_stack lies between the two."
+            )
+        observations = {**observations, **{name: observations[name].ravel() for name in ("mean", "variance")}}
+    return {
+        "observations": observations or Moments((codec.width,)).state(),
+        "rewards": normalizers.returns or Moments().state(),
+    }

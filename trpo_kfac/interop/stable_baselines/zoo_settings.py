@@ -1,0 +1,196 @@
+"""An entry of a zoo's hyperparameter file, as config keys. Its library's defaults are laid under it."""
+
+import os
+import re
+from typing import Any, Dict, List, Mapping, Optional
+
+from trpo_kfac.config.algorithms import Values
+from trpo_kfac.config.schema import ACTIVATIONS
+from trpo_kfac.interop.stable_baselines import setting_tables
+from trpo_kfac.interop.stable_baselines.expressions import as_mapping
+from trpo_kfac.messages.errors import InputError, brief, nearest
+from trpo_kfac.messages.notes import say_once
+
+
+def is_zoo_file(document: Mapping[Any, Any]) -> bool:
+    """Whether it holds entries by env, or is one entry, as a trained agent's config.yml is."""
+    return any(map(_is_entry, [document, *document.values()]))
+
+
+def _is_entry(value: Any) -> bool:
+    return isinstance(value, Mapping) and isinstance(value.get("policy"), str) and "n_timesteps" in value
+
+
+def algorithm_of(origin: str, algo: Optional[str]) -> str:
+    """`algo` is what the overrides set. A zoo names each file for its algorithm."""
+    stem = os.path.splitext(os.path.basename(origin))[0].lower()
+    found = algo or setting_tables.BY_FILE.get(stem)
+    if found not in setting_tables.OUR_KEYS:
+        raise InputError(
+            f"{origin} has stable-baselines' settings. Name their algorithm: algo={'|'.join(setting_tables.OUR_KEYS)}."
+        )
+    if setting_tables.BY_FILE.get(stem, found) != found:
+        raise InputError(
+            f"{origin} has settings for {setting_tables.BY_FILE[stem]}, which don't suit algo={algo}. Leave algo out."
+        )
+    return str(found)
+
+
+def settings_of(document: Mapping[Any, Any], origin: str, algo: str, env_id: Optional[str]) -> Values:
+    """By dotted key. What has no counterpart is named in one warning."""
+    if env_id is None:
+        raise InputError(f"{origin} has stable-baselines' settings, and names no one env. Add env.id=...")
+    entry = document if _is_entry(document) else _entry_for(document, env_id, origin)
+    theirs = {setting_tables.OLD_NAMES.get(name, name): value for name, value in entry.items()}
+    is_old = algo == "acktr" or "ppo2" in os.path.basename(origin) or bool(set(entry) & set(setting_tables.OLD_NAMES))
+    defaults = (
+        setting_tables.OLD_DEFAULTS[algo]
+        if is_old and algo in setting_tables.OLD_DEFAULTS
+        else setting_tables.SB3_DEFAULTS[algo]
+    )
+    left = {"n_envs": 1, **defaults, **theirs}
+    ours = {"algo": algo, **({} if algo == "sac" else {**setting_tables.ON_POLICY_BASE, **setting_tables.BASES[algo]})}
+    ours = {name: value for name, value in ours.items() if algo == "trpo" or not name.startswith("trpo.")}
+    try:
+        for take in (_take_schedules, _take_batches, _take_optimizer, _take_normalizers, _take_networks):
+            ours.update(take(left, algo))
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from None
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{origin}: the entry for {env_id} has a value of the wrong form ({error}).") from None
+    for name, keys in {**setting_tables.EVERY_ALGORITHM, **setting_tables.OUR_KEYS[algo]}.items():
+        ours.update(dict.fromkeys(keys, left.pop(name)) if name in left else {})
+    unused = [
+        f"{name}={brief(value)}" for name, value in left.items() if setting_tables.ALWAYS_SO.get(name, ()) != value
+    ]
+    if unused:
+        say_once(f"warning: {origin} has settings with no counterpart here, which are not used: {', '.join(unused)}.")
+    return ours
+
+
+def _entry_for(document: Mapping[Any, Any], env_id: str, origin: str) -> Mapping[str, Any]:
+    entries = {str(name): entry for name, entry in document.items() if isinstance(entry, Mapping)}
+    task = env_id.rpartition(":")[2]
+    same = [name for name in entries if name.rpartition("-v")[0] == (task.rpartition("-v")[0] or None)]
+    atari = ["atari"] * (task.endswith("-v5") and "atari" in entries)
+    name = task if task in entries else max(same or atari, default="")
+    if not name:
+        raise InputError(f"{origin} has no entry for {task}. Add one, or change env.id. {nearest(task, entries, 0.6)}")
+    if name != task:
+        say_once(f"{origin} has no entry for {task}, so that of {name} is used.")
+    return entries[name]
+
+
+def _take_schedules(left: Values, algo: str) -> Values:
+    """Like the others below, it removes from `left` what it has used."""
+    for name in ("learning_rate", "clip_range"):
+        if isinstance(left.get(name), str):
+            kind, _, number = left[name].rpartition("_")
+            left[name] = float(number)
+            if kind == "lin":
+                left["lr_schedule" if name == "learning_rate" else "clip_range_schedule"] = "linear"
+    if left.get("lr_schedule", "linear") not in ("linear", "constant"):
+        left["lr_schedule_kind"] = left.pop("lr_schedule")
+    return {}
+
+
+def _take_batches(left: Values, algo: str) -> Values:
+    if algo in ("ppo", "trpo") and "batch_size" in left:
+        left.setdefault("nminibatches", max(1, left["n_steps"] * left["n_envs"] // left.pop("batch_size")))
+    if algo != "sac":
+        return {}
+    every = left.pop("train_freq") if isinstance(left.get("train_freq"), int) else 1
+    updates, steps = left.pop("gradient_steps", 1), every * left["n_envs"]
+    return {"sac.updates_per_step": 1 if updates == -1 else updates / steps}
+
+
+def _take_optimizer(left: Values, algo: str) -> Values:
+    if algo == "acktr":  # theirs bounds the step's squared Fisher norm, which is twice its KL
+        return {"acktr.kl_target": left.pop("kfac_clip") / 2}
+    if algo == "a2c":
+        return dict.fromkeys(["a2c.optimizer", "critic.optimizer"], "rmsprop" if left.pop("use_rms_prop") else "adam")
+    if algo != "sac":
+        return {}
+    weight = left.pop("ent_coef", "auto")
+    if isinstance(weight, str):
+        return {"sac.temperature": float(weight.partition("_")[2] or 1)}
+    rate = left.pop("learning_rate")
+    return {
+        "sac.temperature": weight,
+        "sac.temperature_rate": 0,
+        "sac.learning_rate": rate,
+        "critic.learning_rate": rate,
+    }
+
+
+def _take_normalizers(left: Values, algo: str) -> Values:
+    given = left.pop("normalize", False)
+    arguments = {"norm_obs": bool(given), "norm_reward": bool(given), **as_mapping(given, "normalize")}
+    ours: Values = {"inputs.normalize": arguments.pop("norm_obs"), "rewards.scale": "none"}
+    if arguments.pop("norm_reward"):
+        ours.update({"rewards.scale": "return", "rewards.clip": arguments.pop("clip_reward", 10)})
+    if "clip_obs" in arguments:
+        ours["inputs.clip"] = arguments.pop("clip_obs")
+    left.update({f"normalize.{name}": value for name, value in arguments.items()})
+    return ours
+
+
+def _take_networks(left: Values, algo: str) -> Values:
+    wrappers, policy = own_wrappers(left), left.pop("policy", "MlpPolicy")
+    arguments = as_mapping(left.pop("policy_kwargs", {}), "policy_kwargs")
+    has_images = policy.startswith("Cnn")
+    if not re.fullmatch("(Mlp|Cnn|MultiInput)(Lstm)?Policy", policy):
+        left["policy"] = policy
+    if has_images and not wrappers:  # Atari's preprocessing is built in
+        for name in ("env_wrapper", "frame_stack"):
+            left.pop(name, None)
+    ours: Values = {"inputs.stack": left.pop("frame_stack")} if "frame_stack" in left and not has_images else {}
+    activation = str(arguments.get("activation_fn", "relu" if has_images or algo == "sac" else "tanh")).lower()
+    if activation in ACTIVATIONS:
+        arguments.pop("activation_fn", None)
+        ours.update({"policy.activation": activation, "critic.activation": activation})
+    if algo != "sac":
+        ours.update({"policy.log_std": arguments.pop("log_std_init")} if _has_own_noise(left, arguments) else {})
+        if not arguments.pop("ortho_init", True):
+            ours.update(
+                {
+                    f"{name}.{key}": value
+                    for name in ("policy", "critic")
+                    for key, value in setting_tables.UNIFORM.items()
+                }
+            )
+    usual = [] if has_images else [256, 256] if algo == "sac" else [64, 64]
+    widths = _widths(arguments.pop("net_arch", arguments.pop("layers", usual)))
+    for name in ("policy", "critic"):
+        ours[f"{name}.hidden"] = [512] * has_images + widths[name]
+        ours.update({f"{name}.torso": "nature"} if has_images else {})
+        if "Lstm" in policy:
+            ours.update({f"{name}.memory": "lstm", f"{name}.memory_size": arguments.get("lstm_hidden_size", 256)})
+    if "Lstm" in policy:
+        arguments.pop("lstm_hidden_size", None)
+        if not arguments.pop("enable_critic_lstm", True):
+            ours["critic.memory"] = "none"
+    left.update({f"policy_kwargs.{name}": value for name, value in arguments.items()})
+    return ours
+
+
+def _has_own_noise(left: Values, arguments: Values) -> bool:
+    """Under gSDE, `log_std_init` is the deviation of weights, and not of the action."""
+    return "log_std_init" in arguments and not left.get("use_sde")
+
+
+def _widths(architecture: Any) -> Dict[str, List[int]]:
+    """Theirs is a list of widths, a dict of lists, or a list of shared widths that ends in such a dict."""
+    parts: List[Any] = [architecture] if isinstance(architecture, Mapping) else list(architecture)
+    own = parts.pop() if parts and isinstance(parts[-1], Mapping) else {}
+    return {"policy": [*parts, *own.get("pi", [])], "critic": [*parts, *own.get("vf", own.get("qf", []))]}
+
+
+def own_wrappers(entry: Mapping[str, Any]) -> str:
+    """What an entry puts between the env and the policy, beyond Atari's usual preprocessing. Empty if nothing."""
+    names = [name for name in ("env_wrapper", "vec_env_wrapper", "frame_stack") if entry.get(name)]
+    wrappers = entry.get("env_wrapper") or []
+    if entry.get("policy") == "CnnPolicy" or "AtariWrapper" in str(wrappers):
+        is_usual = str(wrappers).count("Wrapper") == str(wrappers).count("AtariWrapper")
+        names = [name for name in names if not (entry[name] == 4 or (name == "env_wrapper" and is_usual))]
+    return ", ".join(f"{name}={brief(entry[name])}" for name in names)

@@ -1,0 +1,173 @@
+"""The parts from which a learner builds its networks."""
+
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence
+
+import numpy as np
+
+from trpo_kfac.config.imports import import_object
+from trpo_kfac.config.schema import Config, NetworkConfig
+from trpo_kfac.envs.spaces.observations import ObservationCodec
+from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.graph.initializers import normalized_columns_initializer, ortho_init, uniform_initializer
+from trpo_kfac.graph.layers import Dense, flatten
+from trpo_kfac.graph.network import Network
+from trpo_kfac.graph.parameters import Parameters
+from trpo_kfac.graph.runtime import Runtime, SequenceRuntime
+from trpo_kfac.kfac.checks import require_blocks
+from trpo_kfac.messages.errors import InputError, one_line
+from trpo_kfac.nets.background import Background
+from trpo_kfac.nets.distributions import Distribution
+from trpo_kfac.nets.heads import Head, value_head
+from trpo_kfac.nets.memories import Memory
+from trpo_kfac.nets.model import Model
+from trpo_kfac.nets.torsos import clear_cnn, impala_cnn, mlp, nature_cnn, pooled_cnn, small_cnn
+from trpo_kfac.rollouts.inputs import input_width
+
+_INITIALIZERS = {"columns": normalized_columns_initializer, "orthogonal": ortho_init, "uniform": uniform_initializer}
+_CONVOLUTIONS: Dict[str, Any] = {
+    "small": small_cnn,
+    "nature": nature_cnn,
+    "pooled": pooled_cnn,
+    "impala": impala_cnn,
+    "clear": clear_cnn,
+}
+
+
+class Sensors(NamedTuple):
+    """What every network of an agent starts from."""
+
+    runtime: Runtime
+    inputs: Dict[str, Tensor]  # placeholders by the names of `Inputs`
+    image: Optional[Tensor]  # in [0, 1]
+    background: Optional[Background]
+    torso_image: Optional[Tensor]  # the image less any background
+
+
+class Models(NamedTuple):
+    """With a shared torso, the policy and the critic have the same parameters."""
+
+    sensors: Sensors
+    policy: Model
+    critic: Model
+    q_networks: Sequence[Model] = ()  # with these, `critic` is their value at the policy's action
+    box_bounds: Optional[np.ndarray] = None  # [2, A], of the samples of Box actions that are clipped
+
+    @property
+    def memories(self) -> List[Memory]:
+        """A shared critic has the policy's, which counts once."""
+        return list(dict.fromkeys(model.memory for model in (self.policy, self.critic) if model.memory))
+
+
+BuildModels = Callable[[Config, Spaces, Sensors, np.random.Generator], Models]
+
+
+def build_sensors(runtime: Runtime, config: Config, spaces: Spaces) -> Sensors:
+    inputs = {"vector": tf.placeholder(tf.float32, [None, input_width(config.inputs, spaces)], "vector")}
+    spec = ObservationCodec(spaces.observation).image
+    if spec is None:
+        return Sensors(runtime, inputs, None, None, None)
+    inputs["image"] = tf.placeholder(spec.dtype, [None, *spec.shape], "image")
+    image = tf.cast(inputs["image"], tf.float32) * (1 / spec.white)
+    background = Background(runtime, spec) if config.inputs.subtract_background else None
+    return Sensors(runtime, inputs, image, background, background(image) if background else image)
+
+
+class ModelBuilder:
+    """One network. The constructor builds its torso, on `vector` and any image; `finish` adds the heads."""
+
+    def __init__(
+        self, name: str, own: NetworkConfig, config: Config, sensors: Sensors, vector: Tensor, rng: np.random.Generator
+    ) -> None:
+        self._own, self._runtime, limit = own, sensors.runtime, config.limits.network_gb
+        self._network = Network(
+            name, rng, own.weight_decay, conv_weight_decay=own.conv_weight_decay, max_gigabytes=limit
+        )
+        self._features = _features(self._network, own, vector, sensors.torso_image)
+
+    def last_layer(self, size: int, name: str = "output", own: Optional[NetworkConfig] = None) -> Dense:
+        """`own` is the section that initialises it, if not the torso's."""
+        own = own or self._own
+        return Dense(
+            self._network, size, name, initializer=_INITIALIZERS[own.output_init or own.init](own.output_scale)
+        )
+
+    def finish(self, inputs: Dict[str, Tensor], heads: Sequence[Head]) -> List[Model]:
+        """Add any recurrent cell, and then the heads. Returns a model for each head."""
+        memory = Memory(self._network, self._own, self._features) if self._own.cell else None
+        inputs, features = ({**inputs, **memory.inputs}, memory.outputs) if memory else (inputs, self._features)
+        distributions = [head(features) for head in heads]
+        parameters = Parameters(self._runtime, self._network)
+        return [
+            Model(self._runtime, parameters, inputs, each, noise_placeholder(each), head, memory)
+            for each, head in zip(distributions, heads)
+        ]
+
+
+def value_model(
+    name: str, config: Config, sensors: Sensors, inputs: Dict[str, Tensor], vector: Tensor, rng: np.random.Generator
+) -> Model:
+    """A network with one output, as the `critic` section describes it."""
+    builder = ModelBuilder(name, config.critic, config, sensors, vector, rng)
+    return builder.finish(inputs, [value_head(builder.last_layer(1))])[0]
+
+
+def noise_placeholder(distribution: Distribution) -> Tensor:
+    return tf.placeholder(tf.float32, [None, distribution.noise_width], "noise")
+
+
+def over_sequences(models: Models, length: int) -> Models:
+    """For training: those of the models that have a memory, unrolled over `length` steps. They take [S, L, ...]."""
+    steps = models.critic.inputs["step"] if "step" in models.critic.inputs else tf.placeholder(tf.float32, [None])
+    outputs = {memory: memory.unrolled(steps, length) for memory in models.memories}
+
+    def unrolled(model: Model) -> Model:
+        if not (model.memory and model.head):
+            return model
+        return model._replace(
+            runtime=SequenceRuntime(model.runtime),
+            inputs={**model.inputs, "step": steps},
+            distribution=model.head(outputs[model.memory]),
+            sequence_steps=length,
+        )
+
+    return models._replace(policy=unrolled(models.policy), critic=unrolled(models.critic))
+
+
+def _features(network: Network, config: NetworkConfig, vector: Tensor, image: Optional[Tensor]) -> Tensor:
+    """The vector joins the image's features below the dense layers."""
+    has_vector = int(vector.shape[1]) > 0
+    if ":" in config.torso:
+        both = {"vector": vector} if image is not None and has_vector else {}
+        return _own_torso(network, config, vector if image is None else image, both)
+    activation, initializer = getattr(tf.nn, config.activation), _INITIALIZERS[config.init](config.init_scale)
+    if config.torso in _CONVOLUTIONS:
+        if image is None:
+            raise InputError(f"{network.name}.torso={config.torso} needs images. Set env.pixels=true, or use mlp.")
+        filters = {"filters": config.filters} if config.filters else {}
+        image = _CONVOLUTIONS[config.torso](network, image, activation=activation, initializer=initializer, **filters)
+    parts = ([] if image is None else [flatten(image)]) + [vector] * has_vector
+    return mlp(network, tf.concat(parts, axis=1), config.hidden, activation, initializer)
+
+
+def _own_torso(network: Network, config: NetworkConfig, inputs: Tensor, more: Dict[str, Tensor]) -> Tensor:
+    torso, earlier = import_object(config.torso), len(tf.trainable_variables())
+    try:
+        features = tf.convert_to_tensor(torso(network, inputs, **more, **config.torso_kwargs))
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"The torso '{config.torso}' failed with {one_line(error)}. "
+            f"It is called as torso(network, inputs, **{network.name}.torso_kwargs) and returns [batch, features]."
+        ) from error
+    if features.shape.ndims != 2 or not features.shape[1:].is_fully_defined():
+        raise InputError(
+            f"The torso '{config.torso}' returned the shape {features.shape}, and must return [batch, features]. "
+            "Pass its result through flatten()."
+        )
+    require_blocks(network, tf.trainable_variables()[earlier:], f"the torso '{config.torso}'")
+    for layer in network.layers:
+        if all(each is None for each in tf.gradients(features, [call.outputs for call in layer.calls])):
+            raise InputError(f"Layer '{layer.name}' of the torso '{config.torso}' gets no gradient. Use or remove it.")
+    return features

@@ -1,0 +1,153 @@
+"""Claims a run's folder, and keeps its config and its record of commands and versions."""
+
+import contextlib
+import errno
+import fcntl
+import itertools
+import json
+import os
+import platform
+import re
+import sys
+import time
+from pathlib import Path
+from typing import Any, Dict, Iterator, List, Sequence
+
+from trpo_kfac.config.load import nested_values
+from trpo_kfac.config.schema import Config
+from trpo_kfac.config.text import yaml_text
+from trpo_kfac.config.user_files import source_digest
+from trpo_kfac.messages.errors import InputError, RunError
+from trpo_kfac.messages.notes import say
+from trpo_kfac.storage.atomic import PARTIAL_SUFFIX, write_text
+
+FOLDER_VERSION = 1
+CONFIG, RECORD, LOCK = "config.yaml", "run.json", ".lock"
+_PACKAGES = ("trpo_kfac", "tensorflow", "numpy", "scipy", "gym", "gymnasium", "mujoco", "envpool")
+
+
+def new_default_folder(config: Config) -> Path:
+    """Make runs/<env>_<algo>_seed<seed>_<time>, with a number after it if that is taken."""
+    env, algo = (re.sub(r"[^\w.-]+", "-", name.rpartition(":")[2]) for name in (config.env.id, config.algo))
+    stem = f"{env}_{algo}_seed{config.seed}_{time.strftime('%Y%m%d-%H%M%S')}"
+    paths = (Path("runs", stem + (f"_{number}" if number > 1 else "")) for number in itertools.count(1))
+    while True:
+        path = next(paths)
+        with _writable(path), contextlib.suppress(FileExistsError):
+            path.mkdir(parents=True)
+            return path
+
+
+def is_content(name: str) -> bool:
+    """A lock and a half-written file are not, so a folder with only those counts as empty."""
+    return name != LOCK and not name.endswith(PARTIAL_SUFFIX)
+
+
+def require_unused(path: Path) -> None:
+    if os.path.isfile(path):
+        raise InputError(f"{path} is a file. --out takes a new or empty folder.")
+    if os.path.exists(path / CONFIG) and os.path.exists(path / LOCK):
+        raise InputError(f"{path} already holds a run. Continue it with `trpo-kfac resume`, or choose another --out.")
+    if os.path.isdir(path) and any(map(is_content, os.listdir(path))):
+        raise InputError(f"{path} is not empty, and nothing in it will be overwritten. Choose a new or empty --out.")
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """The system drops the lock when its process ends, however that happens, so it is never stale."""
+    with _writable(path):
+        path.mkdir(parents=True, exist_ok=True)
+        file = (path / LOCK).open("ab")
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if error.errno in (errno.EAGAIN, errno.EACCES):
+                raise InputError(f"{path} is in use by another process. Wait for that run, or stop it.") from None
+            say(f"warning: {path} can't be locked ({error.strerror}). See that no second run uses it.")
+        yield
+
+
+class FolderLost(RunError):
+    """Nothing more may be written to the path: it may be another run's by now."""
+
+
+class FolderGuard:
+    """Notices that a run's locked folder has been removed, moved or replaced."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._lock = path, os.stat(path / LOCK)  # while it is locked, no other file gets its inode
+
+    def holds(self) -> bool:
+        try:
+            return os.path.samestat(self._lock, os.stat(self._path / LOCK))
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+
+    def require(self) -> None:
+        if not self.holds():
+            raise FolderLost(
+                f"{self._path} was removed, moved or replaced while this run was writing to it, so the run has "
+                "stopped. If it was moved, resume it there."
+            )
+
+
+def read_record(path: Path) -> Dict[str, Any]:
+    """run.json. It only informs, so a run goes on without it."""
+    try:
+        record = json.loads((path / RECORD).read_bytes())
+        version, _ = int(record["version"]), list(record["commands"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return {"version": FOLDER_VERSION, "commands": []}
+    if version > FOLDER_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this release reads {FOLDER_VERSION}. Upgrade trpo_kfac."
+        )
+    return record
+
+
+def record_start(path: Path, config: Config, backend: str, iteration: int, changed: Sequence[str] = ()) -> None:
+    """Write the config, and add this command to the record. `changed` are the keys that a resume has changed."""
+    record = read_record(path)
+    versions = {name: getattr(sys.modules[name], "__version__", None) for name in _PACKAGES if name in sys.modules}
+    record["commands"].append(
+        {
+            "argv": sys.argv,
+            "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+            "from_iteration": iteration,
+            "changed": list(changed),
+            "backend": backend,
+            "env_digest": source_digest(config.env.id),
+            "versions": {"python": platform.python_version(), **versions},
+        }
+    )
+    write_text(path / CONFIG, yaml_text.dump(nested_values(config)))
+    write_text(path / RECORD, json.dumps(record, indent=2) + "\n")
+    for leftover in [*path.glob(f".*{PARTIAL_SUFFIX}"), *path.glob(f"checkpoints/.*{PARTIAL_SUFFIX}")]:
+        leftover.unlink()
+
+
+def record_failure(path: Path, message: str) -> None:
+    """Note in the latest command's entry why it failed, if the disk allows."""
+    record = read_record(path)
+    with contextlib.suppress(OSError, IndexError):
+        record["commands"][-1]["failure"] = message
+        write_text(path / RECORD, json.dumps(record, indent=2) + "\n")
+
+
+def changed_keys(path: Path) -> List[str]:
+    """The keys of the task and the method that differ within the run's logs. A longer `steps` is not among them."""
+    return sorted({key for entry in read_record(path)["commands"] for key in entry.get("changed", ())})
+
+
+def read_failure(path: Path) -> str:
+    """Why the latest command failed; empty if it didn't, or couldn't say."""
+    return str([{}, *read_record(path)["commands"]][-1].get("failure", ""))
+
+
+@contextlib.contextmanager
+def _writable(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Can't write to {path}: {error.strerror}. Choose another folder, or make room.") from None

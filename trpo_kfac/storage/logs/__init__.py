@@ -1,0 +1,1 @@
+"""A run's logs: progress.csv, monitor.csv and TensorBoard events."""

@@ -1,0 +1,39 @@
+"""The columns of progress.csv: what the training means cover, and the columns that a user's own code adds."""
+
+import numbers
+from typing import Any, Dict, Mapping
+
+import numpy as np
+
+from trpo_kfac.messages.errors import InputError, brief
+
+Metrics = Dict[str, float]
+WINDOW = 100  # the latest episodes, which `return_mean` and `length_mean` cover
+_ADDED_LATER = ("iteration", "timesteps", "episodes", "return_mean", "length_mean", "steps_per_second", "elapsed")
+
+
+def holds_most_steps(columns: Mapping[str, Any]) -> Any:
+    """Whether the episodes that have ended hold half of the steps, for a row of progress.csv or for all its rows.
+
+    Until they first do, the training means are those of the shortest episodes, which may all be lucky ones.
+    """
+    return columns["episodes"] * columns["length_mean"] >= columns["timesteps"] / 2
+
+
+def trailing_mean(values: np.ndarray, window: int) -> np.ndarray:
+    """The mean of each value and those before it, `window` at most."""
+    # Each window is summed afresh: in a running sum, one huge value would swallow all the small ones after it.
+    sums = np.convolve(values, np.ones(window))[: len(values)] if len(values) else values
+    return sums / np.minimum(np.arange(1, len(values) + 1), window)
+
+
+def with_own_columns(row: Metrics, own: Mapping[Any, Any], source: str) -> Metrics:
+    """`source` says in messages whose columns these are."""
+    for name, value in own.items():
+        if not (isinstance(name, str) and name.isprintable() and name[:1].isalpha() and name == name.strip()):
+            raise InputError(f"{source} logs a column named {brief(name)}. Use one line that starts with a letter.")
+        if name in row or name in _ADDED_LATER or name.startswith(("eval_return", "eval_length")):
+            raise InputError(f"{source} logs a column named '{name}', and the run has its own. Choose another name.")
+        if not isinstance(value.item() if getattr(value, "size", 0) == 1 else value, numbers.Real):
+            raise InputError(f"{source} logs {brief(value)} as '{name}'. A column takes one number.")
+    return {**row, **{name: float(value.item() if hasattr(value, "item") else value) for name, value in own.items()}}

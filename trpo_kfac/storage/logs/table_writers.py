@@ -1,0 +1,133 @@
+"""Writes progress.csv and monitor.csv. Opening one cuts it back to the checkpoint that the run goes on from."""
+
+import csv
+import io
+import itertools
+import json
+import math
+import os
+import shutil
+from pathlib import Path
+from typing import Any, Iterable, List, Mapping, Sequence, Tuple
+
+import numpy as np
+
+from trpo_kfac.messages.notes import say
+from trpo_kfac.storage.atomic import write_text
+from trpo_kfac.storage.logs.table_readers import (
+    MONITOR,
+    PROGRESS,
+    Row,
+    has_lines,
+    read_monitor,
+    read_progress_with_notes,
+)
+
+
+def _csv(rows: Iterable[Iterable[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def _cell(value: Any) -> str:
+    return str(value) if isinstance(value, (int, str)) else f"{value:.9g}"
+
+
+def _keep_if_edited(path: Path, text: str) -> None:
+    """A file that is only being cut back starts with the new text. Any other is copied aside before it is replaced."""
+    if has_lines(path) and not path.read_bytes().startswith(text.encode("utf-8")):
+        copies = (path.with_name(f"{path.name}.edited_{number}") for number in itertools.count(1))
+        copy = shutil.copyfile(path, next(each for each in copies if not each.exists()))
+        say(f"{path} was saved by another program. It is written in the plain form again, and kept as {copy.name}.")
+
+
+class _AppendedFile:
+    def __init__(self, path: Path, text: str) -> None:
+        self._path = path
+        self._start(text)
+
+    def _start(self, text: str) -> None:
+        write_text(self._path, text)
+        self._file = self._path.open("a+b", buffering=0)
+
+    def take_back(self) -> None:
+        """An editor saves by putting a new file in the place of ours, which would then get the later rows unseen."""
+        if not (self._path.exists() and os.path.samestat(self._path.stat(), os.fstat(self._file.fileno()))):
+            self._file.seek(0)
+            text = self._file.read().decode("utf-8")
+            _keep_if_edited(self._path, text)
+            self._file.close()
+            self._start(text)
+
+    def append(self, text: str) -> None:
+        self.take_back()
+        data = text.encode("utf-8")
+        while data:
+            data = data[self._file.write(data) :]
+
+    def drop_end(self, text: str) -> None:
+        """Take back the last `append`."""
+        self.take_back()
+        self._file.truncate(os.fstat(self._file.fileno()).st_size - len(text.encode("utf-8")))
+
+    def sync(self) -> None:
+        os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class ProgressTable:
+    """A row for each iteration. A column that appears later is NaN in the earlier rows."""
+
+    def __init__(self, run: Path, rows: Sequence[Row]) -> None:
+        self._run, self._columns = run, list(rows[0]) if rows else []
+        text = self._text(rows)
+        _keep_if_edited(run / PROGRESS, text)
+        self.file = _AppendedFile(run / PROGRESS, text)
+
+    def add(self, row: Mapping[str, float]) -> None:
+        new = [name for name in row if name not in self._columns]
+        if new:
+            self.file.take_back()
+            self.file.close()
+            self._columns += new
+            self.file = _AppendedFile(self._run / PROGRESS, self._text(read_progress_with_notes(self._run)))
+        self._last_line = _csv([self._cells(row)])
+        self.file.append(self._last_line)
+
+    def replace_last(self, row: Mapping[str, float]) -> None:
+        """A kill in between loses a row that no checkpoint has yet."""
+        self.file.drop_end(self._last_line)
+        self.add(row)
+
+    def _cells(self, row: Mapping[str, Any]) -> List[str]:
+        return [_cell(row.get(name, math.nan)) for name in self._columns]
+
+    def _text(self, rows: Sequence[Row]) -> str:
+        return _csv([self._columns, *map(self._cells, rows)]) if self._columns else ""
+
+
+class MonitorTable:
+    """A row for each training episode, in the format of openai/baselines and stable-baselines."""
+
+    def __init__(self, run: Path, env_id: str, start_time: float, episodes: int) -> None:
+        path, rows = run / MONITOR, ""
+        if episodes and has_lines(path):
+            old = read_monitor(path)
+            kept = np.argsort(old.seconds, kind="stable")[:episodes]
+            rows = "".join(map(_episode_line, old.scores[kept], old.lengths[kept], old.seconds[kept]))
+            _keep_if_edited(path, _monitor_header(old.env_id, old.start) + rows)
+        self.file = _AppendedFile(path, _monitor_header(env_id, start_time) + rows)
+
+    def add(self, episodes: Iterable[Tuple[float, int]], elapsed: float) -> None:
+        self.file.append("".join(_episode_line(score, length, elapsed) for score, length in episodes))
+
+
+def _monitor_header(env_id: str, start_time: float) -> str:
+    return f"#{json.dumps({'t_start': start_time, 'env_id': env_id})}\nr,l,t\n"
+
+
+def _episode_line(score: float, length: float, seconds: float) -> str:
+    return f"{score:.9g},{length:.0f},{seconds:.3f}\n"

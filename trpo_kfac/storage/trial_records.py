@@ -1,0 +1,68 @@
+"""A sweep's folder: beside each trial's run lie its record, `<run>.trial.json`, and its messages, `<run>.log`."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, Dict, List, NamedTuple, Optional
+
+from trpo_kfac.config.load import load_config
+from trpo_kfac.config.schema import CONFIG_VERSION, Config
+from trpo_kfac.messages.errors import InputError
+from trpo_kfac.storage.atomic import write_text
+
+RECORD_VERSION = 1
+SUFFIX = ".trial.json"
+
+
+class Trial(NamedTuple):
+    name: str  # its folder, below the sweep's
+    settings: Dict[str, Any]  # a config by dotted names, without the defaults
+    swept: List[str]  # the keys that the grid varies
+
+    @property
+    def config(self) -> Config:
+        """Without the defaults of its kind of env, so good for its env, algorithm and steps, but not for comparing."""
+        return load_config(self.settings)
+
+
+class Record(NamedTuple):
+    trial: Trial
+    failure: Optional[str]  # why its latest attempt failed
+
+
+def log_path(run: Path) -> Path:
+    return run.with_name(run.name + ".log")
+
+
+def write_record(out: Path, trial: Trial, failure: Optional[str] = None) -> None:
+    path = out / (trial.name + SUFFIX)
+    path.parent.mkdir(exist_ok=True)
+    settings = {"version": CONFIG_VERSION, **trial.settings}
+    document = {"version": RECORD_VERSION, "settings": settings, "swept": trial.swept, "failure": failure}
+    write_text(path, json.dumps(document, indent=2) + "\n")
+
+
+def read_record(run: Path) -> Optional[Record]:
+    """None for a run that is no trial."""
+    path = run.parent / (run.name + SUFFIX)
+    if not os.path.isfile(path):
+        return None
+    try:
+        document = json.loads(path.read_bytes())
+        if document["version"] <= RECORD_VERSION:
+            settings = {"version": 1, **document["settings"]}  # the first release left it out
+            trial = Trial(f"{run.parent.name}/{run.name}", settings, list(document["swept"]))
+            return Record(trial, document["failure"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged. Remove it, and run the sweep's command again to rewrite it.") from None
+    raise InputError(f"{path} has format version {document['version']}, which this release can't read. Upgrade.")
+
+
+def run_of(record_path: Path) -> Path:
+    return record_path.with_name(record_path.name[: -len(SUFFIX)])
+
+
+def reached_its_end(config: Config, last_row: Dict[str, float]) -> bool:
+    target = config.eval.target_return
+    reached_target = target is not None and last_row.get("eval_return_mean", float("nan")) >= target
+    return reached_target or last_row.get("timesteps", 0) >= config.steps

@@ -1,0 +1,103 @@
+"""What a run's checkpoints hold, and which of them is the best."""
+
+import contextlib
+import copy
+import math
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Dict, List, Mapping, Optional
+
+from trpo_kfac.config.changes import changes
+from trpo_kfac.config.identity import TASK_KEYS, differing_keys, task_settings
+from trpo_kfac.config.load import load_config, nested_values
+from trpo_kfac.envs.vector import VectorEnv
+from trpo_kfac.messages.notes import say
+from trpo_kfac.storage.checkpoint import Checkpoint, Damaged, read_checkpoint
+from trpo_kfac.storage.logs.columns import holds_most_steps
+from trpo_kfac.storage.store import CheckpointStore
+from trpo_kfac.training.counters import Counters
+from trpo_kfac.training.env_control import EnvControl
+from trpo_kfac.training.start import Start
+
+if TYPE_CHECKING:
+    from trpo_kfac.algorithms.learner import Learner
+
+
+class RunState:
+    """All of a run that a checkpoint holds."""
+
+    def __init__(self, learner: "Learner", envs: VectorEnv) -> None:
+        self.learner, self.counters, self.env_control = learner, Counters(), EnvControl(envs)
+        self.backend = envs.backend
+        self._plain_config, self._spaces = nested_values(learner.config), learner.agent.spaces.to_json()
+
+    def snapshot(self, score: Optional[Dict[str, Any]] = None) -> Checkpoint:
+        state = {
+            "agent": self.learner.agent.state(),
+            "learner": copy.deepcopy(self.learner.state()),
+            "tally": self.counters.state(),
+            "env_settings": self.env_control.state(),
+            "score": score,
+        }
+        return Checkpoint(self.counters.iteration, self.counters.timesteps, self._plain_config, self._spaces, state)
+
+    def restore(self, start: Start) -> List[str]:
+        """Returns the keys of the task and the method that differ from those of the resumed checkpoint."""
+        agent, config, resumed = self.learner.agent, self.learner.config, start.resumed
+        if start.weights:
+            takes_all = resumed or config.init_parts == "all"
+            (agent.load_state if takes_all else agent.load_normalizers)(start.weights.state["agent"])
+            agent.has_values = True  # critics that an import lacks are trained from their initial weights
+        if resumed is None:
+            return []
+        self.learner.load_state(resumed.state["learner"])
+        self.counters.load_state(resumed.iteration, resumed.timesteps, resumed.state["tally"])
+        self.env_control.load_state(resumed.state.get("env_settings", []))
+        old = load_config(resumed.config)
+        moved = [change.name for change in changes(old, config) if change.is_move]
+        changed = [name for name in differing_keys(old, config) if resumed.iteration and name not in moved]
+        if set(changed) & set(TASK_KEYS):
+            self.counters.forget_episodes()
+        return changed
+
+
+class Checkpointer:
+    """A new best waits in RAM for the next regular checkpoint: early in a run, every iteration is one."""
+
+    def __init__(self, run: Path, state: RunState, saved_iteration: Optional[int]) -> None:
+        self._run, self._store, self._state, self._config = run, CheckpointStore(run), state, state.learner.config
+        self._column = "eval_return_mean" if self._config.eval.every else "return_mean"
+        self._best: Optional[Dict[str, Any]] = None  # the column and value that made it the best
+        self._unsaved_best: Optional[Checkpoint] = None
+        self.saved_iteration = saved_iteration
+        with contextlib.suppress(Damaged):
+            self._take_over(read_checkpoint(self._store.best_path))
+
+    def consider(self, row: Mapping[str, float]) -> None:
+        """Keep the learner as it is now if the row's score is the best so far."""
+        value, best = row[self._column], self._best
+        may_be_first = self._column != "return_mean" or holds_most_steps(row)
+        if math.isfinite(value) and (value >= best["value"] if best else may_be_first):
+            self._best = {"column": self._column, "value": value}
+            self._unsaved_best = self._state.snapshot(self._best)
+
+    def save(self) -> None:
+        state = self._state
+        if self.saved_iteration != state.counters.iteration:
+            with state.learner.saving_files(self._run):
+                self._store.save(state.snapshot(), self._config.checkpoint.keep)
+            self.saved_iteration = state.counters.iteration
+        if self._unsaved_best or self._best is None:  # with no score yet, the last is the best
+            self._store.save_best(self._unsaved_best or state.snapshot())
+            self._unsaved_best = None
+
+    def _take_over(self, best: Checkpoint) -> None:
+        """A best that was chosen by another score, or on another task, can't be compared. It is kept beside the new."""
+        score, is_evaluated = best.state["score"], bool(self._config.eval.every)
+        old, new = (task_settings(each, is_evaluated) for each in (load_config(best.config), self._config))
+        if score is None or (score["column"] == self._column and old == new):
+            self._best = score
+            return
+        kept = self._store.best_path.with_name(f"earlier_best_{best.iteration:07d}.npz")
+        shutil.copyfile(self._store.best_path, kept)
+        say(f"The best checkpoint so far was chosen by another score or on another task. It is kept as {kept}.")

@@ -1,0 +1,90 @@
+"""A progress bar on a terminal; plain lines anywhere else."""
+
+import math
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Optional
+
+from tqdm import tqdm
+
+from trpo_kfac.config.schema import Config
+from trpo_kfac.envs.vector import VectorEnv
+from trpo_kfac.messages.notes import say
+from trpo_kfac.training.console.briefing import briefing
+from trpo_kfac.training.counters import Counters
+from trpo_kfac.training.results import Iteration, RunResult
+
+if TYPE_CHECKING:
+    from trpo_kfac.algorithms.learner import Learner
+
+SECONDS_BETWEEN_LINES = 5.0
+_ENDINGS = {
+    "steps": "Finished",
+    "target_return": "Reached eval.target_return",
+    "callback": "Stopped by a callback",
+    "signal": "Stopped by a signal",
+    "time_limit": "Stopped at time_limit_minutes",
+}
+
+
+class Display:
+    """Its bar is drawn while it is entered."""
+
+    def __init__(self, config: Config, done: int, enabled: bool) -> None:
+        self._config, self._total, self._done, self._enabled = config, config.steps, done, enabled
+        self._bar: Optional[tqdm] = None
+        self._unsaid: Optional[str] = None
+        self._said_at = -math.inf
+        self._evaluation = ""
+
+    def __enter__(self) -> "Display":
+        if self._enabled and sys.stderr.isatty():
+            layout, done = "{percentage:3.0f}%|{bar}| {desc}", min(self._done, self._total)
+            self._bar = tqdm(total=self._total, initial=done, bar_format=layout, dynamic_ncols=True, miniters=1)
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        self._flush()
+
+    def begin(self, learner: "Learner", envs: VectorEnv, path: Path) -> None:
+        config = self._config
+        self.say(f"Training {config.algo} on {config.env.id} ({envs.num_envs} x {envs.backend}) into {path}")
+        self.say(briefing(config, envs.spaces, learner.describe()))
+
+    def end(self, result: RunResult, counters: Counters, how_to_resume: str) -> None:
+        ending = f"{_ENDINGS[result.reason]} after {counters.timesteps:,} steps in {counters.elapsed:,.1f} s."
+        self.say(ending + how_to_resume * (result.reason in ("signal", "time_limit")))
+
+    def show(self, iteration: Iteration) -> None:
+        row = iteration.metrics
+        done, speed = min(row["timesteps"], self._total), row["steps_per_second"]
+        if math.isfinite(row.get("eval_return_mean", math.nan)):
+            self._evaluation = f" eval {_number(row['eval_return_mean'], '.1f')}"
+        text = (
+            f"return {_number(row['return_mean'], '.1f')}{self._evaluation}  "
+            f"expl.var {_number(row['explained_variance'], '.2f')}  KL {_number(row['kl'], '.4f')}  "
+            f"{speed:,.0f} steps/s  {tqdm.format_interval((self._total - done) / speed)} left"
+        )
+        if self._bar is not None:
+            self._bar.set_description_str(text, refresh=False)
+            self._bar.update(done - self._bar.n)
+        elif self._enabled:
+            self._unsaid = f"{row['timesteps']:>{len(f'{self._total:,}')},}/{self._total:,} steps  {text}"
+            if time.monotonic() - self._said_at >= SECONDS_BETWEEN_LINES:
+                self._flush()
+
+    def say(self, text: str) -> None:
+        if self._enabled:
+            say(text)
+
+    def _flush(self) -> None:
+        if self._unsaid:
+            say(self._unsaid)
+        self._unsaid, self._said_at = None, time.monotonic()
+
+
+def _number(value: float, layout: str) -> str:
+    return format(value, layout) if math.isfinite(value) else "-"

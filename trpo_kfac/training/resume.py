@@ -1,0 +1,78 @@
+"""Finds the checkpoint and the config that a run resumes with, and refuses what it can't resume from."""
+
+from pathlib import Path
+from typing import Optional, Tuple
+
+from trpo_kfac.config.algorithms import ALGORITHMS
+from trpo_kfac.config.changes import changes
+from trpo_kfac.config.imports import anchored
+from trpo_kfac.config.load import ConfigSource, Overrides, flat_values, given_values, load_config, override_names
+from trpo_kfac.config.schema import Config
+from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages.notes import say
+from trpo_kfac.storage import folder
+from trpo_kfac.storage.checkpoint import Checkpoint
+from trpo_kfac.storage.logs.table_readers import MONITOR, has_lines, read_monitor, read_progress
+from trpo_kfac.storage.sources import PathLike, existing
+from trpo_kfac.storage.store import CheckpointStore
+
+
+def run_folder(run: PathLike) -> Path:
+    path = existing(run)
+    if not path.is_dir():
+        raise InputError(f"resume takes a run's folder, and {path} is a file. For a new run from it, use init_from.")
+    if not (path / folder.CONFIG).exists() and not CheckpointStore(path).numbered():
+        raise InputError(f"{path} holds no run: it has no {folder.CONFIG}. Name a folder that `train` wrote.")
+    folder.read_record(path)
+    return path
+
+
+def resume_point(path: Path, overrides: Overrides) -> Tuple[Config, Optional[Checkpoint]]:
+    """The config to resume with, and the checkpoint; None if the run ended before its first."""
+    checkpoint = CheckpointStore(path).last_good()
+    rows = read_progress(path)  # a log that can't be read is refused before anything is written
+    if checkpoint and checkpoint.iteration and has_lines(path / MONITOR):
+        read_monitor(path / MONITOR)
+    if checkpoint is None and rows:
+        raise InputError(
+            f"{path} has no checkpoint that can be read. Restore one from a copy, or train anew elsewhere."
+        )
+    if checkpoint and rows and rows[-1]["iteration"] > checkpoint.iteration and not CheckpointStore(path).numbered():
+        raise InputError(
+            f"{path} has only its best checkpoint, of iteration {checkpoint.iteration}, and going on from there would "
+            "erase the logs' later rows. Restore its last one, or start a new run with init_from."
+        )
+    file = path / folder.CONFIG
+    source: ConfigSource = checkpoint.config if checkpoint and not file.exists() else file
+    given, names = given_values(source, overrides), override_names(overrides)
+    if "gamma" in names and "exploration.longest_horizon" not in names:  # as in `train`, a gamma that is set stays
+        given["exploration.longest_horizon"] = None
+    config = anchored(load_config(given))
+    if checkpoint:
+        _report_changes(load_config(checkpoint.config), config, checkpoint.timesteps)
+    return config, checkpoint
+
+
+def _report_changes(old: Config, new: Config, timesteps: int) -> None:
+    differences = changes(old, new)
+    for change in differences:
+        if not change.applies:
+            raise InputError(
+                f"A run can't go on with this change, because its stored learner depends on it: {change}. "
+                "Leave it out, or start a new run with `train` (init_from carries weights over)."
+            )
+    for change in differences:
+        say(f"Changed {change}")
+    if new.steps != old.steps and new.steps > timesteps:
+        linear = [name for name, value in flat_values(new).items() if name.endswith("schedule") and value == "linear"]
+        linear += [] if new.algo in ALGORITHMS else ["your algorithm's, if it has one"]
+        before, after = (max(0.0, 1 - timesteps / config.steps) for config in (old, new))
+        say(
+            f"Linear schedules ({', '.join(linear)}) now reach zero at {new.steps:,} steps: "
+            f"they go from {before:.0%} to {after:.0%} of their starting values."
+            if linear
+            else "No step size or KL target depends on steps."
+        )
+        until = new.exploration.until * new.steps
+        if (new.exploration.novelty or new.exploration.entropy) and until > timesteps:
+            say(f"The bonuses for exploring now fade out at {until:,.0f} steps, so they rise again for a while.")

@@ -1,0 +1,111 @@
+"""Writes a run's folder. It keeps the logs and the checkpoints in step, however the run ends."""
+
+import contextlib
+import shlex
+import time
+from pathlib import Path
+from typing import Iterator, Optional, Sequence, Tuple
+
+from trpo_kfac.experiments.reports.drawing.run_curve import draw_curve
+from trpo_kfac.messages.errors import RESUME_ADVICE, InputError, RunError, gist
+from trpo_kfac.messages.notes import say
+from trpo_kfac.rollouts.episodes import Episode
+from trpo_kfac.storage import folder
+from trpo_kfac.storage.checkpoint import Checkpoint
+from trpo_kfac.storage.logs.columns import Metrics
+from trpo_kfac.storage.logs.run_logs import Logs
+from trpo_kfac.training.checkpoints import Checkpointer, RunState
+
+
+class RunWriter:
+    def __init__(self, path: Path, state: RunState, changed: Sequence[str], resumed: Optional[Checkpoint]) -> None:
+        self._path, self._config, self._counters = path, state.learner.config, state.counters
+        self._guard = folder.FolderGuard(path)
+        self._checkpointer = Checkpointer(path, state, resumed.iteration if resumed else None)
+        self._unlogged: Optional[Tuple[Metrics, Sequence[Episode]]] = None
+        self._logged_iteration = self._counters.iteration
+        self.is_updating = False
+        self._backend, self._changed = state.backend, changed
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[None]:
+        """Leaving it saves the last whole iteration, draws the curve, and adds to an error how to resume."""
+        path, config, counters = self._path, self._config, self._counters
+        with self._explaining_failures(), contextlib.ExitStack() as stack:
+            folder.record_start(path, config, self._backend, counters.iteration, self._changed)
+            stack.callback(self._draw)
+            self._logs = Logs(path, config.env.id, counters.start_time, counters.iteration, counters.episodes)
+            stack.callback(self._logs.close)
+            try:
+                yield
+            except (Exception, KeyboardInterrupt, SystemExit) as error:
+                was_cut_short = self.is_updating and not isinstance(error, Exception)  # by a second signal
+                if self._logged_iteration == counters.iteration and not was_cut_short:
+                    self.save()
+                raise
+
+    def begin(self) -> None:
+        """Save the starting point, and start the clock."""
+        self.save()
+        self._clock_origin = time.monotonic() - self._counters.elapsed
+
+    @contextlib.contextmanager
+    def logging(self, row: Metrics, episodes: Sequence[Episode]) -> Iterator[None]:
+        """Enter it when an update is complete. The row is logged on leaving, with whatever has been added to it."""
+        self._unlogged, self.is_updating = (row, episodes), False
+        try:
+            yield
+        finally:
+            self._log()
+        self._checkpointer.consider(row)
+
+    def amend(self, row: Metrics, added: Sequence[str]) -> None:
+        self._logs.amend(row, added)
+
+    def save(self) -> None:
+        self._logs.sync()
+        self._guard.require()
+        self._checkpointer.save()
+
+    def save_from_stuck_env(self, message: str) -> None:
+        """For the watchdog's thread, while the trainer's own is stuck in an env and will never come back."""
+        self._log()
+        self.save()
+        folder.record_failure(self._path, message)
+
+    def how_to_resume(self) -> str:
+        saved = self._checkpointer.saved_iteration
+        last = " No checkpoint was written." if saved is None else f"{RESUME_ADVICE}{saved}."
+        return f"{last} To resume: trpo-kfac resume {shlex.quote(str(self._path))}"
+
+    @contextlib.contextmanager
+    def _explaining_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, RunError, InputError) as error:
+            self._guard.require()
+            if isinstance(error, OSError):
+                if error.errno is None or (error.filename and str(self._path) not in str(error.filename)):
+                    raise
+                raise RunError(f"Can't write to {self._path}: {error.strerror}.{self.how_to_resume()}") from error
+            folder.record_failure(self._path, gist(str(error)))
+            if isinstance(error, InputError):  # it would only come again
+                raise
+            raise RunError(f"{error}{self.how_to_resume()}") from error
+
+    def _log(self) -> None:
+        if self._unlogged:
+            (row, episodes), self._unlogged, counters = self._unlogged, None, self._counters
+            counters.elapsed = time.monotonic() - self._clock_origin
+            row.update(steps_per_second=counters.timesteps / counters.elapsed, elapsed=counters.elapsed)
+            self._guard.require()
+            self._logs.add(row, [(episode.score, episode.length) for episode in episodes])
+            self._logged_iteration = counters.iteration
+
+    def _draw(self) -> None:
+        algo, env = (name.rpartition(":")[2] for name in (self._config.algo, self._config.env.id))
+        try:
+            if self._counters.iteration and self._guard.holds():
+                draw_curve(self._path, f"{algo} on {env}")
+        except OSError as error:
+            say(f"warning: curve.png could not be written: {error.strerror}.")

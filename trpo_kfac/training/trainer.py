@@ -1,0 +1,101 @@
+"""One run, from top to bottom. Bad input is found before anything is written, and before TensorFlow where it can be."""
+
+import contextlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Optional, Sequence
+
+import threadpoolctl
+
+from trpo_kfac.config.schema import Config
+from trpo_kfac.rollouts.collector import Collector
+from trpo_kfac.storage.logs.columns import Metrics
+from trpo_kfac.system.garbage import without_collection
+from trpo_kfac.training.callbacks.chain import CallbackChain, require_callbacks
+from trpo_kfac.training.callbacks.notices import warn_of_dim_images
+from trpo_kfac.training.checkpoints import RunState
+from trpo_kfac.training.console.display import Display
+from trpo_kfac.training.environments import Environments, open_training_envs, with_side_envs
+from trpo_kfac.training.evaluator import evaluation_columns
+from trpo_kfac.training.results import Callback, RunResult
+from trpo_kfac.training.run_writer import RunWriter
+from trpo_kfac.training.start import Start
+from trpo_kfac.training.stopping import StopRequests
+
+if TYPE_CHECKING:
+    from trpo_kfac.algorithms.learner import Learner
+
+
+def run_training(start: Start, stop: StopRequests, callbacks: Sequence[Callback], progress: bool) -> RunResult:
+    require_callbacks(callbacks)
+    with contextlib.ExitStack() as stack:
+        # Open the envs. Their spaces decide the last defaults.
+        training = stack.enter_context(open_training_envs(start.config, start.factory, start.iteration))
+        config = start.resolve(training.spaces)
+        envs = stack.enter_context(with_side_envs(training, config, start.factory, start.iteration))
+
+        # Build the learner, and give it what a checkpoint holds.
+        learner = stack.enter_context(contextlib.closing(_build_learner(config, envs)))
+        stack.enter_context(threadpoolctl.threadpool_limits(learner.agent.threads, "blas"))
+        state = RunState(learner, training)
+        changed = state.restore(start)
+        display = Display(config, state.counters.timesteps, progress)
+        chain = CallbackChain(state, envs, display, callbacks)
+
+        # Nothing is left to refuse, so claim the folder.
+        path = stack.enter_context(start.claim_folder())
+        if start.resumed:
+            learner.load_files(path, changed)
+        display.begin(learner, training, path)
+        writer = RunWriter(path, state, changed, start.resumed)
+        with stop, writer.opened(), display:
+            result = _train(state, envs, writer, chain, stop, path)
+        display.end(result, state.counters, writer.how_to_resume())
+    stop.raise_if_signalled()
+    return result
+
+
+def _train(
+    state: RunState, envs: Environments, writer: RunWriter, chain: CallbackChain, stop: StopRequests, path: Path
+) -> RunResult:
+    learner, counters, config = state.learner, state.counters, state.learner.config
+    for watchdog in envs.watchdogs():
+        watchdog.should_hurry = lambda: stop.reason(config.time_limit_minutes) is not None
+    collector = Collector(config, envs.training, learner.actor(envs.training), counters.timesteps)
+    writer.begin()
+    for watchdog in envs.watchdogs():
+        watchdog.before_exit = writer.save_from_stuck_env
+
+    while True:
+        batch = collector.collect()
+        if not counters.iteration:
+            warn_of_dim_images(config, learner.agent.spaces, batch)
+
+        is_last = counters.timesteps + batch.rewards.size >= config.steps
+        writer.is_updating = True
+        stats = learner.update(batch, counters.timesteps / config.steps, None if is_last else collector.collect_ahead)
+        counters.add(batch.rewards.size, batch.episodes)
+        row = {**counters.columns(config.env.info_keys), **stats}
+
+        with writer.logging(row, batch.episodes):  # the iteration is logged even if its evaluation fails
+            if envs.evaluation:
+                row.update(evaluation_columns(learner.agent, envs.evaluation, counters.iteration, is_last))
+
+        wants_to_stop = chain.call(row, path, writer.amend)
+        reason = _reason_to_stop(config, row, is_last, wants_to_stop) or stop.reason(config.time_limit_minutes)
+        if reason or counters.iteration % config.checkpoint.every == 0:
+            writer.save()
+        if reason:
+            return RunResult(path, reason, row)
+
+
+def _build_learner(config: Config, envs: Environments) -> "Learner":
+    with without_collection():
+        from trpo_kfac.algorithms.registry import make_learner
+
+        return make_learner(config, envs.training.spaces)
+
+
+def _reason_to_stop(config: Config, row: Metrics, is_last: bool, callback_wants_it: bool) -> Optional[str]:
+    if config.eval.target_return is not None and row["eval_return_mean"] >= config.eval.target_return:
+        return "target_return"
+    return "steps" if is_last else "callback" if callback_wants_it else None

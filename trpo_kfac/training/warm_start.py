@@ -1,0 +1,62 @@
+"""What a new run takes over from the agent that `init_from` names."""
+
+import json
+from typing import Any, Dict, Optional, Tuple
+
+from trpo_kfac.config.load import flat_values, load_config
+from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages.notes import say
+from trpo_kfac.storage.checkpoint import Checkpoint
+from trpo_kfac.storage.sources import open_source
+
+# Settings that give stored weights their meaning, and that their shapes don't reveal.
+_MEANING = (
+    "inputs.normalize",
+    "inputs.scale_categories",
+    "inputs.subtract_background",
+    "inputs.previous_observation",
+    "inputs.previous_action",
+    "inputs.stack",
+    "rewards.scale",
+    "policy.activation",
+    "critic.activation",
+    "critic.step_feature",
+    "critic.shared",
+    "policy.rescale_actions",
+)
+_READING = ("env.image.guess", "inputs.clip", "inputs.min_std")
+_NETWORK_SHAPES = ("torso", "torso_kwargs", "hidden", "filters", "memory", "memory_size")
+_SHAPES = (
+    *(f"{network}.{key}" for network in ("policy", "critic") for key in _NETWORK_SHAPES),
+    "critic.action_features",
+    "critic.constant_feature",
+)
+
+
+def with_stored_architecture(given: Dict[str, Any]) -> Tuple[Dict[str, Any], Optional[Checkpoint]]:
+    """The weights that `init_from` names, and `given` over the settings that those weights need."""
+    if given.get("init_from") is None:
+        return given, None
+    checkpoint = open_source(given["init_from"])
+    source = load_config(checkpoint.config)
+    stored, takes_all = flat_values(source), given.get("init_parts", "all") == "all"
+    if "env.id" not in given and stored["env.id"] != EnvConfig.id:
+        say(
+            f"warning: env.id is not set, so this run trains on {EnvConfig.id}, and init_from was made for "
+            f"{stored['env.id']}. Set env.id."
+        )
+    meaning: Tuple[str, ...] = _MEANING if takes_all else ("rewards.scale",)
+    if takes_all and stored["algo"] == given.get("algo"):
+        meaning += source.algorithm.weight_meaning
+    clashes = [name for name in meaning if given.get(name, stored[name]) != stored[name]]
+    if clashes:
+        needed = " ".join(f"{name}={json.dumps(stored[name])}" for name in clashes).replace('"', "")
+        raise InputError(f"What init_from brings was made under other settings. Add: {needed}")
+    inherited = {name: stored[name] for name in (*meaning, *_READING, *(_SHAPES if takes_all else ()))}
+    for network in ("policy", "critic"):
+        if given.get(f"{network}.torso", stored[f"{network}.torso"]) != stored[f"{network}.torso"]:
+            inherited.pop(f"{network}.torso_kwargs", None)
+    if takes_all and ":" in stored["policy.torso"] + stored["critic.torso"]:  # so that a torso's module is found
+        inherited["python_path"] = stored["python_path"]
+    return {**inherited, **given}, checkpoint
