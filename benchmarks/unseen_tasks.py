@@ -1,6 +1,6 @@
 """Small tasks that no default was chosen on: sparse, delayed and deceptive rewards, odd scales and odd lengths.
 
-This trains the defaults on each, and those of config version 1 beside them. Never tune on these.
+This trains the defaults on each, with and without the rules that adapt. Never tune on these.
 """
 
 import argparse
@@ -128,8 +128,14 @@ class LongBalance(Task):
 TASKS = (FarCorner, Crumbs, Savings, TinyRewards, HugeRewards, TwoSteps, LongBalance)
 
 
-def final_score(task: Any, seed: int, version: int) -> float:
-    settings = {"version": version, "steps": task.steps, "seed": seed, "eval.every": 10**9, "eval.episodes": 32}
+def final_score(task: Any, seed: int, adaptive: bool) -> float:
+    settings = {
+        "exploration.adaptive": adaptive,
+        "steps": task.steps,
+        "seed": seed,
+        "eval.every": 10**9,
+        "eval.episodes": 32,
+    }
     with tempfile.TemporaryDirectory() as out:
         return trpo_kfac.train(settings, out=out, env=task, progress=False).metrics["eval_return_mean"]
 
@@ -137,14 +143,13 @@ def final_score(task: Any, seed: int, version: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12])
-    parser.add_argument("--versions", type=int, nargs="+", default=[3, 1])
     arguments = parser.parse_args()
-    print("task,version,seed,mark,eval_return_mean")
+    print("task,adaptive,seed,threshold,eval_return_mean")
     for seed in arguments.seeds:
         for task in TASKS:
-            for version in arguments.versions:
-                score = final_score(task, seed, version)
-                print(f"{task.__name__},{version},{seed},{task.solved:g},{score:.4g}", flush=True)
+            for adaptive in (True, False):
+                score = final_score(task, seed, adaptive)
+                print(f"{task.__name__},{adaptive},{seed},{task.solved:g},{score:.4g}", flush=True)
 
 
 if __name__ == "__main__":

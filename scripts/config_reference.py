@@ -2,10 +2,8 @@
 
 import itertools
 import json
-from typing import Iterator, Tuple
 
-from trpo_kfac.config.algorithms import ALGORITHMS
-from trpo_kfac.config.defaults import BY_CHOICE, BY_KIND, BY_VERSION, WITH_MEMORY
+from trpo_kfac.config.defaults import RULES, condition_text
 from trpo_kfac.config.fields import Key
 from trpo_kfac.config.load import KEYS
 
@@ -23,26 +21,6 @@ def allowed(key: Key) -> str:
     return ", ".join(parts)
 
 
-def dependent_defaults() -> Iterator[Tuple[dict, dict]]:
-    """Conditions and defaults, in the order in which `with_defaults` lays them on."""
-    records = ALGORITHMS.items()
-    yield from (({"version": version}, values) for version, values in BY_VERSION.items())
-    yield from (({"algo": algo}, record.defaults) for algo, record in records)
-    yield from (({"env": kind}, values) for kind, values in BY_KIND.items())
-    yield from (
-        ({"env": "images", "algo": algo}, record.image_defaults) for algo, record in records if record.image_defaults
-    )
-    for algo, record in records:
-        if record.discrete_defaults:
-            yield {"env": "discrete actions, no images", "algo": algo, "version": "3 on"}, record.discrete_defaults
-    yield from ((dict([choice]), values) for choice, values in BY_CHOICE.items())
-    for algo, record in records:
-        yield from ((dict([("algo", algo), choice]), values) for choice, values in record.choices.items())
-    remembers = {"policy.memory": "lstm or gru", "policy.torso": "mlp"}
-    yield remembers, WITH_MEMORY
-    yield from (({**remembers, "algo": algo}, each.memory_defaults) for algo, each in records if each.memory_defaults)
-
-
 def main() -> None:
     print(HEAD)
     for section, names in itertools.groupby(KEYS, lambda name: name.partition(".")[0] if "." in name else "Top level"):
@@ -54,11 +32,10 @@ def main() -> None:
             )
     print("\n## Defaults that follow from other settings\n\nA later row wins. What you set wins over all.\n")
     print("| With | Defaults |\n|---|---|")
-    for condition, defaults in dependent_defaults():
-        texts = [
-            ", ".join(f"`{name}={json.dumps(value)}`" for name, value in side.items()) for side in (condition, defaults)
-        ]
-        print("| {} | {} |".format(*texts).replace('"', ""))
+    for condition, defaults in RULES:
+        listed = ", ".join(f"`{name}={json.dumps(value)}`" for name, value in defaults.items()).replace('"', "")
+        if listed:
+            print(f"| {condition_text(condition)} | {listed} |")
 
 
 if __name__ == "__main__":

@@ -291,3 +291,13 @@ class Speck(Toy):
 
     def pay(self, action):
         return float(action == self.is_upright)
+
+
+class Grid(AnySpaces):
+    """A 7 x 7 grid of codes, which is too small to be taken for an image unless the config asks for one."""
+
+    def __init__(self):
+        super().__init__(box(0, 3, (7, 7, 3), np.uint8))
+
+    def pay(self, action):
+        return float(np.sum(action))

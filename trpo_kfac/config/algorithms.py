@@ -35,7 +35,6 @@ class AlgorithmRecord(NamedTuple):
     weight_meaning: Tuple[str, ...] = ()  # further keys that give its stored weights their meaning, for `init_from`
     defaults: Mapping[str, Any] = {}  # for keys outside its section
     image_defaults: Mapping[str, Any] = {}
-    discrete_defaults: Mapping[str, Any] = {}
     memory_defaults: Mapping[str, Any] = {}  # for a recurrent cell above dense layers
     choices: Mapping[Tuple[str, Any], Values] = {}  # the defaults that a key's value brings
 
@@ -130,7 +129,7 @@ class SacConfig:
         1e-3, "Largest predicted KL of the policy's K-FAC step.", above=0, needs=[needs.given("optimizer", "kfac")]
     )
     schedule: str = setting("linear", "How the policy's and the critics' steps fall over the run.", choices=SCHEDULES)
-    temperature: float = setting(0.02, "First weight of the entropy, in scaled rewards.", least=1e-9, most=1e6)
+    temperature: float = setting(0.02, "Initial weight of the entropy, in scaled rewards.", least=1e-9, most=1e6)
     temperature_rate: float = setting(3e-3, "Adam's step size for its logarithm; 0 keeps it fixed.", least=0, most=1)
     target_entropy: float = setting(
         -1.0,
@@ -138,7 +137,9 @@ class SacConfig:
         most=0.69,
         needs=[needs.given("temperature_rate")],
     )
-    std_form: str = setting("exp", "How an output becomes a deviation.", choices=("exp", "softplus"), fixed=True)
+    std_form: str = setting(
+        "exp", "How an output becomes a standard deviation.", choices=("exp", "softplus"), fixed=True
+    )
 
 
 @dataclass(frozen=True)
@@ -188,20 +189,7 @@ ALGORITHMS = {
         policy_step="trpo_kfac.algorithms.on_policy.acktr:Acktr",
         traits=("on-policy", "line search"),
         uses_kfac=lambda config: True,
-        defaults={
-            "policy.hidden": [128, 128],
-            "critic.hidden": [128, 128],
-            "policy.log_std": -0.8,
-            "policy.bound_penalty": 0.1,
-        },
-        image_defaults={
-            "kfac.damping": 0.01,
-            "acktr.kl_target": 0.01,
-            "acktr.momentum": 0.5,
-            "policy.log_std": -0.5,
-            "policy.bound_penalty": 0.0,
-        },
-        discrete_defaults={"exploration.entropy": 0.03},
+        image_defaults={"kfac.damping": 0.01, "acktr.kl_target": 0.01, "acktr.momentum": 0.5},
     ),
     "trpo": AlgorithmRecord(
         policy_step="trpo_kfac.algorithms.on_policy.trpo:Trpo",
@@ -243,7 +231,8 @@ ALGORITHMS = {
             "inputs.warmup_steps": 0,
             "exploration.novelty": 0.0,
             "exploration.longest_horizon": None,
-            **{f"{network}.hidden": [128, 128] for network in ("policy", "critic")},
+            "policy.log_std": -0.5,
+            "policy.bound_penalty": 0.0,
             **{f"{network}.activation": "relu" for network in ("policy", "critic")},
             **{f"{network}.weight_decay": 0.0 for network in ("policy", "critic")},
             "critic.optimizer": "adam",

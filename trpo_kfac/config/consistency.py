@@ -4,7 +4,7 @@ from typing import Any, Dict, List, Tuple
 
 from trpo_kfac.config.algorithms import ALGORITHMS
 from trpo_kfac.config.fields import plain_mapping
-from trpo_kfac.config.schema import CONFIG_VERSION, Config, EnvConfig
+from trpo_kfac.config.schema import Config, EnvConfig
 from trpo_kfac.messages.errors import InputError, brief
 
 MAX_LAYERS = 64
@@ -25,8 +25,6 @@ def wrapper_entries(env: EnvConfig) -> List[Tuple[str, Dict[str, Any]]]:
 
 def check_consistency(config: Config) -> None:
     wrapper_entries(config.env)
-    if config.version > CONFIG_VERSION:
-        raise InputError(f"version is the config format's, and is at most {CONFIG_VERSION}. Leave it out.")
     if config.batch_size < 2:
         raise InputError("A batch of one step has nothing to compare it with. Raise rollout.steps or env.num_envs.")
     if config.rollout.whole_episodes and config.env.num_envs != 1:
@@ -56,6 +54,8 @@ def check_consistency(config: Config) -> None:
         if network.torso == "lstm" and network.memory == "gru":
             raise InputError(f"{name}.torso=lstm ends in an LSTM already. Leave out {name}.memory=gru.")
         if network.cell and config.rollout.steps < 2:
-            raise InputError("A memory learns from sequences, and these batches have one step. Raise rollout.steps.")
+            raise InputError(
+                "A recurrent cell learns from sequences, and these batches have one step. Raise rollout.steps."
+            )
         if network.torso_kwargs and ":" not in network.torso:
             raise InputError(f"{name}.torso_kwargs is for your own torso. Use {name}.hidden and {name}.activation.")

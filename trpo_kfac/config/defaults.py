@@ -1,12 +1,40 @@
-"""Defaults that follow from other settings. They lie over the schema's and under everything the user gives."""
+"""Defaults that follow from other settings. They lie over the schema's and under everything the user gives.
 
-from typing import Dict, Sequence
+Each follows from a value, and never from whether that value was typed, stored or left out.
+"""
 
-from trpo_kfac.config.algorithms import ALGORITHMS, OWN_ALGORITHM, Values
+import copy
+from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Sequence, Tuple
+
+from trpo_kfac.config.algorithms import ALGORITHMS, Values
 from trpo_kfac.config.fields import keys_of
 from trpo_kfac.config.schema import Config
 
+
+class Not(NamedTuple):
+    """In a condition, any other value."""
+
+    value: Any
+
+
+Condition = Mapping[str, Any]  # values by key; "env" stands for a kind of env
+Rule = Tuple[Condition, Mapping[str, Any]]  # a condition, and the defaults that it brings
+
+SCHEMA_DEFAULTS = {name: key.default for name, key in keys_of(Config).items()}
+NO_ADAPTATION = {
+    "rollout.advantage_floor": 0.0,
+    "inputs.scale_categories": False,
+    "policy.row_kl_ratio": None,
+    "trpo.step_size": 100.0,
+    "exploration.novelty": 0.0,
+    "exploration.entropy": 0.0,
+    "exploration.longest_horizon": None,
+}
 _IMAGES = {
+    "exploration.adaptive": False,  # those rules have not been measured on images
+    "exploration.novelty": 0.0,  # it compares vectors
+    "policy.log_std": -0.5,
+    "policy.bound_penalty": 0.0,
     **{f"{network}.torso": "small" for network in ("policy", "critic")},
     **{f"{network}.hidden": [256] for network in ("policy", "critic")},
     **{f"{network}.init": "orthogonal" for network in ("policy", "critic")},
@@ -24,90 +52,88 @@ _IMAGES = {
     "kfac.invert_every": 5,
     "checkpoint.every": 200,
 }
-# Version 1 had none of these, and from images they have not been measured.
-PLAIN_LEARNER = {
-    "rollout.advantage_floor": 0.0,
-    "inputs.scale_categories": False,
-    "policy.row_kl_ratio": None,
-    "trpo.step_size": 100.0,
-    "exploration.novelty": 0.0,
-    "exploration.longest_horizon": None,
-}
 _GAMES = {"env.num_envs": 32, "rollout.steps": 20, "policy.entropy_bonus": 0.01}
+_ATARI = {"env.end_on_life_loss": True, "rewards.scale": "none", "rewards.clip": 1.0, "eval.max_steps": 27_000}
+_LARGE_IMAGES = {"policy.torso": "nature", "policy.hidden": [512], "critic.torso": "nature", "critic.hidden": [512]}
 _FIRST_ORDER_CRITIC = {"critic.learning_rate": 1e-3, "critic.epochs": 10, "critic.minibatches": 16}
+_MOMENTUM_CRITIC = {"critic.learning_rate": 0.01, "critic.momentum": 0.9, "critic.max_gradient_norm": 1.0}
+_RECURRENT = {"policy.memory": Not("none"), "policy.torso": "mlp"}
+_BY_SHAPE = {"env.image.layout": "shape"}
 
-_BEFORE_3 = {"env.timeout_seconds": None, "env.image.guess": "shape", "env.action_mask": "off"}
-
-BY_VERSION: Dict[int, Values] = {1: {**PLAIN_LEARNER, **_BEFORE_3}, 2: _BEFORE_3}
-
-# A narrower kind comes after a wider one. Whether an env has images shows only once it is made, so those two kinds
-# set no `env.` key.
-BY_KIND: Dict[str, Values] = {
-    "images": {**PLAIN_LEARNER, **_IMAGES},
-    "large images": {
-        "policy.torso": "nature",
-        "policy.hidden": [512],
-        "critic.torso": "nature",
-        "critic.hidden": [512],
-    },
-    "atari": {
-        **_GAMES,
-        "env.end_on_life_loss": True,
-        "rewards.scale": "none",
-        "rewards.clip": 1.0,
-        "eval.max_steps": 27_000,
-    },
-    "procgen": {**_GAMES, "gamma": 0.999},
-}
-
-# No choice sets a key that another choice reads, so their order doesn't matter.
-BY_CHOICE: Dict = {
-    ("critic.optimizer", "adam"): _FIRST_ORDER_CRITIC,
-    ("critic.optimizer", "rmsprop"): _FIRST_ORDER_CRITIC,
-    ("critic.optimizer", "momentum"): {
-        **_FIRST_ORDER_CRITIC,
-        "critic.learning_rate": 0.01,
-        "critic.momentum": 0.9,
-        "critic.max_gradient_norm": 1.0,
-    },
-    ("policy.torso", "impala"): {"policy.hidden": [256]},
-    ("critic.torso", "impala"): {"critic.hidden": [256]},
-    ("policy.torso", "clear"): {"policy.hidden": [256, 512]},
-    ("critic.torso", "clear"): {"critic.hidden": [256, 512]},
-    ("policy.memory", "lstm"): {"critic.memory": "lstm"},
-    ("policy.memory", "gru"): {"critic.memory": "gru"},
-    ("record.video", True): {"record.frames": False},
-    ("critic.shared", True): {"critic.ema_decay": 0.0},
-}
-
-# For a policy with a memory above dense layers. A gamma that grows blurs what the memory should learn to track.
-WITH_MEMORY = {
-    "policy.hidden": [64],
-    "critic.hidden": [64],
-    "policy.log_std": -0.3,
-    "exploration.longest_horizon": None,
-}
+# A later rule wins, and its condition sees the defaults of the earlier ones. Whether an env has images or discrete
+# actions shows only once it is made, so no `env.` key follows from those kinds.
+RULES: List[Rule] = [
+    ({"gamma": Not(Config.gamma)}, {"exploration.longest_horizon": None}),
+    ({"env.pixels": True}, _BY_SHAPE),
+    ({"policy.torso": Not("mlp")}, _BY_SHAPE),
+    ({"critic.torso": Not("mlp")}, _BY_SHAPE),
+    *(({"algo": algo}, record.defaults) for algo, record in ALGORITHMS.items()),
+    ({"env": "discrete actions"}, {"exploration.entropy": 0.03}),
+    ({"env": "images"}, _IMAGES),
+    ({"env": "large images"}, _LARGE_IMAGES),
+    ({"env": "atari"}, {**_GAMES, **_ATARI}),
+    ({"env": "procgen"}, {**_GAMES, "gamma": 0.999}),
+    *(({"env": "images", "algo": algo}, record.image_defaults) for algo, record in ALGORITHMS.items()),
+    ({"exploration.adaptive": False}, NO_ADAPTATION),
+    ({"critic.optimizer": "adam"}, _FIRST_ORDER_CRITIC),
+    ({"critic.optimizer": "rmsprop"}, _FIRST_ORDER_CRITIC),
+    ({"critic.optimizer": "momentum"}, {**_FIRST_ORDER_CRITIC, **_MOMENTUM_CRITIC}),
+    ({"policy.torso": "impala"}, {"policy.hidden": [256]}),
+    ({"critic.torso": "impala"}, {"critic.hidden": [256]}),
+    ({"policy.torso": "clear"}, {"policy.hidden": [256, 512]}),
+    ({"critic.torso": "clear"}, {"critic.hidden": [256, 512]}),
+    ({"policy.memory": "lstm"}, {"critic.memory": "lstm"}),
+    ({"policy.memory": "gru"}, {"critic.memory": "gru"}),
+    ({"record.video": True}, {"record.frames": False}),
+    ({"critic.shared": True}, {"critic.ema_decay": 0.0}),
+    *(
+        ({"algo": algo, name: choice}, values)
+        for algo, record in ALGORITHMS.items()
+        for (name, choice), values in record.choices.items()
+    ),
+    (_RECURRENT, {"policy.hidden": [64], "critic.hidden": [64], "policy.log_std": -0.3}),
+    (_RECURRENT, {"exploration.longest_horizon": None}),  # a gamma that grows blurs what the cell should track
+    *(({**_RECURRENT, "algo": algo}, record.memory_defaults) for algo, record in ALGORITHMS.items()),
+]
 
 
-def with_defaults(given: Values, kinds: Sequence[str]) -> Values:
-    """A more particular default is laid on later: version, algorithm, kind of env, choices, and a memory."""
-    record, version = (
-        ALGORITHMS.get(given.get("algo", Config.algo), OWN_ALGORITHM),
-        given.get("version", Config.version),
-    )
-    defaults: Dict = {"exploration.longest_horizon": None} if "gamma" in given else {}
-    if given.get("env.pixels") or any(given.get(f"{name}.torso", "mlp") != "mlp" for name in ("policy", "critic")):
-        defaults["env.image.guess"] = "shape"  # the user means it to be an image
-    defaults.update({**BY_VERSION.get(version, {}), **record.defaults})
-    for kind, values in BY_KIND.items():
-        defaults.update(values if kind in kinds else {})
-    if "images" in kinds:
-        defaults.update(record.image_defaults)
-    elif "discrete" in kinds and version > 2:
-        defaults.update(record.discrete_defaults)
-    chosen = {**{name: key.default for name, key in keys_of(Config).items()}, **defaults, **given}
-    for (name, choice), values in [*BY_CHOICE.items(), *record.choices.items()]:
-        defaults.update(values if chosen[name] == choice else {})
-    if chosen["policy.memory"] != "none" and chosen["policy.torso"] == "mlp":
-        defaults.update({**WITH_MEMORY, **record.memory_defaults})
-    return {**defaults, **given}
+def rules_that_apply(given: Values, kinds: Sequence[str]) -> Iterator[Rule]:
+    values = {**SCHEMA_DEFAULTS, **given}
+
+    def holds(name: str, wanted: Any) -> bool:
+        if name == "env":
+            return wanted in kinds
+        return values[name] != wanted.value if isinstance(wanted, Not) else values[name] == wanted
+
+    for condition, defaults in RULES:
+        if all(holds(name, wanted) for name, wanted in condition.items()):
+            values.update({name: value for name, value in defaults.items() if name not in given})
+            yield condition, defaults
+
+
+def defaults_for(given: Values, kinds: Sequence[str]) -> Values:
+    """The value that each key would have if it alone were left out."""
+    defaults = dict(SCHEMA_DEFAULTS)
+    for _, values in rules_that_apply(given, kinds):
+        defaults.update(values)
+    return copy.deepcopy(defaults)
+
+
+def without_stale_defaults(stored: Values, changes: Values) -> Values:
+    """A run's own config, less the values that were defaults and that follow from something which `changes` changes.
+
+    So `gamma=0.9` or `exploration.adaptive=false` means the same over a stored config as it does alone.
+    """
+    kept: Dict[str, Any] = stored
+    for kinds in [(), ("discrete actions",), ("images",)] * 2:  # twice, for the defaults that follow from defaults
+        before, after = defaults_for(stored, kinds), defaults_for({**kept, **changes}, kinds)
+        kept = {name: value for name, value in kept.items() if not value == before[name] != after[name]}
+    return kept
+
+
+def condition_text(condition: Condition) -> str:
+    parts = []
+    for name, wanted in condition.items():
+        relation, value = (" other than ", wanted.value) if isinstance(wanted, Not) else ("=", wanted)
+        parts.append(wanted if name == "env" else f"{name}{relation}{str(value).lower()}")
+    return " and ".join(parts)

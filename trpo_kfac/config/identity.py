@@ -18,7 +18,6 @@ EVALUATION_KEYS = ("eval.env_id", "eval.env_kwargs", "eval.max_steps", "eval.sam
 # These change what a run writes down or where it computes, and not what it learns. A final dot means a whole section.
 _INCIDENTAL = (
     *MACHINE_KEYS,
-    "version",
     "seed",
     "python_path",
     "env.backend",

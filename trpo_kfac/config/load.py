@@ -9,34 +9,39 @@ from typing import Any, Dict, Iterable, Iterator, List, Mapping, Sequence, Tuple
 from trpo_kfac.config import fields
 from trpo_kfac.config.algorithms import owner_of
 from trpo_kfac.config.consistency import check_consistency
-from trpo_kfac.config.defaults import with_defaults
+from trpo_kfac.config.defaults import defaults_for, without_stale_defaults
+from trpo_kfac.config.migrate import CONFIG_VERSION, is_stored, upgraded
 from trpo_kfac.config.other_names import OUR_KEYS
-from trpo_kfac.config.schema import CONFIG_VERSION, Config
+from trpo_kfac.config.schema import Config
 from trpo_kfac.config.text import json_text, yaml_text
 from trpo_kfac.messages.errors import InputError, brief, nearest
+from trpo_kfac.messages.notes import say_once
 
 ConfigSource = Union[None, str, "os.PathLike[str]", Mapping[str, Any]]
 Overrides = Union[None, Iterable[str], Mapping[str, Any]]
 
 KEYS = fields.keys_of(Config)
+_VERSION = fields.Key(int, False, CONFIG_VERSION, fields.Rule("The header of a config file.", least=1))
 _SECTIONS = {name[:index] for name in KEYS for index, letter in enumerate(name) if letter == "."}
 _MAPPINGS = [name for name, key in KEYS.items() if key.type == Dict[str, Any]]
 
 
 def load_config(source: ConfigSource = None, overrides: Overrides = None, kinds: Sequence[str] = ()) -> Config:
     """Defaults, then `source`, then `overrides`. `kinds` of env, such as "atari", bring defaults of their own."""
-    config = fields.build(Config, with_defaults(given_values(source, overrides), kinds))
+    given = given_values(source, overrides)
+    config = fields.build(Config, {**defaults_for(given, kinds), **given})
     check_consistency(config)
     return config
 
 
 def given_values(source: ConfigSource, overrides: Overrides) -> Dict[str, Any]:
     """What `source` and `overrides` set, checked and by dotted name. It can stand in for both as a source."""
-    changes = list(_override_entries(overrides))
-    given = _checked(_file_entries(source), {})
+    changes, given = list(_override_entries(overrides)), _file_values(source)
     source_algo = given.get("algo", Config.algo)
     _refuse_foreign_keys(given, source_algo)
-    algo = _checked(changes, {}).get("algo", source_algo)
+    changed = _checked(changes, {})
+    algo = changed.get("algo", source_algo)
+    given = without_stale_defaults(given, changed) if changed and is_stored(given) else given
     given = _checked(changes, {name: value for name, value in given.items() if owner_of(name) in (None, algo)})
     _refuse_foreign_keys(given, algo)
     return given
@@ -49,8 +54,8 @@ def flat_values(config: Config) -> Dict[str, Any]:
 
 
 def nested_values(config: Config) -> Dict[str, Any]:
-    """The same values in the shape of a config file."""
-    tree: Dict[str, Any] = {}
+    """The same values in the shape of a config file, under its header."""
+    tree: Dict[str, Any] = {"version": CONFIG_VERSION}
     for name, value in flat_values(config).items():
         _put(tree, name, value)
     return tree
@@ -115,17 +120,22 @@ def read_document(source: ConfigSource) -> Tuple[Mapping[str, Any], str]:
     return source or {}, origin
 
 
-def _file_entries(source: ConfigSource) -> List[Tuple[str, Any]]:
-    source, origin = read_document(source)
-    version = fields.check("version", KEYS["version"], source.get("version", CONFIG_VERSION))
+def _file_values(source: ConfigSource) -> Dict[str, Any]:
+    document, origin = read_document(source)
+    version = fields.check("version", _VERSION, document.get("version", CONFIG_VERSION))
     if version > CONFIG_VERSION:
         raise InputError(f"{origin} has version {version}, and this release reads {CONFIG_VERSION}. Upgrade trpo_kfac.")
-    entries = list(_flatten(source))
-    names = [name for name, _ in entries]
-    for name in KEYS:
-        if names.count(name) > 1:
+    values: Dict[str, Any] = {}
+    for name, value in _flatten({part: value for part, value in document.items() if part != "version"}):
+        if name in values:
             raise InputError(f"{origin} sets {name} twice, once with dots and once in a section. Keep one.")
-    return entries
+        values[name] = value
+    if version < CONFIG_VERSION and not (is_stored(values) or isinstance(source, Mapping)):
+        say_once(
+            f"{origin} has version {version}, and gets today's defaults for what it leaves out. CHANGELOG.md says "
+            f"which have changed. Write version: {CONFIG_VERSION} to hide this note."
+        )
+    return _checked(upgraded(values, version).items(), {})
 
 
 def _override_entries(overrides: Overrides) -> Iterator[Tuple[str, Any]]:
@@ -170,6 +180,8 @@ def _checked(entries: Iterable[Tuple[str, Any]], values: Dict[str, Any]) -> Dict
 
 
 def _suggestion(name: str) -> str:
+    if name == "version":
+        return "That is a file's header. To turn off the rules that adapt to a task, set exploration.adaptive=false."
     theirs = next((part for part in name.lower().split(".") if part in OUR_KEYS), None)
     if theirs and ("." not in name or not any(key.endswith(f".{theirs}") for key in KEYS)):
         return f"What stable-baselines calls {theirs} is {OUR_KEYS[theirs]} here."

@@ -1,7 +1,7 @@
 """Every config key, with those of `algorithms.py`. `docs/config-keys.md` is generated from them.
 
-Stored configs list all the keys of their day, so a default may change. A new key's default either keeps the
-behaviour that runs had before the key existed, or comes with a new version, and a row for the old one in `defaults.py`.
+Stored configs list all the keys of their day, so a default may change. A new key needs a new version, and an entry in
+`migrate.py` with the value that keeps older runs as they were.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +11,6 @@ from trpo_kfac.config import needs
 from trpo_kfac.config.algorithms import ALGORITHMS, FIRST_ORDER, OWN_ALGORITHM, AlgorithmRecord, AlgorithmSections
 from trpo_kfac.config.fields import setting
 
-CONFIG_VERSION = 3
 TORSOS = ("mlp", *needs.CONVOLUTIONS, "lstm")
 INITIALIZERS = ("columns", "orthogonal", "uniform")
 DAMPING_FORMS = ("factored", "exact", "relative")
@@ -23,15 +22,10 @@ MEMORIES = ("none", "lstm", "gru")
 class ImageConfig:
     layout: str = setting(
         "auto",
-        "Axes of the env's own images; S is a stack of frames. `flat` reads them as a vector.",
-        choices=("auto", "HWC", "CHW", "HW", "SHWC", "SCHW", "flat"),
+        "Axes of the env's own images; S is a stack of frames. `shape` finds them for an array of any size and range. "
+        "`flat` reads it as a vector.",
+        choices=("auto", "shape", "HWC", "CHW", "HW", "SHWC", "SCHW", "flat"),
         needs=[needs.ARRAYS],
-    )
-    guess: str = setting(
-        "careful",
-        "How `auto` tells an image from a table of numbers: by its range, size and shape, or by its shape alone.",
-        choices=("careful", "shape"),
-        needs=[needs.ARRAYS, needs.given("layout", "auto")],
     )
     size: int = setting(
         42, "Height and width of the frames that `env.pixels` renders.", least=4, most=1024, needs=[needs.RENDERED]
@@ -93,10 +87,10 @@ class EnvConfig:
 @dataclass(frozen=True)
 class RolloutConfig:
     steps: int = setting(128, "Steps of each env in one batch.", least=1)
-    whole_episodes: bool = setting(False, "Go on to the end of the episode. Needs `env.num_envs=1`.")
+    whole_episodes: bool = setting(False, "Continue to the end of the episode. Needs `env.num_envs=1`.")
     sequence_steps: int = setting(
         32,
-        "A memory is trained on sequences this long, or on whole batches if those are shorter.",
+        "A recurrent cell is trained on sequences this long, or on whole batches if those are shorter.",
         least=2,
         most=512,
         needs=[needs.ANY_CELL],
@@ -107,13 +101,13 @@ class RolloutConfig:
     )
     advantage_floor: float = setting(
         0.1,
-        "Added to that deviation before it divides them, so that steps shrink when little is at stake.",
+        "Added to that standard deviation before it divides them, so that steps shrink when little is at stake.",
         least=0,
         needs=[needs.ON_POLICY, needs.given("standardize_advantages")],
     )
     advantage_decay: float = setting(
         0.0,
-        "That deviation is a running mean with this decay, so a batch with larger advantages gets a longer step.",
+        "Divide by a running mean of it, with this decay, so that a batch with larger advantages gets a longer step.",
         least=0,
         below=1,
         needs=[needs.ON_POLICY, needs.given("standardize_advantages")],
@@ -180,13 +174,14 @@ class RewardsConfig:
     clip: Optional[float] = setting(None, "Bound on a reward after scaling.", above=0)
     update_every_step: bool = setting(
         False,
-        "Each step is divided by the deviation up to that step, not its batch's.",
+        "Each step is divided by the standard deviation up to that step, not its batch's.",
         needs=[needs.ON_POLICY, needs.SCALED_REWARDS],
     )
 
 
 @dataclass(frozen=True)
 class ExplorationConfig:
+    adaptive: bool = setting(True, "Off, all the rules that adapt to a task are off, except those that you set.")
     novelty: float = setting(
         0.04,
         "Largest weight of the bonus for unusual observations, in scaled rewards.",
@@ -195,19 +190,19 @@ class ExplorationConfig:
     )
     longest_horizon: Optional[int] = setting(
         1000,
-        "While the return stands still, 1 / (1 - gamma) may grow to this many steps. Null if you set `gamma`.",
+        "While the return plateaus, 1 / (1 - gamma) may grow to this many steps.",
         least=1,
         needs=[needs.ON_POLICY],
     )
     entropy: float = setting(
         0.0,
-        "First weight of an entropy bonus, if the first rewards give no guidance.",
+        "Initial weight of an entropy bonus, if the first rewards give no guidance.",
         least=0,
         needs=[needs.ON_POLICY],
     )
     until: float = setting(
         0.5,
-        "The share of the run after which all three have stopped.",
+        "The share of the run after which the bonuses and the horizon's growth have stopped.",
         above=0,
         most=1,
         needs=[needs.ON_POLICY, needs.EXPLORATION],
@@ -221,7 +216,7 @@ class NetworkConfig:
     )
     torso_kwargs: Dict[str, Any] = setting({}, "Arguments for your own torso.", fixed=True, needs=[needs.OWN_NETWORK])
     hidden: List[int] = setting(
-        [64, 64],
+        [128, 128],
         "Widths of the dense layers, after any convolutions.",
         least=1,
         fixed=True,
@@ -247,14 +242,14 @@ class NetworkConfig:
     )
     init_scale: float = setting(
         1.0,
-        "Scale of the hidden layers' first weights.",
+        "Scale of the hidden layers' initial weights.",
         above=0,
         most=100,
         fixed=True,
         needs=[needs.NEW_WEIGHTS, needs.SHIPPED_TORSO, needs.OWN_NETWORK],
     )
     output_scale: float = setting(
-        0.01, "Scale of the last layer's first weights.", above=0, most=100, fixed=True, needs=[needs.NEW_WEIGHTS]
+        0.01, "Scale of the last layer's initial weights.", above=0, most=100, fixed=True, needs=[needs.NEW_WEIGHTS]
     )
     weight_decay: float = setting(
         1e-5, "Adds this times half the squared weights to the loss.", least=0, most=1, needs=[needs.OWN_NETWORK]
@@ -272,8 +267,8 @@ class NetworkConfig:
 @dataclass(frozen=True)
 class PolicyConfig(NetworkConfig):
     log_std: float = setting(
-        -0.5,
-        "First log standard deviation of Box actions.",
+        -0.8,
+        "Initial log standard deviation of Box actions.",
         least=-7,
         most=2,
         fixed=True,
@@ -284,19 +279,19 @@ class PolicyConfig(NetworkConfig):
     )
     entropy_bonus: float = setting(0.0, "Weight of the entropy in the objective.", least=0, needs=[needs.ON_POLICY])
     bound_penalty: float = setting(
-        0.0,
+        0.1,
         "Weight of the squared distance of a mean outside a Box's bounds.",
         least=0,
         needs=[needs.ON_POLICY, needs.BOX_ACTIONS],
     )
     row_kl_ratio: Optional[float] = setting(
         30.0,
-        "ACKTR and TRPO keep each row's KL within this times their target, times the action's size.",
+        "ACKTR and TRPO keep each sample's KL within this times their target, times the action's size.",
         least=1,
         needs=[needs.LINE_SEARCH],
     )
     kl_samples: Optional[int] = setting(
-        None, "Rows on which ACKTR's check and the log measure KL; null is all.", least=1, needs=[needs.ON_POLICY]
+        None, "Samples on which ACKTR's check and the log measure KL; null is all.", least=1, needs=[needs.ON_POLICY]
     )
 
 
@@ -311,7 +306,7 @@ class CriticKfacConfig:
         0.8, "Decay of the running factors, at each of their updates.", least=0, below=1, needs=[needs.CRITIC_KFAC]
     )
     samples: Optional[int] = setting(
-        256, "Rows of a minibatch that feed the factors; null is all.", least=1, needs=[needs.CRITIC_KFAC]
+        256, "Samples of a minibatch that feed the factors; null is all.", least=1, needs=[needs.CRITIC_KFAC]
     )
     update_every: int = setting(2, "Steps between updates of the factors.", least=1, needs=[needs.CRITIC_KFAC])
     invert_every: int = setting(2, "Updates of the factors between inversions.", least=1, needs=[needs.CRITIC_KFAC])
@@ -354,7 +349,7 @@ class CriticConfig(NetworkConfig):
         "elu", "Its non-linearity.", choices=ACTIVATIONS, fixed=True, needs=[needs.SHIPPED_TORSO, needs.OWN_NETWORK]
     )
     output_scale: float = setting(
-        1.0, "Scale of the last layer's first weights.", above=0, most=100, fixed=True, needs=[needs.NEW_WEIGHTS]
+        1.0, "Scale of the last layer's initial weights.", above=0, most=100, fixed=True, needs=[needs.NEW_WEIGHTS]
     )
     shared: bool = setting(False, "Be a head on the policy's torso, trained by the policy's own update.", fixed=True)
     loss_weight: float = setting(
@@ -418,14 +413,14 @@ class KfacConfig:
     )
     quick_log_std: bool = setting(
         False,
-        "Take the log-std's curvature as 2 / (batch x std^2) in place of 2, so that the noise changes far sooner.",
+        "Take the log-std's curvature as 2 / (batch x std^2) in place of 2, so that it changes far sooner.",
         needs=[needs.ON_POLICY, needs.BOX_ACTIONS, needs.POLICY_KFAC],
     )
     decay: float = setting(
         0.7, "Decay of its running factors, at each update.", least=0, below=1, needs=[needs.POLICY_KFAC]
     )
     samples: Optional[int] = setting(
-        1024, "Rows of a batch that feed its factors; null is all.", least=1, needs=[needs.POLICY_KFAC]
+        1024, "Samples of a batch that feed its factors; null is all.", least=1, needs=[needs.POLICY_KFAC]
     )
     update_every: int = setting(
         1, "Steps of the policy between updates of the factors.", least=1, needs=[needs.POLICY_KFAC]
@@ -433,7 +428,7 @@ class KfacConfig:
     invert_every: int = setting(1, "Updates of the factors between inversions.", least=1, needs=[needs.POLICY_KFAC])
     patches: int = setting(
         4096,
-        "A convolution's factors use as many of those rows as give this many.",
+        "A convolution's factors use as many of those samples as give this many.",
         least=1,
         needs=[needs.KFAC_CONVOLUTIONS, needs.given("engine", "builtin")],
     )
@@ -482,21 +477,18 @@ class CheckpointConfig:
 
 @dataclass(frozen=True)
 class LimitsConfig:
-    batch_gb: float = setting(4.0, "Memory that a batch and its activations may ask for.", above=0)
-    network_gb: float = setting(2.0, "Memory that a network may ask for, and again its K-FAC factors.", above=0)
-    replay_gb: float = setting(4.0, "Memory that a replay buffer may ask for.", above=0, needs=[needs.REPLAY])
+    batch_gb: float = setting(4.0, "RAM that a batch and its activations may ask for.", above=0)
+    network_gb: float = setting(2.0, "RAM that a network may ask for, and again its K-FAC factors.", above=0)
+    replay_gb: float = setting(4.0, "RAM that a replay buffer may ask for.", above=0, needs=[needs.REPLAY])
 
 
 @dataclass(frozen=True)
 class CommonKeys:
-    version: int = setting(
-        CONFIG_VERSION, "Version of the config format. An older one keeps its own defaults.", least=1
-    )
     algo: str = setting("acktr", "The algorithm.", choices=tuple(ALGORITHMS), importable=True, fixed=True)
     algo_kwargs: Dict[str, Any] = setting({}, "Arguments for your own algorithm.")
     steps: int = setting(1_000_000, "Env steps to train for, rounded up to whole batches.", least=1)
     seed: int = setting(0, "Decides every random number of the run.", least=0, below=2**63, fixed=True)
-    gamma: float = setting(0.99, "Discount.", least=0, most=1)
+    gamma: float = setting(0.99, "Discount. The default may grow; see `exploration.longest_horizon`.", least=0, most=1)
     gae_lambda: float = setting(
         0.95, "GAE's lambda; 1 is Monte Carlo returns minus the baseline.", least=0, most=1, needs=[needs.ON_POLICY]
     )
@@ -531,7 +523,7 @@ class Config(AlgorithmSections, CommonKeys):
 
     @property
     def starts_afresh(self) -> bool:
-        """Whether the run's first weights are random."""
+        """Whether the run's initial weights are random."""
         return not (self.init_from and self.init_parts == "all")
 
     @property

@@ -15,7 +15,7 @@ from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.messages.errors import InputError, RunError
 
 LARGE_IMAGE = 64  # the least height and width
-_ENV_KEYS = ("env.", "python_path", "version", "policy.torso", "critic.torso")  # all that its spaces depend on
+_ENV_KEYS = ("env.", "version", "python_path", "policy.torso", "critic.torso")  # all that its spaces depend on
 
 
 def resolve(given: Mapping[str, Any], spaces: Optional[Spaces]) -> Config:
@@ -27,7 +27,7 @@ def resolve(given: Mapping[str, Any], spaces: Optional[Spaces]) -> Config:
 def kinds_of(spaces: Spaces) -> List[str]:
     image = ObservationCodec(spaces.observation).image
     holds = {
-        "discrete": spaces.action.kind != "Box",
+        "discrete actions": spaces.action.kind != "Box",
         "images": image is not None,
         "large images": image is not None and min(image.shape[:2]) >= LARGE_IMAGE,
     }

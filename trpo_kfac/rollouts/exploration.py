@@ -1,4 +1,4 @@
-"""What the learner does while the return stands still: it pays more for novelty, and looks further ahead."""
+"""What the learner does while the return plateaus: it pays more for novelty, and looks further ahead."""
 
 from typing import Any, Dict, Optional, Sequence
 
@@ -56,8 +56,7 @@ class Exploration:
     @property
     def gae_lambda(self) -> float:
         """Its own horizon grows with gamma's. If it lags, the critic's errors hold Swimmer in a slow gait."""
-        factor = self.horizon_factor if self._config.version > 2 else self.horizon_factor**0.5
-        return self._config.gae_lambda + (1 - self._config.gae_lambda) * (1 - 1 / factor)
+        return self._config.gae_lambda + (1 - self._config.gae_lambda) * (1 - 1 / self.horizon_factor)
 
     def follow(self, rewards: np.ndarray, episodes: Sequence[Episode], progress: float) -> None:
         """Take in a batch's raw rewards [T, N] and episodes, and choose its bonuses' weights and its horizon."""
@@ -89,7 +88,7 @@ class Exploration:
     def load_state(self, state: Dict[str, Any]) -> None:
         self.trend.load_state(state["trend"])
         self._share, self._wanted_factor = state["share"], state["stretch"]
-        self._is_guided = state.get("is_guided", False)  # config version 2 had no use for it
+        self._is_guided = state.get("is_guided", False)  # it may be absent
         if self._novelty and state["novelty"]:
             self._novelty.load_state(state["novelty"])
 

@@ -37,7 +37,7 @@ from trpo_kfac.training.stopping import StopRequests
 from trpo_kfac.training.trainer import run_training
 from trpo_kfac.training.warm_start import with_stored_architecture
 
-_DECIDE_THE_DEFAULTS = ("version", "algo", "env.id")
+_DECIDE_THE_DEFAULTS = ("algo", "env.id")
 
 
 def train(

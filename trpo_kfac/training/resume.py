@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import Optional, Tuple
 
-from trpo_kfac.config.algorithms import ALGORITHMS
+from trpo_kfac.config.algorithms import ALGORITHMS, owner_of
 from trpo_kfac.config.changes import changes
 from trpo_kfac.config.imports import anchored
-from trpo_kfac.config.load import ConfigSource, Overrides, flat_values, given_values, load_config, override_names
+from trpo_kfac.config.load import KEYS, ConfigSource, Overrides, flat_values, given_values, load_config
 from trpo_kfac.config.schema import Config
+from trpo_kfac.envs.resolver import resolve
+from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.messages.errors import InputError
 from trpo_kfac.messages.notes import say
 from trpo_kfac.storage import folder
@@ -39,15 +41,16 @@ def resume_point(path: Path, overrides: Overrides) -> Tuple[Config, Optional[Che
         )
     if checkpoint and rows and rows[-1]["iteration"] > checkpoint.iteration and not CheckpointStore(path).numbered():
         raise InputError(
-            f"{path} has only its best checkpoint, of iteration {checkpoint.iteration}, and going on from there would "
+            f"{path} has only its best checkpoint, of iteration {checkpoint.iteration}, and resuming from there would "
             "erase the logs' later rows. Restore its last one, or start a new run with init_from."
         )
     file = path / folder.CONFIG
     source: ConfigSource = checkpoint.config if checkpoint and not file.exists() else file
-    given, names = given_values(source, overrides), override_names(overrides)
-    if "gamma" in names and "exploration.longest_horizon" not in names:  # as in `train`, a gamma that is set stays
-        given["exploration.longest_horizon"] = None
-    config = anchored(load_config(given))
+    # What the stored learner depends on stays, even where an override changes its default.
+    fixed = {name: value for name, value in given_values(source, None).items() if KEYS[name].rule.fixed}
+    given = given_values(source, overrides)
+    given = {**{name: fixed[name] for name in fixed if owner_of(name) in (None, given.get("algo"))}, **given}
+    config = anchored(resolve(given, Spaces.from_json(checkpoint.spaces) if checkpoint else None))
     if checkpoint:
         _report_changes(load_config(checkpoint.config), config, checkpoint.timesteps)
     return config, checkpoint
@@ -58,7 +61,7 @@ def _report_changes(old: Config, new: Config, timesteps: int) -> None:
     for change in differences:
         if not change.applies:
             raise InputError(
-                f"A run can't go on with this change, because its stored learner depends on it: {change}. "
+                f"A run can't resume with this change, because its stored learner depends on it: {change}. "
                 "Leave it out, or start a new run with `train` (init_from carries weights over)."
             )
     for change in differences:

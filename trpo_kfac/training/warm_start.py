@@ -25,7 +25,7 @@ _MEANING = (
     "critic.shared",
     "policy.rescale_actions",
 )
-_READING = ("env.image.guess", "inputs.clip", "inputs.min_std")
+_READING = ("env.image.layout", "inputs.clip", "inputs.min_std")
 _NETWORK_SHAPES = ("torso", "torso_kwargs", "hidden", "filters", "memory", "memory_size")
 _SHAPES = (
     *(f"{network}.{key}" for network in ("policy", "critic") for key in _NETWORK_SHAPES),

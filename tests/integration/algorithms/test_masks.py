@@ -6,7 +6,7 @@ import yaml
 
 import trpo_kfac
 from tests.integration.interop.test_export import export
-from tests.support.helpers import ALGORITHMS, Rig, column, on_ray
+from tests.support.helpers import ALGORITHMS, TINY_WORDS, Rig, column, on_ray
 from tests.support.toy_envs import Toy, box, spaces
 from trpo_kfac import InputError, RunError
 from trpo_kfac.cli.main import main
@@ -88,6 +88,13 @@ def test_masks_can_be_turned_off_and_are_off_for_a_run_stored_before_them(train)
     (run.path / "config.yaml").write_text(yaml.safe_dump({**stored, "version": 1}))
     with pytest.raises(RunError, match="a forbidden action"):
         trpo_kfac.resume(run, ["steps=256"])
+
+
+@pytest.mark.parametrize("config", ["mujoco/ppo", "classic/a2c", "classic-control/trpo"])
+def test_masks_hold_under_the_shipped_configs(config):
+    rig = Rig(*TINY_WORDS, STRICT, "rollout.whole_episodes=false", source=config)
+    rig.iterate(2)
+    assert rig.agent.is_masked
 
 
 def test_entropy_kl_and_fisher_are_those_of_the_allowed_actions_alone():

@@ -141,7 +141,7 @@ def test_tables_and_small_grids_of_codes_are_no_pictures(space, layout):
     assert Spaces.of(AnySpaces(space)).observation.layout == layout
 
 
-@pytest.mark.parametrize("settings", [["version=1"], ["policy.torso=small"], ["env.image.layout=HWC"]])
+@pytest.mark.parametrize("settings", [["env.image.layout=shape"], ["policy.torso=small"], ["env.image.layout=HWC"]])
 def test_a_stored_config_or_a_convolutional_torso_still_makes_a_small_grid_a_picture(settings):
     assert Rig(*settings, env=lambda: AnySpaces(box(0, 255, (7, 7, 3), np.uint8))).agent.has_images
 

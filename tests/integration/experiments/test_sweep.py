@@ -193,19 +193,6 @@ def test_a_mirror_writes_the_config_first_and_checkpoints_after_the_logs(train):
     assert sorted(names[-2:]) == ["best.npz", "iteration_0000004.npz"]
 
 
-def test_a_sweep_of_the_first_release_gets_its_new_seeds_under_its_own_defaults(tmp_path):
-    (old,) = grid("algo=ppo steps=1000", 1)
-    (tmp_path / old.name).parent.mkdir()
-    record = {"version": 1, "settings": old.settings, "swept": old.swept, "failure": None}
-    (tmp_path / f"{old.name}.trial.json").write_text(json.dumps(record))
-    trials = sweep_folder.with_stored_names(tmp_path, grid("algo=ppo steps=1000", 2))
-    assert trials[0].name == old.name and [trial.config.exploration.novelty for trial in trials] == [0, 0]
-    assert (
-        sweep_folder.with_stored_names(tmp_path / "new", grid("algo=ppo steps=1000", 1))[0].config.exploration.novelty
-        > 0
-    )
-
-
 def test_a_run_that_was_cleared_of_all_but_its_best_checkpoint_keeps_its_logs(train, capsys):
     settings = ["env.id=tests.support.toy_envs:Constant", "eval.every=1", "steps=128"]
     run = train(*settings, "checkpoint.every=1", "checkpoint.keep=9")

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import trpo_kfac
-from tests.support.helpers import TINY, Rig, column
+from tests.support.helpers import Rig, column
 from tests.support.toy_envs import AnySpaces, Toy, box, spaces
-from trpo_kfac.config.load import flat_values, load_config
+from trpo_kfac.config.load import load_config
 from trpo_kfac.rollouts import novelty
 from trpo_kfac.rollouts.episodes import Episode
 from trpo_kfac.rollouts.exploration import Exploration, gives_guidance
@@ -93,7 +93,6 @@ def test_the_horizon_grows_only_while_long_even_episodes_bring_no_gain(means, ov
 
 def test_lambdas_horizon_grows_with_gammas():
     assert followed([0] * 12)[0].gae_lambda == pytest.approx(0.995)
-    assert followed([0] * 12, "version=2")[0].gae_lambda == pytest.approx(1 - 0.05 / 10**0.5)
 
 
 def test_the_entropy_bonus_fades_and_is_only_for_tasks_whose_first_rewards_show_nothing():
@@ -172,7 +171,7 @@ def test_advantages_are_divided_by_a_running_deviation_and_end_with_one_of_at_mo
 @pytest.mark.parametrize(("decay", "share"), [(0, 1), (0.75, (1 / 2.5) ** 2)])
 def test_the_kl_target_follows_the_advantages_variance_under_a_running_deviation(algo, decay, share):
     settings = f"{algo}.kl_target=1e-5", f"{algo}.log_std_step=1", f"rollout.advantage_decay={decay}"
-    rig = Rig(f"algo={algo}", "version=1", *settings)
+    rig = Rig(f"algo={algo}", "exploration.adaptive=false", *settings)
     batch = rig.collector.collect()
     values, advantages = rig.learner.values(batch)[0].ravel(), rig.advantages(batch)
     rig.learner.advantages = lambda _: (values, advantages)
@@ -184,7 +183,7 @@ def test_the_kl_target_follows_the_advantages_variance_under_a_running_deviation
 @pytest.mark.parametrize("algo", ["acktr", "trpo"])
 def test_no_rows_kl_is_above_its_limit(algo):
     def largest_kl(ratio):
-        rig = Rig(f"algo={algo}", f"policy.row_kl_ratio={ratio}", "rollout.steps=64", "version=1")
+        rig = Rig(f"algo={algo}", f"policy.row_kl_ratio={ratio}", "rollout.steps=64", "exploration.adaptive=false")
         batch = rig.collector.collect()
         as_rows(batch.inputs)["vector"][0] = 10  # a rare state
         old = rig.agent.distribution(as_rows(batch.inputs))
@@ -207,22 +206,6 @@ def test_init_from_keeps_the_scale_that_its_weights_were_trained_with(train):
     def env():
         return AnySpaces(spaces.Discrete(9))
 
-    old = train("version=1", "policy.output_scale=1", env=env)
+    old = train("exploration.adaptive=false", "policy.output_scale=1", env=env)
     new = train(f"init_from={old.path}", "checkpoint.keep=null", env=env)
     assert trpo_kfac.load(new, 0).act(3) == trpo_kfac.load(old).act(3)
-
-
-def test_a_config_of_version_1_has_none_of_these_rules():
-    old, new = (flat_values(load_config({**TINY, "version": version, "algo": "trpo"})) for version in (1, 3))
-    assert {name: value for name, value in old.items() if value != new[name]} == {
-        "version": 1,
-        "rollout.advantage_floor": 0,
-        "inputs.scale_categories": False,
-        "policy.row_kl_ratio": None,
-        "trpo.step_size": 100,
-        "exploration.novelty": 0,
-        "exploration.longest_horizon": None,
-        "env.timeout_seconds": None,
-        "env.image.guess": "shape",
-        "env.action_mask": "off",
-    }

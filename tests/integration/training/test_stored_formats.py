@@ -1,6 +1,7 @@
 """What earlier releases stored must keep opening. Never regenerate a fixture."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -14,7 +15,12 @@ from tests.integration.training.test_runs import assert_whole_logs
 from tests.support import toy_envs
 from tests.support.helpers import ALGORITHMS, ROOT, TINY_WORDS, column, weights
 from trpo_kfac.cli.main import main
+from trpo_kfac.config.load import flat_values, given_values, load_config
+from trpo_kfac.experiments.sweeps.grid import axes_of, expand
+from trpo_kfac.experiments.sweeps.sweep_folder import with_stored_names
 from trpo_kfac.storage.checkpoint import FORMAT_VERSION
+from trpo_kfac.storage.sources import open_source
+from trpo_kfac.storage.trial_records import write_record
 
 FIXTURES = sorted(path for path in (ROOT / "tests/data").glob("run_v*") if path.is_dir())
 
@@ -40,16 +46,26 @@ def test_a_stored_run_loads_gives_its_recorded_actions_and_resumes(tmp_path, fix
     assert column(run, "kl")[:3] == column(fixture, "kl")
 
 
-@pytest.mark.parametrize("name", [*ALGORITHMS, "images", "classic"])
-def test_a_run_of_the_first_release_acts_and_goes_on_learning_as_it_did_there(tmp_path, name):
-    """That release wrote each folder, and beside it what it gave for these same calls."""
-    fixture = ROOT / "tests/data/runs_v1" / name
+RELEASED_RUNS = [
+    *(f"runs_v1/{name}" for name in [*ALGORITHMS, "images", "classic"]),
+    *(f"runs_v3/{name}" for name in ["ppo", "lstm", "classic", "sac", "grid"]),
+]
+
+
+@pytest.mark.parametrize("name", RELEASED_RUNS)
+def test_a_released_run_acts_and_resumes_as_it_did_there(tmp_path, capsys, name):
+    """The release with that config version wrote each folder, and beside it what it gave for these same calls."""
+    fixture = ROOT / "tests/data" / name
     run, recorded = shutil.copytree(fixture, tmp_path / "run"), np.load(fixture.with_suffix(".npz"))
     policy = trpo_kfac.load(run)
-    np.testing.assert_allclose(policy.value(recorded["observations"]), recorded["values"], rtol=1e-4)
-    np.testing.assert_allclose(policy.act(recorded["observations"]), recorded["actions"], atol=1e-5)
+    steps = [recorded[key] if "v3" in name else [recorded[key]] for key in ("observations", "values", "actions")]
+    for observations, values, actions in zip(*steps):
+        np.testing.assert_allclose(policy.value(observations), values, rtol=1e-4, atol=1e-6)
+        np.testing.assert_allclose(policy.act(observations), actions, atol=1e-5)
     before = weights(run)
-    trpo_kfac.resume(run, ["steps=128", "kfac.engine=builtin"] if name == "classic" else ["steps=128"])
+    trpo_kfac.resume(run, ["steps=128", "kfac.engine=builtin"] if "classic" in name else ["steps=128"])
+    changed = set(re.findall(r"^Changed ([\w.]+)", capsys.readouterr().err, re.MULTILINE))
+    assert changed - {"python_path", "kfac.engine"} == {"steps"}
     after = weights(run)
     for key in (key for key in recorded if key.startswith("resumed/")):
         _, network, array = key.split("/", 2)
@@ -57,6 +73,30 @@ def test_a_run_of_the_first_release_acts_and_goes_on_learning_as_it_did_there(tm
         assert np.linalg.norm(change - wanted) <= 0.01 * np.linalg.norm(wanted), key
     assert_whole_logs(run, 4)
     assert main(["report", str(run), "--out", str(tmp_path / "report")]) == 0
+
+
+@pytest.mark.parametrize("name", RELEASED_RUNS)
+def test_no_default_of_today_reaches_a_released_run(name):
+    stored = open_source(ROOT / "tests/data" / name)
+    config = load_config(stored.config)
+    assert set(flat_values(config)) == set(given_values(stored.config, None))
+    assert flat_values(load_config(ROOT / "tests/data" / name / "config.yaml")) == flat_values(config)
+
+
+def test_a_released_sweep_gets_its_new_seeds_under_the_defaults_that_it_had(tmp_path):
+    words = ["algo=ppo", "gamma=0.99", "env.id=tests.support.toy_envs:Target"]
+    first, _ = trials = expand(None, axes_of(words), 2)
+    shutil.copytree(ROOT / "tests/data/runs_v3/ppo", tmp_path / first.name)
+    record = {"version": 1, "settings": {"version": 3, **first.settings}, "swept": [], "failure": None}
+    (tmp_path / f"{first.name}.trial.json").write_text(json.dumps(record))
+    for _ in range(2):  # the second time, from the records that the first has written
+        continued = with_stored_names(tmp_path, trials)
+        assert [trial.name for trial in continued] == [trial.name for trial in trials]
+        for trial in continued:
+            assert (trial.config.policy.log_std, trial.config.exploration.longest_horizon) == (-0.5, None)
+            write_record(tmp_path, trial)
+    fresh = with_stored_names(tmp_path / "new", trials)[0].config
+    assert (fresh.policy.log_std, fresh.exploration.longest_horizon) == (-0.8, 1000)
 
 
 def test_a_run_of_the_other_stack_acts_the_same_and_resumes_here(tmp_path):

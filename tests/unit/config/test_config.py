@@ -59,7 +59,7 @@ def test_byte_order_marks_and_crlf(tmp_path, encoding):
         ("env: {wrappers: [3]}", "env.wrappers holds 3"),
         ("- a\n- b", "key: value"),
         ("", "holds no settings"),
-        ("version: 4\nfuture: 1", "Upgrade"),
+        ("version: 5\nfuture: 1", "Upgrade"),
         ("seed: !!python/object/apply:os.getpid []", "not valid YAML"),
         ("seed: !!int x", "can't be read"),
         (b"seed: \xe9", "UTF-8"),

@@ -15,7 +15,7 @@ def find_layout(shape: Tuple[int, ...], wanted: str) -> str:
     """A Box's axes as letters, with S for a stack of frames; "" if it is no image."""
     if wanted == "flat" or len(shape) not in (2, 3, 4):
         return ""
-    if wanted != "auto":
+    if wanted not in ("auto", "shape"):
         if len(wanted) != len(shape):
             raise InputError(f"env.image.layout={wanted} doesn't fit an observation of shape {shape}.")
         return wanted

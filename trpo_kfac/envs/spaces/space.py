@@ -136,7 +136,7 @@ def _describe(space: Any, role: str, allowed: Tuple[str, ...], image: ImageConfi
         low, high = (tuple(np.ravel(bound).astype(float).tolist()) for bound in (space.low, space.high))
         return dataclasses.replace(described, low=low, high=high)
     layout = find_layout(described.shape, image.layout) if kind == "Box" else ""
-    if layout and (image.layout != "auto" or image.guess == "shape" or is_picture(space, layout)):
+    if layout and (image.layout != "auto" or is_picture(space, layout)):
         highest = float(np.max(space.high))
         white = highest if 1 < highest < 2**16 else 1.0
         return dataclasses.replace(described, layout=layout, white=white)

@@ -10,6 +10,7 @@ from trpo_kfac.config.algorithms import owner_of
 from trpo_kfac.config.identity import MACHINE_KEYS, fingerprint
 from trpo_kfac.config.imports import anchored
 from trpo_kfac.config.load import flat_values, load_config
+from trpo_kfac.config.migrate import CONFIG_VERSION
 from trpo_kfac.config.text import yaml_text
 from trpo_kfac.envs.factory import require_known
 from trpo_kfac.experiments.reports.report import PAGE, SCORES
@@ -21,6 +22,7 @@ from trpo_kfac.experiments.sweeps.grid import MAX_TRIALS, warn_of_idle_keys
 from trpo_kfac.experiments.sweeps.machines import open_machines
 from trpo_kfac.experiments.sweeps.scheduler import Scheduler
 from trpo_kfac.experiments.sweeps.sweep import sweep
+from trpo_kfac.experiments.sweeps.sweep_folder import defaults_of_older_runs
 from trpo_kfac.messages.errors import InputError, RunError
 from trpo_kfac.messages.notes import say
 from trpo_kfac.storage import folder
@@ -44,7 +46,8 @@ def search(plan: Plan, effort: Effort, out: Path, jobs: Optional[int], ray: Opti
     _check(plan, effort, out, ray)
     try:
         with folder.locked(out):
-            plan = plans.stored_in(out, plan)
+            plans.store_in(out, plan)
+            plan = plan._replace(older_defaults=defaults_of_older_runs(out / TRIALS))
             tried = _run_trials(plan, effort, out, jobs, ray)
             finalists = _run_finalists(plan, _best_few(tried, effort.finalists), effort.seeds, out, jobs, ray)
             search_page.write(
@@ -134,7 +137,7 @@ def _write_best(out: Path, plan: Plan, best: Finalist) -> None:
     typed, from_anywhere = flat_values(config), flat_values(anchored(config))
     settings.update({name: value for name, value in from_anywhere.items() if value != typed[name]})
     heading = f"# Trial {best.tried.number} of a search. Its mean {plan.score} return on fresh seeds: {best.mean:.6g}\n"
-    text, path = heading + yaml_text.dump(settings), out / BEST
+    text, path = heading + yaml_text.dump({"version": CONFIG_VERSION, **settings}), out / BEST
     if path.exists() and path.read_bytes() != text.encode("utf-8"):
         earlier = (out / f"earlier_best_{number}.yaml" for number in itertools.count(1))
         path.rename(next(each for each in earlier if not each.exists()))

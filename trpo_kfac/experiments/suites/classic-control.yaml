@@ -5,11 +5,7 @@ configs: [classic-control/acktr, classic-control/trpo, classic-control/ppo, clas
 settings: [eval.every=1e9]  # only after the last iteration
 tasks:
   Acrobot-v1:
-    # Every step costs the same until the goal is found. A slow critic that starts at zero overrates the states that it
-    # has rarely seen, and so leads the policy there. A quick one does not, and many seeds then never find the goal.
-    settings:
-      [steps=1e5, critic.optimizer=adam, critic.learning_rate=3e-4, critic.epochs=4, critic.minibatches=4,
-       critic.activation=tanh, critic.output_scale=0.01]
+    settings: [steps=1e5]
     speed: {acktr: 26000, trpo: 19000, ppo: 12500, a2c: 26000}
   CartPole-v1:
     settings: [steps=1e5]

@@ -83,7 +83,7 @@ def trial_key(settings: Mapping[str, Any]) -> str:
     spaces = probed_spaces(settings)
     config = trial_settings(resolve(settings, spaces))
     # If the env can't be made here, its kind is unknown, and a key that is set may differ from its default.
-    return fingerprint([config, [] if spaces else sorted(set(settings) & set(config) - {"version", "seed"})])
+    return fingerprint([config, [] if spaces else sorted(set(settings) & set(config) - {"seed"})])
 
 
 def warn_of_idle_keys(trials: Sequence[Trial], names: Iterable[str]) -> None:

@@ -3,12 +3,14 @@
 import filecmp
 import os
 from pathlib import Path
-from typing import Dict, List, Sequence, Set
+from typing import Any, Callable, Dict, List, Sequence
 
+from trpo_kfac.config.algorithms import Values
 from trpo_kfac.config.changes import changes
 from trpo_kfac.config.imports import named_files
-from trpo_kfac.config.load import load_config
-from trpo_kfac.config.schema import CONFIG_VERSION
+from trpo_kfac.config.load import flat_values, load_config
+from trpo_kfac.config.migrate import CHANGED_DEFAULTS, CONFIG_VERSION
+from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.resolver import probed_spaces, resolve
 from trpo_kfac.experiments.sweeps.grid import trial_key
 from trpo_kfac.messages.errors import InputError
@@ -27,17 +29,17 @@ def require_usable(out: Path) -> None:
 
 def with_stored_names(out: Path, trials: Sequence[Trial]) -> List[Trial]:
     """The trials, under the names that an earlier sweep into `out` gave those with the same resolved config."""
-    records = filter(None, (read_record(run_of(path)) for path in sorted(out.glob(f"*/*{SUFFIX}"))))
-    stored = {record.trial.name: record.trial for record in records}
+    continued = defaults_of_older_runs(out)
+    stored = {name: continued(trial) for name, trial in _stored_trials(out).items()}
+    trials = [continued(trial) for trial in trials]
     for trial in trials:
         if _is_stored(trial, stored):
             _require_same_files(out / trial.name, trial)
     if not stored or all(_is_stored(trial, stored) for trial in trials):  # so no env need be made to resolve them
         return list(trials)
     names = {trial_key(trial.settings): name for name, trial in stored.items()}
-    methods = {_key_of_any_seed(trial) for trial in stored.values()}
     result = []
-    for trial in (_in_its_version(trial, methods) for trial in trials):
+    for trial in trials:
         key = trial_key(trial.settings)
         if key not in names and trial.name in stored:
             old, new = (resolve(each.settings, probed_spaces(each.settings)) for each in (stored[trial.name], trial))
@@ -68,13 +70,36 @@ def _require_same_files(run: Path, trial: Trial) -> None:
             )
 
 
-def _key_of_any_seed(trial: Trial) -> str:
-    return trial_key({**trial.settings, "seed": 0})
+def defaults_of_older_runs(out: Path) -> Callable[[Trial], Trial]:
+    """A sweep or search that an older release began continues with the values that its runs had, in new trials too.
+
+    The function gives a trial those of a run of its own method, or else of its algorithm and task.
+    """
+    older: Dict[Any, Values] = {}
+    for name, trial in _stored_trials(out).items():
+        if trial.settings["version"] < CONFIG_VERSION and (out / name / CONFIG).exists():
+            for kin in (kin for kin in _kinships(trial) if kin not in older):
+                older[kin] = _changed_defaults(out / name, trial.settings)
+
+    def continued(trial: Trial) -> Trial:
+        kept: Values = next((older[kin] for kin in _kinships(trial) if kin in older), {}) if older else {}
+        return trial._replace(settings={**kept, **trial.settings})
+
+    return continued
 
 
-def _in_its_version(trial: Trial, methods: Set[str]) -> Trial:
-    """A sweep that an older release began goes on under that release's defaults, in its new seeds too."""
-    if _key_of_any_seed(trial) in methods:
-        return trial
-    older = (trial._replace(settings={"version": version, **trial.settings}) for version in range(1, CONFIG_VERSION))
-    return next((each for each in older if _key_of_any_seed(each) in methods), trial)
+def _changed_defaults(run: Path, settings: Values) -> Values:
+    rest = {key: value for key, value in settings.items() if key not in CHANGED_DEFAULTS}
+    ran, today = flat_values(load_config(run / CONFIG)), flat_values(resolve(rest, probed_spaces(rest)))
+    changed = {key: ran[key] for key in CHANGED_DEFAULTS if ran.get(key) != today.get(key)}
+    return {"version": settings["version"], **changed}
+
+
+def _kinships(trial: Trial) -> List[Any]:
+    family = trial.settings.get("algo", Config.algo), trial.settings.get("env.id")
+    return [(family, trial.name.rpartition("/")[0]), family]
+
+
+def _stored_trials(out: Path) -> Dict[str, Trial]:
+    records = filter(None, (read_record(run_of(path)) for path in sorted(out.glob(f"*/*{SUFFIX}"))))
+    return {record.trial.name: record.trial for record in records}

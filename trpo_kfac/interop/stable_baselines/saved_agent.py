@@ -52,7 +52,7 @@ def _checkpoint(saved: Saved, beside: Neighbours, env_id: Optional[str], given: 
     was_normalized = not networks.is_sac and saved.settings.get("_last_original_obs") is not None
     normalizers = beside.normalizers(given, was_normalized)
     settings = _settings(saved, networks, normalizers)
-    settings.update({"env.image.guess": "shape"} if has_convolutions else {"env.image.layout": "flat"})
+    settings["env.image.layout"] = "shape" if has_convolutions else "flat"
     settings["env.id"] = _env_id(env_id, beside, spaces, settings)
     config = load_config(variants.RECIPE if networks.is_sac else None, settings, kinds_of(spaces))
     agent = {**_weights(networks, spaces, saved.is_sb3), **_moments(normalizers, spaces)}

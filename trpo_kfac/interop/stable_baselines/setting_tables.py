@@ -3,7 +3,6 @@
 from typing import Dict, List
 
 from trpo_kfac.config.algorithms import Values
-from trpo_kfac.config.defaults import PLAIN_LEARNER
 
 BY_FILE = {"acktr": "acktr", "a2c": "a2c", "ppo": "ppo", "ppo2": "ppo", "ppo_lstm": "ppo", "trpo": "trpo", "sac": "sac"}
 OLD_NAMES = {
@@ -105,8 +104,7 @@ _NETWORK = {"init": "orthogonal", "init_scale": 1.414, "weight_decay": 0.0}
 UNIFORM = {"init": "uniform", "init_scale": 1.0}  # for ortho_init=False
 ON_POLICY_BASE = {
     **{f"{network}.{key}": value for network in ("policy", "critic") for key, value in _NETWORK.items()},
-    **PLAIN_LEARNER,
-    "exploration.entropy": 0.0,
+    "exploration.adaptive": False,
     "policy.log_std": 0.0,
     "policy.rescale_actions": False,
     "policy.bound_penalty": 0.0,

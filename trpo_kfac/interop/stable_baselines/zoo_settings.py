@@ -50,7 +50,6 @@ def settings_of(document: Mapping[Any, Any], origin: str, algo: str, env_id: Opt
     )
     left = {"n_envs": 1, **defaults, **theirs}
     ours = {"algo": algo, **({} if algo == "sac" else {**setting_tables.ON_POLICY_BASE, **setting_tables.BASES[algo]})}
-    ours = {name: value for name, value in ours.items() if algo == "trpo" or not name.startswith("trpo.")}
     try:
         for take in (_take_schedules, _take_batches, _take_optimizer, _take_normalizers, _take_networks):
             ours.update(take(left, algo))

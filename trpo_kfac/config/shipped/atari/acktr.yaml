@@ -1,5 +1,5 @@
 # ACKTR on Atari, sized for a CPU. Steps are actions: four frames each. docs/algorithms/images.md has the reasons.
-version: 3
+version: 4
 algo: acktr
 steps: 2_000_000
 gae_lambda: 0.9

@@ -1,10 +1,9 @@
 # PPO on CartPole, Pendulum, Acrobot and their like.
-version: 1
+version: 4
 algo: ppo
 steps: 200_000
 env:
   id: CartPole-v1
-  action_mask: auto
 ppo:  # a quarter of the usual number of steps does as well on these tasks
   minibatches: 8
   learning_rate: 1e-3

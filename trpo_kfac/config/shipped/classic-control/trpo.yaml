@@ -1,7 +1,6 @@
 # TRPO on CartPole, Pendulum, Acrobot and their like.
-version: 1
+version: 4
 algo: trpo
 steps: 200_000
 env:
   id: CartPole-v1
-  action_mask: auto

@@ -1,7 +1,6 @@
 # The first-order baseline in the code of Wu et al. 2017: classic/acktr with Adam for both networks.
-version: 1
+version: 4
 algo: a2c
-steps: 1_000_000
 gae_lambda: 1.0
 env:
   id: Reacher-v4
@@ -20,11 +19,16 @@ rewards:
   scale: reward
   clip: 10
   update_every_step: true
+exploration:
+  adaptive: false
 policy:
+  hidden: [64, 64]
+  bound_penalty: 0
   output_scale: 0.1
   log_std: 0
   weight_decay: 3e-4
 critic:
+  hidden: [64, 64]
   shared: false
   action_features: true
   step_feature: 0.1
@@ -33,12 +37,10 @@ critic:
   weight_decay: 1.5e-4  # their 3e-4, beside half of their loss
   learning_rate: 1e-3
   epochs: 50
-  minibatches: 1
   ema_decay: 0
 a2c:
   learning_rate: 1e-4
   schedule: adaptive
-  adaptive_kl: 0.002
   max_gradient_norm: null
 checkpoint:
   every: 50

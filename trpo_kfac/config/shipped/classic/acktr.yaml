@@ -1,8 +1,6 @@
 # The continuous-control ACKTR of Wu et al. 2017, as its authors ran it. docs/algorithms/acktr.md has what differs.
-version: 1
+version: 4
 algo: acktr
-steps: 1_000_000
-gamma: 0.99
 gae_lambda: 1.0  # Monte Carlo returns minus the baseline
 env:
   id: Reacher-v4
@@ -21,6 +19,8 @@ rewards:
   scale: reward
   clip: 10
   update_every_step: true
+exploration:
+  adaptive: false
 policy:
   hidden: [64, 64]
   output_scale: 0.1
@@ -42,7 +42,6 @@ acktr:
   scale_up: true
   step_size: 0.03
   step_size_schedule: adaptive
-  adaptive_kl: 0.002
   momentum: 0.9
   adapt_momentum: true
   warmup_steps: 2
@@ -70,7 +69,6 @@ critic:  # for the authors' other fits: critic.optimizer=adam (or momentum) crit
     decay: 0.95
     samples: 500  # they use the whole batch, but the 25 steps on it draw five times its rows between them
     update_every: 1
-    invert_every: 2
     kl_target: 0.0375
     scale_up: true
     warmup_steps: 51

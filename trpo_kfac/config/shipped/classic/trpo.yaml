@@ -1,15 +1,19 @@
 # Textbook TRPO at the batch of 25,000 steps that Wu et al. 2017 gave it. The other values are ours, and untuned.
-version: 1
+version: 4
 algo: trpo
-steps: 1_000_000
 env:
   id: Reacher-v4
   num_envs: 25
 rollout:
   steps: 1000
+exploration:
+  adaptive: false
 policy:
+  hidden: [64, 64]
+  bound_penalty: 0
   log_std: 0
 critic:
+  hidden: [64, 64]
   optimizer: adam
   epochs: 5
   minibatches: 100

@@ -1,9 +1,6 @@
 # SAC on a MuJoCo task, from states. For the same time, more updates from smaller batches learn faster than the defaults.
-version: 3
+version: 4
 algo: sac
-steps: 1_000_000
-env:
-  id: HalfCheetah-v4
 sac:
   batch_size: 128
   return_steps: 1

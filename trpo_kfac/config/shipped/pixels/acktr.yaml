@@ -1,15 +1,11 @@
 # ACKTR on a MuJoCo task from two stacked 42 x 42 colour frames. docs/algorithms/images.md has the reasons.
-version: 3
+version: 4
 algo: acktr
-steps: 1_000_000
 gamma: 0.96
 gae_lambda: 0.9
 env:
   id: InvertedPendulum-v4
   pixels: true
-  image:
-    size: 42
-    stack: 2
 inputs:
   subtract_background: true
 policy:

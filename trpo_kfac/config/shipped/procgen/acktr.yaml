@@ -1,7 +1,6 @@
 # ACKTR on 200 easy procgen levels, evaluated on levels that it has not seen. docs/algorithms/images.md has the reasons.
-version: 3
+version: 4
 algo: acktr
-steps: 1_000_000
 gamma: 0.99
 env:
   id: procgen-starpilot-v0

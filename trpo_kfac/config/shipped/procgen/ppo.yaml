@@ -1,7 +1,6 @@
 # PPO on 200 easy procgen levels, with the torso and the batch of procgen/acktr.
-version: 3
+version: 4
 algo: ppo
-steps: 1_000_000
 gamma: 0.99
 env:
   id: procgen-starpilot-v0

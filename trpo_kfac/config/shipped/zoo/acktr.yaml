@@ -1,7 +1,6 @@
 # ACKTR with the networks and normalisers of the agent zoo, so that `export --format zoo` can express the result.
-version: 1
+version: 4
 algo: acktr
-steps: 1_000_000
 env:
   id: Ant-v4
 inputs:
@@ -9,7 +8,6 @@ inputs:
   min_std: 0.1
 policy:
   hidden: [64, 64]
-  activation: tanh
   rescale_actions: false
 critic:
   hidden: [64, 64]

@@ -1,0 +1,181 @@
+version: 1
+algo: acktr
+algo_kwargs: {}
+steps: 64
+seed: 0
+gamma: 0.99
+gae_lambda: 1.0
+threads: 1
+init_from: null
+init_parts: all
+time_limit_minutes: null
+python_path: []
+env:
+  id: tests.toy_envs:Target
+  kwargs: {}
+  num_envs: 4
+  backend: auto
+  workers: 0
+  ray_address: null
+  wrappers: []
+  max_episode_steps: null
+  timeout_seconds: null
+  action_mask: 'off'
+  info_keys: []
+  end_on_life_loss: false
+  action_repeat: 1
+  pixels: false
+  corruption: none
+  severity: 1.0
+  image:
+    layout: auto
+    guess: shape
+    size: 42
+    grey: false
+    smooth: false
+    stack: 2
+    camera: null
+rollout:
+  steps: 8
+  whole_episodes: false
+  sequence_steps: 32
+  bootstrap_time_limits: false
+  standardize_advantages: true
+  advantage_floor: 0.0
+  advantage_decay: 0.0
+inputs:
+  normalize: true
+  scale_categories: false
+  clip: 5.0
+  min_std: 0.0
+  subtract_background: false
+  warmup_steps: 32
+  update_every_step: true
+  previous_observation: true
+  previous_action: true
+  stack: 1
+rewards:
+  scale: reward
+  clip: 10.0
+  update_every_step: true
+exploration:
+  novelty: 0.0
+  longest_horizon: null
+  entropy: 0.0
+  until: 0.5
+policy:
+  torso: mlp
+  torso_kwargs: {}
+  hidden:
+  - 8
+  filters: []
+  memory: none
+  memory_size: 64
+  activation: tanh
+  init: columns
+  output_init: null
+  init_scale: 1.0
+  output_scale: 0.1
+  weight_decay: 0.0003
+  conv_weight_decay: null
+  log_std: 0.0
+  rescale_actions: true
+  entropy_bonus: 0.0
+  bound_penalty: 0.0
+  row_kl_ratio: null
+  kl_samples: null
+critic:
+  torso: mlp
+  torso_kwargs: {}
+  hidden:
+  - 8
+  filters: []
+  memory: none
+  memory_size: 64
+  activation: elu
+  init: columns
+  output_init: uniform
+  init_scale: 1.0
+  output_scale: 1.0
+  weight_decay: 0.00015
+  conv_weight_decay: null
+  shared: false
+  loss_weight: 1.0
+  action_features: true
+  step_feature: 0.1
+  constant_feature: true
+  optimizer: kfac
+  learning_rate: 0.002
+  momentum: 0.9
+  max_gradient_norm: null
+  epochs: 3
+  minibatches: 1
+  ema_decay: 0.0
+  kfac:
+    damping: 0.025
+    damping_form: exact
+    debias: false
+    decay: 0.95
+    samples: 500
+    update_every: 1
+    invert_every: 2
+    kl_target: 0.0375
+    scale_up: true
+    restart_ratio: null
+    warmup_steps: 2
+    warmup_share: 0.333
+kfac:
+  engine: builtin
+  damping: 0.0103
+  damping_form: exact
+  debias: false
+  targets: played
+  quick_log_std: true
+  decay: 0.99
+  samples: null
+  update_every: 1
+  invert_every: 2
+  patches: 4096
+  patch_damping: 0.01
+  calibrate: true
+acktr:
+  kl_target: 0.001
+  kl_schedule: constant
+  scale_up: true
+  step_size: 0.03
+  step_size_schedule: adaptive
+  adaptive_kl: 0.002
+  epochs: 1
+  minibatches: 1
+  momentum: 0.9
+  adapt_momentum: true
+  warmup_steps: 2
+  warmup_share: 0.333
+  log_std_step: 1.0
+  kl_limit_ratio: null
+  backtracks: 8
+eval:
+  every: 0
+  episodes: 10
+  max_steps: 10000
+  sample_actions: false
+  target_return: null
+  env_id: null
+  env_kwargs: {}
+record:
+  every: 0
+  episodes: 1
+  max_steps: 10000
+  frames: true
+  video: false
+  view: full
+  video_format: mp4
+  format: png
+  size: 480
+checkpoint:
+  every: 50
+  keep: 1
+limits:
+  batch_gb: 4.0
+  network_gb: 2.0
+  replay_gb: 4.0

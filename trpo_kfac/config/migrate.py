@@ -1,0 +1,64 @@
+"""The only code that knows the configs of older releases. A config's `version` is a header, and selects no behaviour.
+
+A stored run becomes explicit values, so that it loads and resumes as it was trained. A hand-written file gets today's
+defaults for what it leaves out.
+"""
+
+from typing import Any, Mapping, Sequence, Tuple
+
+from trpo_kfac.config.algorithms import Values, owner_of
+from trpo_kfac.config.defaults import NO_ADAPTATION
+from trpo_kfac.config.schema import Config
+
+CONFIG_VERSION = 4
+_LEAST_STORED_KEYS = 100  # a run has always stored every key, and that is more than anyone writes by hand
+
+# The keys that older versions lacked, by section, each with the value that does what those releases did.
+_ADDED_KEYS: Sequence[Tuple[str, Values]] = [
+    ("env", {"timeout_seconds": None, "action_mask": "off", "image.guess": "shape"}),
+    ("rollout", {"sequence_steps": 32, "advantage_floor": 0.0, "advantage_decay": 0.0}),
+    ("inputs", {"scale_categories": False, "subtract_background": False, "update_every_step": False, "stack": 1}),
+    ("rewards", {"update_every_step": False}),
+    ("exploration", {"novelty": 0.0, "longest_horizon": None, "entropy": 0.0, "until": 0.5}),
+    ("policy", {"memory": "none", "memory_size": 64, "output_init": None, "row_kl_ratio": None}),
+    ("critic", {"memory": "none", "memory_size": 64, "output_init": None, "constant_feature": False}),
+    ("critic.kfac", {"damping_form": "factored", "debias": True, "scale_up": False}),
+    ("critic.kfac", {"restart_ratio": None, "warmup_share": 1.0}),
+    ("kfac", {"damping_form": "factored", "debias": True, "patch_damping": 0.01}),
+    ("kfac", {"targets": "sampled", "quick_log_std": False}),
+    ("acktr", {"scale_up": False, "epochs": 1, "minibatches": 1, "adapt_momentum": False}),
+    ("acktr", {"warmup_steps": 0, "warmup_share": 1.0}),
+    ("a2c", {"adaptive_kl": 0.002}),
+    ("eval", {"sample_actions": False}),
+    ("limits", {"replay_gb": 4.0}),
+]
+
+# The keys whose defaults, or whose values in a shipped config, were others in some older release.
+CHANGED_DEFAULTS = (
+    *NO_ADAPTATION,
+    *("exploration.adaptive", "exploration.until", "env.timeout_seconds", "env.action_mask", "env.image.layout"),
+    *("policy.hidden", "critic.hidden", "policy.log_std", "policy.bound_penalty"),
+    *("kfac.damping", "acktr.kl_target", "acktr.kl_limit_ratio", "acktr.momentum", "acktr.log_std_step"),
+)
+
+
+def is_stored(values: Mapping[str, Any]) -> bool:
+    """Whether a run wrote this config."""
+    return len(values) >= _LEAST_STORED_KEYS
+
+
+def upgraded(values: Values, version: int) -> Values:
+    """From the unchecked values of a config with this version, by dotted key."""
+    if version == CONFIG_VERSION:
+        return values
+    values = dict(values)
+    if is_stored(values):
+        owners = (None, values.get("algo", Config.algo))
+        for section, added in _ADDED_KEYS:
+            for name, value in added.items() if owner_of(section) in owners else ():
+                values.setdefault(f"{section}.{name}", value)
+        adapts = any(values.get(name, off) != off for name, off in NO_ADAPTATION.items())
+        values.setdefault("exploration.adaptive", adapts)
+    if values.pop("env.image.guess", None) == "shape" and values.get("env.image.layout", "auto") == "auto":
+        values["env.image.layout"] = "shape"
+    return values
