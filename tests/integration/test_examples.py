@@ -66,3 +66,13 @@ def test_algorithm(run_example):
     run = run_example("algorithm.py", "steps=30000")
     assert min(column(run, "gradient_norm")) > 0
     assert column(run, "step_size")[0] == 0.02 and column(run, "return_mean")[-1] > 80
+
+
+def test_trpo(run_example):
+    run = run_example("trpo.py", "steps=20000")
+    assert 0.005 < max(column(run, "kl")) <= 0.02 and column(run, "return_mean")[-1] > 80
+    assert len((ROOT / "examples/trpo.py").read_text().splitlines()) <= 60
+
+
+def test_loss(run_example):
+    assert min(column(run_example("loss.py", "steps=4000"), "loss_effort")) > 0

@@ -28,6 +28,12 @@ def train(arguments: Namespace) -> Iterator[object]:
     yield trpo_kfac.train(*_config_and_overrides(arguments), out=arguments.out).path
 
 
+def config(arguments: Namespace) -> Iterator[object]:
+    from trpo_kfac.training.console.config_listing import config_listing
+
+    yield config_listing(*_config_and_overrides(arguments))
+
+
 def resume(arguments: Namespace) -> Iterator[object]:
     yield trpo_kfac.resume(arguments.folder, arguments.overrides).path
 

@@ -68,11 +68,21 @@ def _overrides(parser: _Parser, example: str) -> None:
     parser.add_argument("overrides", nargs="*", default=[], metavar="key=value", help=f"settings, as in {example}")
 
 
-def _train(parser: _Parser) -> None:
-    """Train a new run."""
+def _settings(parser: _Parser) -> None:
     shipped = ", ".join(shipped_configs())
     parser.add_argument("config", nargs="?", metavar="CONFIG", help=f"a YAML file, or one of: {shipped}")
     _overrides(parser, "env.id=Hopper-v4 steps=2e6")
+
+
+def _config(parser: _Parser) -> None:
+    """Print the settings that `train` would use, and where each changed value comes from."""
+    _settings(parser)
+    parser.set_defaults(run=commands.config)
+
+
+def _train(parser: _Parser) -> None:
+    """Train a new run."""
+    _settings(parser)
     parser.add_argument("--out", metavar="DIR", help="a new or empty folder (default: one under runs/)")
     parser.set_defaults(run=commands.train)
 
@@ -146,7 +156,7 @@ def _import(parser: _Parser) -> None:
 
 
 def _many_runs(parser: _Parser, seeds: str) -> None:
-    parser.add_argument("--out", required=True, type=_path, metavar="DIR", help="a new folder, or one to go on with")
+    parser.add_argument("--out", required=True, type=_path, metavar="DIR", help="a new folder, or one to continue")
     parser.add_argument("--seeds", type=_count, metavar="N", help=f"runs of each kind, from `seed` up ({seeds})")
     _machines(parser)
 
@@ -157,7 +167,7 @@ def _machines(parser: _Parser) -> None:
 
 
 def _sweep(parser: _Parser) -> None:
-    """Train a grid of settings over seeds. Run again, it goes on."""
+    """Train a grid of settings over seeds. Run again, it continues."""
     parser.add_argument("config", nargs="?", metavar="CONFIG", help="as for train, or several with commas between")
     parser.add_argument("overrides", nargs="*", default=[], metavar="key=a,b,c", help="as in algo=acktr,ppo steps=2e5")
     _many_runs(parser, "1")
@@ -165,12 +175,12 @@ def _sweep(parser: _Parser) -> None:
 
 
 def _search(parser: _Parser) -> None:
-    """Search ranges for good settings, and write best.yaml. Run again, it goes on."""
+    """Search ranges for good settings, and write best.yaml. Run again, it continues."""
     parser.add_argument("config", nargs="?", metavar="CONFIG", help="as for train")
     ranges = "log(a,b), uniform(a,b), int(a,b) or a,b,c; one value fixes the key"
     parser.add_argument("overrides", nargs="*", default=[], metavar="key=RANGE", help=ranges)
     parser.add_argument("--trials", type=_count, default=20, metavar="N", help="settings to try in all (20)")
-    parser.add_argument("--out", required=True, type=_path, metavar="DIR", help="a new folder, or one to go on with")
+    parser.add_argument("--out", required=True, type=_path, metavar="DIR", help="a new folder, or one to continue")
     parser.add_argument("--finalists", type=_count, default=3, metavar="N", help="the best trials to train again (3)")
     parser.add_argument("--seeds", type=_count, default=3, metavar="N", help="fresh seeds for each of those (3)")
     parser.add_argument("--score", choices=("training", "evaluation"), default="training", help="the return to raise")
@@ -209,6 +219,7 @@ def _reproduce(parser: _Parser) -> None:
 
 _COMMANDS: Dict[str, Callable[[_Parser], None]] = {
     "train": _train,
+    "config": _config,
     "resume": _resume,
     "eval": _eval,
     "record": _record,

@@ -174,6 +174,8 @@ def _check_sac(config: Any) -> None:
             "SAC learns from single steps, and can't have a memory or the torso `lstm`. "
             "Give it the latest observations with inputs.stack, or use algo=acktr, trpo, ppo or a2c."
         )
+    if config.policy.losses:
+        raise InputError("policy.losses adds to the loss of an on-policy algorithm. Use algo=acktr, trpo, ppo or a2c.")
     least = max(config.batch_size, config.sac.random_steps)
     if config.replay.size < least:
         raise InputError(

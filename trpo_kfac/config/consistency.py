@@ -38,6 +38,7 @@ def check_consistency(config: Config) -> None:
     for key in config.env.info_keys:
         if not key.isprintable():
             raise InputError(f"env.info_keys holds {brief(key)}, with a line break or control character. Remove that.")
+    _check_losses(config.policy.losses)
     config.algorithm.check(config)
     critic = config.critic
     if critic.shared and (critic.action_features or critic.step_feature or critic.constant_feature or critic.ema_decay):
@@ -59,3 +60,16 @@ def check_consistency(config: Config) -> None:
             )
         if network.torso_kwargs and ":" not in network.torso:
             raise InputError(f"{name}.torso_kwargs is for your own torso. Use {name}.hidden and {name}.activation.")
+
+
+def loss_column(path: str) -> str:
+    return f"loss_{path.rpartition(':')[2]}"
+
+
+def _check_losses(paths: List[str]) -> None:
+    columns = [loss_column(path) for path in paths]
+    for path, column in zip(paths, columns):
+        if ":" not in path:
+            raise InputError(f"policy.losses holds {brief(path)}. Write module:function or file.py:function.")
+        if columns.count(column) > 1:
+            raise InputError(f"Two terms of policy.losses would both be logged as {column}. Rename one of them.")

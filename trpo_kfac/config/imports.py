@@ -49,6 +49,7 @@ def named_files(config: Config) -> List[str]:
     """The Python files that the config names, as it names them."""
     wrappers = [path for path, _ in wrapper_entries(config.env)]
     paths = [config.algo, config.env.id, config.eval.env_id or "", config.policy.torso, config.critic.torso, *wrappers]
+    paths += config.policy.losses
     return [location for location, _, _ in (path.rpartition(":") for path in paths) if location.endswith(".py")]
 
 
@@ -75,7 +76,9 @@ def anchored(config: Config) -> Config:
         config,
         algo=anchor(config.algo),
         env=replace(config.env, id=anchor(config.env.id), wrappers=wrappers),
-        policy=replace(config.policy, torso=anchor(config.policy.torso)),
+        policy=replace(
+            config.policy, torso=anchor(config.policy.torso), losses=list(map(anchor, config.policy.losses))
+        ),
         critic=replace(config.critic, torso=anchor(config.critic.torso)),
         eval=replace(config.eval, env_id=anchor(config.eval.env_id)),
     )

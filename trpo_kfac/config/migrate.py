@@ -20,7 +20,7 @@ _ADDED_KEYS: Sequence[Tuple[str, Values]] = [
     ("inputs", {"scale_categories": False, "subtract_background": False, "update_every_step": False, "stack": 1}),
     ("rewards", {"update_every_step": False}),
     ("exploration", {"novelty": 0.0, "longest_horizon": None, "entropy": 0.0, "until": 0.5}),
-    ("policy", {"memory": "none", "memory_size": 64, "output_init": None, "row_kl_ratio": None}),
+    ("policy", {"memory": "none", "memory_size": 64, "output_init": None, "row_kl_ratio": None, "losses": []}),
     ("critic", {"memory": "none", "memory_size": 64, "output_init": None, "constant_feature": False}),
     ("critic.kfac", {"damping_form": "factored", "debias": True, "scale_up": False}),
     ("critic.kfac", {"restart_ratio": None, "warmup_share": 1.0}),

@@ -284,6 +284,7 @@ class PolicyConfig(NetworkConfig):
         least=0,
         needs=[needs.ON_POLICY, needs.BOX_ACTIONS],
     )
+    losses: List[str] = setting([], "Import paths of your own terms for the loss, each `f(distribution, inputs)`.")
     row_kl_ratio: Optional[float] = setting(
         30.0,
         "ACKTR and TRPO keep each sample's KL within this times their target, times the action's size.",

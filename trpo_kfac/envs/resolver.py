@@ -8,7 +8,7 @@ from typing import Any, List, Mapping, Optional
 from trpo_kfac.config.identity import fingerprint
 from trpo_kfac.config.imports import anchored
 from trpo_kfac.config.load import load_config
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config.schema import Config, EnvConfig
 from trpo_kfac.envs.factory import kind_of, make_envs, runs_on_envpool
 from trpo_kfac.envs.spaces.observations import ObservationCodec
 from trpo_kfac.envs.spaces.space import Spaces
@@ -20,8 +20,11 @@ _ENV_KEYS = ("env.", "version", "python_path", "policy.torso", "critic.torso")  
 
 def resolve(given: Mapping[str, Any], spaces: Optional[Spaces]) -> Config:
     """`given` is by dotted key. With no `spaces`, the result is complete only in its `env` section."""
-    game = kind_of(load_config(given).env)
-    return load_config(given, kinds=[*filter(None, [game]), *(kinds_of(spaces) if spaces else [])])
+    return load_config(given, kinds=env_kinds(load_config(given).env, spaces))
+
+
+def env_kinds(env: EnvConfig, spaces: Optional[Spaces]) -> List[str]:
+    return [*filter(None, [kind_of(env)]), *(kinds_of(spaces) if spaces else [])]
 
 
 def kinds_of(spaces: Spaces) -> List[str]:

@@ -269,3 +269,15 @@ def test_init_from_brings_what_the_deviation_means_and_no_grown_horizon(train):
     run = train(*SAC, f"init_from={source.path}", "checkpoint.keep=null", "steps=32")
     old, new = (trpo_kfac.load(*each).distribution([0.1, 0.2])["log_std"] for each in ([source], [run, 0]))
     assert old == new and open_source(run.path).state["agent"]["rewards"]["stretch"] == 1
+
+
+def test_target_networks_see_images_without_their_background_as_the_critics_do():
+    def env():
+        return toy_envs.AnySpaces(toy_envs.box(0, 255, (12, 12, 3), np.uint8))
+
+    rig = Rig(*SAC, "inputs.warmup_steps=32", "inputs.subtract_background=true", "policy.log_std=-7", env=env)
+    rig.learner.buffer.add_trajectory(rig.collector.collect())
+    batch, sac = rig.learner.buffer.sample(16, np.random.default_rng(0)), rig.learner.sac
+    sac.targets(batch)  # the targets now have the critics' weights
+    feed = {**batch.next_inputs, "noise": np.zeros((16, 1)), "temperature": 0}
+    np.testing.assert_allclose(sac._soft_values(feed)[0], rig.agent.value(batch.next_inputs), rtol=1e-4)

@@ -157,13 +157,14 @@ class OnPolicyLearner(Learner):
         rows = self._objective.with_old_policy(self._batch_for(self._models.policy, rows))
         parameters = self._objective.parameters
         before = parameters.values
-        stats = as_metrics(self._algorithm.update(rows, progress) if rows["advantages"].any() else UpdateStats())
+        has_signal = rows["advantages"].any() or self.config.policy.losses
+        stats = as_metrics(self._algorithm.update(rows, progress) if has_signal else UpdateStats())
         measured = self._objective.measure(rows)
         if not np.isfinite([measured.kl, measured.entropy]).all():  # finite weights, but their outputs overflow
             parameters.assign(before)
             stats.update(step_size=0.0, rejected_steps=1, non_finite_steps=max(stats["non_finite_steps"], 1))
             measured = self._objective.measure(rows)
-        return stats, measured
+        return {**stats, **self._objective.loss_columns(rows)}, measured
 
 
 def _make_algorithm(config: Config, objective: Objective, rng: np.random.Generator) -> Algorithm:

@@ -5,12 +5,14 @@
 
 import functools
 import operator
-from typing import Callable, List, Mapping, NamedTuple, Optional, Sequence
+from typing import Any, Callable, List, Mapping, NamedTuple, Optional, Sequence
 
 import numpy as np
 
+from trpo_kfac.config.imports import import_object
 from trpo_kfac.config.schema import Config
 from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.messages.errors import InputError, one_line
 from trpo_kfac.nets.distributions import Distribution
 
 
@@ -35,6 +37,44 @@ def loss_terms(config: Config, box_bounds: Optional[np.ndarray]) -> List[Term]:
 
     is_bounded = bool(config.policy.bound_penalty) and box_bounds is not None
     return [entropy_bonus, *[bound_penalty] * is_bounded, *[value_error] * config.critic.shared]
+
+
+def users_term(path: str) -> Term:
+    """One of `policy.losses`. Every parameter of its distribution is [B, ...], the log-std too."""
+    function = import_object(path)
+
+    def term(outputs: Outputs, inputs: Mapping[str, Tensor]) -> Tensor:
+        graph, parameters = tf.get_default_graph(), outputs.distribution.parameters()
+        parameters = {name: tf.identity(tensor) for name, tensor in parameters.items()}
+        earlier_ops = len(graph.get_operations())
+        try:
+            loss = tf.cast(function(outputs.distribution.with_parameters(parameters), dict(inputs)), tf.float32)
+        except Exception as error:
+            raise InputError(
+                f"The loss '{path}' failed with {one_line(error)}. It is called as f(distribution, inputs), where "
+                f"inputs has {', '.join(inputs)}, and returns a scalar tensor."
+            ) from error
+        fault = _fault(loss, list(parameters.values()), graph.get_operations()[earlier_ops:])
+        if fault:
+            raise InputError(f"The loss '{path}' {fault}")
+        return loss
+
+    return term
+
+
+def _fault(loss: Tensor, outputs: List[Tensor], ops: Sequence[Any]) -> Optional[str]:
+    """A line search compares a term's values before and after a step, so only the outputs may make them differ."""
+    if loss.shape.ndims != 0:
+        return f"returned the shape {loss.shape}. Return its mean over the batch, as tf.reduce_mean gives it."
+    if any(gradient is not None for gradient in tf.gradients(loss, tf.trainable_variables(), stop_gradients=outputs)):
+        return "reads trainable variables itself. Use only its two arguments; for L2, set policy.weight_decay."
+    if all(gradient is None for gradient in tf.gradients(loss, outputs)):
+        return "gives the policy no gradient. Compute it from the distribution's parameters or methods."
+    if any(word in op.type for op in ops for word in ("Random", "Multinomial", "TruncatedNormal")):
+        return (
+            'draws random numbers, which the seed would not decide. Use inputs["samples"], the actions that were drawn.'
+        )
+    return None
 
 
 def total(terms: Sequence[Term], outputs: Outputs, inputs: Mapping[str, Tensor]) -> Tensor:

@@ -1,10 +1,11 @@
 """The surrogate objective that all algorithms share, and exact measurements of a step."""
 
-from typing import Callable, NamedTuple, Optional, Tuple
+from typing import Callable, Dict, NamedTuple, Optional, Tuple
 
 import numpy as np
 
-from trpo_kfac.algorithms.on_policy.losses import Outputs, half_squared_error, loss_terms, total
+from trpo_kfac.algorithms.on_policy.losses import Outputs, half_squared_error, loss_terms, total, users_term
+from trpo_kfac.config.consistency import loss_column
 from trpo_kfac.config.schema import Config
 from trpo_kfac.graph.backend import Tensor, tf
 from trpo_kfac.graph.chunks import chunked
@@ -53,13 +54,16 @@ class Objective:
         is_shared = config.critic.shared
         self.divergence = self.kl + half_squared_error(current["values"], stored["values"]) if is_shared else self.kl
 
-        terms = loss_terms(config, models.box_bounds)
+        users = {loss_column(path): users_term(path) for path in config.policy.losses}
+        terms = [*loss_terms(config, models.box_bounds), *users.values()]
         now, before = Outputs(new, current.get("values")), Outputs(old, stored.get("values"))
         self.side_loss, old_side_loss = (total(terms, each, self.inputs) for each in (now, before))
         self.loss = self.side_loss - tf.reduce_mean(self.ratio * self.advantages)
         gain = tf.reduce_mean(tf.math.expm1(log_ratio) * self.advantages) + (old_side_loss - self.side_loss)
 
         self._measure = chunked(self.runtime.function(self.inputs, [gain, self.kl, self.entropy]), average=True)
+        self._loss_columns, logged = list(users), [term(now, self.inputs) for term in users.values()]
+        self._users_losses = chunked(self.runtime.function(self.inputs, logged), average=True)
         self._row_kl = chunked(self.runtime.function(self.inputs, [row_kl]), average=False)
         self._current = chunked(self.runtime.function(policy.inputs, list(current.values())), average=False)
         self._latest: Optional[Tuple[Rows, np.ndarray, Measurement]] = None  # the log repeats a line search's last
@@ -87,6 +91,10 @@ class Objective:
             self._latest = rows, weights, Measurement(*map(float, self._measure(picked)))
         return self._latest[2]
 
+    def loss_columns(self, rows: Rows) -> Dict[str, float]:
+        """The terms of `policy.losses` at the present weights."""
+        return dict(zip(self._loss_columns, map(float, self._users_losses(rows)))) if self._loss_columns else {}
+
     def trial(self, rows: Rows, exact: bool = False) -> Trial:
         """With `exact`, on all rows: the sign of a gain can't be told from a sample of them."""
         if exact and self._config.policy.kl_samples:
@@ -105,12 +113,14 @@ class Objective:
         """From 0 to 1: what `rollout.advantage_floor` has left of the advantages' size.
 
         It is for the algorithms whose steps would otherwise be as long for small advantages as for large ones.
+        A user's own loss term is a signal too, so with one this is 1.
         """
         rollout = self._config.rollout
-        has_floor = rollout.standardize_advantages and rollout.advantage_floor
+        has_floor = rollout.standardize_advantages and rollout.advantage_floor and not self._loss_columns
         return min(float(rows["advantages"].std()), 1.0) if has_floor else 1.0
 
     def kl_share(self, rows: Rows) -> float:
         """Multiplies the KL target. With `rollout.advantage_decay`, a step is as long as the advantages are large."""
         rollout = self._config.rollout
-        return float(rows["advantages"].var()) if rollout.standardize_advantages and rollout.advantage_decay else 1.0
+        share = float(rows["advantages"].var()) if rollout.standardize_advantages and rollout.advantage_decay else 1.0
+        return max(share, 1.0) if self._loss_columns else share

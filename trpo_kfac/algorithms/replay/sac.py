@@ -67,9 +67,7 @@ class QFit:
     def __init__(self, config: Config, model: Model, models: Models, rng: np.random.Generator) -> None:
         self._parameters = model.parameters
         name = f"target_{model.parameters.network.name}"
-        self.target = q_model(
-            name, config, models.sensors._replace(torso_image=models.sensors.image), model.inputs, rng
-        )
+        self.target = q_model(name, config, models.sensors, model.inputs, rng)
         targets = tf.placeholder(tf.float32, [None])
         loss = half_squared_error(model.distribution.mode()[:, 0], targets)
         average = MovingAverage(self.target.parameters, config.sac.tau)

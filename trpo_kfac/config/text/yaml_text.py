@@ -4,6 +4,7 @@ A YAML 1.2 reader such as ruamel.yaml would change what users' files mean: `no` 
 which Python takes for true, and 0x10 and dates would stop being text.
 """
 
+import json
 import os
 import re
 from typing import Any, Union
@@ -128,3 +129,9 @@ def parse_scalar(text: str) -> Any:
 
 def dump(value: Any) -> str:
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+def one_line(value: Any) -> str:
+    """A value as it can stand after a key."""
+    text = yaml.dump([value], Dumper=_Dumper, default_flow_style=True, allow_unicode=True, width=2**30)
+    return text.strip()[1:-1] if text.count("\n") == 1 else json.dumps(value)

@@ -1,0 +1,50 @@
+"""A new learner needs a registration, and no change to the trainer."""
+
+import numpy as np
+
+import trpo_kfac
+from tests.support.helpers import column
+from tests.support.toy_envs import Toy
+from trpo_kfac.algorithms.learner import Description, Learner
+from trpo_kfac.algorithms.on_policy import networks
+from trpo_kfac.config.algorithms import ALGORITHMS, AlgorithmRecord
+from trpo_kfac.rollouts.trend import Trend
+
+
+class Costly(Toy):
+    def step(self, action):
+        *result, info = super().step(action)
+        return (*result, {**info, "cost": 2 * float(action[0])})
+
+
+class CountsCosts(Learner):
+    build_models = staticmethod(networks.build_models)
+
+    def __init__(self, config, spaces):
+        super().__init__(config, spaces, [])
+        self.trend, self.seen = Trend(), 0
+
+    def describe(self):
+        return Description(*["nothing"] * len(Description._fields))
+
+    def update(self, batch, progress, collect_ahead=None):
+        np.testing.assert_allclose(batch.info["cost"], 2 * batch.outputs["samples"][..., 0].clip(-1, 1), atol=1e-6)
+        self.seen += batch.info["cost"].size
+        needed = "explained_variance", "kl", "entropy", "gamma", "non_finite_steps", "critic_non_finite_steps"
+        return {**dict.fromkeys(needed, 0), "seen": self.seen}
+
+    def state(self):
+        return {"seen": self.seen, **super().state()}
+
+    def load_state(self, state):
+        super().load_state(state)
+        self.seen = state["seen"]
+
+
+def test_a_registered_learner_gets_its_info_and_trains_resumes_and_loads(train, monkeypatch):
+    record = AlgorithmRecord(learner=f"{__name__}:CountsCosts", info_keys=lambda config: ["cost"])
+    monkeypatch.setitem(ALGORITHMS, "a2c", record)
+    run = train("algo=a2c", f"env.id={__name__}:Costly", "steps=64")
+    assert "info_cost" not in trpo_kfac.resume(run, ["steps=128"]).metrics
+    assert column(run, "seen") == [32, 64, 96, 128]
+    assert trpo_kfac.load(run).act([0.1, 0.2]).shape == (1,)

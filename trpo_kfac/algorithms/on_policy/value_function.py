@@ -1,0 +1,43 @@
+"""A value network of your own, for an algorithm that needs one besides the critic."""
+
+import dataclasses
+from typing import Any, Dict
+
+import numpy as np
+
+from trpo_kfac.algorithms.on_policy.critic import Critic
+from trpo_kfac.algorithms.on_policy.objective import Objective
+from trpo_kfac.config.schema import Config
+from trpo_kfac.graph.chunks import chunked
+from trpo_kfac.nets.building import value_model
+from trpo_kfac.nets.model import Rows
+
+
+class ValueFunction:
+    """It has the layers and the optimiser of the `critic` section, and sees the observation alone.
+
+    Make it in an `Algorithm`'s constructor, and put its `state()` into that algorithm's own.
+    """
+
+    def __init__(self, config: Config, objective: Objective, rng: np.random.Generator, name: str = "value") -> None:
+        torso = "mlp" if config.critic.torso == "lstm" else config.critic.torso
+        config = dataclasses.replace(config, critic=dataclasses.replace(config.critic, torso=torso, memory="none"))
+        sensors = objective.models.sensors._replace(runtime=objective.runtime)
+        model = value_model(name, config, sensors, sensors.inputs, sensors.inputs["vector"], rng)
+        self._parameters, self._critic = model.parameters, Critic(config, model, rng)
+        self._predict = chunked(model.runtime.function(model.inputs, [model.distribution.mode()]), average=False)
+
+    def predict(self, rows: Rows) -> np.ndarray:
+        """In the shape of rows["advantages"]."""
+        return self._predict(rows)[0].reshape(rows["vector"].shape[:-1])
+
+    def fit(self, rows: Rows, targets: np.ndarray) -> float:
+        """Returns half the squared error, as a mean over the steps that it took."""
+        return self._critic.fit({**rows, "targets": targets}).value_loss
+
+    def state(self) -> Dict[str, Any]:
+        return {"weights": self._parameters.split(self._parameters.values), **self._critic.state()}
+
+    def load_state(self, state: Dict[str, Any]) -> None:
+        self._parameters.assign(self._parameters.join(state["weights"]))
+        self._critic.load_state(state)

@@ -1,0 +1,47 @@
+"""What the `config` command prints: a new run's settings as a config file, with where each changed value came from."""
+
+import dataclasses
+from typing import Any, Dict, Iterator, Mapping, Optional, Sequence
+
+from trpo_kfac.config.defaults import SCHEMA_DEFAULTS, condition_text, rules_that_apply
+from trpo_kfac.config.imports import anchored
+from trpo_kfac.config.load import KEYS, flat_values, given_values, nested_values, override_values
+from trpo_kfac.config.text.yaml_text import one_line
+from trpo_kfac.envs.factory import make_envs
+from trpo_kfac.envs.idle_keys import idle_warnings
+from trpo_kfac.envs.resolver import env_kinds, resolve
+from trpo_kfac.interop.foreign_configs import in_our_keys
+from trpo_kfac.messages.notes import say
+from trpo_kfac.training.api import new_run_settings
+
+
+def config_listing(source: Optional[str], overrides: Sequence[str]) -> str:
+    """It makes one env, because the spaces decide some defaults."""
+    given, _ = new_run_settings(source, overrides)
+    env = anchored(resolve(given, None)).env
+    backend = "gym" if env.backend == "ray" else env.backend  # the spaces are the same without a cluster
+    with make_envs(dataclasses.replace(env, num_envs=1, backend=backend), 0, 1) as envs:
+        spaces = envs.spaces
+    config, typed = anchored(resolve(given, spaces)), override_values(overrides)
+    for warning in idle_warnings(config, typed, spaces):
+        say(warning)
+
+    origins: Dict[str, str] = {}
+    for condition, defaults in rules_that_apply(given, env_kinds(config.env, spaces)):
+        origins.update(dict.fromkeys(defaults, f"the default with {condition_text(condition)}"))
+    origins.update(dict.fromkeys(given, "init_from"))
+    origins.update(dict.fromkeys(given_values(in_our_keys(source, overrides), overrides), one_line(source)))
+    values = flat_values(config)
+    origins = {name: origin for name, origin in origins.items() if values.get(name) != SCHEMA_DEFAULTS[name]}
+    return "\n".join(_lines(nested_values(config), {**origins, **dict.fromkeys(typed, "the command line")}))
+
+
+def _lines(tree: Mapping[str, Any], origins: Mapping[str, str], prefix: str = "") -> Iterator[str]:
+    indent = "  " * prefix.count(".")
+    for part, value in tree.items():
+        name = prefix + part
+        if isinstance(value, dict) and name not in KEYS:
+            yield f"{indent}{part}:"
+            yield from _lines(value, origins, f"{name}.")
+        else:
+            yield f"{indent}{part}: {one_line(value)}" + (f"  # from {origins[name]}" if name in origins else "")
