@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Actor(Acting):
-    """It turns observations into the networks' inputs and samples into actions, and carries the episodes' memory.
+    """It turns observations into the networks' inputs and samples into actions, and carries the episodes' state.
 
     With `rng` it samples its actions. With `envs` it checks their spaces, and keeps to their action bounds.
     """

@@ -96,13 +96,13 @@ class Agent:
             say(f"warning: this policy was trained with action masks and may now choose forbidden actions: {cause}")
 
     def sample(self, inputs: Inputs, rng: np.random.Generator) -> Dict[str, np.ndarray]:
-        """The "samples", each memory's next state, and what else an update needs to know of this step."""
+        """The "samples", each recurrent cell's next state, and what else an update needs to know of this step."""
         noise = self.policy.distribution.draw_noise(rng, len(inputs["step"]))
         outputs = dict(zip(self._kept_names, self._sample({**self._acting_inputs(inputs), "noise": noise})))
         return {**outputs, "noise": noise} if self.config.kfac.targets == "played" else outputs
 
     def mode(self, inputs: Inputs) -> Dict[str, np.ndarray]:
-        """The most likely "samples", and each memory's next state."""
+        """The most likely "samples", and each recurrent cell's next state."""
         return dict(zip(["samples", *self.next_memory], self._mode(self._acting_inputs(inputs))))
 
     def distribution(self, inputs: Inputs) -> Dict[str, np.ndarray]:

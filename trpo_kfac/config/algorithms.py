@@ -44,12 +44,12 @@ class AcktrConfig:
     kl_target: float = setting(0.04, "The step is scaled to this predicted KL.", above=0)
     kl_schedule: str = setting("linear", "How that target falls over the run.", choices=SCHEDULES)
     scale_up: bool = setting(False, "Lengthen a shorter step to that KL too, whatever `step_size` is.")
-    step_size: float = setting(1.0, "Largest multiple of the natural gradient.", above=0, needs=[_BOUNDED_STEP])
+    step_size: float = setting(1.0, "Largest multiple of the natural gradient.", _BOUNDED_STEP, above=0)
     step_size_schedule: str = setting(
-        "constant", "How that bound moves.", choices=(*SCHEDULES, "adaptive"), needs=[_BOUNDED_STEP]
+        "constant", "How that bound moves.", _BOUNDED_STEP, choices=(*SCHEDULES, "adaptive")
     )
     adaptive_kl: float = setting(
-        0.002, "`adaptive` keeps the measured KL within a factor 2 of this.", above=0, needs=[_ADAPTIVE_STEP]
+        0.002, "`adaptive` keeps the measured KL within a factor 2 of this.", _ADAPTIVE_STEP, above=0
     )
     epochs: int = setting(1, "Passes over each batch.", least=1)
     minibatches: int = setting(1, "Steps in each pass, each scaled to `kl_target`.", least=1)
@@ -57,14 +57,13 @@ class AcktrConfig:
     adapt_momentum: bool = setting(
         False,
         "When `adaptive` moves the step size, the momentum so far moves with it.",
-        needs=[_ADAPTIVE_STEP, needs.given("momentum")],
+        _ADAPTIVE_STEP,
+        needs.given("momentum"),
     )
     warmup_steps: int = setting(0, "The first steps are momentum SGD, with no KL check.", least=0, fixed=True)
-    warmup_share: float = setting(
-        1.0, "Their rate, as a share of the step size.", above=0, needs=[needs.given("warmup_steps")]
-    )
+    warmup_share: float = setting(1.0, "Their rate, as a share of the step size.", needs.given("warmup_steps"), above=0)
     log_std_step: float = setting(
-        1.0, "Multiplies the natural gradient of the log standard deviation.", above=0, needs=[needs.BOX_ACTIONS]
+        1.0, "Multiplies the natural gradient of the log standard deviation.", needs.BOX_ACTIONS, above=0
     )
     kl_limit_ratio: Optional[float] = setting(
         3.0, "Shrink an update whose KL is above this times its steps' targets.", above=0
@@ -80,9 +79,7 @@ class TrpoConfig:
     damping: float = setting(0.2, "Added to the Fisher matrix's diagonal.", least=0)
     preconditioner: str = setting("kfac", "`none` is textbook CG.", choices=("kfac", "none"), fixed=True)
     cg_iterations: int = setting(3, "Conjugate-gradient iterations.", least=1, most=1000)
-    log_std_step: float = setting(
-        0.5, "Multiplies the step of the log standard deviation.", above=0, needs=[needs.BOX_ACTIONS]
-    )
+    log_std_step: float = setting(0.5, "Multiplies the step of the log standard deviation.", needs.BOX_ACTIONS, above=0)
     backtracks: int = setting(10, "Shrinks before the step is undone.", least=0, most=100)
 
 
@@ -91,7 +88,7 @@ class FirstOrderConfig:
     optimizer: str = setting("adam", "The policy's optimiser.", choices=FIRST_ORDER, fixed=True)
     learning_rate: float = setting(3e-3, "Its step size.", above=0)
     schedule: str = setting("linear", "How that falls over the run.", choices=SCHEDULES)
-    momentum: float = setting(0.9, "For `momentum`.", least=0, below=1, needs=[needs.given("optimizer", "momentum")])
+    momentum: float = setting(0.9, "For `momentum`.", needs.given("optimizer", "momentum"), least=0, below=1)
     max_gradient_norm: Optional[float] = setting(0.5, "Clips the gradient.", above=0)
 
 
@@ -101,15 +98,15 @@ class A2cConfig(FirstOrderConfig):
     adaptive_kl: float = setting(
         0.002,
         "`adaptive` keeps the measured KL within a factor 2 of this.",
+        needs.given("schedule", "adaptive"),
         above=0,
-        needs=[needs.given("schedule", "adaptive")],
     )
 
 
 @dataclass(frozen=True)
 class PpoConfig(FirstOrderConfig):
     learning_rate: float = setting(3e-4, "Its step size.", above=0)
-    clip: float = setting(0.2, "How far the likelihood ratio may gain from leaving 1.", above=0, needs=[_SEVERAL_STEPS])
+    clip: float = setting(0.2, "How far the likelihood ratio may gain from leaving 1.", _SEVERAL_STEPS, above=0)
     epochs: int = setting(10, "Passes over each batch.", least=1)
     minibatches: int = setting(32, "Steps in each pass.", least=1)
 
@@ -126,7 +123,7 @@ class SacConfig:
     optimizer: str = setting("adam", "The policy's optimiser.", choices=("adam", "kfac"), fixed=True)
     learning_rate: float = setting(1e-3, "Its step size; for K-FAC, the largest one.", above=0)
     kl_target: float = setting(
-        1e-3, "Largest predicted KL of the policy's K-FAC step.", above=0, needs=[needs.given("optimizer", "kfac")]
+        1e-3, "Largest predicted KL of the policy's K-FAC step.", needs.given("optimizer", "kfac"), above=0
     )
     schedule: str = setting("linear", "How the policy's and the critics' steps fall over the run.", choices=SCHEDULES)
     temperature: float = setting(0.02, "Initial weight of the entropy, in scaled rewards.", least=1e-9, most=1e6)
@@ -134,8 +131,8 @@ class SacConfig:
     target_entropy: float = setting(
         -1.0,
         "What the temperature aims at, for each element of the action.",
+        needs.given("temperature_rate"),
         most=0.69,
-        needs=[needs.given("temperature_rate")],
     )
     std_form: str = setting(
         "exp", "How an output becomes a standard deviation.", choices=("exp", "softplus"), fixed=True
@@ -171,7 +168,7 @@ def _check_sac(config: Any) -> None:
         )
     if config.policy.cell or config.critic.cell:
         raise InputError(
-            "SAC learns from single steps, and can't have a memory or the torso `lstm`. "
+            "SAC learns from single steps, and can't have a recurrent cell or the torso `lstm`. "
             "Give it the latest observations with inputs.stack, or use algo=acktr, trpo, ppo or a2c."
         )
     if config.policy.losses:

@@ -19,7 +19,7 @@ class Rule(NamedTuple):
     choices: Tuple[str, ...] = ()
     importable: bool = False  # an import path may stand in place of a choice
     fixed: bool = False  # the stored learner depends on it, so `resume` cannot change it
-    needs: Sequence[Need] = ()  # it has an effect only where all of these hold
+    needs: Sequence[Need] = ()
 
     def range_text(self) -> str:
         bounds = [("at least", self.least), ("above", self.above), ("at most", self.most), ("below", self.below)]
@@ -41,9 +41,9 @@ class Key(NamedTuple):
     rule: Rule
 
 
-def setting(default: Any, doc: str, **rule: Any) -> Any:
-    """Declare a key of the schema."""
-    metadata = {"rule": Rule(doc, **rule)}
+def setting(default: Any, doc: str, *needs: Need, **rule: Any) -> Any:
+    """Declare a key of the schema. It has an effect only where all its `needs` hold."""
+    metadata = {"rule": Rule(doc, needs=needs, **rule)}
     if isinstance(default, (list, dict)):
         return dataclasses.field(default_factory=default.copy, metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)

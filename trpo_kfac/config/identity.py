@@ -1,12 +1,10 @@
-"""When two runs are of the same task, of the same method, or the same trial. Reports and sweeps both ask here.
-
-Each function takes a resolved config, and returns the settings that must be equal.
-"""
+"""Compares resolved configs: whether two runs are of one task, method or trial, and what differs between them."""
 
 import json
-from typing import Any, Dict, List
+import os
+from typing import Any, Dict, List, NamedTuple
 
-from trpo_kfac.config.load import flat_values
+from trpo_kfac.config.load import KEYS, flat_values
 from trpo_kfac.config.schema import Config
 
 MACHINE_KEYS = ("threads", "time_limit_minutes", "env.ray_address")  # they say how a run uses the machine, no more
@@ -63,3 +61,36 @@ def differing_keys(old: Config, new: Config) -> List[str]:
 def fingerprint(settings: Any) -> str:
     """Equal for equal settings, whatever the order of their keys."""
     return json.dumps(settings, ensure_ascii=False, sort_keys=True)
+
+
+class Change(NamedTuple):
+    name: str
+    old: Any
+    new: Any
+
+    def __str__(self) -> str:
+        return f"{self.name}: {json.dumps(self.old, ensure_ascii=False)} -> {json.dumps(self.new, ensure_ascii=False)}"
+
+    @property
+    def applies(self) -> bool:
+        """Whether a stored learner can resume under it. A user's own code may move: it is checked by its shapes."""
+        rule = KEYS[self.name].rule
+        return not rule.fixed or (rule.importable and ":" in self.old and _name(self.old) == _name(self.new))
+
+    @property
+    def is_move(self) -> bool:
+        """Whether it only follows a file of the user's to another folder: the old one is gone."""
+        if not (isinstance(self.old, str) and isinstance(self.new, str) and ".py:" in self.old):
+            return False
+        return os.path.basename(self.old) == os.path.basename(self.new) and not os.path.exists(
+            self.old.rpartition(":")[0]
+        )
+
+
+def _name(import_path: str) -> str:
+    return import_path.rpartition(":")[2]
+
+
+def changes(old: Config, new: Config) -> List[Change]:
+    before, after = flat_values(old), flat_values(new)
+    return [Change(name, value, after[name]) for name, value in before.items() if after.get(name, value) != value]

@@ -20,7 +20,7 @@ OUR_KEYS = {
     "n_epochs": "ppo.epochs",
     "noptepochs": "ppo.epochs",
     "nminibatches": "ppo.minibatches",
-    "batch_size": "ppo.minibatches, which counts the parts of a batch and not their rows",
+    "batch_size": "ppo.minibatches, which counts the parts of a batch and not their samples",
     "learning_rate": "ppo.learning_rate, a2c.learning_rate, acktr.step_size or critic.learning_rate",
     "lr": "ppo.learning_rate, a2c.learning_rate, acktr.step_size or critic.learning_rate",
     "lr_schedule": "ppo.schedule, a2c.schedule or acktr.step_size_schedule",

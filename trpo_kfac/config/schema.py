@@ -24,17 +24,17 @@ class ImageConfig:
         "auto",
         "Axes of the env's own images; S is a stack of frames. `shape` finds them for an array of any size and range. "
         "`flat` reads it as a vector.",
+        needs.ARRAYS,
         choices=("auto", "shape", "HWC", "CHW", "HW", "SHWC", "SCHW", "flat"),
-        needs=[needs.ARRAYS],
     )
     size: int = setting(
-        42, "Height and width of the frames that `env.pixels` renders.", least=4, most=1024, needs=[needs.RENDERED]
+        42, "Height and width of the frames that `env.pixels` renders.", needs.RENDERED, least=4, most=1024
     )
-    grey: bool = setting(False, "Render them in grey.", needs=[needs.RENDERED])
+    grey: bool = setting(False, "Render them in grey.", needs.RENDERED)
     smooth: bool = setting(
-        False, "Have MuJoCo smooth edges, which shows movements of less than a pixel.", needs=[needs.RENDERED]
+        False, "Have MuJoCo smooth edges, which shows movements of less than a pixel.", needs.RENDERED
     )
-    stack: int = setting(2, "How many of the latest make an observation.", least=1, most=64, needs=[needs.RENDERED])
+    stack: int = setting(2, "How many of the latest make an observation.", needs.RENDERED, least=1, most=64)
     camera: Optional[str] = setting(None, "A camera of the MuJoCo model, or `free`; null is a close view of the task.")
 
 
@@ -45,38 +45,33 @@ class EnvConfig:
     num_envs: int = setting(16, "Copies of the env that are stepped together.", least=1, most=4096)
     backend: str = setting("auto", "What steps them.", choices=("auto", "envpool", "gym", "process", "ray"))
     workers: int = setting(
-        0,
-        "Of `process` and `ray`; 0 means `threads`, or the cluster's CPUs.",
-        least=0,
-        most=4096,
-        needs=[needs.WORKERS],
+        0, "Of `process` and `ray`; 0 means `threads`, or the cluster's CPUs.", needs.WORKERS, least=0, most=4096
     )
     ray_address: Optional[str] = setting(
-        None, "The cluster of `ray`; null is RAY_ADDRESS, or else `local`.", needs=[needs.given("backend", "ray")]
+        None, "The cluster of `ray`; null is RAY_ADDRESS, or else `local`.", needs.given("backend", "ray")
     )
     wrappers: List[Any] = setting([], "Import paths, or `{id: path, kwargs: {...}}`; the innermost comes first.")
     max_episode_steps: Optional[int] = setting(
         None, "A time limit in place of the registered one.", least=1, most=10**9
     )
     timeout_seconds: Optional[float] = setting(
-        600.0, "The longest that one `step` or `reset` may take.", above=0, needs=[needs.PYTHON_ENV]
+        600.0, "The longest that one `step` or `reset` may take.", needs.PYTHON_ENV, above=0
     )
     action_mask: str = setting(
         "auto",
         'Play only what `action_masks()`, `info["action_mask"]` or the observation\'s key `action_mask` allows.',
+        needs.CATEGORICAL_ACTIONS,
+        needs.PYTHON_ENV,
         choices=("auto", "off"),
-        needs=[needs.CATEGORICAL_ACTIONS, needs.PYTHON_ENV],
     )
     info_keys: List[str] = setting(
         [], "Numbers in `info` to log, read at each episode's last step. `a.b` is nested; `sum(a)` is over the episode."
     )
     end_on_life_loss: bool = setting(False, 'A fall in `info["lives"]` ends the episode for learning only.')
     action_repeat: int = setting(1, "Steps of the env for each action. `steps` counts actions.", least=1, most=1000)
-    pixels: bool = setting(
-        False, "Observe rendered frames in place of the env's own observations.", needs=[needs.NO_GAME]
-    )
+    pixels: bool = setting(False, "Observe rendered frames in place of the env's own observations.", needs.NO_GAME)
     corruption: str = setting("none", "Spoil the observations.", choices=("none", "noise", "blur", "brightness"))
-    severity: float = setting(1.0, "How much: 1 is mild, 5 is severe.", least=0, most=100, needs=[needs.CORRUPTION])
+    severity: float = setting(1.0, "How much: 1 is mild, 5 is severe.", needs.CORRUPTION, least=0, most=100)
     image: ImageConfig = ImageConfig()
 
     @property
@@ -91,71 +86,61 @@ class RolloutConfig:
     sequence_steps: int = setting(
         32,
         "A recurrent cell is trained on sequences this long, or on whole batches if those are shorter.",
+        needs.ANY_CELL,
         least=2,
         most=512,
-        needs=[needs.ANY_CELL],
     )
     bootstrap_time_limits: bool = setting(True, "At a time limit, add the value of the last observation.")
     standardize_advantages: bool = setting(
-        True, "Give each batch's advantages mean 0 and standard deviation 1.", needs=[needs.ON_POLICY]
+        True, "Give each batch's advantages mean 0 and standard deviation 1.", needs.ON_POLICY
     )
     advantage_floor: float = setting(
         0.1,
         "Added to that standard deviation before it divides them, so that steps shrink when little is at stake.",
+        needs.ON_POLICY,
+        needs.given("standardize_advantages"),
         least=0,
-        needs=[needs.ON_POLICY, needs.given("standardize_advantages")],
     )
     advantage_decay: float = setting(
         0.0,
         "Divide by a running mean of it, with this decay, so that a batch with larger advantages gets a longer step.",
+        needs.ON_POLICY,
+        needs.given("standardize_advantages"),
         least=0,
         below=1,
-        needs=[needs.ON_POLICY, needs.given("standardize_advantages")],
     )
 
 
 @dataclass(frozen=True)
 class InputsConfig:
     normalize: bool = setting(
-        True, "Standardise continuous observations by running moments.", fixed=True, needs=[needs.NUMBERS]
+        True, "Standardise continuous observations by running moments.", needs.NUMBERS, fixed=True
     )
     scale_categories: bool = setting(
-        True, "Scale a one-hot of n categories by sqrt(n), like the rest.", fixed=True, needs=[needs.CATEGORIES]
+        True, "Scale a one-hot of n categories by sqrt(n), like the rest.", needs.CATEGORIES, fixed=True
     )
-    clip: float = setting(10.0, "Bound on a standardised observation.", above=0, needs=[needs.STANDARDIZED])
-    min_std: float = setting(
-        0.0, "Floor under the standard deviation that divides it.", least=0, needs=[needs.STANDARDIZED]
-    )
+    clip: float = setting(10.0, "Bound on a standardised observation.", needs.STANDARDIZED, above=0)
+    min_std: float = setting(0.0, "Floor under the standard deviation that divides it.", needs.STANDARDIZED, least=0)
     subtract_background: bool = setting(
-        False,
-        "Subtract the warm-up's mean image from each image, and scale up what is left.",
-        fixed=True,
-        needs=[needs.IMAGES],
+        False, "Subtract the warm-up's mean image from each image, and scale up what is left.", needs.IMAGES, fixed=True
     )
     warmup_steps: int = setting(
         1024,
         "Steps that only start those statistics; not counted in `steps`.",
+        needs.STATISTICS,
+        needs.NEW_NORMALIZERS,
         least=0,
         most=10**8,
-        needs=[needs.STATISTICS, needs.NEW_NORMALIZERS],
     )
     update_every_step: bool = setting(
-        False, "The moments take in each observation at once, not after its batch.", needs=[needs.STANDARDIZED]
+        False, "The moments take in each observation at once, not after its batch.", needs.STANDARDIZED
     )
     previous_observation: bool = setting(
-        False,
-        "Both networks also get the previous observation.",
-        fixed=True,
-        needs=[needs.VECTORS, needs.given("stack", 1)],
+        False, "Both networks also get the previous observation.", needs.VECTORS, needs.given("stack", 1), fixed=True
     )
     previous_action: bool = setting(False, "Both networks also get the previous action.", fixed=True)
     stack: int = setting(
-        1,
-        "Both networks get this many of the latest observations.",
-        least=1,
-        most=64,
-        fixed=True,
-        needs=[needs.VECTORS],
+        1, "Both networks get this many of the latest observations.", needs.VECTORS, least=1, most=64, fixed=True
     )
 
     @property
@@ -175,7 +160,8 @@ class RewardsConfig:
     update_every_step: bool = setting(
         False,
         "Each step is divided by the standard deviation up to that step, not its batch's.",
-        needs=[needs.ON_POLICY, needs.SCALED_REWARDS],
+        needs.ON_POLICY,
+        needs.SCALED_REWARDS,
     )
 
 
@@ -183,79 +169,74 @@ class RewardsConfig:
 class ExplorationConfig:
     adaptive: bool = setting(True, "Off, all the rules that adapt to a task are off, except those that you set.")
     novelty: float = setting(
-        0.04,
-        "Largest weight of the bonus for unusual observations, in scaled rewards.",
-        least=0,
-        needs=[needs.ON_POLICY],
+        0.04, "Largest weight of the bonus for unusual observations, in scaled rewards.", needs.ON_POLICY, least=0
     )
     longest_horizon: Optional[int] = setting(
-        1000,
-        "While the return plateaus, 1 / (1 - gamma) may grow to this many steps.",
-        least=1,
-        needs=[needs.ON_POLICY],
+        1000, "While the return plateaus, 1 / (1 - gamma) may grow to this many steps.", needs.ON_POLICY, least=1
     )
     entropy: float = setting(
-        0.0,
-        "Initial weight of an entropy bonus, if the first rewards give no guidance.",
-        least=0,
-        needs=[needs.ON_POLICY],
+        0.0, "Initial weight of an entropy bonus, if the first rewards give no guidance.", needs.ON_POLICY, least=0
     )
     until: float = setting(
         0.5,
         "The share of the run after which the bonuses and the horizon's growth have stopped.",
+        needs.ON_POLICY,
+        needs.EXPLORATION,
         above=0,
         most=1,
-        needs=[needs.ON_POLICY, needs.EXPLORATION],
     )
 
 
 @dataclass(frozen=True)
 class NetworkConfig:
     torso: str = setting(
-        "mlp", "The layers below the output.", choices=TORSOS, importable=True, fixed=True, needs=[needs.OWN_NETWORK]
+        "mlp", "The layers below the output.", needs.OWN_NETWORK, choices=TORSOS, importable=True, fixed=True
     )
-    torso_kwargs: Dict[str, Any] = setting({}, "Arguments for your own torso.", fixed=True, needs=[needs.OWN_NETWORK])
+    torso_kwargs: Dict[str, Any] = setting({}, "Arguments for your own torso.", needs.OWN_NETWORK, fixed=True)
     hidden: List[int] = setting(
         [128, 128],
         "Widths of the dense layers, after any convolutions.",
+        needs.SHIPPED_TORSO,
+        needs.OWN_NETWORK,
         least=1,
         fixed=True,
-        needs=[needs.SHIPPED_TORSO, needs.OWN_NETWORK],
     )
     filters: List[int] = setting(
         [],
         "Filters of each convolution or stack; [] is the torso's own.",
+        needs.SHIPPED_TORSO,
+        needs.CONVOLVES,
+        needs.OWN_NETWORK,
         least=1,
         fixed=True,
-        needs=[needs.SHIPPED_TORSO, needs.CONVOLVES, needs.OWN_NETWORK],
     )
     memory: str = setting("none", "A recurrent cell above the torso.", choices=MEMORIES, fixed=True)
-    memory_size: int = setting(
-        64, "The width of its output.", least=1, fixed=True, needs=[needs.CELL, needs.OWN_NETWORK]
-    )
+    memory_size: int = setting(64, "The width of its output.", needs.CELL, needs.OWN_NETWORK, least=1, fixed=True)
     activation: str = setting(
-        "tanh", "Its non-linearity.", choices=ACTIVATIONS, fixed=True, needs=[needs.SHIPPED_TORSO, needs.OWN_NETWORK]
+        "tanh", "Its non-linearity.", needs.SHIPPED_TORSO, needs.OWN_NETWORK, choices=ACTIVATIONS, fixed=True
     )
-    init: str = setting("columns", "The initialiser.", choices=INITIALIZERS, fixed=True, needs=[needs.NEW_WEIGHTS])
+    init: str = setting("columns", "The initialiser.", needs.NEW_WEIGHTS, choices=INITIALIZERS, fixed=True)
     output_init: Optional[str] = setting(
-        None, "The last layer's, if it differs.", choices=INITIALIZERS, fixed=True, needs=[needs.NEW_WEIGHTS]
+        None, "The last layer's, if it differs.", needs.NEW_WEIGHTS, choices=INITIALIZERS, fixed=True
     )
     init_scale: float = setting(
         1.0,
         "Scale of the hidden layers' initial weights.",
+        needs.NEW_WEIGHTS,
+        needs.SHIPPED_TORSO,
+        needs.OWN_NETWORK,
         above=0,
         most=100,
         fixed=True,
-        needs=[needs.NEW_WEIGHTS, needs.SHIPPED_TORSO, needs.OWN_NETWORK],
     )
     output_scale: float = setting(
-        0.01, "Scale of the last layer's initial weights.", above=0, most=100, fixed=True, needs=[needs.NEW_WEIGHTS]
+        0.01, "Scale of the last layer's initial weights.", needs.NEW_WEIGHTS, above=0, most=100, fixed=True
     )
     weight_decay: float = setting(
-        1e-5, "Adds this times half the squared weights to the loss.", least=0, most=1, needs=[needs.OWN_NETWORK]
+        1e-5, "Adds this times half the squared weights to the loss.", needs.OWN_NETWORK, least=0, most=1
     )
     conv_weight_decay: Optional[float] = setting(
-        None, "The same for convolutions, if it differs.", least=0, most=1, needs=[needs.CONVOLVES, needs.OWN_NETWORK]
+        None, "The same for convolutions, if it differs.", needs.CONVOLVES, needs.OWN_NETWORK, least=0, most=1
     )
 
     @property
@@ -269,122 +250,117 @@ class PolicyConfig(NetworkConfig):
     log_std: float = setting(
         -0.8,
         "Initial log standard deviation of Box actions.",
+        needs.BOX_ACTIONS,
+        needs.NEW_WEIGHTS,
         least=-7,
         most=2,
         fixed=True,
-        needs=[needs.BOX_ACTIONS, needs.NEW_WEIGHTS],
     )
     rescale_actions: bool = setting(
-        True, "Map [-1, 1] onto a Box's bounds. Off, actions are only clipped.", fixed=True, needs=[needs.BOX_ACTIONS]
+        True, "Map [-1, 1] onto a Box's bounds. Off, actions are only clipped.", needs.BOX_ACTIONS, fixed=True
     )
-    entropy_bonus: float = setting(0.0, "Weight of the entropy in the objective.", least=0, needs=[needs.ON_POLICY])
+    entropy_bonus: float = setting(0.0, "Weight of the entropy in the objective.", needs.ON_POLICY, least=0)
     bound_penalty: float = setting(
         0.1,
         "Weight of the squared distance of a mean outside a Box's bounds.",
+        needs.ON_POLICY,
+        needs.BOX_ACTIONS,
         least=0,
-        needs=[needs.ON_POLICY, needs.BOX_ACTIONS],
     )
     losses: List[str] = setting([], "Import paths of your own terms for the loss, each `f(distribution, inputs)`.")
     row_kl_ratio: Optional[float] = setting(
         30.0,
         "ACKTR and TRPO keep each sample's KL within this times their target, times the action's size.",
+        needs.LINE_SEARCH,
         least=1,
-        needs=[needs.LINE_SEARCH],
     )
     kl_samples: Optional[int] = setting(
-        None, "Samples on which ACKTR's check and the log measure KL; null is all.", least=1, needs=[needs.ON_POLICY]
+        None, "Samples on which ACKTR's check and the log measure KL; null is all.", needs.ON_POLICY, least=1
     )
 
 
 @dataclass(frozen=True)
 class CriticKfacConfig:
-    damping: float = setting(0.01, "Tikhonov damping.", least=0, needs=[needs.CRITIC_KFAC])
+    damping: float = setting(0.01, "Tikhonov damping.", needs.CRITIC_KFAC, least=0)
     damping_form: str = setting(
-        "factored", "As `kfac.damping_form`.", choices=DAMPING_FORMS, fixed=True, needs=[needs.CRITIC_KFAC]
+        "factored", "As `kfac.damping_form`.", needs.CRITIC_KFAC, choices=DAMPING_FORMS, fixed=True
     )
-    debias: bool = setting(True, "As `kfac.debias`.", fixed=True, needs=[needs.CRITIC_KFAC])
+    debias: bool = setting(True, "As `kfac.debias`.", needs.CRITIC_KFAC, fixed=True)
     decay: float = setting(
-        0.8, "Decay of the running factors, at each of their updates.", least=0, below=1, needs=[needs.CRITIC_KFAC]
+        0.8, "Decay of the running factors, at each of their updates.", needs.CRITIC_KFAC, least=0, below=1
     )
     samples: Optional[int] = setting(
-        256, "Samples of a minibatch that feed the factors; null is all.", least=1, needs=[needs.CRITIC_KFAC]
+        256, "Samples of a minibatch that feed the factors; null is all.", needs.CRITIC_KFAC, least=1
     )
-    update_every: int = setting(2, "Steps between updates of the factors.", least=1, needs=[needs.CRITIC_KFAC])
-    invert_every: int = setting(2, "Updates of the factors between inversions.", least=1, needs=[needs.CRITIC_KFAC])
+    update_every: int = setting(2, "Steps between updates of the factors.", needs.CRITIC_KFAC, least=1)
+    invert_every: int = setting(2, "Updates of the factors between inversions.", needs.CRITIC_KFAC, least=1)
     kl_target: float = setting(
-        0.3, "Largest predicted KL of a step, under unit Gaussian noise.", above=0, needs=[needs.CRITIC_KFAC]
+        0.3, "Largest predicted KL of a step, under unit Gaussian noise.", needs.CRITIC_KFAC, above=0
     )
     scale_up: bool = setting(
-        False, "Lengthen a shorter step to that KL too, whatever `critic.learning_rate` is.", needs=[needs.CRITIC_KFAC]
+        False, "Lengthen a shorter step to that KL too, whatever `critic.learning_rate` is.", needs.CRITIC_KFAC
     )
     restart_ratio: Optional[float] = setting(
         None,
         "Drop the momentum while the loss is above this times its lowest on this batch.",
+        needs.ON_POLICY,
+        needs.CRITIC_KFAC,
+        needs.CRITIC_MOMENTUM,
         least=1,
-        needs=[needs.ON_POLICY, needs.CRITIC_KFAC, needs.CRITIC_MOMENTUM],
     )
     warmup_steps: int = setting(
-        0,
-        "The first steps are momentum SGD, while the factors fill.",
-        least=0,
-        needs=[needs.ON_POLICY, needs.CRITIC_KFAC],
+        0, "The first steps are momentum SGD, while the factors fill.", needs.ON_POLICY, needs.CRITIC_KFAC, least=0
     )
     warmup_share: float = setting(
         1.0,
         "Their rate, as a share of `critic.learning_rate`.",
+        needs.CRITIC_KFAC,
+        needs.given("warmup_steps"),
         above=0,
-        needs=[needs.CRITIC_KFAC, needs.given("warmup_steps")],
     )
 
 
 @dataclass(frozen=True)
 class CriticConfig(NetworkConfig):
     memory: str = setting(
-        "none",
-        "As `policy.memory`, which it follows unless set.",
-        choices=MEMORIES,
-        fixed=True,
-        needs=[needs.OWN_NETWORK],
+        "none", "As `policy.memory`, which it follows unless set.", needs.OWN_NETWORK, choices=MEMORIES, fixed=True
     )
     activation: str = setting(
-        "elu", "Its non-linearity.", choices=ACTIVATIONS, fixed=True, needs=[needs.SHIPPED_TORSO, needs.OWN_NETWORK]
+        "elu", "Its non-linearity.", needs.SHIPPED_TORSO, needs.OWN_NETWORK, choices=ACTIVATIONS, fixed=True
     )
     output_scale: float = setting(
-        1.0, "Scale of the last layer's initial weights.", above=0, most=100, fixed=True, needs=[needs.NEW_WEIGHTS]
+        1.0, "Scale of the last layer's initial weights.", needs.NEW_WEIGHTS, above=0, most=100, fixed=True
     )
     shared: bool = setting(False, "Be a head on the policy's torso, trained by the policy's own update.", fixed=True)
     loss_weight: float = setting(
-        1.0,
-        "If shared, the weight of half the squared error in the loss.",
-        above=0,
-        needs=[needs.given("shared", True)],
+        1.0, "If shared, the weight of half the squared error in the loss.", needs.given("shared", True), above=0
     )
     action_features: bool = setting(False, "Also gets the policy's mean and std, or probabilities.", fixed=True)
     step_feature: float = setting(0.0, "If not 0, also gets the step's index times this.", least=0, fixed=True)
     constant_feature: bool = setting(False, "Also gets a constant 1, which acts as a second bias.", fixed=True)
-    optimizer: str = setting(
-        "kfac", "What fits it.", choices=("kfac", *FIRST_ORDER), fixed=True, needs=[needs.OWN_NETWORK]
-    )
+    optimizer: str = setting("kfac", "What fits it.", needs.OWN_NETWORK, choices=("kfac", *FIRST_ORDER), fixed=True)
     learning_rate: float = setting(
-        0.05, "Its step size; for K-FAC, the largest one.", above=0, needs=[needs.OWN_NETWORK, needs.CRITIC_RATE]
+        0.05, "Its step size; for K-FAC, the largest one.", needs.OWN_NETWORK, needs.CRITIC_RATE, above=0
     )
     momentum: float = setting(
         0.0,
         "For `kfac` and `momentum`.",
+        needs.OWN_NETWORK,
+        needs.given("optimizer", "kfac", "momentum"),
         least=0,
         below=1,
-        needs=[needs.OWN_NETWORK, needs.given("optimizer", "kfac", "momentum")],
     )
     max_gradient_norm: Optional[float] = setting(
         None,
         "Clips the gradient; for `kfac`, in its warm-up only.",
+        needs.OWN_NETWORK,
+        needs.CRITIC_FIRST_ORDER,
         above=0,
-        needs=[needs.OWN_NETWORK, needs.CRITIC_FIRST_ORDER],
     )
-    epochs: int = setting(2, "Passes over each batch.", least=1, needs=[needs.ON_POLICY, needs.OWN_NETWORK])
-    minibatches: int = setting(4, "Steps in each pass.", least=1, needs=[needs.ON_POLICY, needs.OWN_NETWORK])
+    epochs: int = setting(2, "Passes over each batch.", needs.ON_POLICY, needs.OWN_NETWORK, least=1)
+    minibatches: int = setting(4, "Steps in each pass.", needs.ON_POLICY, needs.OWN_NETWORK, least=1)
     ema_decay: float = setting(
-        0.5, "Decay of the averaged weights that predict; 0 is none.", least=0, below=1, needs=[needs.ON_POLICY]
+        0.5, "Decay of the averaged weights that predict; 0 is none.", needs.ON_POLICY, least=0, below=1
     )
     kfac: CriticKfacConfig = CriticKfacConfig()
 
@@ -392,55 +368,56 @@ class CriticConfig(NetworkConfig):
 @dataclass(frozen=True)
 class KfacConfig:
     engine: str = setting(
-        "builtin", "For policy and critic. `package` is `kfac`.", choices=("builtin", "package"), needs=[needs.ANY_KFAC]
+        "builtin", "For policy and critic. `package` is `kfac`.", needs.ANY_KFAC, choices=("builtin", "package")
     )
-    damping: float = setting(0.03, "The policy's Tikhonov damping.", least=0, needs=[needs.POLICY_KFAC])
+    damping: float = setting(0.03, "The policy's Tikhonov damping.", needs.POLICY_KFAC, least=0)
     damping_form: str = setting(
         "factored",
         "Split it between the two factors, add it to the products of their eigenvalues, which damps less, "
         "or give each factor this share of its mean eigenvalue.",
+        needs.POLICY_KFAC,
         choices=DAMPING_FORMS,
         fixed=True,
-        needs=[needs.POLICY_KFAC],
     )
     debias: bool = setting(
-        True, "Correct the running factors for having started at zero.", fixed=True, needs=[needs.POLICY_KFAC]
+        True, "Correct the running factors for having started at zero.", needs.POLICY_KFAC, fixed=True
     )
     targets: str = setting(
         "sampled",
         "The actions whose gradients feed the factors: new ones, or the batch's.",
+        needs.ON_POLICY,
+        needs.POLICY_KFAC,
         choices=("sampled", "played"),
-        needs=[needs.ON_POLICY, needs.POLICY_KFAC],
     )
     quick_log_std: bool = setting(
         False,
         "Take the log-std's curvature as 2 / (batch x std^2) in place of 2, so that it changes far sooner.",
-        needs=[needs.ON_POLICY, needs.BOX_ACTIONS, needs.POLICY_KFAC],
+        needs.ON_POLICY,
+        needs.BOX_ACTIONS,
+        needs.POLICY_KFAC,
     )
-    decay: float = setting(
-        0.7, "Decay of its running factors, at each update.", least=0, below=1, needs=[needs.POLICY_KFAC]
-    )
+    decay: float = setting(0.7, "Decay of its running factors, at each update.", needs.POLICY_KFAC, least=0, below=1)
     samples: Optional[int] = setting(
-        1024, "Samples of a batch that feed its factors; null is all.", least=1, needs=[needs.POLICY_KFAC]
+        1024, "Samples of a batch that feed its factors; null is all.", needs.POLICY_KFAC, least=1
     )
-    update_every: int = setting(
-        1, "Steps of the policy between updates of the factors.", least=1, needs=[needs.POLICY_KFAC]
-    )
-    invert_every: int = setting(1, "Updates of the factors between inversions.", least=1, needs=[needs.POLICY_KFAC])
+    update_every: int = setting(1, "Steps of the policy between updates of the factors.", needs.POLICY_KFAC, least=1)
+    invert_every: int = setting(1, "Updates of the factors between inversions.", needs.POLICY_KFAC, least=1)
     patches: int = setting(
         4096,
         "A convolution's factors use as many of those samples as give this many.",
+        needs.KFAC_CONVOLUTIONS,
+        needs.given("engine", "builtin"),
         least=1,
-        needs=[needs.KFAC_CONVOLUTIONS, needs.given("engine", "builtin")],
     )
     patch_damping: float = setting(
         0.01,
         "Multiplies the `relative` damping of a convolution's input factor.",
+        needs.KFAC_CONVOLUTIONS,
+        needs.RELATIVE_DAMPING,
         above=0,
-        needs=[needs.KFAC_CONVOLUTIONS, needs.RELATIVE_DAMPING],
     )
     calibrate: bool = setting(
-        True, "Rescale each convolution's block by its measured curvature.", needs=[needs.KFAC_CONVOLUTIONS]
+        True, "Rescale each convolution's block by its measured curvature.", needs.KFAC_CONVOLUTIONS
     )
 
 
@@ -450,7 +427,7 @@ class EvalConfig:
     episodes: int = setting(10, "Episodes in one evaluation.", least=1)
     max_steps: int = setting(10_000, "An episode is cut here and marked as capped.", least=1)
     sample_actions: bool = setting(
-        False, "Evaluations while training sample actions, as procgen's protocol does.", needs=[needs.given("every")]
+        False, "Evaluations while training sample actions, as procgen's protocol does.", needs.given("every")
     )
     target_return: Optional[float] = setting(None, "Stop the run when an evaluation's mean reaches this.")
     env_id: Optional[str] = setting(None, "Evaluate on this env, without `env.kwargs`.")
@@ -462,8 +439,8 @@ class RecordConfig:
     every: int = setting(0, "Iterations between recordings of the evaluation env; 0 is none.", least=0)
     episodes: int = setting(1, "Episodes in one recording.", least=1)
     max_steps: int = setting(10_000, "A recorded episode is cut here.", least=1)
-    frames: bool = setting(True, "Save each step's frames.", needs=[needs.given("every")])
-    video: bool = setting(False, "Save a video of each episode.", needs=[needs.given("every")])
+    frames: bool = setting(True, "Save each step's frames.", needs.given("every"))
+    video: bool = setting(False, "Save a video of each episode.", needs.given("every"))
     view: str = setting("full", "What the video shows.", choices=("full", "agent"))
     video_format: str = setting("mp4", "Of videos.", choices=("mp4", "gif"))
     format: str = setting("png", "Of saved frames.", choices=("png", "jpeg"))
@@ -480,7 +457,7 @@ class CheckpointConfig:
 class LimitsConfig:
     batch_gb: float = setting(4.0, "RAM that a batch and its activations may ask for.", above=0)
     network_gb: float = setting(2.0, "RAM that a network may ask for, and again its K-FAC factors.", above=0)
-    replay_gb: float = setting(4.0, "RAM that a replay buffer may ask for.", above=0, needs=[needs.REPLAY])
+    replay_gb: float = setting(4.0, "RAM that a replay buffer may ask for.", needs.REPLAY, above=0)
 
 
 @dataclass(frozen=True)
@@ -491,12 +468,12 @@ class CommonKeys:
     seed: int = setting(0, "Decides every random number of the run.", least=0, below=2**63, fixed=True)
     gamma: float = setting(0.99, "Discount. The default may grow; see `exploration.longest_horizon`.", least=0, most=1)
     gae_lambda: float = setting(
-        0.95, "GAE's lambda; 1 is Monte Carlo returns minus the baseline.", least=0, most=1, needs=[needs.ON_POLICY]
+        0.95, "GAE's lambda; 1 is Monte Carlo returns minus the baseline.", needs.ON_POLICY, least=0, most=1
     )
     threads: int = setting(0, "Cores to use; 0 is all that the process may use.", least=0, most=256)
     init_from: Optional[str] = setting(None, "A run or checkpoint to take weights and normalisers from.", fixed=True)
     init_parts: str = setting(
-        "all", "What `init_from` takes.", choices=("all", "normalizers"), fixed=True, needs=[needs.given("init_from")]
+        "all", "What `init_from` takes.", needs.given("init_from"), choices=("all", "normalizers"), fixed=True
     )
     time_limit_minutes: Optional[float] = setting(None, "Each `train` or `resume` saves and exits after this.", above=0)
     python_path: List[str] = setting([], "Folders to search for the modules that import paths name.")

@@ -14,7 +14,7 @@ LEAST_SPREAD = 1 / 16  # of white. More may move later in a game than at its sta
 
 
 class Background:
-    """(image - each pixel's mean) / one deviation for all pixels. It is part of the graph, and so of every export."""
+    """(image - each pixel's mean) / one standard deviation for all pixels. It is in the graph, and so in exports."""
 
     def __init__(self, runtime: Runtime, spec: ImageSpec) -> None:
         self._white, self._moments = spec.white, Moments(spec.shape)

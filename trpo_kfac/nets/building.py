@@ -117,7 +117,7 @@ def noise_placeholder(distribution: Distribution) -> Tensor:
 
 
 def over_sequences(models: Models, length: int) -> Models:
-    """For training: those of the models that have a memory, unrolled over `length` steps. They take [S, L, ...]."""
+    """For training: those of the models that are recurrent, unrolled over `length` steps. They take [S, L, ...]."""
     steps = models.critic.inputs["step"] if "step" in models.critic.inputs else tf.placeholder(tf.float32, [None])
     outputs = {memory: memory.unrolled(steps, length) for memory in models.memories}
 

@@ -3,8 +3,7 @@
 import dataclasses
 from typing import Any, Dict, Optional, Union
 
-from trpo_kfac.config.changes import changes
-from trpo_kfac.config.identity import TASK_KEYS
+from trpo_kfac.config.identity import TASK_KEYS, changes
 from trpo_kfac.config.imports import anchored
 from trpo_kfac.config.load import Overrides, load_config, nested_values, override_names, reusable
 from trpo_kfac.config.schema import Config

@@ -82,7 +82,7 @@ class Collector:
 
     def _warm_up(self) -> None:
         steps = -(-self._config.inputs.warmup_steps // self._envs.num_envs)
-        longest = self._config.rollout.steps  # the length whose memory has been checked
+        longest = self._config.rollout.steps  # the length whose RAM has been checked
         for done in range(0, steps, longest):
             length = min(longest, steps - done)
             self._actor.warm_up(self._collect(length, length).observations)

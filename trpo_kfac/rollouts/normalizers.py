@@ -121,8 +121,8 @@ class RewardNormalizer:
 class AdvantageNormalizer:
     """Centres a batch's advantages, and divides them by a running mean of the batches' standard deviations.
 
-    A batch's own deviation is largest when it holds a rare event, such as a fall. To divide by that alone, as a decay
-    of 0 does, is to count those events for less than they cost.
+    A batch's own standard deviation is largest when it holds a rare event, such as a fall. Dividing by that
+    alone, as a decay of 0 does, counts those events for less than they cost.
     """
 
     def __init__(self, decay: float) -> None:

@@ -13,7 +13,9 @@ Arrays = Dict[str, np.ndarray]
 
 class Trajectory(NamedTuple):
     observations: Observations  # [T, N, ...], raw
-    inputs: Inputs  # [T, N, ...], as the networks saw them. Step 0 has the first memory. The image is the raw one.
+    inputs: (
+        Inputs  # [T, N, ...], as the networks saw them. Step 0 has the first recurrent state. The image is the raw one.
+    )
     outputs: Arrays  # [T, N, ...]; "samples" are the actions as drawn, neither rescaled nor clipped
     rewards: np.ndarray  # [T, N], unscaled
     discounted_sums: np.ndarray  # [T, N] of the episode's rewards so far, for the reward normaliser

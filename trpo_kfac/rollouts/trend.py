@@ -1,4 +1,4 @@
-"""Whether a run's return is rising or standing still, in terms that don't depend on the reward's scale."""
+"""Whether a run's return is rising or has plateaued, in terms that don't depend on the reward's scale."""
 
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
@@ -8,8 +8,8 @@ from trpo_kfac.rollouts.episodes import Episode
 from trpo_kfac.rollouts.normalizers import Moments
 
 PERIOD = 0.02  # of the run
-LEAST_EPISODES = 16  # a period goes on until it has as many
-PATIENCE = 3  # periods with no rise, after which the return stands still
+LEAST_EPISODES = 16  # a period lasts until it has as many
+PATIENCE = 3  # periods with no rise, after which the return has plateaued
 STANDARD_ERRORS = 1.5  # by which a rise is above the last one
 LEAST_RISE = 0.05  # of all that the return has gained since the first period
 

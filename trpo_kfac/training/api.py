@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Iterator, Optional, Sequence, Tuple, Union
 
 from trpo_kfac.config.algorithms import Values
-from trpo_kfac.config.changes import changes
+from trpo_kfac.config.identity import changes
 from trpo_kfac.config.imports import anchored
 from trpo_kfac.config.load import (
     ConfigSource,

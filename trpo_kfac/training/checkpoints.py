@@ -7,8 +7,7 @@ import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Dict, List, Mapping, Optional
 
-from trpo_kfac.config.changes import changes
-from trpo_kfac.config.identity import TASK_KEYS, differing_keys, task_settings
+from trpo_kfac.config.identity import TASK_KEYS, changes, differing_keys, task_settings
 from trpo_kfac.config.load import load_config, nested_values
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages.notes import say

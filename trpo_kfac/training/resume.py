@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Optional, Tuple
 
 from trpo_kfac.config.algorithms import ALGORITHMS, owner_of
-from trpo_kfac.config.changes import changes
+from trpo_kfac.config.identity import changes
 from trpo_kfac.config.imports import anchored
 from trpo_kfac.config.load import KEYS, ConfigSource, Overrides, flat_values, given_values, load_config
 from trpo_kfac.config.schema import Config

@@ -6,7 +6,7 @@ import pytest
 import trpo_kfac
 from tests.integration.algorithms.test_images import THIN, picture
 from tests.integration.interop.test_export import export
-from tests.support.helpers import ALGORITHMS, SAC, Rig, assert_finite, assert_identical, column, weights
+from tests.support.helpers import ALGORITHMS, SAC, Rig, assert_finite, assert_identical, weights
 from tests.support.toy_envs import AnySpaces, Target
 from tests.unit.graph.test_graph import gru_step, lstm_step
 from trpo_kfac import InputError
@@ -131,10 +131,19 @@ def test_a_second_core_changes_no_weight(train):
     assert_identical(weights(train(*settings, "threads=2")), weights(train(*settings)))
 
 
-def test_a_shared_memory_above_convolutions_trains_in_chunks_of_whole_sequences(train):
+def test_a_shared_cell_above_convolutions_learns_the_same_in_chunks_as_from_the_whole_batch(monkeypatch):
     settings = *THIN, "policy.memory=gru", "policy.memory_size=3", "rollout.sequence_steps=3", "rollout.steps=24"
-    run = train(*settings, "kfac.update_every=1", env=lambda: AnySpaces(picture(12, 12, 3)))
-    assert "critic" not in weights(run) and min(column(run, "kl")) > 0
+
+    def step(chunk_rows):
+        monkeypatch.setattr("trpo_kfac.graph.chunks.CHUNK_ROWS", chunk_rows)
+        rig = Rig(*settings, env=lambda: AnySpaces(picture(12, 12, 3)))
+        before = rig.agent.policy.parameters.values
+        rig.iterate()
+        assert "critic" not in rig.agent.state()
+        return rig.agent.policy.parameters.values - before
+
+    whole, in_chunks = step(1000), step(20)  # 20 is no multiple of a sequence's length
+    assert np.linalg.norm(whole) > 0 and np.linalg.norm(in_chunks - whole) < 1e-3 * np.linalg.norm(whole)
 
 
 def test_a_loaded_policy_remembers_until_reset_and_each_graph_carries_that_memory(train, tmp_path):

@@ -69,6 +69,8 @@ RUNS = {
     "a2c": (["algo=a2c"], None, "a2c."),
     "shared trpo": (["algo=trpo", "trpo.preconditioner=none", "critic.shared=true"], None, ("trpo.", "critic.")),
 }
+# The keys whose other value can't go with that run's settings, and is refused.
+REFUSED = {}
 
 
 class Categories(AnySpaces):
@@ -112,12 +114,13 @@ def test_a_learners_key_changes_the_weights_unless_it_is_called_idle(run):
     idle = idle_keys(rig.config, others, rig.envs.spaces)
     enabling = {"critic.shared", "critic.optimizer"}  # these would wake the others
     assert np.array_equal(trained({name: others[name] for name in set(idle) - enabling})[1], plain)
-    silent = []
+    silent, refused = [], []
     for name in (name for name in others if name not in idle and name.startswith(tried)):
         try:
             silent += [name] if np.array_equal(trained({name: others[name]})[1], plain) else []
         except InputError:
-            continue
+            refused.append(name)
+    assert refused == REFUSED.get(run, [])
     assert silent == (["acktr.scale_up"] if run == "acktr" else [])  # that run's steps are long enough already
 
 

@@ -216,9 +216,15 @@ def test_a_change_that_cannot_apply_is_refused_and_nothing_is_touched(train):
 
 
 @needs_package
-def test_a_run_goes_on_under_the_other_engine(train):
+def test_a_run_resumes_under_the_other_engine_with_the_same_steps(train, tmp_path):
     run = train("kfac.engine=package").path
-    assert trpo_kfac.resume(run, ["steps=192", "kfac.engine=builtin"]).metrics["kl"] > 0
+    before, switched = weights(run), shutil.copytree(run, tmp_path / "switched")
+    trpo_kfac.resume(run, ["steps=160"])
+    trpo_kfac.resume(switched, ["steps=160", "kfac.engine=builtin"])
+    for network in ("policy", "critic"):
+        for name, start in before[network].items():
+            kept, changed = (weights(each)[network][name] - start for each in (run, switched))
+            assert np.linalg.norm(kept) > 0 and np.linalg.norm(changed - kept) < 0.01 * np.linalg.norm(kept), name
 
 
 def test_a_factory_with_no_import_path_is_asked_for_again(train):

@@ -88,7 +88,7 @@ class Acktr(Algorithm):
             kl_target * (config.kl_limit_ratio or np.inf),
             config.backtracks,
             needs_gain=False,
-            last_check=lambda: objective.spares_every_row(rows, kl_target),
+            last_check=lambda: objective.spares_every_sample(rows, kl_target),
         )
         if self._steps == 1:
             self._stepper.rule.taken(proposal.step)

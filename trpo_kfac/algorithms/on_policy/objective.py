@@ -21,12 +21,12 @@ class Measurement(NamedTuple):
 
 
 class Objective:
-    """Tensors over a batch's rows. "Old" is the policy that collected them.
+    """Tensors over a batch's samples. "Old" is the policy that collected them.
 
     `log_likelihood`, `ratio` (new over old likelihood) and `advantages` are [B]; the rest are scalars.
     `loss` = -mean(ratio * advantages) + `side_loss`, the sum of the terms in `losses.py`.
     `divergence` is `kl` (old to new), plus that of a shared critic's predictions under unit Gaussian noise.
-    For a policy with a memory, the arrays of a batch are sequences [S, L, ...], and the tensors have S * L rows.
+    For a recurrent policy, the arrays of a batch are sequences [S, L, ...], and the tensors have S * L rows.
     """
 
     def __init__(self, models: Models, config: Config) -> None:
@@ -69,7 +69,7 @@ class Objective:
         self._latest: Optional[Tuple[Rows, np.ndarray, Measurement]] = None  # the log repeats a line search's last
 
     def gradient_function(self, loss: Tensor) -> Callable[[Rows], np.ndarray]:
-        """From rows to the flat gradient of weight decay and `loss`, which must be a mean over the rows."""
+        """From rows to the flat gradient of weight decay and `loss`, which must be a mean over the samples."""
         function = chunked(self.runtime.function(self.inputs, [self.models.policy.gradient(loss)]), average=True)
         return lambda rows: function(rows)[0]
 
@@ -81,7 +81,7 @@ class Objective:
         return {**rows, **dict(zip(self._old_names, outputs))}
 
     def measure(self, rows: Rows) -> Measurement:
-        """The present weights against the old policy, on at most `policy.kl_samples` rows."""
+        """The present weights against the old policy, on at most `policy.kl_samples` samples."""
         weights = self.parameters.values
         if self._latest is None or self._latest[0] is not rows or self._latest[1] is not weights:
             size, wanted = len(rows["samples"]), self._config.policy.kl_samples
@@ -96,13 +96,13 @@ class Objective:
         return dict(zip(self._loss_columns, map(float, self._users_losses(rows)))) if self._loss_columns else {}
 
     def trial(self, rows: Rows, exact: bool = False) -> Trial:
-        """With `exact`, on all rows: the sign of a gain can't be told from a sample of them."""
+        """With `exact`, on the whole batch: the sign of a gain can't be told from a part of it."""
         if exact and self._config.policy.kl_samples:
             return Trial(*map(float, self._measure(rows)[:2]))
         return Trial(*self.measure(rows)[:2])
 
-    def spares_every_row(self, rows: Rows, kl_target: float) -> bool:
-        """Whether no row's KL is above `policy.row_kl_ratio` times the target, for each part of the action.
+    def spares_every_sample(self, rows: Rows, kl_target: float) -> bool:
+        """Whether no sample's KL is above `policy.row_kl_ratio` times the target, for each part of the action.
 
         A small mean can hide a policy that is wrecked on a few rare states, such as the first of a long episode.
         """

@@ -76,6 +76,6 @@ class Trpo(Algorithm):
             kl_target,
             config.backtracks,
             needs_gain=True,
-            last_check=lambda: objective.spares_every_row(rows, kl_target),
+            last_check=lambda: objective.spares_every_sample(rows, kl_target),
         )
         return UpdateStats.of_search(search, step_size, step_size**2 * curvature / 2)

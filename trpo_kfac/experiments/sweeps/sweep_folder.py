@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Callable, Dict, List, Sequence
 
 from trpo_kfac.config.algorithms import Values
-from trpo_kfac.config.changes import changes
+from trpo_kfac.config.identity import changes
 from trpo_kfac.config.imports import named_files
 from trpo_kfac.config.load import flat_values, load_config
 from trpo_kfac.config.migrate import CHANGED_DEFAULTS, CONFIG_VERSION

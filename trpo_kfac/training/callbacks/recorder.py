@@ -33,4 +33,4 @@ class Recorder:
                 for _ in range(config.record.episodes):
                     player.record(out, configured_writers(self.agent))
         except Exception as error:
-            say(f"warning: the recording of iteration {iteration} failed with {one_line(error)}. Training goes on.")
+            say(f"warning: the recording of iteration {iteration} failed with {one_line(error)}. Training continues.")
