@@ -31,6 +31,7 @@ BOTH = [
     "cloudpickle",  # sends env factories to worker processes; never written to a file
     "imageio",  # gym's MuJoCo tasks import it
     "imageio-ffmpeg",
+    "jinja2>=3.0",
     "joblib",
     "matplotlib",
     "optuna>=4.0",

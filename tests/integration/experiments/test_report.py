@@ -12,6 +12,7 @@ from trpo_kfac import RunError
 from trpo_kfac.cli.main import main
 from trpo_kfac.config.load import load_config
 from trpo_kfac.experiments.reports.groups import grouped
+from trpo_kfac.experiments.reports.page import Block, render
 from trpo_kfac.experiments.reports.runs import find_runs
 from trpo_kfac.experiments.reports.tables import Figure, Table
 from trpo_kfac.experiments.suites.solved import solved_table
@@ -147,6 +148,15 @@ def test_text_stays_text_in_every_table():
     assert re.findall(r"\\(\w+rule|hline)", table.as_latex()) == ["toprule", "midrule", "bottomrule"]
     assert r"a\_b\textbar{}c 50\% \textbackslash{}input\{x\} & $-$1.5 \\" in table.as_latex()
     assert Table(["a", "b"], [["-a", -1.5], [1, Figure("-2")]]).as_csv() == "a,b\n'-a,-1.5\n1,-2\n"
+
+
+def test_text_stays_text_everywhere_on_a_page(tmp_path):
+    text, film = '<script>"{{ 6 * 7 }}"&amp;', tmp_path / "film.gif"
+    film.touch()
+    block = Block(text, text, Table([text], [[text], [Figure(text)]]), videos=[(text, film)])
+    (tmp_path / "page.html").write_text(render(text, [block]), "utf-8")
+    page = Page(tmp_path / "page.html")
+    assert "script" not in page.tags and page.text.count(text) == 8
 
 
 def test_prose_columns_become_notes_where_they_cannot_wrap():

@@ -1,59 +1,59 @@
 """The report's HTML page: one file, with no script and nothing to fetch."""
 
 import base64
-import html
 import itertools
-import os
-import string
 from pathlib import Path
-from typing import List, Sequence
+from typing import List, NamedTuple, Optional, Sequence, Tuple
 
+import jinja2
 from PIL import Image
 
 from trpo_kfac.experiments.reports.runs import Run
+from trpo_kfac.experiments.reports.tables import Table
 
 VIDEO_MEGABYTES = 64
-_VIDEO_TYPES = {".mp4": "video/mp4", ".gif": "image/gif"}
+_MEDIA_TYPES = {".png": "image/png", ".gif": "image/gif", ".mp4": "video/mp4"}
 
 
-def page(title: str, sections: Sequence[str]) -> str:
-    template = string.Template(Path(__file__).with_name("page.html").read_text("utf-8"))
-    return template.substitute(title=html.escape(title), body="\n".join(sections))
+class Block(NamedTuple):
+    """A heading and what stands under it. The template escapes all text."""
+
+    title: str
+    note: str = ""
+    table: Optional[Table] = None
+    picture: Optional[Path] = None
+    videos: Sequence[Tuple[str, Path]] = ()  # each with its caption
 
 
-def section(title: str, note: str, content: str) -> str:
-    """`content` is HTML; the rest is text."""
-    return f"<h2>{html.escape(title)}</h2>\n" + f"<p>{html.escape(note)}</p>\n" * bool(note) + content
+def render(title: str, blocks: Sequence[Block]) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
+    )
+    templates.filters.update(data_url=_data_url, shown_width=_shown_width)
+    return templates.get_template("page.html").render(title=title, blocks=blocks)
 
 
-def picture(path: Path, description: str) -> str:
-    with Image.open(path) as image:
-        width = image.width * 11 // 20
-    return f'<img class="plot" width="{width}" alt="{html.escape(description)}" src="{_data(path, "image/png")}">'
-
-
-def videos(runs: Sequence[Run]) -> List[str]:
-    """A section, if any run has a video. Each run's newest comes first, and then older ones while there is room."""
+def videos(runs: Sequence[Run]) -> List[Block]:
+    """A block, if any run has a video. Each run's newest comes first, and then older ones while there is room."""
     by_run = [
-        [(run, path) for path in sorted(run.path.rglob("*"), reverse=True) if path.suffix in _VIDEO_TYPES]
+        [(run, path) for path in sorted(run.path.rglob("*"), reverse=True) if path.suffix in (".mp4", ".gif")]
         for run in runs
     ]
     found = [entry for turn in itertools.zip_longest(*by_run) for entry in turn if entry and entry[1].is_file()]
-    room, figures = VIDEO_MEGABYTES * 2**20, []
+    room, shown = VIDEO_MEGABYTES * 2**20, []
     for run, path in found:
-        if os.path.getsize(path) <= room:
-            room -= os.path.getsize(path)
-            source, name = (
-                _data(path, _VIDEO_TYPES[path.suffix]),
-                html.escape(f"{run.name}/{path.relative_to(run.path)}"),
-            )
-            is_gif = path.suffix == ".gif"
-            shown = f'<img alt="{name}" src="{source}">' if is_gif else f'<video controls loop src="{source}"></video>'
-            figures.append(f"<figure>{shown}<figcaption>{name}</figcaption></figure>")
-    left_out = len(found) - len(figures)
+        if path.stat().st_size <= room:
+            room -= path.stat().st_size
+            shown.append((f"{run.name}/{path.relative_to(run.path)}", path))
+    left_out = len(found) - len(shown)
     note = f"{left_out} more are left out, to keep the videos within {VIDEO_MEGABYTES} MB." if left_out else ""
-    return [section("Videos", note, f'<div class="videos">{"".join(figures)}</div>')] if found else []
+    return [Block("Videos", note, videos=shown)] if found else []
 
 
-def _data(path: Path, kind: str) -> str:
-    return f"data:{kind};base64,{base64.b64encode(path.read_bytes()).decode('ascii')}"
+def _shown_width(picture: Path) -> int:
+    with Image.open(picture) as image:
+        return image.width * 11 // 20
+
+
+def _data_url(path: Path) -> str:
+    return f"data:{_MEDIA_TYPES[path.suffix]};base64,{base64.b64encode(path.read_bytes()).decode('ascii')}"

@@ -103,7 +103,7 @@ def write_report(
         plots, undrawable = draw_all(plots, ordered, look, folder)
         warnings = [*caveats(groups, is_evaluated=score == "evaluation"), *map(no_font_warning, undrawable)]
         pictures = [_picture(plot, look, folder) for plot in plots]
-        _write(folder / PAGE, page.page(title, _page_sections(groups, sections, pictures, warnings)))
+        _write(folder / PAGE, page.render(title, _blocks(groups, sections, pictures, warnings)))
     for group in groups:
         for run in group.runs:
             if run.reading:
@@ -113,25 +113,29 @@ def write_report(
     return sections[0].table
 
 
-def _picture(plot: Plot, look: Look, folder: Path) -> str:
+def _picture(plot: Plot, look: Look, folder: Path) -> page.Block:
     share = smoothing_of(plot.y, look.smooth)
     smoothing = f"Each is smoothed by a trailing mean over {100 * share:g} % of its values. " if share else ""
     note = _CURVE_NOTES.get(plot.y, f"Each seed's curve is its logged {plot.y}. ") + smoothing + _BANDS
-    return page.section(plot.title, note, page.picture(folder / f"{plot.stem}.png", plot.title))
+    return page.Block(plot.title, note, picture=folder / f"{plot.stem}.png")
 
 
-def _page_sections(
-    groups: Sequence[Group], sections: Sequence[Section], pictures: Sequence[str], warnings: Sequence[str]
-) -> List[str]:
-    def shown(tables: Sequence[Section]) -> List[str]:
-        return [page.section(title, note, table.as_html()) for _, title, note, table in tables if table.rows]
-
-    troubled = Section("", "Seeds that failed or are unfinished", "", summaries.troubled_table(groups))
-    settings = Section("", "Settings that differ", "", summaries.settings_table(groups))
-    doubtful = Section("", "Before you trust these figures", "", Table(["Warning"], [[each] for each in warnings]))
-    readings = Section("", "How other trainers' files were read", "", summaries.readings_table(groups))
-    videos = page.videos([run for group in groups for run in group.runs])
-    return [*shown([sections[0], doubtful, troubled]), *pictures, *shown([*sections[1:], settings, readings]), *videos]
+def _blocks(
+    groups: Sequence[Group], sections: Sequence[Section], pictures: Sequence[page.Block], warnings: Sequence[str]
+) -> List[page.Block]:
+    """The page from top to bottom, without its empty tables."""
+    results, *others = (page.Block(title, note, table) for _, title, note, table in sections)
+    blocks = [
+        results,
+        page.Block("Before you trust these figures", table=Table(["Warning"], [[each] for each in warnings])),
+        page.Block("Seeds that failed or are unfinished", table=summaries.troubled_table(groups)),
+        *pictures,
+        *others,
+        page.Block("Settings that differ", table=summaries.settings_table(groups)),
+        page.Block("How other trainers' files were read", table=summaries.readings_table(groups)),
+        *page.videos([run for group in groups for run in group.runs]),
+    ]
+    return [block for block in blocks if block.table is None or block.table.rows]
 
 
 def _require_scores(groups: Sequence[Group], score: str) -> None:

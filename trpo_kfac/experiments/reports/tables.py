@@ -1,7 +1,6 @@
-"""A table as CSV, Markdown, LaTeX, HTML and aligned text. In each, text stays text."""
+"""A table as CSV, Markdown, LaTeX and aligned text. In each, text stays text."""
 
 import csv
-import html
 import io
 import math
 import re
@@ -111,28 +110,19 @@ class Table(NamedTuple):
             text = text.replace(r"\hline", rule, 1)
         return text + "".join(below)
 
-    def as_html(self) -> str:
-        kinds = [' class="figure"' if right else "" for right in self._flush_right()]
-
-        def line(tag: str, row: Sequence[Any]) -> str:
-            cells = (f"<{tag}{kind}>{html.escape(str(cell))}</{tag}>" for kind, cell in zip(kinds, row))
-            return f"<tr>{''.join(cells)}</tr>\n"
-
-        body = "".join(line("td", row) for row in self.rows)
-        return f'<div class="table"><table><thead>{line("th", self.header)}</thead><tbody>{body}</tbody></table></div>'
+    def flush_right(self) -> List[bool]:
+        """For each column, whether it holds figures."""
+        return [any(isinstance(row[index], Figure) for row in self.rows) for index in range(len(self.header))]
 
     def _laid_out(self, form: str, escape: Callable[[Any], str]) -> str:
         header, *rows = [[escape(cell) for cell in row] for row in [self.header, *self.rows]]
-        sides = ["right" if right else "left" for right in self._flush_right()] if rows else None
+        sides = ["right" if right else "left" for right in self.flush_right()] if rows else None
         return tabulate(rows, header, form, disable_numparse=True, colalign=sides) + "\n"
 
     def _apart_from_notes(self) -> Tuple["Table", List[str]]:
         kept = len(self.header) - self.note_columns
         notes = [": ".join(map(str, row[kept:])) + "." for row in self.rows if self.note_columns]
         return Table(self.header[:kept], [row[:kept] for row in self.rows]), notes
-
-    def _flush_right(self) -> List[bool]:
-        return [any(isinstance(row[index], Figure) for row in self.rows) for index in range(len(self.header))]
 
 
 def figure(value: float, decimals: int = 0) -> Figure:

@@ -114,16 +114,13 @@ def write(
     write_text(out / "trials.csv", Table(["trial", "state", "score", "steps", *kinds, "failure"], numbers).as_csv())
     write_text(out / "keys.csv", Table(Importance._fields, found).as_csv())
     _draw(out / PICTURE, tried, kinds, score)
-    sections = [
-        page.section("Finalists", _FINALISTS_NOTE, finalists_table(finalists).as_html()),
-        page.section("Which keys mattered", _KEYS_NOTE, keys.as_html() + page.picture(out / PICTURE, "Scores by key")),
-        page.section(
-            "Trials",
-            f"The score is the final {score} return. A pruned trial shows its last training return.",
-            Table(["Trial", "State", "Score", "Steps", *kinds, "Failure"], shown).as_html(),
-        ),
+    note = f"The score is the final {score} return. A pruned trial shows its last training return."
+    blocks = [
+        page.Block("Finalists", _FINALISTS_NOTE, finalists_table(finalists)),
+        page.Block("Which keys mattered", _KEYS_NOTE, keys, out / PICTURE),
+        page.Block("Trials", note, Table(["Trial", "State", "Score", "Steps", *kinds, "Failure"], shown)),
     ]
-    write_text(out / PAGE, page.page("Search", sections))
+    write_text(out / PAGE, page.render("Search", blocks))
 
 
 def _cell(tried: Tried, key: str, kind: str) -> str:
