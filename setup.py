@@ -37,6 +37,7 @@ BOTH = [
     "optuna>=4.0",
     "pillow>=9.1",
     "pygame",  # renders gym's classic-control tasks
+    "pylatexenc>=2.10,<3",
     "pyyaml>=5.1",
     "tabulate>=0.9",
     "tensorboardX",

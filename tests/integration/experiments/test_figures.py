@@ -40,7 +40,7 @@ def test_a_legend_reads_row_by_row_and_latex_gets_greek_as_mathematics(runs, tmp
     places = [re.search(rf"{name} -->.*?translate\((\S+) (\S+)\)", svg, re.S).groups() for name in names]
     rows_and_columns = [(round(float(y)), float(x)) for x, y in places]
     assert rows_and_columns == sorted(rows_and_columns) and len(dict(rows_and_columns)) == 2
-    assert r"first, $\delta$ = 0.01" in (out / "results.tex").read_text("utf-8")
+    assert r"first, \ensuremath{\delta} = 0.01" in (out / "results.tex").read_text("utf-8")
 
 
 class Lucky(Toy):

@@ -150,6 +150,11 @@ def test_text_stays_text_in_every_table():
     assert Table(["a", "b"], [["-a", -1.5], [1, Figure("-2")]]).as_csv() == "a,b\n'-a,-1.5\n1,-2\n"
 
 
+def test_latex_keeps_brackets_dashes_and_other_scripts():
+    latex = Table(["name"], [["[a]* --b ≤ я中\udcff"]]).as_latex()
+    assert r"{[}a{]}{*} -{}-b \ensuremath{\leq} " + "я中\udcff" in latex
+
+
 def test_text_stays_text_everywhere_on_a_page(tmp_path):
     text, film = '<script>"{{ 6 * 7 }}"&amp;', tmp_path / "film.gif"
     film.touch()

@@ -6,64 +6,21 @@ import math
 import re
 from typing import Any, Callable, List, NamedTuple, Sequence, Tuple
 
+from pylatexenc.latexencode import RULE_REGEX, UnicodeToLatexConversionRule, UnicodeToLatexEncoder
 from tabulate import tabulate
 
 from trpo_kfac.storage.logs.table_readers import inert
 
-_SYMBOLS = zip(  # which pdflatex can't read
-    "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ≤≥≈∞",
-    [
-        "alpha",
-        "beta",
-        "gamma",
-        "delta",
-        "varepsilon",
-        "zeta",
-        "eta",
-        "theta",
-        "iota",
-        "kappa",
-        "lambda",
-        "mu",
-        "nu",
-        "xi",
-        "pi",
-        "rho",
-        "sigma",
-        "tau",
-        "upsilon",
-        "varphi",
-        "chi",
-        "psi",
-        "omega",
-        "Gamma",
-        "Delta",
-        "Theta",
-        "Lambda",
-        "Xi",
-        "Pi",
-        "Sigma",
-        "Phi",
-        "Psi",
-        "Omega",
-        "leq",
-        "geq",
-        "approx",
-        "infty",
-    ],
+_LATEX_EXCEPTIONS = [
+    (re.compile(r"[\[\]*]"), r"{\g<0>}"),  # after a row's end, they would be read as its options
+    (re.compile(r"\|"), r"\\textbar"),  # the default font encoding prints it as a dash
+    (re.compile("[\u0400-\u052f]"), r"\g<0>"),  # Cyrillic, whose macros need a font encoding of their own
+]
+_LATEX = UnicodeToLatexEncoder(
+    conversion_rules=[UnicodeToLatexConversionRule(RULE_REGEX, _LATEX_EXCEPTIONS), "defaults"],
+    replacement_latex_protection="braces-after-macro",
+    unknown_char_warning=False,
 )
-_LATEX = {
-    **{symbol: f"$\\{name}$" for symbol, name in _SYMBOLS},
-    "\N{MINUS SIGN}": "$-$",
-    **{mark: "\\" + mark for mark in "&%$#_{}"},
-    **{mark: "{" + mark + "}" for mark in "[]*"},  # after a row's end, they would be read as its options
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-}
 
 
 class Figure(str):
@@ -156,5 +113,5 @@ def _markdown(cell: Any) -> str:
 def _latex(cell: Any) -> str:
     if isinstance(cell, _Latex):
         return cell
-    text = "".join(_LATEX.get(letter, letter) for letter in _one_line(cell))
+    text = _LATEX.unicode_to_latex(_one_line(cell))
     return text.replace("-", "$-$") if isinstance(cell, Figure) else text.replace("--", "-{}-")
