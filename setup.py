@@ -32,7 +32,7 @@ BOTH = [
     "imageio",  # gym's MuJoCo tasks import it
     "imageio-ffmpeg",
     "jinja2>=3.0",
-    "joblib",
+    "joblib>=1.3",  # its count of cores reads the quotas of cgroup v2
     "matplotlib",
     "optuna>=4.0",
     "pillow>=9.1",

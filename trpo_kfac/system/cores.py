@@ -6,7 +6,10 @@ from typing import Iterator
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process's affinity and its container's CPU quota allow."""
+    import joblib  # it takes about 50 ms to load, and many commands count no cores
+
+    return joblib.cpu_count()
 
 
 def owns_machine(threads: int) -> bool:
