@@ -54,7 +54,11 @@ def require_unused(path: Path) -> None:
 
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """The system drops the lock when its process ends, however that happens, so it is never stale."""
+    """The system drops the lock when its process ends, however that happens, so it is never stale.
+
+    filelock can't do this where a file system has no locks. Its release for Python 3.7 then reports the folder as in
+    use, and later ones switch to a marker file that outlives a kill and that they delete on release.
+    """
     with _writable(path):
         path.mkdir(parents=True, exist_ok=True)
         file = (path / LOCK).open("ab")
