@@ -5,8 +5,6 @@ import os
 import signal
 import socket
 import sys
-import threading
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -17,8 +15,7 @@ from tests.support.helpers import TINY_WORDS, assert_identical, is_ours, on_ray,
 from trpo_kfac import RunError
 from trpo_kfac.cli.main import main
 from trpo_kfac.messages.errors import InputError
-from trpo_kfac.system.ray import link
-from trpo_kfac.system.ray.cluster import _require_listener
+from trpo_kfac.system.ray.cluster import _require_listener, import_ray, private_nodes
 
 
 def kill(process):
@@ -27,33 +24,21 @@ def kill(process):
 
 
 @on_ray
-@pytest.mark.parametrize("reachable", [True, False], ids=["own connection", "ray calls"])
-def test_training_on_a_cluster_gives_the_weights_of_one_process(train, monkeypatch, reachable):
-    lines = mock.Mock(wraps=link._as_line, side_effect=None if reachable else ConnectionRefusedError)
-    monkeypatch.setattr(link, "_as_line", lines)
+def test_training_on_a_cluster_gives_the_weights_of_one_process(train):
     assert_identical(weights(train("env.backend=ray")), weights(train()))
-    assert lines.called
 
 
 @on_ray
-def test_a_worker_answers_only_the_holder_of_its_key():
-    class Echo(link.Responder):
-        def answer(self, message):
-            return message[::-1]
-
-    echo = Echo()
-    address, key = echo.listen()
-    assert address[0] == "127.0.0.1"
-    with socket.create_connection(address) as stranger, socket.create_connection(address) as trainer:
-        stranger.sendall(bytes(len(key)))
-        trainer.sendall(key)
-        serving = threading.Thread(target=echo.serve)
-        serving.start()
-        with link._as_line(trainer) as line:
-            line.send_bytes(b"abc")
-            assert line.recv_bytes() == b"cba"
-        serving.join()
-        assert stranger.recv(1) == b""
+def test_the_trainers_watchdog_ends_the_wait_for_a_frozen_worker(monkeypatch):
+    with make("env.backend=ray", "env.workers=1", "env.id=tests.support.toy_envs:Whereabouts") as envs:
+        process = int(envs.reset()["vector"][0, 1])
+        monkeypatch.setattr(envs.watchdog, "_seconds", 0.5)
+        os.kill(process, signal.SIGSTOP)
+        try:
+            with pytest.raises(RunError, match="has hung in step"):
+                envs.step(np.zeros((3, 1)))
+        finally:
+            kill(process)
 
 
 @on_ray
@@ -102,6 +87,12 @@ def test_a_local_cluster_is_started_quietly_and_playing_needs_none(tmp_path, mon
     monkeypatch.setitem(sys.modules, "ray", None)
     assert main(["eval", str(tmp_path / "run")]) == 0
     assert main(["resume", str(tmp_path / "run"), "steps=999"]) == 2 and "[ray]" in capsys.readouterr().err
+
+
+def test_no_local_cluster_starts_on_a_ray_whose_dashboard_cannot_be_left_out(monkeypatch):
+    monkeypatch.delattr(import_ray()._private.node.Node, "start_api_server")
+    with pytest.raises(InputError, match="can't be kept to this machine"), private_nodes():
+        pass
 
 
 def test_an_address_where_nothing_listens_is_refused_at_once():

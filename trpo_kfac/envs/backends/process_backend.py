@@ -1,20 +1,25 @@
 """Gym envs in worker processes, several to a worker, for slow Python simulators."""
 
+import contextlib
 import multiprocessing
+import os
 import subprocess
 import sys
+import threading
 import time
+from multiprocessing.connection import Connection
 from typing import Any, List, Optional
 
 import numpy as np
+import threadpoolctl
 
 from trpo_kfac.config.schema import EnvConfig
-from trpo_kfac.envs.backends.shares import Share, joined, joined_answers, packed_order, split, trainers_watchdog
+from trpo_kfac.envs.backends.shares import Share, answer, joined, joined_answers, packed_order, split, trainers_watchdog
 from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.python.single import EnvFactory
 from trpo_kfac.envs.spaces.observations import Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
-from trpo_kfac.messages.errors import RunError
+from trpo_kfac.messages.errors import InputError, RunError
 
 # A fresh interpreter: a fork would inherit TensorFlow's threads, and `spawn` would run the user's script again.
 # It ignores the signals sent to a whole process group, so that the trainer can finish its iteration first.
@@ -23,10 +28,32 @@ import signal, sys
 for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1):
     signal.signal(number, signal.SIG_IGN)
 sys.path[:] = sys.argv[2:]
-from trpo_kfac.envs.backends.worker import serve
+from trpo_kfac.envs.backends.process_backend import serve
 serve(int(sys.argv[1]))
 """
 _GRACE_SECONDS = 2.0
+
+
+def serve(descriptor: int) -> None:
+    """The worker's program. It answers requests until the trainer hangs up."""
+    threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
+    threadpoolctl.threadpool_limits(1)
+    with Connection(descriptor) as pipe, contextlib.suppress(EOFError, ConnectionError):
+        try:
+            with pipe.recv().open() as envs:
+                envs.watchdog.before_exit = lambda message: pipe.send(RunError(message))
+                pipe.send(envs.spaces)
+                while True:
+                    pipe.send(answer(envs, pipe.recv()))
+        except (InputError, RunError) as error:
+            pipe.send(error)
+
+
+def _exit_with_parent(parent: int) -> None:
+    """An env that hangs in a step never sees the pipe close."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
 
 
 class _Worker:
@@ -84,7 +111,7 @@ class ProcessEnvs(VectorEnv):
 
     def reset(self) -> Observations:
         for worker in self._workers:
-            worker.send(None)
+            worker.send("reset")
         return joined(self._replies("reset"))
 
     def step(self, actions: np.ndarray) -> Step:

@@ -16,7 +16,7 @@ from trpo_kfac.envs.backends.gym_backend import GymEnvs
 from trpo_kfac.envs.backends.shares import (
     PROTOCOL,
     Share,
-    answer_order,
+    answer,
     joined,
     joined_answers,
     packed_order,
@@ -31,13 +31,14 @@ from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages.errors import InputError, RunError
 from trpo_kfac.messages.notes import say
 from trpo_kfac.system.ray.cluster import actor_class, connected, node_cpus
-from trpo_kfac.system.ray.link import Link, Lost, Responder
 
 MOST_LOSSES = 3  # of one worker in a row, with no step between them
 _GRACE_SECONDS = 2.0
 
 
-class _Host(Responder):
+class _Host:
+    """The actor. Requests and replies cross as bytes, because Ray would hand over arrays that are read-only."""
+
     def __init__(self, share: Share, search_path: List[str]) -> None:
         extend_search_path(search_path)
         threadpoolctl.threadpool_limits(1)
@@ -45,10 +46,9 @@ class _Host(Responder):
         self._envs: Optional[GymEnvs] = None
 
     def answer(self, message: bytes) -> bytes:
-        request = cloudpickle.loads(message)
         try:
-            self._envs = envs = self._envs or self._share.open()
-            reply = _served(envs, request)
+            self._envs = self._envs or self._share.open()
+            reply = answer(self._envs, cloudpickle.loads(message))
         except (InputError, RunError) as error:
             reply = error
         return cloudpickle.dumps(reply, PROTOCOL)
@@ -58,31 +58,15 @@ class _Host(Responder):
             self._envs.close()
 
 
-def _served(envs: GymEnvs, request: Any) -> Any:
-    if isinstance(request, np.ndarray):
-        return envs.step(request)
-    if isinstance(request, bytes):
-        return answer_order(envs, request)
-    return envs.spaces if request == "spaces" else envs.reset()
-
-
 @dataclasses.dataclass
 class _Worker:
     share: Share
     node: Optional[str] = None
-    link: Any = None
+    actor: Any = None
     observation: Optional[Observations] = None  # its latest
     losses: int = 0
     last_loss: str = ""
     first_observation: Optional[Observations] = None  # of a replacement that took over between two steps
-
-    def reply(self) -> Any:
-        """None if it is lost."""
-        try:
-            return cloudpickle.loads(self.link.receive())
-        except Lost as loss:
-            self.last_loss = str(loss)
-            return None
 
 
 class RayEnvs(VectorEnv):
@@ -144,18 +128,28 @@ class RayEnvs(VectorEnv):
         self._open.close()
 
     def _replies(self, workers: List[_Worker], requests: List[Any]) -> List[Any]:
-        for worker, request in zip(workers, requests):
-            worker.link.send(cloudpickle.dumps(request, PROTOCOL))
+        messages = [cloudpickle.dumps(request, PROTOCOL) for request in requests]
+        calls = [worker.actor.answer.remote(message) for worker, message in zip(workers, messages)]
         replies = []
         with self._watchdog:
-            for worker, request in zip(workers, requests):
+            for worker, request, call in zip(workers, requests, calls):
                 activity = request if isinstance(request, str) else "call" if isinstance(request, bytes) else "step"
                 self._watchdog.call = None if activity == "spaces" else (f"The worker with {worker.share}", activity)
-                replies.append(worker.reply())
+                replies.append(self._reply(worker, call))
         for reply in replies:
             if isinstance(reply, Exception):
                 raise reply
         return replies
+
+    def _reply(self, worker: _Worker, call: Any) -> Any:
+        """None if the worker is lost. It waits on a future, because the watchdog can't interrupt `ray.get`."""
+        try:
+            return cloudpickle.loads(call.future().result())
+        except self._ray.exceptions.RayTaskError as error:
+            raise RunError(f"A Ray worker failed. Is the same trpo_kfac on every node?\n{error}") from error
+        except self._ray.exceptions.RayError as error:
+            worker.last_loss = str(error).strip()
+            return None
 
     def _ask_all(self, request: str) -> List[Any]:
         replies = self._replies(self._workers, [request] * len(self._workers))
@@ -168,8 +162,7 @@ class RayEnvs(VectorEnv):
             if worker.losses >= MOST_LOSSES:
                 raise RunError(f"The Ray worker of {worker.share} was lost {MOST_LOSSES} times: {worker.last_loss}")
             say(f"warning: the Ray worker of {worker.share} was lost. A new one takes over, with new episodes.")
-            worker.link.hang_up()
-            self._ray.kill(worker.link.actor)
+            self._ray.kill(worker.actor)
             worker.share = worker.share._replace(seed=env_seed(worker.share.seed, "training envs", 1))
             self._place(worker)
             for each in [*(["reset", *self._orders.values()] if self._orders else []), request]:
@@ -181,9 +174,9 @@ class RayEnvs(VectorEnv):
 
     def _cut_short(self, worker: _Worker, first: Observations) -> Step:
         """The lost step pays nothing and leads nowhere: its episodes are truncated where they were."""
-        rows = len(worker.share.indices)
-        nothing, ended = np.zeros(rows), np.ones(rows, bool)
-        info = {key: np.full(rows, np.nan) for key in self._info_keys}
+        count = len(worker.share.indices)
+        nothing, ended = np.zeros(count), np.ones(count, bool)
+        info = {key: np.full(count, np.nan) for key in self._info_keys}
         return Step(first, nothing, ~ended, ended, without_mask(worker.observation or {}), nothing, ended, info)
 
     def _place(self, worker: _Worker) -> None:
@@ -197,15 +190,11 @@ class RayEnvs(VectorEnv):
         worker.node = min(cpus, key=lambda node: (taken[node] + 1) / cpus[node])
         # Ray ignores a soft wish of an actor that reserves nothing. If the node is gone, that is one more loss.
         strategy = NodeAffinitySchedulingStrategy(worker.node, soft=False)
-        actor = self._host.options(scheduling_strategy=strategy).remote(worker.share, list(map(str, sys.path)))
-        worker.link = Link(self._ray, actor)
+        worker.actor = self._host.options(scheduling_strategy=strategy).remote(worker.share, list(map(str, sys.path)))
 
     def _dismiss(self) -> None:
-        links = [worker.link for worker in self._workers if worker.link]
-        for link in links:
-            link.hang_up()
-        if links and self._ray.is_initialized():
-            calls = [link.actor.close.remote() for link in links]
-            self._ray.wait(calls, num_returns=len(calls), timeout=_GRACE_SECONDS)
-            for link in links:
-                self._ray.kill(link.actor)
+        actors = [worker.actor for worker in self._workers if worker.actor]
+        if actors and self._ray.is_initialized():
+            self._ray.wait([actor.close.remote() for actor in actors], num_returns=len(actors), timeout=_GRACE_SECONDS)
+            for actor in actors:
+                self._ray.kill(actor)

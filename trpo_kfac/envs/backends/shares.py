@@ -57,8 +57,17 @@ def packed_order(order: Order) -> bytes:
         ) from error
 
 
-def answer_order(envs: GymEnvs, packed: bytes) -> bytes:
-    """Call in the worker. An error is an answer too, so that a callback which catches it finds the worker alive."""
+def answer(envs: GymEnvs, request: Any) -> Any:
+    """Call in the worker. A request is an array of actions, a packed order, "reset" or "spaces"."""
+    if isinstance(request, np.ndarray):
+        return envs.step(request)
+    if isinstance(request, bytes):
+        return _answer_order(envs, request)
+    return envs.spaces if request == "spaces" else envs.reset()
+
+
+def _answer_order(envs: GymEnvs, packed: bytes) -> bytes:
+    """An error is an answer too, so that a callback which catches it finds the worker alive."""
     try:
         return cloudpickle.dumps(envs.carry_out(cloudpickle.loads(packed)), PROTOCOL)
     except (InputError, RunError) as error:
@@ -84,7 +93,7 @@ def trainers_watchdog(config: EnvConfig, shares: Sequence[Share]) -> Watchdog:
 
 
 def joined(replies: Sequence[Any]) -> Any:
-    """The workers' arrays, or dicts of arrays, end to end. None stands for no rows."""
+    """The workers' arrays, or dicts of arrays, end to end. A reply of None is left out."""
     replies = [reply for reply in replies if reply is not None]
     if not replies:
         return None

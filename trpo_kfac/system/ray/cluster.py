@@ -1,7 +1,6 @@
 """The one place that imports Ray, and connects to a cluster or starts one."""
 
 import contextlib
-import importlib
 import logging
 import os
 import secrets
@@ -9,10 +8,9 @@ import signal
 import socket
 import threading
 from typing import Any, Dict, Iterator, Optional
-from unittest import mock
 
 from trpo_kfac.messages.errors import InputError, one_line
-from trpo_kfac.messages.quiet import silenced
+from trpo_kfac.messages.quiet import import_if_installed, silenced
 from trpo_kfac.system.cores import usable_cores
 
 LOCAL = "local"
@@ -21,26 +19,38 @@ _CONNECT_SECONDS = 5.0
 
 def import_ray() -> Any:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    try:
-        with silenced():
-            return importlib.import_module("ray")
-    except ImportError:
-        raise InputError("Ray is not installed. Install the extra: pip install '.[ray]' in the checkout.") from None
+    ray = import_if_installed("ray")
+    if ray is None:
+        raise InputError("Ray is not installed. Install the extra: pip install '.[ray]' in the checkout.")
+    return ray
 
 
 @contextlib.contextmanager
 def private_nodes() -> Iterator[None]:
     """Nodes that start inside this take the loopback address, and have no dashboard process.
 
-    Even with the dashboard and usage statistics off, that process asks cloud metadata services where it runs.
-    Newer Ray wants a token, and would write one into the home folder. They get a random one, in memory.
+    Ray's settings don't achieve either, so two of its private names are patched. With the dashboard and usage
+    statistics off, that process still starts, and asks cloud metadata services where it runs. The variable for
+    loopback is read only when Ray is imported, which the user's program may have done already.
+    Newer Ray wants a token, and would write one into the home folder. The nodes get a random one in a variable.
     """
+    from unittest import mock  # slow to import, and most runs start no cluster
+
     if "RAY_AUTH_TOKEN_PATH" not in os.environ and not os.path.exists(os.path.expanduser("~/.ray/auth_token")):
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-    import_ray()
-    variables = mock.patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
-    loopback = mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False, create=True)  # read at import
-    with variables, loopback, mock.patch("ray._private.node.Node.start_api_server", create=True):
+    ray = import_ray()
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(
+            mock.patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
+        )
+        try:
+            stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+            stack.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
+        except (AttributeError, ImportError):
+            raise InputError(
+                f"A local cluster of Ray {ray.__version__} can't be kept to this machine. Install the Ray that "
+                "requirements/ pins, or start a cluster with `ray start --head` and give its address."
+            ) from None
         yield
 
 
