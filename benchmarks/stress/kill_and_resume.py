@@ -18,7 +18,7 @@ from typing import Dict, List
 
 import psutil
 
-from trpo_kfac.storage.logs.events import Event
+from trpo_kfac.storage.logs.run_logs import Event
 from trpo_kfac.storage.logs.table_readers import read_progress
 
 COMMAND = [sys.executable, str(Path(__file__).resolve().parents[2] / "run.py")]

@@ -33,8 +33,7 @@ def resume(arguments: Namespace) -> Iterator[object]:
 
 
 def evaluate(arguments: Namespace) -> Iterator[object]:
-    from trpo_kfac.playback.results_table import write_results
-    from trpo_kfac.playback.scoring import playing_config, score, warn_of_another_task
+    from trpo_kfac.playback.scoring import playing_config, score, warn_of_another_task, write_results
     from trpo_kfac.storage.outputs import new_outputs
     from trpo_kfac.storage.sources import open_sources
 

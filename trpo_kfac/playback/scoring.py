@@ -1,7 +1,11 @@
 """The `eval` command's work: score a stored policy on its env, or on another."""
 
+import csv
 import dataclasses
-from typing import Any, Dict, Optional, Union
+from pathlib import Path
+from typing import Any, Dict, Optional, Sequence, Union
+
+import numpy as np
 
 from trpo_kfac.config.changes import changes
 from trpo_kfac.config.identity import TASK_KEYS
@@ -16,6 +20,7 @@ from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.messages.errors import InputError
 from trpo_kfac.messages.notes import say
 from trpo_kfac.storage.checkpoint import Checkpoint
+from trpo_kfac.storage.logs.table_readers import inert
 from trpo_kfac.storage.sources import PathLike, open_source
 
 _PLAYING_KEYS = (
@@ -109,3 +114,22 @@ def score(
         agent.runtime.close()
     origin = {"env_id": env.id, "iteration": checkpoint.iteration, "timesteps": checkpoint.timesteps}
     return {**summarize(played, env.info_keys), "deterministic": not stochastic, **origin}
+
+
+def write_results(path: Path, results: Sequence[Dict[str, Any]]) -> None:
+    """Write CSV, with a row for each checkpoint."""
+    rows = [_row(result) for result in results]
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]) if rows else [], lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def _row(result: Dict[str, Any]) -> Dict[str, Any]:
+    row = {name: result[name] for name in ("env_id", "iteration", "timesteps", "episodes")}
+    row["env_id"] = inert(row["env_id"])
+    for name in ("return", "length"):
+        row.update(
+            {f"{name}_{kind}": float(getattr(np, kind)(result[f"{name}s"])) for kind in ("mean", "min", "max", "std")}
+        )
+    return {**row, "capped": sum(result["capped"]), **{f"info_{key}": value for key, value in result["info"].items()}}

@@ -8,7 +8,7 @@ from PIL import Image
 
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
-from trpo_kfac.playback.pictures import newest_frame, observation_picture
+from trpo_kfac.envs.spaces.space import Space
 from trpo_kfac.playback.saliency import ValueGradients, beside, saliency_picture
 from trpo_kfac.playback.video import Video, Window
 from trpo_kfac.rollouts.inputs import Inputs
@@ -29,6 +29,22 @@ class Moment(NamedTuple):
     terminated: bool  # as the learner sees it, so also at a lost life
 
 
+def observation_picture(image: np.ndarray, space: Space) -> np.ndarray:
+    """An encoded image [H, W, C] as uint8 [H, W * tiles, 3]. Each frame of a stack is a tile, oldest on the left.
+
+    A frame is in colour if it has three channels. Otherwise each channel is a grey tile.
+    """
+    tiles, start = [], 0
+    for _, leaf in space.leaves():
+        if leaf.layout:
+            sizes = dict(zip(leaf.layout, leaf.shape))
+            end, depth = start + sizes.get("S", 1) * sizes.get("C", 1), 3 if sizes.get("C") == 3 else 1
+            tiles += [image[..., first : first + depth] * (255 / leaf.white) for first in range(start, end, depth)]
+            start = end
+    coloured = [np.broadcast_to(tile, (*tile.shape[:2], 3)) for tile in tiles]
+    return np.rint(np.concatenate(coloured, axis=1)).clip(0, 255).astype(np.uint8)
+
+
 class Writer:
     def __init__(self, agent: Agent, stem: Path, fps: float) -> None:
         self._agent, self._config, self._stem, self._fps = agent, agent.config.record, stem, fps
@@ -47,10 +63,11 @@ class Writer:
         suffix = {"png": "png", "jpeg": "jpg"}[self._config.format]
         Image.fromarray(picture).save(self._stem / f"{name}.{suffix}", quality=92, compress_level=3)
 
+    def _observed(self, moment: Moment) -> np.ndarray:
+        return observation_picture(moment.observation["image"][0], self._agent.spaces.observation)
+
     def _view(self, moment: Moment) -> np.ndarray:
-        if self._config.view == "agent" or moment.frame is None:
-            return observation_picture(moment.observation["image"][0], self._agent.spaces.observation)
-        return moment.frame
+        return self._observed(moment) if self._config.view == "agent" or moment.frame is None else moment.frame
 
 
 class FrameWriter(Writer):
@@ -59,9 +76,7 @@ class FrameWriter(Writer):
         if moment.frame is not None:
             self._save_picture(f"ob_raw_{index}", moment.frame)
         if "image" in moment.observation:
-            self._save_picture(
-                f"ob_{index}", observation_picture(moment.observation["image"][0], self._agent.spaces.observation)
-            )
+            self._save_picture(f"ob_{index}", self._observed(moment))
         if moment.observation["vector"].size:
             np.save(self._stem / f"ob_{index}.npy", moment.observation["vector"][0])
 
@@ -130,7 +145,8 @@ class SaliencyWriter(Writer):
     def add(self, index: int, moment: Moment) -> None:
         gradients = self._gradients(moment.inputs)
         if "image" in gradients:
-            seen = newest_frame(moment.observation["image"][0], self._agent.spaces.observation)
+            width = moment.observation["image"].shape[2]
+            seen = self._observed(moment)[:, -width:]  # the newest frame of a stack
             pair = beside(seen if moment.frame is None else moment.frame, saliency_picture(gradients["image"], seen))
             self._save_picture(f"saliency_{index}", pair)
             self._video.add(pair)

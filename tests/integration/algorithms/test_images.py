@@ -26,7 +26,7 @@ from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.spaces.observations import ObservationCodec
 from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.graph import flatten
-from trpo_kfac.playback.pictures import observation_picture
+from trpo_kfac.playback.writers import observation_picture
 from trpo_kfac.rollouts.trajectory import as_rows
 from trpo_kfac.storage.sources import open_source
 

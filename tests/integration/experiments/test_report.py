@@ -15,7 +15,7 @@ from trpo_kfac.experiments.reports.groups import grouped
 from trpo_kfac.experiments.reports.page import Block, render
 from trpo_kfac.experiments.reports.runs import find_runs
 from trpo_kfac.experiments.reports.tables import Figure, Table
-from trpo_kfac.experiments.suites.solved import solved_table
+from trpo_kfac.experiments.suites.reproduce import solved_table
 from trpo_kfac.experiments.suites.suite import load_suite, suite_names
 from trpo_kfac.experiments.sweeps.grid import axes_of, expand
 from trpo_kfac.storage import folder, trial_records

@@ -21,8 +21,7 @@ from tests.support.toy_envs import AnySpaces, box
 from trpo_kfac import InputError
 from trpo_kfac.cli.main import main
 from trpo_kfac.interop.importing import Hints, read_foreign
-from trpo_kfac.interop.stable_baselines.files import read_saved
-from trpo_kfac.interop.stable_baselines.torch_files import read_state_dict
+from trpo_kfac.interop.stable_baselines.files import read_saved, read_state_dict
 
 AGENTS = ROOT / "tests/data/stable_baselines"
 

@@ -1,11 +1,13 @@
 """Gives an env of any gym generation today's API, a time limit and a tally of its raw rewards."""
 
+import contextlib
 import inspect
 from typing import Any, Dict, Optional, Tuple
 
-from trpo_kfac.envs.python.contract import checked_step
+from trpo_kfac.envs.python.contract import checked_step, layers
 from trpo_kfac.envs.python.library import gym
-from trpo_kfac.envs.wrappers.own_resets import ResetCounter, reported_ending
+
+_LAST_OBSERVATION_KEYS = ("final_observation", "final_obs", "terminal_observation")  # gym's, gymnasium's and SB3's
 
 
 class Adapter(gym.Env):
@@ -24,7 +26,7 @@ class Adapter(gym.Env):
         self.latest: Tuple[Any, Any] = (None, None)  # the info and the observation, before any wrapper
         self._time_limit = time_limit
         self._takes_seed = self._reset_takes_seed()
-        self._own_resets = ResetCounter(env)
+        self._own_resets = _ResetCounter(env)
         self._own_resets.install()
         self._score = 0.0
 
@@ -61,7 +63,7 @@ class Adapter(gym.Env):
         observation, reward, terminated, truncated, info = checked_step(self.env.step(action))
         self._score += reward
         if terminated or truncated:
-            ending = reported_ending(info)
+            ending = _reported_ending(info)
             observation, info = ending or (observation, info)
             self.lost_last_observation = not (ending or terminated) and self._own_resets.count != own_resets
         self.latest = info, observation
@@ -93,3 +95,40 @@ class Adapter(gym.Env):
         parts = getattr(self.observation_space, "spaces", None)
         second = getattr(parts[1], "spaces", None) if isinstance(parts, (tuple, list)) and len(parts) == 2 else None
         return not (isinstance(second, dict) and set(second) == set(result[1]))
+
+
+def _reported_ending(info: Dict[str, Any]) -> Optional[Tuple[Any, Dict[str, Any]]]:
+    """The last observation and info of the episode that ended, if the env passes them on in its `info`."""
+    for key in _LAST_OBSERVATION_KEYS:
+        if info.get(key) is not None:
+            return info[key], info["final_info"] if isinstance(info.get("final_info"), dict) else info
+    return None
+
+
+class _ResetCounter:
+    """Stands in for the `reset` of the innermost env, to see the calls that come from within its `step`.
+
+    Some envs start their next episode themselves. At a time limit, the learner needs the observation before that.
+    """
+
+    def __init__(self, env: Any) -> None:
+        self.count = 0
+        self._env = layers(env)[-1]
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """Wrappers read it to see whether `reset` takes a seed."""
+        return inspect.signature(type(self._env).reset.__get__(self._env))
+
+    def install(self) -> None:
+        with contextlib.suppress(AttributeError, TypeError):  # an env written in C has no room for it
+            if "reset" not in vars(self._env) and hasattr(type(self._env), "reset"):
+                self._env.reset = self
+
+    def remove(self) -> None:
+        if getattr(self._env, "__dict__", {}).get("reset") is self:
+            del self._env.reset
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        self.count += 1
+        return type(self._env).reset.__get__(self._env)(*arguments, **keywords)

@@ -1,16 +1,16 @@
 """Runs a shipped suite, and sets its results beside the published ones."""
 
 from pathlib import Path
-from typing import Optional, Sequence
+from typing import List, Optional, Sequence
 
+import numpy as np
 from tqdm import tqdm
 
 from trpo_kfac.experiments.reports import report
 from trpo_kfac.experiments.reports.groups import Group, grouped
-from trpo_kfac.experiments.reports.runs import find_runs
+from trpo_kfac.experiments.reports.runs import FINISHED, Run, find_runs
 from trpo_kfac.experiments.reports.summaries import result_of
 from trpo_kfac.experiments.reports.tables import Figure, Table, decimals_for, figure
-from trpo_kfac.experiments.suites import solved
 from trpo_kfac.experiments.suites.suite import Suite
 from trpo_kfac.experiments.sweeps import sweep_folder
 from trpo_kfac.experiments.sweeps.sweep import is_finished
@@ -28,6 +28,12 @@ _OUR_PROTOCOLS = {
     "training": "mean return of the last 100 training episodes",
     "evaluation": "mean return of the final policy's deterministic episodes",
 }
+LOST_SHARE = 0.1
+_SOLVED_NOTE = (
+    "A seed has solved its task if it finished and its final policy reaches the mark. It has lost the task if its "
+    "training return once reached the mark, and its final policy is more than a tenth of the way from there back to "
+    "a random policy's score."
+)
 
 
 def estimate(suite: Suite, trials: Sequence[Trial], out: Path, jobs: Optional[int]) -> str:
@@ -50,8 +56,8 @@ def conclude(suite: Suite, trials: Sequence[Trial], out: Path) -> str:
     wanted = {(out / trial.name).resolve() for trial in trials}
     runs = [run for run in find_runs([out]) if run.path in wanted]
     groups = grouped(runs, is_evaluated=suite.score == "evaluation")
-    marks = solved.solved_table(suite, groups, report.SCORES[suite.score])
-    sections = [report.Section("solved", "Tasks solved", solved.NOTE, marks)] if marks.rows else []
+    solved = solved_table(suite, groups, report.SCORES[suite.score])
+    sections = [report.Section("solved", "Tasks solved", _SOLVED_NOTE, solved)] if solved.rows else []
     if suite.evaluates_unseen_levels:
         sections.append(report.Section("unseen", "Unseen levels", _UNSEEN_NOTE, _beside_unseen(groups)))
     if suite.published:
@@ -62,6 +68,27 @@ def conclude(suite: Suite, trials: Sequence[Trial], out: Path) -> str:
     results = report.write_report(runs, folder, f"trpo_kfac: {suite.name}", suite.score, sections)
     tables = "".join(f"{section.table.as_text()}{section.note}\n\n" for section in sections)
     return f"{results.as_text()}\n{tables}{folder / report.PAGE}"
+
+
+def solved_table(suite: Suite, groups: Sequence[Group], column: str) -> Table:
+    """How many seeds solved each task that has a threshold to reach."""
+    rows: List[List[str]] = []
+    for group in groups:
+        task = suite.tasks.get(group.runs[0].task, {})
+        if "solved" in task:
+            mark, scores = task["solved"], group.scores(column)
+            solved = sum(run.state == FINISHED and run.last(column) >= mark for run in group.runs)
+            lost = sum(_has_lost(run, column, mark, task["random"]) for run in group.runs)
+            decimals = decimals_for([mark])
+            worst = figure(scores.min() if len(scores) else np.nan, decimals)
+            counts = Figure(f"{solved} of {len(group.runs)}"), Figure(str(lost))
+            rows.append([group.task, group.method, figure(mark, decimals), worst, *counts])
+    return Table(["Task", "Method", "Mark", "Worst seed", "Solved", "Lost"], rows)
+
+
+def _has_lost(run: Run, column: str, mark: float, random: float) -> bool:
+    had_solved = (np.nan_to_num(run.columns["return_mean"], nan=-np.inf) >= mark).any()
+    return bool(had_solved and run.last(column) < mark - LOST_SHARE * (mark - random))
 
 
 def _beside_unseen(groups: Sequence[Group]) -> Table:
