@@ -115,17 +115,13 @@ def _from_buffer(data: bytes, dtype: _Dtype, shape: Any, order: Any, axes: Any =
 
 def _globals() -> Dict[str, Callable[..., Any]]:
     """Fresh functions for each file, because a pickle can set attributes on whatever it is given."""
-    multiarray: Dict[str, Callable[..., Any]] = {
-        "_reconstruct": lambda *arguments: _Array(),
-        "scalar": lambda dtype, data: np.frombuffer(data, dtype.dtype).item(),
+    in_core: Dict[str, Callable[..., Any]] = {
+        "multiarray._reconstruct": lambda *arguments: _Array(),
+        "multiarray.scalar": lambda dtype, data: np.frombuffer(data, dtype.dtype).item(),
+        "numeric._frombuffer": lambda *parts: _from_buffer(*parts),
     }
     return {
-        **{
-            f"numpy.{core}.multiarray.{name}": stand_in
-            for core in ("core", "_core")
-            for name, stand_in in multiarray.items()
-        },
-        **{f"numpy.{core}.numeric._frombuffer": lambda *parts: _from_buffer(*parts) for core in ("core", "_core")},
+        **{f"numpy.{core}.{name}": stand_in for core in ("core", "_core") for name, stand_in in in_core.items()},
         "numpy.ndarray": lambda: None,
         "numpy.dtype": lambda *arguments: _Dtype(*arguments),
         "joblib.numpy_pickle.NumpyArrayWrapper": type("Wrapper", (_JoblibArray,), {}),

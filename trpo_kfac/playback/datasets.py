@@ -75,11 +75,8 @@ class _Player:
         for length in range(1, max_steps + 1):
             action = actor.act(actor.inputs(observation)).actions
             step = self._tracker.step(action)
-            observation, score, ended = (
-                step.observation,
-                score + float(step.score[0]),
-                step.final_observation is not None,
-            )
+            observation, ended = step.observation, step.final_observation is not None
+            score += float(step.score[0])
             truncated = step.truncated[0] or (length == max_steps and not ended)
             file.add({"actions": action[0], "rewards": step.score[0]})
             file.add({"terminations": step.terminated[0], "truncations": truncated})

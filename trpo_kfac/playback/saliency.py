@@ -21,13 +21,10 @@ class ValueGradients:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         sources = {"image": agent.sensors.image, "vector": agent.critic.inputs["vector"]}
+        present = {name: source for name, source in sources.items() if source is not None}
         with agent.runtime.graph.as_default():
-            gradients = {
-                name: x is not None and tf.gradients(agent.outputs["value"], x)[0] for name, x in sources.items()
-            }
-        found = {
-            name: gradient for name, gradient in gradients.items() if gradient is not None and gradient is not False
-        }
+            gradients = {name: tf.gradients(agent.outputs["value"], source)[0] for name, source in present.items()}
+        found = {name: gradient for name, gradient in gradients.items() if gradient is not None}
         self._names, self._function = list(found), agent.runtime.function(agent.critic.inputs, list(found.values()))
 
     def __call__(self, inputs: Inputs) -> Dict[str, np.ndarray]:

@@ -3,6 +3,7 @@
 import math
 import os
 import subprocess
+import sys
 import time
 from pathlib import Path
 from typing import Any, Optional
@@ -77,11 +78,7 @@ class Window:
         self._pygame, self._shown_at = pygame, 0.0
         self._surface: Optional[Any] = None
         advice = "Leave out --live, or save the episode with --video."
-        if (
-            os.name == "posix"
-            and os.uname().sysname == "Linux"
-            and not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
-        ):
+        if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
             raise InputError(f"--live needs a display, and there is none. {advice}")
         try:
             pygame.display.init()

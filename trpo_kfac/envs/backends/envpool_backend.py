@@ -29,6 +29,7 @@ BOX2D_TASKS = (
     "BipedalWalkerHardcore-v3",
 )
 AUTOMATIC_TASKS = (*MUJOCO_TASKS, *CONTROL_TASKS, *BOX2D_TASKS)
+_POSITION_KEYS = ("x_position", "y_position", "distance_from_origin")
 FIRE = 1  # Breakout's action
 
 # Arguments of the pool itself, and those (a file, a stack of frames) that mean something else to gym.
@@ -71,11 +72,7 @@ def obstacle(config: EnvConfig) -> Optional[str]:
     for key in config.wanted_info:
         if _state_key(key) not in spec.state_array_spec:
             return f"its {config.id} has no '{key}' in info."
-        if config.id == "Humanoid-v5" and (summed_key(key) or key) in (
-            "x_position",
-            "y_position",
-            "distance_from_origin",
-        ):
+        if config.id == "Humanoid-v5" and (summed_key(key) or key) in _POSITION_KEYS:
             return f"its {config.id} measures '{key}' at the centre of mass, and gymnasium's at the torso."
     return None
 

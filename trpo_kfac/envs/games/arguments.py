@@ -7,24 +7,9 @@ from typing import Any, Dict, Optional
 from trpo_kfac.config.schema import EnvConfig
 from trpo_kfac.messages.errors import InputError, brief, nearest
 
-PROCGEN_GAMES = [
-    "bigfish",
-    "bossfight",
-    "caveflyer",
-    "chaser",
-    "climber",
-    "coinrun",
-    "dodgeball",
-    "fruitbot",
-    "heist",
-    "jumper",
-    "leaper",
-    "maze",
-    "miner",
-    "ninja",
-    "plunder",
-    "starpilot",
-]
+_GAMES = """bigfish bossfight caveflyer chaser climber coinrun dodgeball fruitbot heist jumper leaper maze miner ninja
+    plunder starpilot"""
+PROCGEN_GAMES = _GAMES.split()
 PROCGEN_MODES = ("easy", "hard", "extreme", "memory")
 _GAME, _MODE = "|".join(PROCGEN_GAMES), "|".join(PROCGEN_MODES)
 _PROCGEN_ID = re.compile(rf"(?:procgen:)?procgen-({_GAME})-v0|({_GAME})({_MODE})-v0", re.IGNORECASE)

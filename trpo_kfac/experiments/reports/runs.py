@@ -136,16 +136,8 @@ def _peer_runs(path: Path, root: Path) -> List[Run]:
     logs, runs = monitors.read_folder(path), []
     for log in logs:
         place = path / log.label if len(logs) > 1 or log.label.lower() not in ("", "train") else path
-        run = Run(
-            path.resolve() / place.relative_to(path),
-            str(place.relative_to(root.parent)),
-            log.env_id,
-            "",
-            None,
-            log.columns,
-        )
-        run.reading, run.caveats = log.reading, log.caveats
-        runs.append(run)
+        whole, name = path.resolve() / place.relative_to(path), str(place.relative_to(root.parent))
+        runs.append(Run(whole, name, log.env_id, "", None, log.columns, reading=log.reading, caveats=log.caveats))
     return runs
 
 

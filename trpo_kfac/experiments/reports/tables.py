@@ -27,10 +27,6 @@ class Figure(str):
     """A number, or several, laid out for reading. It is set flush right, with true minus signs in LaTeX."""
 
 
-class _Latex(str):
-    """Text that is escaped already."""
-
-
 class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
@@ -48,21 +44,22 @@ class Table(NamedTuple):
             numbered = [[f"[{number}]", *row] for number, row in enumerate(table.rows, 1)]
             lines = [f"[{number}] {_one_line(note)}\n" for number, note in enumerate(notes, 1)]
             return "".join([Table(["", *table.header], numbered).as_text(), "\n", *lines])
-        return self._laid_out("plain", _one_line)
+        return self._laid_out("plain", *self._escaped(_one_line))
 
     def as_markdown(self) -> str:
-        return self._laid_out("pipe", _markdown)
+        return self._laid_out("pipe", *self._escaped(_markdown))
 
     def as_latex(self) -> str:
         """Needs the booktabs package."""
         table, notes = self._apart_from_notes()
-        rows, below = [[_Latex(_latex(row[0])), *row[1:]] for row in table.rows], []
+        header, *rows = table._escaped(_latex)
+        below = []
         for number, note in enumerate(notes, 1):
             mark = rf"\textsuperscript{{{number}}}"
-            rows[number - 1][0] = _Latex(rows[number - 1][0] + mark)
+            rows[number - 1][0] += mark
             below.append(rf"\par\noindent{{\footnotesize{mark}{_latex(note)}\par}}" + "\n")
         # tabulate's own booktabs format escapes too few characters, so this takes its raw one and changes the rules.
-        text = Table(table.header, rows)._laid_out("latex_raw", _latex)
+        text = table._laid_out("latex_raw", header, *rows)
         for rule in (r"\toprule", r"\midrule", r"\bottomrule"):
             text = text.replace(r"\hline", rule, 1)
         return text + "".join(below)
@@ -71,8 +68,11 @@ class Table(NamedTuple):
         """For each column, whether it holds figures."""
         return [any(isinstance(row[index], Figure) for row in self.rows) for index in range(len(self.header))]
 
-    def _laid_out(self, form: str, escape: Callable[[Any], str]) -> str:
-        header, *rows = [[escape(cell) for cell in row] for row in [self.header, *self.rows]]
+    def _escaped(self, escape: Callable[[Any], str]) -> List[List[str]]:
+        """The header, and then the rows."""
+        return [[escape(cell) for cell in row] for row in [self.header, *self.rows]]
+
+    def _laid_out(self, form: str, header: List[str], *rows: List[str]) -> str:
         sides = ["right" if right else "left" for right in self.flush_right()] if rows else None
         return tabulate(rows, header, form, disable_numparse=True, colalign=sides) + "\n"
 
@@ -111,7 +111,5 @@ def _markdown(cell: Any) -> str:
 
 
 def _latex(cell: Any) -> str:
-    if isinstance(cell, _Latex):
-        return cell
     text = _LATEX.unicode_to_latex(_one_line(cell))
     return text.replace("-", "$-$") if isinstance(cell, Figure) else text.replace("--", "-{}-")

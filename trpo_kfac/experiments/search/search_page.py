@@ -100,17 +100,10 @@ def write(
     )
     numbers = [[*each[:4], *(_cell(each, key, kinds[key]) for key in kinds), each.failure] for each in tried]
     decimals = decimals_for([each.score for each in tried])
-    shown = [
-        [
-            each.number,
-            each.state,
-            figure(each.score, decimals),
-            figure(each.steps),
-            *(each.chosen.get(key, "") for key in kinds),
-            each.failure,
-        ]
-        for each in sorted(tried, key=_merit, reverse=True)
-    ]
+    shown = []
+    for each in sorted(tried, key=_merit, reverse=True):
+        chosen = [each.chosen.get(key, "") for key in kinds]
+        shown.append([each.number, each.state, figure(each.score, decimals), figure(each.steps), *chosen, each.failure])
     write_text(out / "trials.csv", Table(["trial", "state", "score", "steps", *kinds, "failure"], numbers).as_csv())
     write_text(out / "keys.csv", Table(Importance._fields, found).as_csv())
     _draw(out / PICTURE, tried, kinds, score)

@@ -37,9 +37,8 @@ def sweep(trials: Sequence[Trial], out: Path, jobs: Optional[int] = None, ray: O
     if ray in (None, LOCAL):  # elsewhere, an env may be installed on the other nodes alone
         for config in {config.env.id: config for config in configs}.values():
             require_known(anchored(config).env)
-    sweep_folder.with_stored_names(
-        out, trials
-    )  # refuses before a cluster is started; what counts is read under the lock
+    # This refuses wrong trials before a cluster is started. The names that count are read under the lock.
+    sweep_folder.with_stored_names(out, trials)
     most_threads = max(config.threads or 1 for config in configs)
     with open_machines(ray, jobs, most_threads) as machines, folder.locked(out):
         trials = sweep_folder.with_stored_names(out, trials)

@@ -32,7 +32,8 @@ _OUR_KEYS = {
     "Q_params.hidden_layer_sizes": ["critic.hidden"],
     "Q_params.activation": ["critic.activation"],
 }
-_COMBINED = ("n_epochs", "epoch_length", "n_train_repeat", "train_every_n_steps", "min_pool_size")
+_COUNTS = {"n_train_repeat": 1, "train_every_n_steps": 1, "n_epochs": 1000, "epoch_length": 1000}  # with defaults
+_COMBINED = (*_COUNTS, "min_pool_size")
 _ALWAYS_SO = {
     "squash": True,
     "reparameterize": True,
@@ -60,15 +61,7 @@ def sac_settings(variant: Mapping[str, Any], origin: str) -> Dict[str, Any]:
         settings.update(dict.fromkeys(keys if value is not None else [], value))
         if not (keys or name in _COMBINED or (value == _ALWAYS_SO[name] if name in _ALWAYS_SO else not value)):
             unused.append(f"{path}={brief(value)}")
-    repeats, every, epochs, epoch_length = (
-        _count(theirs, f"algorithm_params.{name}", default, origin)
-        for name, default in (
-            ("n_train_repeat", 1),
-            ("train_every_n_steps", 1),
-            ("n_epochs", 1000),
-            ("epoch_length", 1000),
-        )
-    )
+    repeats, every, epochs, epoch_length = (_count(theirs, name, origin) for name in _COUNTS)
     settings.update({"sac.updates_per_step": repeats / every, "steps": epochs * epoch_length})
     run = variant["run_params"] if isinstance(variant.get("run_params"), Mapping) else {}
     for name, key in (("seed", "seed"), ("checkpoint_replay_pool", "replay.save")):
@@ -87,8 +80,9 @@ def arguments_of(variant: Mapping[str, Any], part: str, origin: str) -> Mapping[
     return arguments
 
 
-def _count(theirs: Mapping[str, Any], path: str, default: int, origin: str) -> float:
-    value = theirs.get(path, default)
+def _count(theirs: Mapping[str, Any], name: str, origin: str) -> float:
+    path = f"algorithm_params.{name}"
+    value = theirs.get(path, _COUNTS[name])
     if not (isinstance(value, (int, float)) and value > 0):
         raise InputError(f"{origin}: {path} must be a number above 0, not {brief(value)}.")
     return value

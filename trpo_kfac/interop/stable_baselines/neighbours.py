@@ -68,10 +68,7 @@ class Neighbours:
         stored = describe(io.BytesIO(read_bytes(file)))
         if stored.name.endswith("RunningMeanStd"):  # stable-baselines keeps the settings in the zoo's file alone
             other = file.with_name(_RETURNS)
-            own = {
-                "obs_rms": stored,
-                "ret_rms": describe(io.BytesIO(read_bytes(other))) if other.exists() else None,
-            }
+            own = {"obs_rms": stored, "ret_rms": describe(io.BytesIO(read_bytes(other))) if other.exists() else None}
             values = {**as_mapping(self.settings.get("normalize", True), "normalize"), **own}
         else:
             values = {"ret_rms": stored.attributes["ret_rms"], **stored.attributes}

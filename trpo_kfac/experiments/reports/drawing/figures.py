@@ -124,9 +124,8 @@ def _panel(
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     if plot.y == "explained_variance":
         axes.set_ylim(max(-1.0, axes.get_ylim()[0]), 1.05)
-    if plot.y.startswith(("info_", "eval_info_")) and all(
-        is_share(run, plot.y) for each in groups for run in each.runs
-    ):
+    is_info = plot.y.startswith(("info_", "eval_info_"))
+    if is_info and all(is_share(run, plot.y) for group in groups for run in group.runs):
         axes.set_ylim(np.clip(axes.get_ylim(), -0.03, 1.03))  # the band of a few seeds can reach far beyond
     axes.grid(alpha=0.25, linewidth=0.5)
 
