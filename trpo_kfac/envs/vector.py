@@ -19,7 +19,7 @@ class Step(NamedTuple):
     reward: np.ndarray  # [N] float64, after the user's wrappers
     terminated: np.ndarray  # [N] a true end
     truncated: np.ndarray  # [N] a time limit; never together with `terminated`
-    final_observation: Optional[Observations]  # one row for each env that ended, in order; None if none did
+    final_observation: Optional[Observations]  # one for each env that ended, in order; None if none did
     score: np.ndarray  # [N] the reward below the user's wrappers
     episode_over: np.ndarray  # [N] it ended, and the env below the wrappers was reset for that
     info: Dict[str, np.ndarray]  # [N] for each requested key; NaN where the env gave no number

@@ -43,8 +43,8 @@ def read_foreign(path: Path, hints: Hints = Hints()) -> Checkpoint:  # noqa: B00
             checkpoint = saved_policy.to_checkpoint(content, hints.env, hints.std_form or "exp")
             if not hints.std_form:
                 say(
-                    "Its scales are read as log deviations, as softlearning for TensorFlow 1 wrote them. For a later "
-                    "one, add --std-form softplus. Deterministic actions are the same either way."
+                    "Its scales are read as log standard deviations, as softlearning for TensorFlow 1 wrote them. "
+                    "For a later one, add --std-form softplus. Deterministic actions are the same either way."
                 )
             return checkpoint
         _refuse_hints(hints, "env", "std_form")

@@ -1,4 +1,4 @@
-"""Writes Minari's HDF5 layout as the steps come, so that memory stays flat."""
+"""Writes Minari's HDF5 layout as the steps come, so that the RAM in use does not grow."""
 
 import json
 import re

@@ -28,7 +28,7 @@ class ValueGradients:
         self._names, self._function = list(found), agent.runtime.function(agent.critic.inputs, list(found.values()))
 
     def __call__(self, inputs: Inputs) -> Dict[str, np.ndarray]:
-        """For one row, in the env's reward units: by the image in [0, 1], and by the normalised vector."""
+        """For one sample, in the env's reward units: by the image in [0, 1], and by the normalised vector."""
         gradients = self._function(self._agent.critic_inputs(inputs))
         return {name: gradient[0] * self._agent.rewards.scale for name, gradient in zip(self._names, gradients)}
 

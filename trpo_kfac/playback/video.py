@@ -18,7 +18,7 @@ MOST_GIF_FPS = 50  # viewers show a frame of under 0.02 s for 0.1 s
 _ENCODINGS = {
     # H.264 in this pixel format plays everywhere, and needs even sides.
     ".mp4": ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-vcodec", "libx264", "-pix_fmt", "yuv420p", "-crf", "20"],
-    # A palette for each frame: for one palette, ffmpeg would hold the whole video in memory.
+    # A palette for each frame: for one palette, ffmpeg would hold the whole video in RAM.
     ".gif": ["-filter_complex", "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1"],
 }
 

@@ -18,7 +18,7 @@ VALUES_VERSION = 1
 
 
 class Moment(NamedTuple):
-    """One step: what was there before the action, and what came of it. Arrays have one row."""
+    """One step: what was there before the action, and what came of it. Arrays hold one sample."""
 
     frame: Optional[np.ndarray]  # the full view, if any writer needs it
     observation: Observations

@@ -97,7 +97,7 @@ class FolderGuard:
 
 
 def read_record(path: Path) -> Dict[str, Any]:
-    """run.json. It only informs, so a run goes on without it."""
+    """run.json. It only informs, so a run continues without it."""
     try:
         record = json.loads((path / RECORD).read_bytes())
         version, _ = int(record["version"]), list(record["commands"])

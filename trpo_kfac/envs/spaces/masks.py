@@ -45,14 +45,14 @@ class EnvMasks:
         self.latest = np.ones((len(envs), sum(action.categories)), bool)
         self.were_given = self._were_missing = self._has_warned = False
 
-    def read(self, row: int, observation: Any, info: Any) -> None:
-        given = self._finders[row](observation, info)
+    def read(self, index: int, observation: Any, info: Any) -> None:
+        given = self._finders[index](observation, info)
         if given is None:
             self._were_missing = True
             if self.were_given:
-                self.latest[row] = True
+                self.latest[index] = True
         elif self._action.categories:
-            self.were_given, self.latest[row] = True, checked_mask(given, self._action)
+            self.were_given, self.latest[index] = True, checked_mask(given, self._action)
         else:
             self._warn(f"gives action masks, which are not used: they don't apply to {self._action}.")
         if self.were_given and self._were_missing:
@@ -89,20 +89,22 @@ def checked_mask(given: Any, action: Space) -> np.ndarray:
     return allowed
 
 
-def checked_masks(given: Any, action: Space, rows: Optional[int]) -> np.ndarray:
-    """[B, logits], for one observation if `rows` is None. A batch has a mask for each row, or one for all."""
+def checked_masks(given: Any, action: Space, batch_size: Optional[int]) -> np.ndarray:
+    """[B, logits], for one observation if `batch_size` is None. A batch has a mask for each sample, or one for all."""
     if not action.categories:
         raise InputError(f"Masks are for Discrete and MultiDiscrete actions, and this policy has {action}.")
     one = _flat(given, action.categories)
-    is_one = rows is None or (one is not None and one.shape == (sum(action.categories),))
+    is_one = batch_size is None or (one is not None and one.shape == (sum(action.categories),))
     each = [given] if is_one else given
-    if not is_one and operator.length_hint(each) != rows:
-        raise InputError(f"The mask {brief(given)} doesn't fit {rows} observations and {action}. Give one for each.")
+    if not is_one and operator.length_hint(each) != batch_size:
+        raise InputError(
+            f"The mask {brief(given)} doesn't fit {batch_size} observations and {action}. Give one for each."
+        )
     try:
         masks = np.array([checked_mask(mask, action) for mask in each])
     except InputError as error:
         raise InputError(f"The policy can't act: {error}") from None
-    return np.repeat(masks, rows or 1, axis=0) if is_one else masks
+    return np.repeat(masks, batch_size or 1, axis=0) if is_one else masks
 
 
 def allows(mask: np.ndarray, action: Space, chosen: Any) -> bool:

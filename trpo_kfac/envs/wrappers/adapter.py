@@ -1,4 +1,4 @@
-"""Gives an env of any gym generation today's API, a time limit and a tally of its raw rewards."""
+"""Gives an env of any gym generation today's API, a time limit and the sum of its raw rewards."""
 
 import contextlib
 import inspect

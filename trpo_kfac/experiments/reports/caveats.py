@@ -21,7 +21,7 @@ def caveats(groups: Sequence[Group], is_evaluated: bool = False) -> Iterator[str
             steps = np.nan_to_num(run.last("timesteps"))
             if run.state == FINISHED and steps < SHORT_SHARE * longest:
                 yield f"{run.name} ends at {steps:,.0f} steps, and another seed at {longest:,.0f}. It counts as it is."
-        yield from (f"{run.name}: {doubt}." for run in group.runs for doubt in run.caveats)
+        yield from (f"{run.name}: {caveat}." for run in group.runs for caveat in run.caveats)
         seeds = [run.seed for run in group.runs if run.seed is not None]
         if len(set(seeds)) < len(seeds):
             yield f"{group.method} on {group.task} has a seed twice, so its intervals are too narrow."

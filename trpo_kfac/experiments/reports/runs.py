@@ -149,7 +149,7 @@ def _name_peers(peers: Sequence[Run], tasks: Sequence[str]) -> None:
             run.caveats.append(f"its monitor file names no env, so it is shown under '{run.task}'")
     for run, naming in zip(peers, name_methods([run.path.parts for run in peers], [run.task for run in peers])):
         run.family = naming.method
-        run.caveats += [naming.doubt] if naming.doubt else []
+        run.caveats += [naming.caveat] if naming.caveat else []
         if _is_gyms_atari(run.task):
             run.task += ", steps or frames"
             run.caveats.append(

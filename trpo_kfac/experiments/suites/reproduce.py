@@ -30,9 +30,9 @@ _OUR_PROTOCOLS = {
 }
 LOST_SHARE = 0.1
 _SOLVED_NOTE = (
-    "A seed has solved its task if it finished and its final policy reaches the mark. It has lost the task if its "
-    "training return once reached the mark, and its final policy is more than a tenth of the way from there back to "
-    "a random policy's score."
+    "A seed has solved its task if it finished and its final policy reaches the threshold. It has lost the task if "
+    "its training return once reached the threshold, and its final policy is more than a tenth of the way from there "
+    "back to a random policy's score."
 )
 
 
@@ -76,19 +76,19 @@ def solved_table(suite: Suite, groups: Sequence[Group], column: str) -> Table:
     for group in groups:
         task = suite.tasks.get(group.runs[0].task, {})
         if "solved" in task:
-            mark, scores = task["solved"], group.scores(column)
-            solved = sum(run.state == FINISHED and run.last(column) >= mark for run in group.runs)
-            lost = sum(_has_lost(run, column, mark, task["random"]) for run in group.runs)
-            decimals = decimals_for([mark])
+            threshold, scores = task["solved"], group.scores(column)
+            solved = sum(run.state == FINISHED and run.last(column) >= threshold for run in group.runs)
+            lost = sum(_has_lost(run, column, threshold, task["random"]) for run in group.runs)
+            decimals = decimals_for([threshold])
             worst = figure(scores.min() if len(scores) else np.nan, decimals)
             counts = Figure(f"{solved} of {len(group.runs)}"), Figure(str(lost))
-            rows.append([group.task, group.method, figure(mark, decimals), worst, *counts])
-    return Table(["Task", "Method", "Mark", "Worst seed", "Solved", "Lost"], rows)
+            rows.append([group.task, group.method, figure(threshold, decimals), worst, *counts])
+    return Table(["Task", "Method", "Threshold", "Worst seed", "Solved", "Lost"], rows)
 
 
-def _has_lost(run: Run, column: str, mark: float, random: float) -> bool:
-    had_solved = (np.nan_to_num(run.columns["return_mean"], nan=-np.inf) >= mark).any()
-    return bool(had_solved and run.last(column) < mark - LOST_SHARE * (mark - random))
+def _has_lost(run: Run, column: str, threshold: float, random: float) -> bool:
+    had_solved = (np.nan_to_num(run.columns["return_mean"], nan=-np.inf) >= threshold).any()
+    return bool(had_solved and run.last(column) < threshold - LOST_SHARE * (threshold - random))
 
 
 def _beside_unseen(groups: Sequence[Group]) -> Table:

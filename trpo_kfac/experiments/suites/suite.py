@@ -30,7 +30,7 @@ class Suite(NamedTuple):
     configs: List[str]  # shipped names; or an algorithm's, which stands for its defaults
     settings: List[str]  # overrides for all runs
     # By env id: more `settings`, yet more under an algorithm's name, and each algorithm's `speed`.
-    # A task with a mark to reach gives it as `solved`, beside a `random` policy's score.
+    # A task with a threshold to reach gives it as `solved`, beside a `random` policy's score.
     tasks: Dict[str, Dict[str, Any]]
     published: List[Published]
     evaluates_unseen_levels: bool = False

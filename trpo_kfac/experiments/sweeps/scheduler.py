@@ -76,7 +76,7 @@ class Scheduler:
                 for running in self._running:
                     running.job.close()
         if stop.signal is not None:
-            say(f"The {self.guide.name} has stopped. The same command goes on from here.")
+            say(f"The {self.guide.name} has stopped. The same command resumes it.")
             raise exception_for(stop.signal)
         return self._failures
 

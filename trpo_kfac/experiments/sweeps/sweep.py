@@ -1,4 +1,4 @@
-"""Runs trials until each has ended. Run again, it goes on from whatever its folder holds."""
+"""Runs trials until each has ended. Run again, it resumes from whatever its folder holds."""
 
 from pathlib import Path
 from typing import Dict, List, NamedTuple, Optional, Sequence
@@ -56,7 +56,7 @@ def sweep(trials: Sequence[Trial], out: Path, jobs: Optional[int] = None, ray: O
                 trial_records.write_record(out, trial)
             return Outcome(trials, Scheduler(out, waiting, machines, jobs, Guide()).run() if waiting else {})
         except OSError as error:
-            raise RunError(f"The sweep can't go on: {error}. Put that right, and run the same command.") from error
+            raise RunError(f"The sweep can't continue: {error}. Put that right, and run the same command.") from error
 
 
 def is_finished(out: Path, trial: Trial) -> bool:

@@ -49,8 +49,8 @@ def model(agent: Agent) -> Frozen:
         )
     if agent.remembers or agent.is_masked:
         raise InputError(
-            "rl_clarity's model takes an image alone, and this policy also needs its memory or an action mask. "
-            "Use --format graphdef, savedmodel or onnx."
+            "rl_clarity's model takes an image alone, and this policy also needs its recurrent state or an action "
+            "mask. Use --format graphdef, savedmodel or onnx."
         )
     with tf.Graph().as_default() as graph:
         image = tf.placeholder(tf.float32, [None, *codec.image.shape], "observation")

@@ -82,7 +82,7 @@ def _random_masks(agent: Agent, parts: List[np.ndarray]) -> Observations:
 
 
 def _episode(agent: Agent, arrays: Arrays) -> Iterator[Arrays]:
-    """The probes, in another order at each step. A policy that remembers gets enough steps to fill its past inputs."""
+    """The probes, in another order at each step. A recurrent policy gets enough steps to fill its past inputs."""
     steps = agent.config.inputs.past_observations + 2 if agent.remembers else 1
     return ({name: np.roll(array, step, axis=0) for name, array in arrays.items()} for step in range(steps))
 

@@ -22,14 +22,14 @@ MASK, MEMORY, NEXT_MEMORY = "action_mask", "memory", "next_memory"
 
 class Frozen(NamedTuple):
     graph_def: Any
-    inputs: List[str]  # op names, one for each leaf of the observation, and then any mask and memory
+    inputs: List[str]  # op names, one for each leaf of the observation, and then any mask and recurrent state
     outputs: List[str]
 
 
 def freeze(agent: Agent) -> Frozen:
     """Outputs: `action` (deterministic), `mean` and `log_std` or `logits`, and `value` in the env's reward units.
 
-    A policy that remembers also takes `memory`, and gives `next_memory`. One with masks takes `action_mask`.
+    A recurrent policy also takes `memory`, and gives `next_memory`. One with masks takes `action_mask`.
     """
     with tf.Graph().as_default() as graph:
         leaves = list(agent.spaces.observation.leaves())

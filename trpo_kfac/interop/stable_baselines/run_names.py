@@ -19,7 +19,7 @@ Parts = Tuple[str, ...]
 
 class Naming(NamedTuple):
     method: str
-    doubt: Optional[str]
+    caveat: Optional[str]
 
 
 class _Path(NamedTuple):
@@ -49,16 +49,17 @@ def name_methods(paths: Sequence[Sequence[str]], tasks: Sequence[str]) -> List[N
         numbers = set() if path.number is None else siblings[path.task, path.stem]
         are_seeds = path.may_be_seed and max(numbers) - min(numbers) < len(numbers)  # they leave no gap
         methods.append(path.stem if are_seeds else path.parts)
-        doubt = (
+        caveat = (
             f"its {path.number} may be a seed, a worker or a setting, and counts as a method. Name seeds as in seed_3"
         )
         if path.unsure_mark and pooled[path.task, path.parts] > 1:
             caveats.append(f"its {path.unsure_mark} counts as a seed. If it is a setting, give that a longer name")
         else:
-            caveats.append(doubt if len(numbers) > 1 and not are_seeds else None)
+            caveats.append(caveat if len(numbers) > 1 and not are_seeds else None)
     rivals = {task: {other for other, its_task in zip(methods, tasks) if its_task == task} for task in set(tasks)}
     return [
-        Naming(shortest_ending(own, rivals[task]) or "peer", doubt) for own, task, doubt in zip(methods, tasks, caveats)
+        Naming(shortest_ending(own, rivals[task]) or "peer", caveat)
+        for own, task, caveat in zip(methods, tasks, caveats)
     ]
 
 

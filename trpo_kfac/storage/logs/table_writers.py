@@ -1,4 +1,4 @@
-"""Writes progress.csv and monitor.csv. Opening one cuts it back to the checkpoint that the run goes on from."""
+"""Writes progress.csv and monitor.csv. Opening one cuts it back to the checkpoint that the run resumes from."""
 
 import csv
 import io
