@@ -2,6 +2,7 @@
 
 import base64
 import itertools
+import os
 from pathlib import Path
 from typing import List, NamedTuple, Optional, Sequence, Tuple
 
@@ -42,8 +43,8 @@ def videos(runs: Sequence[Run]) -> List[Block]:
     found = [entry for turn in itertools.zip_longest(*by_run) for entry in turn if entry and entry[1].is_file()]
     room, shown = VIDEO_MEGABYTES * 2**20, []
     for run, path in found:
-        if path.stat().st_size <= room:
-            room -= path.stat().st_size
+        if os.path.getsize(path) <= room:
+            room -= os.path.getsize(path)
             shown.append((f"{run.name}/{path.relative_to(run.path)}", path))
     left_out = len(found) - len(shown)
     note = f"{left_out} more are left out, to keep the videos within {VIDEO_MEGABYTES} MB." if left_out else ""
