@@ -31,11 +31,13 @@ BOTH = [
     "cloudpickle",  # sends env factories to worker processes; never written to a file
     "imageio",  # gym's MuJoCo tasks import it
     "imageio-ffmpeg",
-    "joblib",
+    "jinja2>=3.0",
+    "joblib>=1.3",  # its count of cores reads the quotas of cgroup v2
     "matplotlib",
     "optuna>=4.0",
     "pillow>=9.1",
     "pygame",  # renders gym's classic-control tasks
+    "pylatexenc>=2.10,<3",
     "pyyaml>=5.1",
     "tabulate>=0.9",
     "tensorboardX",

@@ -136,16 +136,8 @@ def _peer_runs(path: Path, root: Path) -> List[Run]:
     logs, runs = monitors.read_folder(path), []
     for log in logs:
         place = path / log.label if len(logs) > 1 or log.label.lower() not in ("", "train") else path
-        run = Run(
-            path.resolve() / place.relative_to(path),
-            str(place.relative_to(root.parent)),
-            log.env_id,
-            "",
-            None,
-            log.columns,
-        )
-        run.reading, run.caveats = log.reading, log.caveats
-        runs.append(run)
+        whole, name = path.resolve() / place.relative_to(path), str(place.relative_to(root.parent))
+        runs.append(Run(whole, name, log.env_id, "", None, log.columns, reading=log.reading, caveats=log.caveats))
     return runs
 
 
@@ -157,7 +149,7 @@ def _name_peers(peers: Sequence[Run], tasks: Sequence[str]) -> None:
             run.caveats.append(f"its monitor file names no env, so it is shown under '{run.task}'")
     for run, naming in zip(peers, name_methods([run.path.parts for run in peers], [run.task for run in peers])):
         run.family = naming.method
-        run.caveats += [naming.doubt] if naming.doubt else []
+        run.caveats += [naming.caveat] if naming.caveat else []
         if _is_gyms_atari(run.task):
             run.task += ", steps or frames"
             run.caveats.append(

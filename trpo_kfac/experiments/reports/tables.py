@@ -1,78 +1,30 @@
-"""A table as CSV, Markdown, LaTeX, HTML and aligned text. In each, text stays text."""
+"""A table as CSV, Markdown, LaTeX and aligned text. In each, text stays text."""
 
 import csv
-import html
 import io
 import math
 import re
 from typing import Any, Callable, List, NamedTuple, Sequence, Tuple
 
+from pylatexenc.latexencode import RULE_REGEX, UnicodeToLatexConversionRule, UnicodeToLatexEncoder
 from tabulate import tabulate
 
 from trpo_kfac.storage.logs.table_readers import inert
 
-_SYMBOLS = zip(  # which pdflatex can't read
-    "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ≤≥≈∞",
-    [
-        "alpha",
-        "beta",
-        "gamma",
-        "delta",
-        "varepsilon",
-        "zeta",
-        "eta",
-        "theta",
-        "iota",
-        "kappa",
-        "lambda",
-        "mu",
-        "nu",
-        "xi",
-        "pi",
-        "rho",
-        "sigma",
-        "tau",
-        "upsilon",
-        "varphi",
-        "chi",
-        "psi",
-        "omega",
-        "Gamma",
-        "Delta",
-        "Theta",
-        "Lambda",
-        "Xi",
-        "Pi",
-        "Sigma",
-        "Phi",
-        "Psi",
-        "Omega",
-        "leq",
-        "geq",
-        "approx",
-        "infty",
-    ],
+_LATEX_EXCEPTIONS = [
+    (re.compile(r"[\[\]*]"), r"{\g<0>}"),  # after a row's end, they would be read as its options
+    (re.compile(r"\|"), r"\\textbar"),  # the default font encoding prints it as a dash
+    (re.compile("[\u0400-\u052f]"), r"\g<0>"),  # Cyrillic, whose macros need a font encoding of their own
+]
+_LATEX = UnicodeToLatexEncoder(
+    conversion_rules=[UnicodeToLatexConversionRule(RULE_REGEX, _LATEX_EXCEPTIONS), "defaults"],
+    replacement_latex_protection="braces-after-macro",
+    unknown_char_warning=False,
 )
-_LATEX = {
-    **{symbol: f"$\\{name}$" for symbol, name in _SYMBOLS},
-    "\N{MINUS SIGN}": "$-$",
-    **{mark: "\\" + mark for mark in "&%$#_{}"},
-    **{mark: "{" + mark + "}" for mark in "[]*"},  # after a row's end, they would be read as its options
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-}
 
 
 class Figure(str):
     """A number, or several, laid out for reading. It is set flush right, with true minus signs in LaTeX."""
-
-
-class _Latex(str):
-    """Text that is escaped already."""
 
 
 class Table(NamedTuple):
@@ -92,47 +44,42 @@ class Table(NamedTuple):
             numbered = [[f"[{number}]", *row] for number, row in enumerate(table.rows, 1)]
             lines = [f"[{number}] {_one_line(note)}\n" for number, note in enumerate(notes, 1)]
             return "".join([Table(["", *table.header], numbered).as_text(), "\n", *lines])
-        return self._laid_out("plain", _one_line)
+        return self._laid_out("plain", *self._escaped(_one_line))
 
     def as_markdown(self) -> str:
-        return self._laid_out("pipe", _markdown)
+        return self._laid_out("pipe", *self._escaped(_markdown))
 
     def as_latex(self) -> str:
         """Needs the booktabs package."""
         table, notes = self._apart_from_notes()
-        rows, below = [[_Latex(_latex(row[0])), *row[1:]] for row in table.rows], []
+        header, *rows = table._escaped(_latex)
+        below = []
         for number, note in enumerate(notes, 1):
             mark = rf"\textsuperscript{{{number}}}"
-            rows[number - 1][0] = _Latex(rows[number - 1][0] + mark)
+            rows[number - 1][0] += mark
             below.append(rf"\par\noindent{{\footnotesize{mark}{_latex(note)}\par}}" + "\n")
         # tabulate's own booktabs format escapes too few characters, so this takes its raw one and changes the rules.
-        text = Table(table.header, rows)._laid_out("latex_raw", _latex)
+        text = table._laid_out("latex_raw", header, *rows)
         for rule in (r"\toprule", r"\midrule", r"\bottomrule"):
             text = text.replace(r"\hline", rule, 1)
         return text + "".join(below)
 
-    def as_html(self) -> str:
-        kinds = [' class="figure"' if right else "" for right in self._flush_right()]
+    def flush_right(self) -> List[bool]:
+        """For each column, whether it holds figures."""
+        return [any(isinstance(row[index], Figure) for row in self.rows) for index in range(len(self.header))]
 
-        def line(tag: str, row: Sequence[Any]) -> str:
-            cells = (f"<{tag}{kind}>{html.escape(str(cell))}</{tag}>" for kind, cell in zip(kinds, row))
-            return f"<tr>{''.join(cells)}</tr>\n"
+    def _escaped(self, escape: Callable[[Any], str]) -> List[List[str]]:
+        """The header, and then the rows."""
+        return [[escape(cell) for cell in row] for row in [self.header, *self.rows]]
 
-        body = "".join(line("td", row) for row in self.rows)
-        return f'<div class="table"><table><thead>{line("th", self.header)}</thead><tbody>{body}</tbody></table></div>'
-
-    def _laid_out(self, form: str, escape: Callable[[Any], str]) -> str:
-        header, *rows = [[escape(cell) for cell in row] for row in [self.header, *self.rows]]
-        sides = ["right" if right else "left" for right in self._flush_right()] if rows else None
+    def _laid_out(self, form: str, header: List[str], *rows: List[str]) -> str:
+        sides = ["right" if right else "left" for right in self.flush_right()] if rows else None
         return tabulate(rows, header, form, disable_numparse=True, colalign=sides) + "\n"
 
     def _apart_from_notes(self) -> Tuple["Table", List[str]]:
         kept = len(self.header) - self.note_columns
         notes = [": ".join(map(str, row[kept:])) + "." for row in self.rows if self.note_columns]
         return Table(self.header[:kept], [row[:kept] for row in self.rows]), notes
-
-    def _flush_right(self) -> List[bool]:
-        return [any(isinstance(row[index], Figure) for row in self.rows) for index in range(len(self.header))]
 
 
 def figure(value: float, decimals: int = 0) -> Figure:
@@ -164,7 +111,5 @@ def _markdown(cell: Any) -> str:
 
 
 def _latex(cell: Any) -> str:
-    if isinstance(cell, _Latex):
-        return cell
-    text = "".join(_LATEX.get(letter, letter) for letter in _one_line(cell))
+    text = _LATEX.unicode_to_latex(_one_line(cell))
     return text.replace("-", "$-$") if isinstance(cell, Figure) else text.replace("--", "-{}-")

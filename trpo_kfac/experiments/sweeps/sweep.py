@@ -1,4 +1,4 @@
-"""Runs trials until each has ended. Run again, it goes on from whatever its folder holds."""
+"""Runs trials until each has ended. Run again, it resumes from whatever its folder holds."""
 
 from pathlib import Path
 from typing import Dict, List, NamedTuple, Optional, Sequence
@@ -37,9 +37,8 @@ def sweep(trials: Sequence[Trial], out: Path, jobs: Optional[int] = None, ray: O
     if ray in (None, LOCAL):  # elsewhere, an env may be installed on the other nodes alone
         for config in {config.env.id: config for config in configs}.values():
             require_known(anchored(config).env)
-    sweep_folder.with_stored_names(
-        out, trials
-    )  # refuses before a cluster is started; what counts is read under the lock
+    # This refuses wrong trials before a cluster is started. The names that count are read under the lock.
+    sweep_folder.with_stored_names(out, trials)
     most_threads = max(config.threads or 1 for config in configs)
     with open_machines(ray, jobs, most_threads) as machines, folder.locked(out):
         trials = sweep_folder.with_stored_names(out, trials)
@@ -57,7 +56,7 @@ def sweep(trials: Sequence[Trial], out: Path, jobs: Optional[int] = None, ray: O
                 trial_records.write_record(out, trial)
             return Outcome(trials, Scheduler(out, waiting, machines, jobs, Guide()).run() if waiting else {})
         except OSError as error:
-            raise RunError(f"The sweep can't go on: {error}. Put that right, and run the same command.") from error
+            raise RunError(f"The sweep can't continue: {error}. Put that right, and run the same command.") from error
 
 
 def is_finished(out: Path, trial: Trial) -> bool:
