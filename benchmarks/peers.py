@@ -18,7 +18,7 @@ from typing import Any, Dict, List, Sequence
 
 from speed.timing import Row, rows_until, steps_per_second
 
-from trpo_kfac.config.text import yaml_text
+from trpo_kfac.config import yaml_text
 from trpo_kfac.envs.backends.envpool_backend import env_options
 from trpo_kfac.system.cores import usable_cores
 

@@ -17,7 +17,7 @@ from trpo_kfac.config.load import load_config
 from trpo_kfac.envs import gym
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.rendering import gl
-from trpo_kfac.messages.quiet import silenced
+from trpo_kfac.messages import silenced
 from trpo_kfac.system.cores import usable_cores
 
 TASK = "HalfCheetah-v4"

@@ -7,7 +7,7 @@ Importing the package loads neither TensorFlow nor gym.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from trpo_kfac.messages.errors import InputError, RunError
+from trpo_kfac.messages import InputError, RunError
 from trpo_kfac.system.blas import choose_kernels as _choose_kernels
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ import numpy as np
 import threadpoolctl
 
 from trpo_kfac.agents.agent import Agent
+from trpo_kfac.agents.collector import Collector
 from trpo_kfac.algorithms import Objective
 from trpo_kfac.algorithms.on_policy.learner import OnPolicyLearner
 from trpo_kfac.algorithms.on_policy.trpo import fisher_product_function
@@ -15,7 +16,6 @@ from trpo_kfac.algorithms.stepper import Curvature
 from trpo_kfac.config.load import load_config
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.optim.conjugate_gradient import conjugate_gradient
-from trpo_kfac.rollouts.collector import Collector
 from trpo_kfac.rollouts.returns import gae, standardize
 from trpo_kfac.rollouts.trajectory import Trajectory, as_rows
 

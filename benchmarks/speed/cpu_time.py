@@ -13,13 +13,13 @@ from typing import Any, Callable, DefaultDict, List, Tuple
 from timing import Row, rows_until
 
 from trpo_kfac.agents.agent import Agent
+from trpo_kfac.agents.collector import Collector
 from trpo_kfac.algorithms.on_policy.acktr import Acktr
 from trpo_kfac.algorithms.on_policy.critic import Critic
 from trpo_kfac.algorithms.on_policy.learner import OnPolicyLearner
 from trpo_kfac.algorithms.stepper import Curvature
 from trpo_kfac.envs.backends.envpool_backend import PoolEnvs
 from trpo_kfac.kfac.preconditioner import Preconditioner
-from trpo_kfac.rollouts.collector import Collector
 
 UNTIMED_ITERATIONS = 5
 # A name that starts with a comma is appended to that of the part which called it.

@@ -3,11 +3,11 @@
 import time
 from typing import Any
 
+from trpo_kfac.agents.collector import Collector
 from trpo_kfac.algorithms.registry import make_learner
 from trpo_kfac.config.load import load_config
 from trpo_kfac.envs import gym
 from trpo_kfac.envs.factory import make_envs
-from trpo_kfac.rollouts.collector import Collector
 from trpo_kfac.system.ray.cluster import LOCAL, connected
 
 WAIT_SECONDS, TIMED_SECONDS = 0.005, 4.0

@@ -14,7 +14,7 @@ import numpy as np
 import trpo_kfac
 from trpo_kfac.config.load import load_config
 from trpo_kfac.envs.backends.envpool_backend import env_options
-from trpo_kfac.messages.quiet import silenced
+from trpo_kfac.messages import silenced
 from trpo_kfac.system.cores import usable_cores
 
 ITERATIONS_PER_TURN = 5

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from trpo_kfac.agents.collector import Collector
 from trpo_kfac.algorithms.registry import make_learner
 from trpo_kfac.config.load import load_config
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.resolver import kinds_of
 from trpo_kfac.graph.backend import IS_REFERENCE_STACK
-from trpo_kfac.rollouts.collector import Collector
 from trpo_kfac.rollouts.returns import gae
 from trpo_kfac.storage.logs.table_readers import read_progress
 from trpo_kfac.storage.sources import open_source

@@ -1,1 +1,1 @@
-"""Networks with their normalisers, and the policy that users load."""
+"""Networks with their normalisers, the actor and the collector that play them, and the policy that users load."""

@@ -1,21 +1,24 @@
 """An agent in the middle of N episodes. Training, evaluation, recording and `load` all act through this."""
 
-from typing import TYPE_CHECKING, Any, Dict, Optional
+from typing import TYPE_CHECKING, Any, Dict, NamedTuple, Optional
 
 import numpy as np
 
 from trpo_kfac.envs.spaces.actions import ActionCodec
 from trpo_kfac.envs.spaces.observations import Observations
 from trpo_kfac.envs.vector import VectorEnv
-from trpo_kfac.rollouts.collector import Acting, Choice
-from trpo_kfac.rollouts.inputs import Inputs, input_width
-from trpo_kfac.rollouts.trajectory import as_rows
+from trpo_kfac.rollouts.trajectory import Inputs, as_rows, input_width
 
 if TYPE_CHECKING:
     from trpo_kfac.agents.agent import Agent
 
 
-class Actor(Acting):
+class Choice(NamedTuple):
+    actions: np.ndarray  # ready for the env
+    outputs: Dict[str, np.ndarray]  # "samples" [N, A], and what else an update needs to know of this step
+
+
+class Actor:
     """It turns observations into the networks' inputs and samples into actions, and carries the episodes' state.
 
     With `rng` it samples its actions. With `envs` it checks their spaces, and keeps to their action bounds.
@@ -41,6 +44,7 @@ class Actor(Acting):
 
     @property
     def needs_warmup(self) -> bool:
+        """Whether it has statistics of the observations that nothing has started."""
         background = self._agent.sensors.background
         return self.normalizer.needs_warmup or bool(background and not background.is_known)
 
@@ -51,6 +55,7 @@ class Actor(Acting):
             self._agent.sensors.background.update(observations["image"])
 
     def inputs(self, observation: Observations, rows: Any = slice(None)) -> Inputs:
+        """For the observations of the given envs. It changes nothing."""
         vector = self.normalizer(observation["vector"])
         if self._previous.size:
             vector = np.concatenate([vector, self._previous[rows]], axis=1)

@@ -13,11 +13,10 @@ from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.graph.backend import tf
 from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.graph.runtime import Runtime
-from trpo_kfac.messages.errors import InputError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, say
 from trpo_kfac.nets.building import BuildModels, build_sensors
-from trpo_kfac.rollouts.inputs import Inputs
 from trpo_kfac.rollouts.normalizers import ObservationNormalizer, RewardNormalizer
+from trpo_kfac.rollouts.trajectory import Inputs
 from trpo_kfac.system.cores import usable_cores
 
 

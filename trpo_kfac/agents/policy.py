@@ -8,8 +8,8 @@ from trpo_kfac.agents.actor import Actor
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces.masks import checked_masks, mask_in
 from trpo_kfac.envs.spaces.observations import ObservationCodec
-from trpo_kfac.messages.errors import InputError, brief
-from trpo_kfac.rollouts.inputs import Inputs
+from trpo_kfac.messages import InputError, brief
+from trpo_kfac.rollouts.trajectory import Inputs
 
 if TYPE_CHECKING:
     from trpo_kfac.agents.agent import Agent

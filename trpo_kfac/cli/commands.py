@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
 import trpo_kfac
-from trpo_kfac.messages.notes import short_score
+from trpo_kfac.messages import short_score
 
 
 def _config_and_overrides(arguments: Namespace) -> Tuple[Optional[str], List[str]]:
@@ -40,7 +40,7 @@ def resume(arguments: Namespace) -> Iterator[object]:
 
 def evaluate(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.playback.scoring import playing_config, score, warn_of_another_task, write_results
-    from trpo_kfac.storage.outputs import new_outputs
+    from trpo_kfac.storage.atomic import new_outputs
     from trpo_kfac.storage.sources import open_sources
 
     overrides, results = [*arguments.overrides, *_as_overrides("eval", arguments, "episodes", "max_steps")], []
@@ -164,7 +164,7 @@ def reproduce(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.experiments.suites.suite import load_suite
     from trpo_kfac.experiments.sweeps import grid
     from trpo_kfac.experiments.sweeps.sweep import sweep
-    from trpo_kfac.messages.notes import say
+    from trpo_kfac.messages import say
 
     suite, out = load_suite(arguments.suite), arguments.out
     trials = suite.trials(arguments.overrides, arguments.seeds)

@@ -1,14 +1,13 @@
 """The `trpo-kfac` command. Results go to standard output; progress and messages go to standard error."""
 
 import contextlib
+import os
 import signal
 import sys
-from typing import Optional, Sequence, TextIO
+from typing import Iterator, Optional, Sequence, TextIO
 
-from trpo_kfac.cli.output import results_stream
 from trpo_kfac.cli.parser import parse
-from trpo_kfac.messages.errors import InputError, RunError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, RunError, say
 
 
 def main(argv: Optional[Sequence[str]] = None) -> int:
@@ -36,3 +35,20 @@ def _print(line: object, results: TextIO) -> bool:
     except OSError as error:
         raise RunError(f"The result can't be written to standard output: {error.strerror}.") from None
     return True
+
+
+@contextlib.contextmanager
+def results_stream(owns_process: bool) -> Iterator[TextIO]:
+    """With `owns_process`, C libraries and child processes are redirected too, and for good: some print at exit."""
+    results = sys.stdout
+    if owns_process:
+        results.flush()
+        results = open(os.dup(1), "w", encoding=results.encoding, errors=results.errors)  # noqa: SIM115
+        os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield results
+    finally:
+        if owns_process:
+            with contextlib.suppress(OSError):  # a line that couldn't be written has raised its error already
+                results.close()

@@ -9,7 +9,7 @@ from trpo_kfac import __version__
 from trpo_kfac.cli import commands
 from trpo_kfac.config.load import shipped_configs
 from trpo_kfac.experiments.suites.suite import suite_names
-from trpo_kfac.messages.errors import InputError, nearest
+from trpo_kfac.messages import InputError, nearest
 
 _WIDTHS = {"column": "3.25", "page": "6.75"}  # inches, in a two-column paper
 
@@ -77,21 +77,18 @@ def _settings(parser: _Parser) -> None:
 def _config(parser: _Parser) -> None:
     """Print the settings that `train` would use, and where each changed value comes from."""
     _settings(parser)
-    parser.set_defaults(run=commands.config)
 
 
 def _train(parser: _Parser) -> None:
     """Train a new run."""
     _settings(parser)
     parser.add_argument("--out", metavar="DIR", help="a new or empty folder (default: one under runs/)")
-    parser.set_defaults(run=commands.train)
 
 
 def _resume(parser: _Parser) -> None:
     """Continue a run from its last good checkpoint."""
     parser.add_argument("folder", metavar="RUN", help="the run's folder")
     _overrides(parser, "steps=2e6")
-    parser.set_defaults(run=commands.resume)
 
 
 def _source(parser: _Parser, example: str, checkpoints: str = "best|last|N") -> None:
@@ -112,7 +109,6 @@ def _eval(parser: _Parser) -> None:
     _playing(parser, 10, "eval.max_steps")
     parser.add_argument("--json", action="store_true", help="print a JSON object, one line for each checkpoint")
     parser.add_argument("--csv", type=_path, metavar="FILE", help="also write a row for each checkpoint to a new file")
-    parser.set_defaults(run=commands.evaluate)
 
 
 def _record(parser: _Parser) -> None:
@@ -127,7 +123,6 @@ def _record(parser: _Parser) -> None:
     parser.add_argument("--dataset", action="store_true", help="a Minari dataset in a new DIR; --frames adds pixels")
     parser.add_argument("--live", action="store_true", help="show the episode in a window")
     parser.add_argument("--view", choices=("full", "agent"), help="what the video and the window show")
-    parser.set_defaults(run=commands.record)
 
 
 def _export(parser: _Parser) -> None:
@@ -141,7 +136,6 @@ def _export(parser: _Parser) -> None:
     group.add_argument("--obs-every", type=_count, metavar="N", help="steps between them (128)")
     group.add_argument("--trajectory-envs", type=_count, metavar="N", help="trajectories (8)")
     group.add_argument("--trajectory-steps", type=_size, metavar="N", help="steps of each (512); 0 leaves the file out")
-    parser.set_defaults(run=commands.export)
 
 
 def _import(parser: _Parser) -> None:
@@ -152,7 +146,6 @@ def _import(parser: _Parser) -> None:
     parser.add_argument("--env", metavar="ID", help="of a stable-baselines or softlearning agent")
     parser.add_argument("--normalizers", metavar="FILE", help="a saved VecNormalize, or `none` (default: beside FILE)")
     parser.add_argument("--std-form", choices=("exp", "softplus"), help="of a softlearning policy's scales (exp)")
-    parser.set_defaults(run=commands.import_file)
 
 
 def _many_runs(parser: _Parser, seeds: str) -> None:
@@ -171,7 +164,6 @@ def _sweep(parser: _Parser) -> None:
     parser.add_argument("config", nargs="?", metavar="CONFIG", help="as for train, or several with commas between")
     parser.add_argument("overrides", nargs="*", default=[], metavar="key=a,b,c", help="as in algo=acktr,ppo steps=2e5")
     _many_runs(parser, "1")
-    parser.set_defaults(run=commands.sweep)
 
 
 def _search(parser: _Parser) -> None:
@@ -186,7 +178,6 @@ def _search(parser: _Parser) -> None:
     parser.add_argument("--score", choices=("training", "evaluation"), default="training", help="the return to raise")
     parser.add_argument("--no-pruning", action="store_true", help="train every trial to its end")
     _machines(parser)
-    parser.set_defaults(run=commands.search)
 
 
 def _report(parser: _Parser) -> None:
@@ -205,7 +196,6 @@ def _report(parser: _Parser) -> None:
     group.add_argument("--color", **pair, metavar=("METHOD", "COLOR"), help="as in ppo red")
     group.add_argument("--size", type=_inches, metavar="column|page|W|WxH", help="the exact size, in inches")
     group.add_argument("--smooth", type=_share, metavar="SHARE", help="a trailing mean over this share of each run")
-    parser.set_defaults(run=commands.report)
 
 
 def _reproduce(parser: _Parser) -> None:
@@ -214,29 +204,30 @@ def _reproduce(parser: _Parser) -> None:
     _overrides(parser, "steps=1e5 env.id=Hopper-v4,Ant-v4 algo=acktr")
     _many_runs(parser, "the suite's")
     parser.add_argument("--estimate", action="store_true", help="only say how long it would take")
-    parser.set_defaults(run=commands.reproduce)
 
 
-_COMMANDS: Dict[str, Callable[[_Parser], None]] = {
-    "train": _train,
-    "config": _config,
-    "resume": _resume,
-    "eval": _eval,
-    "record": _record,
-    "export": _export,
-    "import": _import,
-    "sweep": _sweep,
-    "search": _search,
-    "report": _report,
-    "reproduce": _reproduce,
+_COMMANDS: Dict[str, Tuple[Callable[[_Parser], None], Callable[[argparse.Namespace], Any]]] = {
+    "train": (_train, commands.train),
+    "config": (_config, commands.config),
+    "resume": (_resume, commands.resume),
+    "eval": (_eval, commands.evaluate),
+    "record": (_record, commands.record),
+    "export": (_export, commands.export),
+    "import": (_import, commands.import_file),
+    "sweep": (_sweep, commands.sweep),
+    "search": (_search, commands.search),
+    "report": (_report, commands.report),
+    "reproduce": (_reproduce, commands.reproduce),
 }
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     if not argv or argv[0] not in _COMMANDS:
         _answer_without_command(argv)
-    parser = _Parser(f"trpo-kfac {argv[0]}", description=_COMMANDS[argv[0]].__doc__, allow_abbrev=False)
-    _COMMANDS[argv[0]](parser)
+    add_arguments, run = _COMMANDS[argv[0]]
+    parser = _Parser(f"trpo-kfac {argv[0]}", description=add_arguments.__doc__, allow_abbrev=False)
+    parser.set_defaults(run=run)
+    add_arguments(parser)
     arguments, unknown = parser.parse_known_intermixed_args(argv[1:])
     if unknown:
         flag = unknown[0].partition("=")[0]
@@ -253,7 +244,7 @@ def _answer_without_command(argv: Sequence[str]) -> NoReturn:
         "trpo-kfac",
         usage="%(prog)s COMMAND ...",
         description="Natural-gradient policy training: ACKTR and TRPO, with PPO, A2C and SAC beside them.",
-        epilog="commands:\n" + "\n".join(f"  {name:11}{add.__doc__}" for name, add in _COMMANDS.items()),
+        epilog="commands:\n" + "\n".join(f"  {name:11}{add.__doc__}" for name, (add, _) in _COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"trpo_kfac {__version__}")

@@ -9,7 +9,7 @@ from typing import Any, Callable, Dict, Mapping, NamedTuple, Optional, Sequence,
 
 from trpo_kfac.config import needs
 from trpo_kfac.config.fields import setting
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 
 Values = Dict[str, Any]  # by dotted key
 

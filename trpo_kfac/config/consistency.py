@@ -5,7 +5,7 @@ from typing import Any, Dict, List, Tuple
 from trpo_kfac.config.algorithms import ALGORITHMS
 from trpo_kfac.config.fields import plain_mapping
 from trpo_kfac.config.schema import Config, EnvConfig
-from trpo_kfac.messages.errors import InputError, brief
+from trpo_kfac.messages import InputError, brief
 
 MAX_LAYERS = 64
 

@@ -6,8 +6,8 @@ import math
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple, Union, get_type_hints
 
 from trpo_kfac.config.needs import Need
-from trpo_kfac.config.text.yaml_text import parse_scalar
-from trpo_kfac.messages.errors import InputError, brief, nearest
+from trpo_kfac.config.yaml_text import parse_scalar
+from trpo_kfac.messages import InputError, brief, nearest
 
 
 class Rule(NamedTuple):

@@ -13,7 +13,7 @@ from typing import Any, Iterable, List
 from trpo_kfac.config.consistency import wrapper_entries
 from trpo_kfac.config.schema import Config
 from trpo_kfac.config.user_files import import_file
-from trpo_kfac.messages.errors import InputError, nearest, one_line
+from trpo_kfac.messages import InputError, nearest, one_line
 
 
 def import_object(path: str) -> Any:

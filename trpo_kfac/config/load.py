@@ -6,16 +6,14 @@ import os
 from pathlib import Path
 from typing import Any, Dict, Iterable, Iterator, List, Mapping, Sequence, Tuple, Union
 
-from trpo_kfac.config import fields
+from trpo_kfac.config import fields, yaml_text
 from trpo_kfac.config.algorithms import owner_of
 from trpo_kfac.config.consistency import check_consistency
 from trpo_kfac.config.defaults import defaults_for, without_stale_defaults
 from trpo_kfac.config.migrate import CONFIG_VERSION, is_stored, upgraded
 from trpo_kfac.config.other_names import OUR_KEYS
 from trpo_kfac.config.schema import Config
-from trpo_kfac.config.text import json_text, yaml_text
-from trpo_kfac.messages.errors import InputError, brief, nearest
-from trpo_kfac.messages.notes import say_once
+from trpo_kfac.messages import InputError, brief, nearest, say_once
 
 ConfigSource = Union[None, str, "os.PathLike[str]", Mapping[str, Any]]
 Overrides = Union[None, Iterable[str], Mapping[str, Any]]
@@ -110,7 +108,7 @@ def read_document(source: ConfigSource) -> Tuple[Mapping[str, Any], str]:
         try:
             with _find(origin).open("rb") as file:
                 text = file.read(yaml_text.MAX_BYTES + 1)
-            source = (json_text if origin.lower().endswith(".json") else yaml_text).parse(text, origin)
+            source = (yaml_text.parse_json if origin.lower().endswith(".json") else yaml_text.parse)(text, origin)
         except OSError as error:
             raise InputError(f"{origin} can't be read: {error.strerror}.") from None
         if source is None:

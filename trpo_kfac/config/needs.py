@@ -1,6 +1,6 @@
 """What a config key needs in order to have an effect. A key lists its needs in its own declaration."""
 
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable, NamedTuple, Optional
 
 CONVOLUTIONS = ("small", "nature", "pooled", "impala", "clear")
 
@@ -24,6 +24,11 @@ class Facts(NamedTuple):
 class Need(NamedTuple):
     text: str  # completes "It needs ...", with {section} for the key's section
     holds: Callable[[Facts], object]
+    given_that: Any = None  # a more basic Need, which comes first
+
+    def unmet(self, run: Facts) -> Optional[str]:
+        basic = self.given_that and self.given_that.unmet(run)
+        return basic or (None if self.holds(run) else self.text)
 
 
 def given(name: str, *values: Any) -> Need:
@@ -75,21 +80,22 @@ VECTORS = Need("observations that are no images; env.image.stack repeats rendere
 NUMBERS = Need("continuous observations that are no images", lambda run: run.sees_numbers)
 CATEGORIES = Need("discrete observations", lambda run: run.sees_categories)
 STANDARDIZED = Need("standardised observations", _standardizes)
-STATISTICS = Need(
+_STATISTICS = Need(
     "standardised observations, or inputs.subtract_background",
     lambda run: _standardizes(run) or (run.own.subtract_background and run.sees_images),
 )
-NEW_NORMALIZERS = Need("a run with no init_from, whose normaliser is kept", lambda run: not run.config.init_from)
-SCALED_REWARDS = Need("a rewards.scale", lambda run: run.own.scale != "none")
+WARM_UP = Need("a run with no init_from, whose normaliser is kept", lambda run: not run.config.init_from, _STATISTICS)
+SCALED_REWARDS = Need("a rewards.scale", lambda run: run.own.scale != "none", ON_POLICY)
+STANDARD_ADVANTAGES = given("standardize_advantages")._replace(given_that=ON_POLICY)
 EXPLORATION = Need(
-    "a bonus or a growing horizon", lambda run: run.own.novelty or run.own.entropy or run.own.longest_horizon
+    "a bonus or a growing horizon", lambda run: run.own.novelty or run.own.entropy or run.own.longest_horizon, ON_POLICY
 )
 
 NEW_WEIGHTS = Need("new weights, and init_from brings its own", lambda run: run.config.starts_afresh)
 OWN_NETWORK = Need("critic.shared=false", lambda run: not getattr(run.own, "shared", False))
-SHIPPED_TORSO = Need("a shipped torso", lambda run: ":" not in run.own.torso)
-CONVOLVES = Need("a torso with convolutions", lambda run: _may_convolve(run.own))
-CELL = Need("a {section}memory", lambda run: run.own.memory != "none" and run.own.torso != "lstm")
+SHIPPED_TORSO = Need("a shipped torso", lambda run: ":" not in run.own.torso, OWN_NETWORK)
+CONVOLVES = Need("a torso with convolutions", lambda run: _may_convolve(run.own), OWN_NETWORK)
+CELL = Need("a {section}memory", lambda run: run.own.memory != "none" and run.own.torso != "lstm", OWN_NETWORK)
 ANY_CELL = Need(
     "a policy.memory or a critic.memory",
     lambda run: run.config.policy.cell or (run.config.critic.cell and not run.config.critic.shared),
@@ -104,9 +110,12 @@ KFAC_CONVOLUTIONS = Need("K-FAC on convolutions", _kfac_convolves)
 RELATIVE_DAMPING = Need(
     "a damping_form of relative", lambda run: "relative" in (run.own.damping_form, run.config.critic.kfac.damping_form)
 )
-CRITIC_MOMENTUM = Need("a critic.momentum", lambda run: run.config.critic.momentum)
+CRITIC_MOMENTUM = Need("a critic.momentum", lambda run: run.config.critic.momentum, CRITIC_KFAC)
 CRITIC_FIRST_ORDER = Need(
     "first-order steps: another critic.optimizer, or critic.kfac.warmup_steps",
     lambda run: run.own.optimizer != "kfac" or run.own.kfac.warmup_steps,
+    OWN_NETWORK,
 )
-CRITIC_RATE = Need("critic.kfac.scale_up=false", lambda run: CRITIC_FIRST_ORDER.holds(run) or not run.own.kfac.scale_up)
+CRITIC_RATE = Need(
+    "critic.kfac.scale_up=false", lambda run: CRITIC_FIRST_ORDER.holds(run) or not run.own.kfac.scale_up, OWN_NETWORK
+)

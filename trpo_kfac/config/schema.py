@@ -97,15 +97,13 @@ class RolloutConfig:
     advantage_floor: float = setting(
         0.1,
         "Added to that standard deviation before it divides them, so that steps shrink when little is at stake.",
-        needs.ON_POLICY,
-        needs.given("standardize_advantages"),
+        needs.STANDARD_ADVANTAGES,
         least=0,
     )
     advantage_decay: float = setting(
         0.0,
         "Divide by a running mean of it, with this decay, so that a batch with larger advantages gets a longer step.",
-        needs.ON_POLICY,
-        needs.given("standardize_advantages"),
+        needs.STANDARD_ADVANTAGES,
         least=0,
         below=1,
     )
@@ -125,12 +123,7 @@ class InputsConfig:
         False, "Subtract the warm-up's mean image from each image, and scale up what is left.", needs.IMAGES, fixed=True
     )
     warmup_steps: int = setting(
-        1024,
-        "Steps that only start those statistics; not counted in `steps`.",
-        needs.STATISTICS,
-        needs.NEW_NORMALIZERS,
-        least=0,
-        most=10**8,
+        1024, "Steps that only start those statistics; not counted in `steps`.", needs.WARM_UP, least=0, most=10**8
     )
     update_every_step: bool = setting(
         False, "The moments take in each observation at once, not after its batch.", needs.STANDARDIZED
@@ -158,10 +151,7 @@ class RewardsConfig:
     )
     clip: Optional[float] = setting(None, "Bound on a reward after scaling.", above=0)
     update_every_step: bool = setting(
-        False,
-        "Each step is divided by the standard deviation up to that step, not its batch's.",
-        needs.ON_POLICY,
-        needs.SCALED_REWARDS,
+        False, "Each step is divided by the standard deviation up to that step, not its batch's.", needs.SCALED_REWARDS
     )
 
 
@@ -180,7 +170,6 @@ class ExplorationConfig:
     until: float = setting(
         0.5,
         "The share of the run after which the bonuses and the horizon's growth have stopped.",
-        needs.ON_POLICY,
         needs.EXPLORATION,
         above=0,
         most=1,
@@ -194,27 +183,19 @@ class NetworkConfig:
     )
     torso_kwargs: Dict[str, Any] = setting({}, "Arguments for your own torso.", needs.OWN_NETWORK, fixed=True)
     hidden: List[int] = setting(
-        [128, 128],
-        "Widths of the dense layers, after any convolutions.",
-        needs.SHIPPED_TORSO,
-        needs.OWN_NETWORK,
-        least=1,
-        fixed=True,
+        [128, 128], "Widths of the dense layers, after any convolutions.", needs.SHIPPED_TORSO, least=1, fixed=True
     )
     filters: List[int] = setting(
         [],
         "Filters of each convolution or stack; [] is the torso's own.",
         needs.SHIPPED_TORSO,
         needs.CONVOLVES,
-        needs.OWN_NETWORK,
         least=1,
         fixed=True,
     )
     memory: str = setting("none", "A recurrent cell above the torso.", choices=MEMORIES, fixed=True)
-    memory_size: int = setting(64, "The width of its output.", needs.CELL, needs.OWN_NETWORK, least=1, fixed=True)
-    activation: str = setting(
-        "tanh", "Its non-linearity.", needs.SHIPPED_TORSO, needs.OWN_NETWORK, choices=ACTIVATIONS, fixed=True
-    )
+    memory_size: int = setting(64, "The width of its output.", needs.CELL, least=1, fixed=True)
+    activation: str = setting("tanh", "Its non-linearity.", needs.SHIPPED_TORSO, choices=ACTIVATIONS, fixed=True)
     init: str = setting("columns", "The initialiser.", needs.NEW_WEIGHTS, choices=INITIALIZERS, fixed=True)
     output_init: Optional[str] = setting(
         None, "The last layer's, if it differs.", needs.NEW_WEIGHTS, choices=INITIALIZERS, fixed=True
@@ -224,7 +205,6 @@ class NetworkConfig:
         "Scale of the hidden layers' initial weights.",
         needs.NEW_WEIGHTS,
         needs.SHIPPED_TORSO,
-        needs.OWN_NETWORK,
         above=0,
         most=100,
         fixed=True,
@@ -236,7 +216,7 @@ class NetworkConfig:
         1e-5, "Adds this times half the squared weights to the loss.", needs.OWN_NETWORK, least=0, most=1
     )
     conv_weight_decay: Optional[float] = setting(
-        None, "The same for convolutions, if it differs.", needs.CONVOLVES, needs.OWN_NETWORK, least=0, most=1
+        None, "The same for convolutions, if it differs.", needs.CONVOLVES, least=0, most=1
     )
 
     @property
@@ -304,7 +284,6 @@ class CriticKfacConfig:
         None,
         "Drop the momentum while the loss is above this times its lowest on this batch.",
         needs.ON_POLICY,
-        needs.CRITIC_KFAC,
         needs.CRITIC_MOMENTUM,
         least=1,
     )
@@ -325,9 +304,7 @@ class CriticConfig(NetworkConfig):
     memory: str = setting(
         "none", "As `policy.memory`, which it follows unless set.", needs.OWN_NETWORK, choices=MEMORIES, fixed=True
     )
-    activation: str = setting(
-        "elu", "Its non-linearity.", needs.SHIPPED_TORSO, needs.OWN_NETWORK, choices=ACTIVATIONS, fixed=True
-    )
+    activation: str = setting("elu", "Its non-linearity.", needs.SHIPPED_TORSO, choices=ACTIVATIONS, fixed=True)
     output_scale: float = setting(
         1.0, "Scale of the last layer's initial weights.", needs.NEW_WEIGHTS, above=0, most=100, fixed=True
     )
@@ -339,9 +316,7 @@ class CriticConfig(NetworkConfig):
     step_feature: float = setting(0.0, "If not 0, also gets the step's index times this.", least=0, fixed=True)
     constant_feature: bool = setting(False, "Also gets a constant 1, which acts as a second bias.", fixed=True)
     optimizer: str = setting("kfac", "What fits it.", needs.OWN_NETWORK, choices=("kfac", *FIRST_ORDER), fixed=True)
-    learning_rate: float = setting(
-        0.05, "Its step size; for K-FAC, the largest one.", needs.OWN_NETWORK, needs.CRITIC_RATE, above=0
-    )
+    learning_rate: float = setting(0.05, "Its step size; for K-FAC, the largest one.", needs.CRITIC_RATE, above=0)
     momentum: float = setting(
         0.0,
         "For `kfac` and `momentum`.",
@@ -351,11 +326,7 @@ class CriticConfig(NetworkConfig):
         below=1,
     )
     max_gradient_norm: Optional[float] = setting(
-        None,
-        "Clips the gradient; for `kfac`, in its warm-up only.",
-        needs.OWN_NETWORK,
-        needs.CRITIC_FIRST_ORDER,
-        above=0,
+        None, "Clips the gradient; for `kfac`, in its warm-up only.", needs.CRITIC_FIRST_ORDER, above=0
     )
     epochs: int = setting(2, "Passes over each batch.", needs.ON_POLICY, needs.OWN_NETWORK, least=1)
     minibatches: int = setting(4, "Steps in each pass.", needs.ON_POLICY, needs.OWN_NETWORK, least=1)

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Dict, Optional, Set
 
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import say
 
 _folders: Set[Path] = set()  # of the files that were imported by their paths
 _digests: Dict[Path, str] = {}  # of each file, as this process runs it

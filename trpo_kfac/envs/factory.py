@@ -11,7 +11,7 @@ from trpo_kfac.envs.games.arguments import in_envpools_terms, procgen_game
 from trpo_kfac.envs.python.single import EnvFactory, find_factory, make_single
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.envs.wrappers.corruption import corrupted
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 from trpo_kfac.system.cores import usable_cores
 
 

@@ -8,8 +8,7 @@ from trpo_kfac.config.needs import Facts
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.backends.envpool_backend import own_time_limit
 from trpo_kfac.envs.factory import kind_of, runs_on_envpool
-from trpo_kfac.envs.games.arguments import in_envpools_terms
-from trpo_kfac.envs.games.quirks import ignored_arguments
+from trpo_kfac.envs.games.arguments import ignored_arguments, in_envpools_terms
 from trpo_kfac.envs.spaces.space import Spaces
 
 
@@ -19,9 +18,9 @@ def idle_keys(config: Config, names: Iterable[str], spaces: Optional[Spaces]) ->
     for name in (name for name in names if name in KEYS):
         *sections, _ = name.split(".")
         run = facts._replace(own=functools.reduce(getattr, sections, config))
-        unmet = next((need for need in KEYS[name].rule.needs if not need.holds(run)), None)
+        unmet = next(filter(None, (need.unmet(run) for need in KEYS[name].rule.needs)), None)
         if unmet:
-            idle[name] = unmet.text.format(section="".join(f"{section}." for section in sections))
+            idle[name] = unmet.format(section="".join(f"{section}." for section in sections))
     return idle
 
 

@@ -12,7 +12,7 @@ from trpo_kfac.config.schema import Config, EnvConfig
 from trpo_kfac.envs.factory import kind_of, make_envs, runs_on_envpool
 from trpo_kfac.envs.spaces.observations import ObservationCodec
 from trpo_kfac.envs.spaces.space import Spaces
-from trpo_kfac.messages.errors import InputError, RunError
+from trpo_kfac.messages import InputError, RunError
 
 LARGE_IMAGE = 64  # the least height and width
 _ENV_KEYS = ("env.", "version", "python_path", "policy.torso", "critic.torso")  # all that its spaces depend on

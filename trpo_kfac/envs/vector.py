@@ -9,7 +9,7 @@ from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.python.watchdog import Watchdog
 from trpo_kfac.envs.spaces.observations import Observations
 from trpo_kfac.envs.spaces.space import Spaces
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 
 
 class Step(NamedTuple):

@@ -5,7 +5,7 @@ import logging
 import os
 from typing import Any
 
-from trpo_kfac.messages.quiet import silenced
+from trpo_kfac.messages import silenced
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "1")  # or the first session's thread count holds for all

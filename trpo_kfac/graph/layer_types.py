@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Dict, List, Optional, Sequence, Tuple
 from trpo_kfac.graph.backend import Tensor, Variable, tf
 from trpo_kfac.graph.initializers import Initializer
 from trpo_kfac.graph.records import Call
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 
 if TYPE_CHECKING:
     from trpo_kfac.graph.network import Network

@@ -9,7 +9,7 @@ from trpo_kfac.graph.initializers import Initializer, constant_initializer, norm
 from trpo_kfac.graph.layer_types import MatrixLayer, SmallLayer
 from trpo_kfac.graph.network import Network
 from trpo_kfac.graph.records import FreeParameter
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 
 Pair = Union[int, Tuple[int, int]]
 LAYER_NORM_EPSILON = 1e-5

@@ -8,7 +8,7 @@ from trpo_kfac.graph.backend import Tensor, Variable, tf
 from trpo_kfac.graph.initializers import Initializer
 from trpo_kfac.graph.layer_types import Layer
 from trpo_kfac.graph.records import FreeParameter
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 
 BYTES_PER_PARAMETER = 48  # weights, gradients, optimiser state and their working copies
 

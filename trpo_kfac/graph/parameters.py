@@ -7,7 +7,7 @@ import numpy as np
 from trpo_kfac.graph.backend import Tensor, Variable, tf
 from trpo_kfac.graph.network import Network
 from trpo_kfac.graph.runtime import Function, Runtime
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 
 
 def flat_concat(tensors: Sequence[Tensor]) -> Tensor:

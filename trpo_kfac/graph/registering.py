@@ -10,7 +10,7 @@ from trpo_kfac.graph.layer_types import MatrixLayer
 from trpo_kfac.graph.layers import Conv2D, Dense, Pair
 from trpo_kfac.graph.network import Network
 from trpo_kfac.graph.records import Call
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 
 
 def register_dense(

@@ -12,10 +12,9 @@ from trpo_kfac.interop.clarity import saved_model
 from trpo_kfac.interop.pickles import read_bytes, read_pickle
 from trpo_kfac.interop.softlearning import saved_policy
 from trpo_kfac.interop.stable_baselines import saved_agent as baselines
-from trpo_kfac.messages.errors import InputError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, say
+from trpo_kfac.storage.atomic import new_outputs
 from trpo_kfac.storage.checkpoint import Checkpoint, write_checkpoint
-from trpo_kfac.storage.outputs import new_outputs
 from trpo_kfac.storage.sources import existing
 
 

@@ -9,8 +9,7 @@ import h5py
 import numpy as np
 
 from trpo_kfac.envs.spaces.space import Space
-from trpo_kfac.messages.errors import InputError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, say
 
 MINARI_VERSION = "0.5.4"  # whose layout this is
 BUFFER_BYTES = 4 * 2**20

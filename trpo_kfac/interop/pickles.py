@@ -11,7 +11,7 @@ from typing import Any, Callable, ClassVar, Dict, Optional, Tuple
 
 import numpy as np
 
-from trpo_kfac.messages.errors import InputError, brief
+from trpo_kfac.messages import InputError, brief
 
 MAX_BYTES = 256 * 2**20
 _NUMBER_TYPES = {f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)} | {"f2", "f4", "f8", "b1"}

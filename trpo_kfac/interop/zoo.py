@@ -11,7 +11,7 @@ from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.python.single import NO_ENV
 from trpo_kfac.envs.spaces.actions import ActionCodec
 from trpo_kfac.envs.spaces.space import Space, Spaces
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 from trpo_kfac.rollouts.normalizers import RewardNormalizer
 from trpo_kfac.storage.checkpoint import Checkpoint
 

@@ -10,7 +10,7 @@ from trpo_kfac.graph.network import Network
 from trpo_kfac.graph.parameters import flat_gradient
 from trpo_kfac.graph.runtime import Feed, Runtime
 from trpo_kfac.kfac.statistics import Backward, example_gradients, gradient_rows, input_rows
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 
 BYTES_PER_FACTOR_ENTRY = 48  # the sum, the inverse, the batch's factor and the working copies of an inversion
 GRADIENT_TOLERANCE = 0.01

@@ -11,7 +11,7 @@ from trpo_kfac.graph.runtime import Feed, Runtime
 from trpo_kfac.kfac.checks import require_blocks
 from trpo_kfac.kfac.preconditioner import KfacSettings, Preconditioner
 from trpo_kfac.kfac.step_rule import StepRule
-from trpo_kfac.messages.errors import InputError, RunError
+from trpo_kfac.messages import InputError, RunError
 
 
 class KfacOptimizer:

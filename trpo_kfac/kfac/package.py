@@ -14,7 +14,7 @@ from trpo_kfac.graph.records import OutputRecord
 from trpo_kfac.graph.runtime import Runtime
 from trpo_kfac.kfac.blocks import Inverter
 from trpo_kfac.kfac.statistics import Backward, repeats
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 from trpo_kfac.optim.arithmetic import all_finite
 
 

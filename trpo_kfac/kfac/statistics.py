@@ -11,7 +11,7 @@ from trpo_kfac.graph.backend import Tensor, tf
 from trpo_kfac.graph.layer_types import Layer, MatrixLayer, SmallLayer
 from trpo_kfac.graph.layers import Conv2D
 from trpo_kfac.graph.records import OutputRecord
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 
 
 class Use(NamedTuple):

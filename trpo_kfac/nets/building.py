@@ -15,14 +15,13 @@ from trpo_kfac.graph.network import Network
 from trpo_kfac.graph.parameters import Parameters
 from trpo_kfac.graph.runtime import Runtime, SequenceRuntime
 from trpo_kfac.kfac.checks import require_blocks
-from trpo_kfac.messages.errors import InputError, one_line
+from trpo_kfac.messages import InputError, one_line
 from trpo_kfac.nets.background import Background
 from trpo_kfac.nets.distributions import Distribution
 from trpo_kfac.nets.heads import Head, value_head
-from trpo_kfac.nets.memories import Memory
-from trpo_kfac.nets.model import Model
+from trpo_kfac.nets.model import Memory, Model
 from trpo_kfac.nets.torsos import clear_cnn, impala_cnn, mlp, nature_cnn, pooled_cnn, small_cnn
-from trpo_kfac.rollouts.inputs import input_width
+from trpo_kfac.rollouts.trajectory import input_width
 
 _INITIALIZERS = {"columns": normalized_columns_initializer, "orthogonal": ortho_init, "uniform": uniform_initializer}
 _CONVOLUTIONS: Dict[str, Any] = {

@@ -1,15 +1,49 @@
-"""A finished network, as the algorithms see it."""
+"""A finished network as the algorithms see it, with any recurrent cell above its torso."""
 
-from typing import Dict, NamedTuple, Optional
+from typing import Dict, NamedTuple, Optional, Type, Union
 
 import numpy as np
 
-from trpo_kfac.graph.backend import Tensor
+from trpo_kfac.config.schema import NetworkConfig
+from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.graph.cells import GRU, LSTM
+from trpo_kfac.graph.network import Network
 from trpo_kfac.graph.parameters import Parameters, flat_gradient
 from trpo_kfac.graph.runtime import Runtime
 from trpo_kfac.nets.distributions import Distribution
 from trpo_kfac.nets.heads import Head
-from trpo_kfac.nets.memories import Memory
+
+_CELLS: Dict[str, Type[Union[LSTM, GRU]]] = {"lstm": LSTM, "gru": GRU}
+_HORIZON = 30  # a new cell that forgets within a few steps gets almost no gradient from a cue 20 steps back
+
+
+class Memory:
+    """Each row brings the state that it was played from, as the input `name`. So any row can begin a sequence."""
+
+    def __init__(self, network: Network, config: NetworkConfig, features: Tensor) -> None:
+        size, horizon = (int(features.shape[1]), 1) if config.torso == "lstm" else (config.memory_size, _HORIZON)
+        self._cell = _CELLS[str(config.cell)](network, size, str(config.cell), horizon=horizon)
+        self.name, self._features = f"{network.name}_memory", features
+        self._state = tf.placeholder(tf.float32, [None, self._cell.memory_width], self.name)
+        self.outputs, self.next_state = self._cell(features, self._state)
+
+    @property
+    def inputs(self) -> Dict[str, Tensor]:
+        return {self.name: self._state}
+
+    def unrolled(self, steps: Tensor, length: int) -> Tensor:
+        """The outputs [B, size] for rows that are sequences of `length`, end to end.
+
+        A sequence goes on from its first row's state. Where `steps` [B] is 0, an episode begins with a state of zero.
+        """
+        features = tf.unstack(tf.reshape(self._features, [-1, length, int(self._features.shape[1])]), axis=1)
+        goes_on = tf.unstack(tf.reshape(tf.cast(steps > 0, tf.float32), [-1, length, 1]), axis=1)
+        state, outputs = self._state[::length], []
+        for inputs, kept in zip(features, goes_on):
+            output, state = self._cell(inputs, state * kept)
+            outputs.append(output)
+        return tf.reshape(tf.stack(outputs, axis=1), [-1, int(outputs[0].shape[1])])
+
 
 Rows = Dict[str, np.ndarray]  # arrays by name, each [B, ...]. For a model over S sequences of L steps, [S, L, ...].
 

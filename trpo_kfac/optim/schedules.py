@@ -1,4 +1,6 @@
-"""Step sizes over a run."""
+"""Step sizes over a run, and the moving average of weights."""
+
+import numpy as np
 
 ADAPTIVE_FACTOR = 1.5
 ADAPTIVE_BOUNDS = (1e-8, 1.0)
@@ -16,3 +18,9 @@ def adapted(step_size: float, kl: float, wanted_kl: float) -> float:
     if kl < wanted_kl / 2:
         return min(step_size * ADAPTIVE_FACTOR, ADAPTIVE_BOUNDS[1])
     return step_size
+
+
+def moving_average(average: np.ndarray, value: np.ndarray, decay: float, count: int) -> np.ndarray:
+    """The average after its `count`-th value, from 1 up. The weights sum to 1, so the starting point has none."""
+    share = (1 - decay) / (1 - decay**count)
+    return (1 - share) * average + share * value

@@ -11,8 +11,8 @@ from trpo_kfac.envs.spaces.observations import Observations
 from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.interop.minari_files import DatasetFile, described, leaf_names
 from trpo_kfac.rollouts.episodes import EpisodeTracker
+from trpo_kfac.storage.atomic import new_outputs
 from trpo_kfac.storage.checkpoint import Checkpoint
-from trpo_kfac.storage.outputs import new_outputs
 
 if TYPE_CHECKING:
     from trpo_kfac.agents.actor import Actor

@@ -5,7 +5,7 @@ from typing import List
 
 import numpy as np
 
-from trpo_kfac.messages.quiet import silenced
+from trpo_kfac.messages import silenced
 
 with silenced():
     from matplotlib.figure import Figure

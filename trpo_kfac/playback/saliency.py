@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.graph.backend import tf
 from trpo_kfac.playback.video import enlarged
-from trpo_kfac.rollouts.inputs import Inputs
+from trpo_kfac.rollouts.trajectory import Inputs
 
 GAIN, BACKGROUND = 9 * 255, 0.2
 SIGMA, RADIUS = 5.0, 2

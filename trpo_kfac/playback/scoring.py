@@ -16,8 +16,7 @@ from trpo_kfac.envs.idle_keys import idle_warnings
 from trpo_kfac.envs.python.single import EnvFactory, require_factory
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
 from trpo_kfac.envs.spaces.space import Spaces
-from trpo_kfac.messages.errors import InputError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, say
 from trpo_kfac.storage.checkpoint import Checkpoint
 from trpo_kfac.storage.logs.table_readers import inert
 from trpo_kfac.storage.sources import PathLike, open_source

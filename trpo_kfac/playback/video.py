@@ -11,7 +11,7 @@ from typing import Any, Optional
 import numpy as np
 from PIL import Image
 
-from trpo_kfac.messages.errors import InputError, RunError
+from trpo_kfac.messages import InputError, RunError
 
 LEAST_SIDE = 256
 MOST_GIF_FPS = 50  # viewers show a frame of under 0.02 s for 0.1 s

@@ -9,7 +9,7 @@ from trpo_kfac.envs.rendering.viewing import open_viewed
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
 from trpo_kfac.envs.spaces.observations import ObservationCodec
 from trpo_kfac.envs.spaces.space import Spaces
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 from trpo_kfac.playback.video import Window
 from trpo_kfac.storage.checkpoint import Checkpoint
 

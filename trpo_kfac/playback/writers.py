@@ -11,8 +11,8 @@ from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
 from trpo_kfac.envs.spaces.space import Space
 from trpo_kfac.playback.saliency import ValueGradients, beside, saliency_picture
 from trpo_kfac.playback.video import Video, Window
-from trpo_kfac.rollouts.inputs import Inputs
 from trpo_kfac.rollouts.returns import gae
+from trpo_kfac.rollouts.trajectory import Inputs
 
 VALUES_VERSION = 1
 

@@ -1,4 +1,4 @@
-"""Collecting batches, and the arithmetic of returns. Nothing here imports TensorFlow."""
+"""Trajectories, normalisers, the rules that adapt, and returns. Nothing here imports TensorFlow."""
 
 from trpo_kfac.rollouts.returns import discount, explained_variance, gae
 

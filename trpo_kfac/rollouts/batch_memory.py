@@ -6,8 +6,8 @@ from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.spaces.actions import ActionCodec
 from trpo_kfac.envs.spaces.observations import ObservationCodec
 from trpo_kfac.envs.spaces.space import Spaces
-from trpo_kfac.messages.errors import InputError
-from trpo_kfac.rollouts.inputs import input_width
+from trpo_kfac.messages import InputError
+from trpo_kfac.rollouts.trajectory import input_width
 
 BYTES_PER_INPUT = 32  # raw and normalised, for this batch and the next, and in float64 for the moments
 BYTES_PER_ACTIVATION = 16  # before and after the non-linearity, and the gradients of both

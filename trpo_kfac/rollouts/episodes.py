@@ -7,8 +7,7 @@ import numpy as np
 from trpo_kfac.envs.python.infos import summed_key
 from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
-from trpo_kfac.messages.errors import RunError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import RunError, say
 
 _LARGEST = float(np.finfo(np.float32).max)
 OUTLIER_RATIO, LEAST_OUTLIER = 1e5, 1e5  # a reward gets a warning if it is this far above all before it, and this large

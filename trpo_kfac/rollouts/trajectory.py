@@ -1,12 +1,24 @@
-"""T steps of N envs, time first. A batch for an on-policy update is a view of it."""
+"""What the networks get at each step, and a trajectory of T steps of N envs. An on-policy batch is a view of it."""
 
 from typing import Dict, List, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from trpo_kfac.envs.spaces.observations import Observations
+from trpo_kfac.config.schema import InputsConfig
+from trpo_kfac.envs.spaces.actions import ActionCodec
+from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
+from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.rollouts.episodes import Episode
-from trpo_kfac.rollouts.inputs import Inputs
+
+# "vector" [B, input_width]: the observation, the past ones from the newest back, and the previous action.
+# "step" [B], the index within the episode. If there are any: "image" [B, H, W, C], "mask" [B, logits], cells' states.
+Inputs = Dict[str, np.ndarray]
+
+
+def input_width(config: InputsConfig, spaces: Spaces) -> int:
+    observations = ObservationCodec(spaces.observation).width * (1 + config.past_observations)
+    return observations + ActionCodec(spaces.action).feature_width * config.previous_action
+
 
 Arrays = Dict[str, np.ndarray]
 

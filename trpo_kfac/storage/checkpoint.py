@@ -7,7 +7,7 @@ from typing import Any, Dict, NamedTuple
 
 import numpy as np
 
-from trpo_kfac.messages.errors import InputError, RunError, brief
+from trpo_kfac.messages import InputError, RunError, brief
 from trpo_kfac.storage.atomic import replacing
 
 FORMAT = "trpo_kfac checkpoint"

@@ -13,12 +13,11 @@ import time
 from pathlib import Path
 from typing import Any, Dict, Iterator, List, Sequence
 
+from trpo_kfac.config import yaml_text
 from trpo_kfac.config.load import nested_values
 from trpo_kfac.config.schema import Config
-from trpo_kfac.config.text import yaml_text
 from trpo_kfac.config.user_files import source_digest
-from trpo_kfac.messages.errors import InputError, RunError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, RunError, say
 from trpo_kfac.storage.atomic import PARTIAL_SUFFIX, write_text
 
 FOLDER_VERSION = 1

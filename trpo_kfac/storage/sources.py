@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 from typing import Iterator, Union
 
-from trpo_kfac.messages.errors import InputError, nearest
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, nearest, say
 from trpo_kfac.storage.checkpoint import Checkpoint, Damaged, read_checkpoint
 from trpo_kfac.storage.store import CheckpointStore
 

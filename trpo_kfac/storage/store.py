@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Dict, Optional
 
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import say
 from trpo_kfac.storage.checkpoint import Checkpoint, Damaged, read_checkpoint, write_checkpoint
 
 _NUMBERED = re.compile(r"iteration_(\d+)\.npz")

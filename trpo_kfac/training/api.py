@@ -24,7 +24,7 @@ from trpo_kfac.envs.rendering.viewing import recording_obstacle
 from trpo_kfac.envs.resolver import resolve
 from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.interop.foreign_configs import in_our_keys, is_zoo_file
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import say
 from trpo_kfac.storage import folder
 from trpo_kfac.storage.checkpoint import Checkpoint
 from trpo_kfac.storage.logs.table_readers import last_row

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Dict, List, Mapping, Optional
 from trpo_kfac.config.identity import TASK_KEYS, changes, differing_keys, task_settings
 from trpo_kfac.config.load import load_config, nested_values
 from trpo_kfac.envs.vector import VectorEnv
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import say
 from trpo_kfac.storage.checkpoint import Checkpoint, Damaged, read_checkpoint
 from trpo_kfac.storage.logs.columns import holds_most_steps
 from trpo_kfac.storage.store import CheckpointStore

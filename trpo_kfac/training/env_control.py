@@ -4,8 +4,7 @@ from typing import Any, Dict, List, Set
 
 from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.vector import VectorEnv
-from trpo_kfac.messages.errors import InputError, brief
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, brief, say
 from trpo_kfac.storage.plain_values import from_stored, to_stored
 
 

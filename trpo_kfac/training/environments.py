@@ -1,17 +1,19 @@
-"""The envs of a run: for training, for evaluation and for recording."""
+"""The envs of a run: for training, for evaluation and for recording. The last two share nothing with the learner."""
 
 import contextlib
 import dataclasses
+import math
 import sys
-from typing import Iterator, List, NamedTuple, Optional
+from typing import TYPE_CHECKING, Dict, Iterator, List, NamedTuple, Optional
 
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.python.single import UNNAMED_FACTORY, EnvFactory, require_factory
 from trpo_kfac.envs.python.watchdog import Watchdog
 from trpo_kfac.envs.rendering.viewing import Viewed, open_viewed
-from trpo_kfac.envs.seeding import env_seed, global_generators
+from trpo_kfac.envs.seeding import env_seed, generator, global_generators
 from trpo_kfac.envs.vector import VectorEnv
+from trpo_kfac.playback.evaluation import play, summarize
 from trpo_kfac.rollouts.batch_memory import require_batch_memory
 
 
@@ -63,3 +65,22 @@ def with_side_envs(
                 viewed = stack.enter_context(open_viewed(env, seed, config.record.size, factory))
                 training.spaces.require_fit(viewed.envs.spaces, env.id, config.policy.rescale_actions)
         yield Environments(training, evaluation, viewed)
+
+
+if TYPE_CHECKING:
+    from trpo_kfac.agents.agent import Agent
+
+
+def evaluation_columns(agent: "Agent", envs: VectorEnv, iteration: int, is_last: bool) -> Dict[str, float]:
+    """Evaluate if it is due. The columns are the same either way, and NaN if not."""
+    config, keys = agent.config, agent.config.env.info_keys
+    names = ["return_mean", "return_std", "length_mean", "capped", *(f"info_{key}" for key in keys)]
+    results = {}
+    if is_last or iteration % config.eval.every == 0:
+        seed = env_seed(config.seed, "evaluation envs", iteration)
+        rng = generator(seed, "playing") if config.eval.sample_actions else None
+        with global_generators(seed):
+            results = summarize(play(agent, envs, config.eval.episodes, config.eval.max_steps, keys, rng), keys)
+        results["capped"] = sum(results["capped"])
+        results.update({f"info_{key}": value for key, value in results["info"].items() if value is not None})
+    return {f"eval_{name}": results.get(name, math.nan) for name in names}

@@ -10,8 +10,7 @@ from trpo_kfac.config.load import KEYS, ConfigSource, Overrides, flat_values, gi
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.resolver import resolve
 from trpo_kfac.envs.spaces.space import Spaces
-from trpo_kfac.messages.errors import InputError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, say
 from trpo_kfac.storage import folder
 from trpo_kfac.storage.checkpoint import Checkpoint
 from trpo_kfac.storage.logs.table_readers import MONITOR, has_lines, read_monitor, read_progress

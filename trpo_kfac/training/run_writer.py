@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Iterator, Optional, Sequence, Tuple
 
 from trpo_kfac.experiments.reports.drawing.run_curve import draw_curve
-from trpo_kfac.messages.errors import RESUME_ADVICE, InputError, RunError, gist
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import RESUME_ADVICE, InputError, RunError, gist, say
 from trpo_kfac.rollouts.episodes import Episode
 from trpo_kfac.storage import folder
 from trpo_kfac.storage.checkpoint import Checkpoint

@@ -7,7 +7,7 @@ import threading
 import time
 from typing import Any, Dict, Optional
 
-from trpo_kfac.messages.errors import SignalExit
+from trpo_kfac.messages import SignalExit
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _SIGNALS_UNLESS_TAKEN = (signal.SIGHUP, signal.SIGUSR1)  # nohup ignores the first, and a program may handle either

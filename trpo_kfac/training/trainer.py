@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING, Optional, Sequence
 
 import threadpoolctl
 
+from trpo_kfac.agents.collector import Collector
 from trpo_kfac.config.schema import Config
-from trpo_kfac.rollouts.collector import Collector
 from trpo_kfac.storage.logs.columns import Metrics
 from trpo_kfac.system.garbage import without_collection
 from trpo_kfac.training.callbacks.chain import CallbackChain, require_callbacks
 from trpo_kfac.training.callbacks.notices import warn_of_dim_images
 from trpo_kfac.training.checkpoints import RunState
 from trpo_kfac.training.console.display import Display
-from trpo_kfac.training.environments import Environments, open_training_envs, with_side_envs
-from trpo_kfac.training.evaluator import evaluation_columns
+from trpo_kfac.training.environments import Environments, evaluation_columns, open_training_envs, with_side_envs
 from trpo_kfac.training.results import Callback, RunResult
 from trpo_kfac.training.run_writer import RunWriter
 from trpo_kfac.training.start import Start

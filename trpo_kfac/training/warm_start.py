@@ -5,8 +5,7 @@ from typing import Any, Dict, Optional, Tuple
 
 from trpo_kfac.config.load import flat_values, load_config
 from trpo_kfac.config.schema import EnvConfig
-from trpo_kfac.messages.errors import InputError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, say
 from trpo_kfac.storage.checkpoint import Checkpoint
 from trpo_kfac.storage.sources import open_source
 

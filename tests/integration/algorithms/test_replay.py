@@ -6,7 +6,7 @@ import pytest
 from tests.support import toy_envs
 from tests.support.helpers import SAC, Rig
 from trpo_kfac import InputError
-from trpo_kfac.rollouts.collector import Collector
+from trpo_kfac.agents.collector import Collector
 
 RAW = [*SAC, "inputs.normalize=false", "rewards.scale=none", "gamma=0.9"]
 

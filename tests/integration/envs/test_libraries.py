@@ -14,7 +14,7 @@ from trpo_kfac import InputError
 from trpo_kfac.cli.main import main
 from trpo_kfac.config.load import load_config
 from trpo_kfac.envs.factory import make_envs
-from trpo_kfac.envs.games.quirks import ignored_arguments
+from trpo_kfac.envs.games.arguments import ignored_arguments
 from trpo_kfac.envs.idle_keys import idle_warnings
 from trpo_kfac.envs.rendering.viewing import open_viewed, recording_obstacle
 from trpo_kfac.playback.video import Video

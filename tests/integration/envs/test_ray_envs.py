@@ -14,7 +14,7 @@ from tests.support import toy_envs
 from tests.support.helpers import TINY_WORDS, assert_identical, is_ours, on_ray, run_command, weights
 from trpo_kfac import RunError
 from trpo_kfac.cli.main import main
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 from trpo_kfac.system.ray.cluster import _require_listener, import_ray, private_nodes
 
 

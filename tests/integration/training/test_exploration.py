@@ -7,7 +7,7 @@ import trpo_kfac
 from tests.support.helpers import Rig, column
 from tests.support.toy_envs import AnySpaces, Toy, box, spaces
 from trpo_kfac.config.load import load_config
-from trpo_kfac.rollouts import novelty
+from trpo_kfac.rollouts import exploration as novelty
 from trpo_kfac.rollouts.episodes import Episode
 from trpo_kfac.rollouts.exploration import Exploration, gives_guidance
 from trpo_kfac.rollouts.normalizers import AdvantageNormalizer

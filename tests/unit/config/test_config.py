@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.helpers import ROOT
 from trpo_kfac import InputError
+from trpo_kfac.config import yaml_text
 from trpo_kfac.config.load import load_config, nested_values, shipped_configs
-from trpo_kfac.config.text import yaml_text
 
 
 def from_text(tmp_path, text, *overrides):

@@ -5,7 +5,7 @@ from typing import Any, Dict, Iterator, Mapping, NamedTuple, Union
 
 import numpy as np
 
-from trpo_kfac.messages.errors import InputError, brief
+from trpo_kfac.messages import InputError, brief
 from trpo_kfac.nets.model import Rows, take
 from trpo_kfac.optim.line_search import Search
 

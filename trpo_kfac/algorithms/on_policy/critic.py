@@ -12,8 +12,8 @@ from trpo_kfac.config.schema import Config
 from trpo_kfac.graph.backend import tf
 from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.nets.model import Model, Rows
-from trpo_kfac.optim.averaging import moving_average
 from trpo_kfac.optim.first_order import FirstOrder
+from trpo_kfac.optim.schedules import moving_average
 
 
 class CriticStats(NamedTuple):

@@ -16,15 +16,14 @@ from trpo_kfac.config.imports import import_object
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces.space import Spaces
-from trpo_kfac.messages.errors import InputError, RunError, one_line
+from trpo_kfac.messages import InputError, RunError, one_line
 from trpo_kfac.nets.building import over_sequences
 from trpo_kfac.nets.model import Model, Rows
 from trpo_kfac.optim.arithmetic import all_finite, without_float_warnings
 from trpo_kfac.rollouts.exploration import Exploration
-from trpo_kfac.rollouts.inputs import input_width
 from trpo_kfac.rollouts.normalizers import AdvantageNormalizer
 from trpo_kfac.rollouts.returns import explained_variance, gae
-from trpo_kfac.rollouts.trajectory import Trajectory, as_rows, as_sequences
+from trpo_kfac.rollouts.trajectory import Trajectory, as_rows, as_sequences, input_width
 from trpo_kfac.storage.logs.columns import Metrics, with_own_columns
 from trpo_kfac.system.cores import usable_cores
 

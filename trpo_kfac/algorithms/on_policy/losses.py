@@ -12,7 +12,7 @@ import numpy as np
 from trpo_kfac.config.imports import import_object
 from trpo_kfac.config.schema import Config
 from trpo_kfac.graph.backend import Tensor, tf
-from trpo_kfac.messages.errors import InputError, one_line
+from trpo_kfac.messages import InputError, one_line
 from trpo_kfac.nets.distributions import Distribution
 
 

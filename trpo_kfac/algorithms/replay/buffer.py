@@ -14,10 +14,9 @@ from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.factory import kind_of
 from trpo_kfac.envs.spaces.observations import ObservationCodec
 from trpo_kfac.envs.spaces.space import Spaces
-from trpo_kfac.messages.errors import InputError
-from trpo_kfac.rollouts.inputs import Inputs
+from trpo_kfac.messages import InputError
 from trpo_kfac.rollouts.normalizers import ObservationNormalizer, RewardNormalizer
-from trpo_kfac.rollouts.trajectory import Arrays, Trajectory, as_rows
+from trpo_kfac.rollouts.trajectory import Arrays, Inputs, Trajectory, as_rows
 
 Layout = Dict[str, Tuple[Tuple[int, ...], str]]  # the shape and dtype of one step's entry, by name
 

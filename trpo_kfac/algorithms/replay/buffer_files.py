@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any, Dict, Iterator, List
 
 from trpo_kfac.algorithms.replay.buffer import ReplayBuffer, Steps
-from trpo_kfac.messages.errors import InputError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, say
 from trpo_kfac.storage.checkpoint import Checkpoint, Damaged, read_checkpoint, write_checkpoint
 
 FOLDER = "replay"

@@ -1,6 +1,6 @@
 """One network's steps in SAC, by a first-order optimiser or by K-FAC."""
 
-from typing import Any, Dict, NamedTuple, Optional, Tuple, Union
+from typing import Dict, NamedTuple, Optional, Tuple, Union
 
 import numpy as np
 
@@ -25,29 +25,13 @@ class Goal(NamedTuple):
     target: Optional[MovingAverage] = None
 
 
-class FirstOrderMove(FirstOrder):
-    def __init__(self, learning_rate: float, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._learning_rate = learning_rate
-
-    def take(self, gradient: np.ndarray, rows: Rows, share: float) -> bool:
-        return self.step(gradient + np.float32(TINY_GRADIENT), share * self._learning_rate)
-
-
-class KfacMove(KfacStepper):
-    def __init__(self, curvature: Curvature, learning_rate: float, kl_target: float, **rule: Any) -> None:
-        super().__init__(curvature, **rule)
-        self._learning_rate, self._kl_target = learning_rate, kl_target
-
-    def take(self, gradient: np.ndarray, rows: Rows, share: float) -> bool:
-        return self.step(gradient, rows, share * self._learning_rate, share * self._kl_target) is not None
-
-
 class FlatDescent:
     """Fetches the gradient as a flat vector, and moves the weights from NumPy. It serves every optimiser."""
 
-    def __init__(self, goal: Goal, move: Union[FirstOrderMove, KfacMove]) -> None:
-        self._goal, self.optimizer = goal, move
+    def __init__(
+        self, goal: Goal, optimizer: Union[FirstOrder, KfacStepper], rate: float, kl_target: float = 0
+    ) -> None:
+        self._goal, self.optimizer, self._rate, self._kl_target = goal, optimizer, rate, kl_target
         gradient = goal.model.runtime.function(goal.inputs, [goal.model.gradient(goal.loss), goal.figure])
         self.gradient = chunked(gradient, average=True, whole="temperature")
 
@@ -58,7 +42,10 @@ class FlatDescent:
         `more` has the goal's other inputs, and `share` is what the schedule leaves of the step.
         """
         gradient, figure = self.gradient({**rows, **more})
-        is_finite = self.optimizer.take(gradient, rows, share)
+        if isinstance(self.optimizer, KfacStepper):
+            is_finite = self.optimizer.step(gradient, rows, share * self._rate, share * self._kl_target) is not None
+        else:
+            is_finite = self.optimizer.step(gradient + np.float32(TINY_GRADIENT), share * self._rate)
         if is_finite and self._goal.target:
             target, tau = self._goal.target
             target.assign(target.values + tau * (self._goal.model.parameters.values - target.values))
@@ -84,22 +71,22 @@ def policy_descent(config: Config, goal: Goal, rng: np.random.Generator) -> Desc
     own = config.sac
     if own.optimizer == "kfac":
         curvature = Curvature([goal.model], config.kfac, config, rng)
-        return FlatDescent(goal, KfacMove(curvature, own.learning_rate, own.kl_target))
+        return FlatDescent(goal, KfacStepper(curvature), own.learning_rate, own.kl_target)
     if fits_in_one_call(goal):
         return GraphDescent(goal, own.learning_rate)
-    return FlatDescent(goal, FirstOrderMove(own.learning_rate, goal.model.parameters, own.optimizer))
+    return FlatDescent(goal, FirstOrder(goal.model.parameters, own.optimizer), own.learning_rate)
 
 
 def critic_descent(config: Config, goal: Goal, rng: np.random.Generator) -> Descent:
     own = config.critic
     if own.optimizer == "kfac":
         curvature = Curvature([goal.model], own.kfac, config, rng)
-        rule = {"momentum": own.momentum, "scale_up": own.kfac.scale_up}
-        return FlatDescent(goal, KfacMove(curvature, own.learning_rate, own.kfac.kl_target, **rule))
+        stepper = KfacStepper(curvature, momentum=own.momentum, scale_up=own.kfac.scale_up)
+        return FlatDescent(goal, stepper, own.learning_rate, own.kfac.kl_target)
     if own.optimizer == "adam" and own.max_gradient_norm is None and fits_in_one_call(goal):
         return GraphDescent(goal, own.learning_rate)
-    move = FirstOrderMove(own.learning_rate, goal.model.parameters, own.optimizer, own.momentum, own.max_gradient_norm)
-    return FlatDescent(goal, move)
+    optimizer = FirstOrder(goal.model.parameters, own.optimizer, own.momentum, own.max_gradient_norm)
+    return FlatDescent(goal, optimizer, own.learning_rate)
 
 
 def fits_in_one_call(goal: Goal) -> bool:

@@ -17,8 +17,7 @@ from trpo_kfac.config.identity import TASK_KEYS
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.envs.vector import VectorEnv
-from trpo_kfac.messages.errors import InputError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, say
 from trpo_kfac.nets.model import Rows
 from trpo_kfac.optim.arithmetic import without_float_warnings
 from trpo_kfac.rollouts.batch_memory import bytes_per_sample

@@ -9,7 +9,7 @@ from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.spaces.actions import ActionCodec
 from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.graph.backend import Tensor, tf
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 from trpo_kfac.nets.building import ModelBuilder, Models, Sensors, noise_placeholder, value_model
 from trpo_kfac.nets.distributions import Gaussian, SquashedGaussian
 from trpo_kfac.nets.model import Model

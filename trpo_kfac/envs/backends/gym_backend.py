@@ -16,8 +16,7 @@ from trpo_kfac.envs.spaces.masks import EnvMasks
 from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
 from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.envs.vector import Step, VectorEnv
-from trpo_kfac.messages.errors import InputError, RunError, SignalExit, users_traceback
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, RunError, SignalExit, say, users_traceback
 
 Parts = List[np.ndarray]  # one observation, as `ObservationCodec.copy_parts` gives it
 

@@ -19,7 +19,7 @@ from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.python.single import EnvFactory
 from trpo_kfac.envs.spaces.observations import Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
-from trpo_kfac.messages.errors import InputError, RunError
+from trpo_kfac.messages import InputError, RunError
 
 # A fresh interpreter: a fork would inherit TensorFlow's threads, and `spawn` would run the user's script again.
 # It ignores the signals sent to a whole process group, so that the trainer can finish its iteration first.

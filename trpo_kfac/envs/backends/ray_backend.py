@@ -28,8 +28,7 @@ from trpo_kfac.envs.python.single import EnvFactory
 from trpo_kfac.envs.seeding import env_seed
 from trpo_kfac.envs.spaces.observations import Observations, without_mask
 from trpo_kfac.envs.vector import Step, VectorEnv
-from trpo_kfac.messages.errors import InputError, RunError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, RunError, say
 from trpo_kfac.system.ray.cluster import actor_class, connected, node_cpus
 
 MOST_LOSSES = 3  # of one worker in a row, with no step between them

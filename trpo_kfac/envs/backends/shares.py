@@ -11,7 +11,7 @@ from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.python.single import EnvFactory, make_single
 from trpo_kfac.envs.python.watchdog import DEAF_SECONDS, Watchdog
 from trpo_kfac.envs.seeding import seed_global_generators
-from trpo_kfac.messages.errors import InputError, RunError, one_line
+from trpo_kfac.messages import InputError, RunError, one_line
 
 PROTOCOL = 4  # on Python 3.7, cloudpickle writes 5 in processes that loaded Ray first, and reads it only in those
 

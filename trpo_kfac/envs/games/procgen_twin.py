@@ -5,7 +5,7 @@ from typing import Any, Dict, Optional, Tuple
 import numpy as np
 
 from trpo_kfac.envs.python.library import gym
-from trpo_kfac.messages.quiet import import_if_installed
+from trpo_kfac.messages import import_if_installed
 
 
 def procgen_package() -> Any:

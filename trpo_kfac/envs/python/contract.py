@@ -10,7 +10,7 @@ from typing import Any, Dict, Iterator, List, Mapping, Tuple
 
 import numpy as np
 
-from trpo_kfac.messages.errors import InputError, brief
+from trpo_kfac.messages import InputError, brief
 
 Transition = Tuple[Any, float, bool, bool, Dict[str, Any]]
 _VECTOR_CLASSES = ("VectorEnv", "VecEnv", "EnvPoolMixin")

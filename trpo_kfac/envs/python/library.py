@@ -6,7 +6,7 @@ import importlib.util
 import sys
 from typing import Any, List
 
-from trpo_kfac.messages.quiet import silenced
+from trpo_kfac.messages import silenced
 
 _NAMES = ("gym", "gymnasium") if sys.version_info < (3, 8) else ("gymnasium", "gym")
 

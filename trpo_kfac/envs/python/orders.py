@@ -4,7 +4,7 @@ import inspect
 from typing import Any, Dict, NamedTuple, Tuple
 
 from trpo_kfac.envs.python.contract import layers, owner_of
-from trpo_kfac.messages.errors import InputError, nearest
+from trpo_kfac.messages import InputError, nearest
 
 
 class Order(NamedTuple):

@@ -17,7 +17,7 @@ from trpo_kfac.envs.rendering.cameras import Camera, agent_camera
 from trpo_kfac.envs.rendering.viewing import gym_twin
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.envs.wrappers.corruption import corrupted
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 
 
 class Raw(NamedTuple):

@@ -15,8 +15,7 @@ from trpo_kfac.envs.rendering.cameras import agent_camera
 from trpo_kfac.envs.wrappers.action_repeat import ActionRepeat
 from trpo_kfac.envs.wrappers.adapter import Adapter
 from trpo_kfac.envs.wrappers.pixels import Pixels
-from trpo_kfac.messages.errors import InputError, brief, nearest, one_line
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, brief, nearest, one_line, say
 
 EnvFactory = Callable[..., Any]
 UNNAMED_FACTORY = "python-factory"  # the stored `env.id` of a factory that no import path reaches

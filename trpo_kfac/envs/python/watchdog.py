@@ -7,8 +7,7 @@ import threading
 import time
 from typing import Any, Callable, Optional, Tuple
 
-from trpo_kfac.messages.errors import RunError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import RunError, say
 
 POLL_SECONDS = 0.2
 HURRIED_SECONDS = 10.0  # the limit once the run is asked to stop, unless calls have been taking longer

@@ -10,7 +10,7 @@ from PIL import Image
 from trpo_kfac.config.schema import ImageConfig
 from trpo_kfac.envs.rendering.mujoco_camera import MujocoCamera, is_mujoco
 from trpo_kfac.envs.wrappers.adapter import Adapter
-from trpo_kfac.messages.errors import InputError, brief, one_line
+from trpo_kfac.messages import InputError, brief, one_line
 
 _HEADLESS_PYGAME = {
     "PYGAME_HIDE_SUPPORT_PROMPT": "1",

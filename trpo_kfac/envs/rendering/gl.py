@@ -6,8 +6,7 @@ import importlib
 import os
 from typing import Any
 
-from trpo_kfac.messages.errors import InputError, one_line
-from trpo_kfac.messages.quiet import silenced
+from trpo_kfac.messages import InputError, one_line, silenced
 
 _LIBRARIES = {"osmesa": "OSMesa", "egl": "EGL"}
 _REMEDY = "Install OSMesa (Debian and Ubuntu: apt-get install libosmesa6; Fedora: dnf install mesa-libOSMesa)"

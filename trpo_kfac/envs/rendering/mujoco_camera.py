@@ -6,7 +6,7 @@ from typing import Any, Dict, Iterator, NamedTuple, Optional, Tuple
 import numpy as np
 
 from trpo_kfac.envs.rendering import gl
-from trpo_kfac.messages.errors import InputError, nearest
+from trpo_kfac.messages import InputError, nearest
 
 
 class View(NamedTuple):

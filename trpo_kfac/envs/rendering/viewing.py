@@ -19,8 +19,7 @@ from trpo_kfac.envs.rendering.cameras import full_camera
 from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.envs.wrappers.corruption import corrupted
-from trpo_kfac.messages.errors import InputError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, say
 
 GAME_FPS, DEFAULT_FPS = 15.0, 30.0
 _ATARI_SCREEN = {"img_height": 210, "img_width": 160, "gray_scale": False, "stack_num": 1}

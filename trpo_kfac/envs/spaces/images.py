@@ -4,7 +4,7 @@ from typing import Any, Tuple
 
 import numpy as np
 
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 
 SMALLEST_GREY_SIDE = 16  # a smaller matrix is taken for a table of numbers
 SMALLEST_SIDE = 10  # a smaller grid, such as minigrid's, is taken for one of codes

@@ -7,8 +7,7 @@ import numpy as np
 
 from trpo_kfac.envs.python.contract import owner_of
 from trpo_kfac.envs.spaces.space import Space
-from trpo_kfac.messages.errors import InputError, brief
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, brief, say
 
 KEY, METHOD = "action_mask", "action_masks"
 

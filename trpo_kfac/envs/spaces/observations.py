@@ -8,7 +8,7 @@ import numpy as np
 
 from trpo_kfac.envs.spaces.images import standard_shape, to_standard
 from trpo_kfac.envs.spaces.space import Path, Space
-from trpo_kfac.messages.errors import InputError, brief
+from trpo_kfac.messages import InputError, brief
 
 # "vector": float32 [B, width]. "image", if any: [B, H, W, C], not yet scaled.
 # "mask": bool [B, logits], if the envs have given one. An episode's last observation has none.

@@ -9,7 +9,7 @@ import numpy as np
 
 from trpo_kfac.config.schema import ImageConfig
 from trpo_kfac.envs.spaces.images import find_layout, is_picture, standard_shape
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 
 Path = Tuple[Union[str, int], ...]
 ACTION_KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary")

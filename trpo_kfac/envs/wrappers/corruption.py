@@ -8,7 +8,7 @@ from trpo_kfac.config.schema import EnvConfig
 from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 
 NOISE = 0.04  # standard deviation for each unit of severity: of white for images, in the env's units for states
 BLUR = 0.4  # the Gaussian's sigma in pixels, likewise

@@ -18,10 +18,9 @@ from trpo_kfac.experiments.reports.groups import Group, grouped
 from trpo_kfac.experiments.reports.runs import FINISHED, Run
 from trpo_kfac.experiments.reports.seed_statistics import LEAST_SEEDS_TO_RESAMPLE, RESAMPLES
 from trpo_kfac.experiments.reports.tables import Table
-from trpo_kfac.messages.errors import InputError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, say
+from trpo_kfac.storage.atomic import new_outputs
 from trpo_kfac.storage.logs.columns import WINDOW
-from trpo_kfac.storage.outputs import new_outputs
 
 PAGE = "report.html"
 SCORES = {"training": "return_mean", "evaluation": "eval_return_mean"}

@@ -14,7 +14,7 @@ from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.backends.envpool_backend import game_ids
 from trpo_kfac.interop.stable_baselines import monitors
 from trpo_kfac.interop.stable_baselines.run_names import name_methods
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 from trpo_kfac.storage import folder, trial_records
 from trpo_kfac.storage.logs.table_readers import read_progress
 from trpo_kfac.storage.sources import existing

@@ -14,7 +14,7 @@ from trpo_kfac.config.migrate import CHANGED_DEFAULTS, CONFIG_VERSION
 from trpo_kfac.config.schema import Config
 from trpo_kfac.experiments.sweeps.grid import axes_of
 from trpo_kfac.interop.foreign_configs import in_our_keys
-from trpo_kfac.messages.errors import InputError, brief
+from trpo_kfac.messages import InputError, brief
 from trpo_kfac.storage.atomic import write_text
 from trpo_kfac.storage.trial_records import Trial
 

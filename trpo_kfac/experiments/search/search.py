@@ -6,12 +6,12 @@ import os
 from pathlib import Path
 from typing import List, NamedTuple, Optional, Sequence
 
+from trpo_kfac.config import yaml_text
 from trpo_kfac.config.algorithms import owner_of
 from trpo_kfac.config.identity import MACHINE_KEYS, fingerprint
 from trpo_kfac.config.imports import anchored
 from trpo_kfac.config.load import flat_values, load_config
 from trpo_kfac.config.migrate import CONFIG_VERSION
-from trpo_kfac.config.text import yaml_text
 from trpo_kfac.envs.factory import require_known
 from trpo_kfac.experiments.reports.report import PAGE, SCORES
 from trpo_kfac.experiments.search import plan as plans
@@ -23,8 +23,7 @@ from trpo_kfac.experiments.sweeps.machines import open_machines
 from trpo_kfac.experiments.sweeps.scheduler import Scheduler
 from trpo_kfac.experiments.sweeps.sweep import sweep
 from trpo_kfac.experiments.sweeps.sweep_folder import defaults_of_older_runs
-from trpo_kfac.messages.errors import InputError, RunError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, RunError, say
 from trpo_kfac.storage import folder
 from trpo_kfac.storage.atomic import write_text
 from trpo_kfac.storage.logs.table_readers import last_row

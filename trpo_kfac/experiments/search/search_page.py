@@ -10,7 +10,7 @@ from trpo_kfac.experiments.reports import page
 from trpo_kfac.experiments.reports.drawing.figures import STYLE, literal
 from trpo_kfac.experiments.reports.report import PAGE
 from trpo_kfac.experiments.reports.tables import Figure, Table, decimals_for, figure
-from trpo_kfac.messages.quiet import silenced
+from trpo_kfac.messages import silenced
 from trpo_kfac.storage.atomic import write_text
 
 COMPLETE, PRUNED, FAILED = "complete", "pruned", "failed"

@@ -16,7 +16,7 @@ from trpo_kfac.experiments.search.plan import Plan
 from trpo_kfac.experiments.search.search_page import COMPLETE, FAILED, PRUNED, Tried
 from trpo_kfac.experiments.sweeps.jobs import Status
 from trpo_kfac.experiments.sweeps.scheduler import Guide
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 from trpo_kfac.storage import trial_records
 from trpo_kfac.storage.logs.table_readers import last_row
 from trpo_kfac.storage.trial_records import Trial

@@ -14,8 +14,7 @@ from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.idle_keys import idle_warnings
 from trpo_kfac.envs.resolver import probed_spaces, resolve
 from trpo_kfac.interop.foreign_configs import in_our_keys
-from trpo_kfac.messages.errors import InputError, brief
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, brief, say
 from trpo_kfac.storage.trial_records import Trial
 
 MAX_TRIALS = 10_000

@@ -7,8 +7,7 @@ from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional
 
 from trpo_kfac.experiments.sweeps.jobs import Job, LocalJob
 from trpo_kfac.experiments.sweeps.ray_jobs import RayJob
-from trpo_kfac.messages.errors import InputError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, say
 from trpo_kfac.system.cores import usable_cores
 from trpo_kfac.system.ray.cluster import connected, node_cpus
 

@@ -11,8 +11,7 @@ from typing import Dict, List, NamedTuple, Optional, Set
 from trpo_kfac.experiments.sweeps.jobs import Job, Status
 from trpo_kfac.experiments.sweeps.machines import Machines
 from trpo_kfac.experiments.sweeps.sweep_display import Display
-from trpo_kfac.messages.errors import InputError
-from trpo_kfac.messages.notes import say, short_score
+from trpo_kfac.messages import InputError, say, short_score
 from trpo_kfac.storage import trial_records
 from trpo_kfac.storage.logs.table_readers import last_row, live_timesteps
 from trpo_kfac.storage.trial_records import Trial

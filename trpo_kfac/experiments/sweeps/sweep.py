@@ -8,8 +8,7 @@ from trpo_kfac.envs.factory import require_known
 from trpo_kfac.experiments.sweeps import sweep_folder
 from trpo_kfac.experiments.sweeps.machines import open_machines
 from trpo_kfac.experiments.sweeps.scheduler import Guide, Scheduler
-from trpo_kfac.messages.errors import InputError, RunError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, RunError, say
 from trpo_kfac.storage import folder, trial_records
 from trpo_kfac.storage.logs.table_readers import last_row
 from trpo_kfac.storage.store import CheckpointStore

@@ -6,7 +6,7 @@ from typing import Dict, Optional
 
 from tqdm import tqdm
 
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import say
 
 SECONDS_BETWEEN_LINES = 30.0
 

@@ -13,7 +13,7 @@ from trpo_kfac.config.migrate import CHANGED_DEFAULTS, CONFIG_VERSION
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.resolver import probed_spaces, resolve
 from trpo_kfac.experiments.sweeps.grid import trial_key
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 from trpo_kfac.storage.folder import CONFIG, is_content
 from trpo_kfac.storage.trial_records import SUFFIX, Trial, read_record, run_of
 

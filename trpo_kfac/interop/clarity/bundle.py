@@ -19,7 +19,7 @@ from trpo_kfac.envs.seeding import env_seed, generator
 from trpo_kfac.envs.spaces.observations import ObservationCodec
 from trpo_kfac.graph.backend import tf
 from trpo_kfac.interop.export.frozen import Frozen, finish, networks
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 
 SUFFIXES = (".model.pb", ".metadata.jd", ".observations.jd", ".trajectories.jd")
 _MOVES = [tuple(filter(None, pair)) for pair in itertools.product(("LEFT", "", "RIGHT"), ("DOWN", "", "UP"))]

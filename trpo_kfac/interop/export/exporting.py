@@ -17,10 +17,10 @@ from trpo_kfac.interop.clarity import bundle
 from trpo_kfac.interop.export.frozen import MEMORY, NEXT_MEMORY, freeze, input_dtype, mask_leaves
 from trpo_kfac.interop.export.graph_files import GRAPH_FORMATS, Arrays, GraphFormat
 from trpo_kfac.interop.pickles import read_pickle
-from trpo_kfac.messages.errors import RunError
+from trpo_kfac.messages import RunError
 from trpo_kfac.nets.heads import FORBIDDEN_LOGIT
+from trpo_kfac.storage.atomic import new_outputs
 from trpo_kfac.storage.checkpoint import Checkpoint
-from trpo_kfac.storage.outputs import new_outputs
 
 PROBES = 64
 TOLERANCE = 1e-3  # of an output's largest magnitude, or of 1 if that is smaller

@@ -9,8 +9,7 @@ import numpy as np
 
 from trpo_kfac.graph.backend import tf
 from trpo_kfac.interop.export.frozen import Frozen
-from trpo_kfac.messages.errors import InputError, one_line
-from trpo_kfac.messages.quiet import silenced
+from trpo_kfac.messages import InputError, one_line, silenced
 
 Arrays = Dict[str, np.ndarray]
 ONNX_OPSET = 13

@@ -9,7 +9,7 @@ from trpo_kfac.envs.python.single import NO_ENV
 from trpo_kfac.envs.resolver import probed_spaces
 from trpo_kfac.envs.spaces.space import Space, Spaces
 from trpo_kfac.interop.softlearning import variants
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 from trpo_kfac.rollouts.normalizers import Moments
 from trpo_kfac.storage.checkpoint import Checkpoint
 

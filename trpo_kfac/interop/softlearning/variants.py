@@ -5,8 +5,7 @@ Its TensorFlow 1 releases describe each part by `type` and `kwargs`, and its lat
 
 from typing import Any, Dict, Mapping, Tuple
 
-from trpo_kfac.messages.errors import InputError, brief
-from trpo_kfac.messages.notes import say_once
+from trpo_kfac.messages import InputError, brief, say_once
 
 MARKER = "environment_params"
 RECIPE = "softlearning/sac"

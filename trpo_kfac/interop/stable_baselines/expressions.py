@@ -4,7 +4,7 @@ import ast
 from typing import Any
 
 from trpo_kfac.config.algorithms import Values
-from trpo_kfac.messages.errors import InputError, brief
+from trpo_kfac.messages import InputError, brief
 
 
 def as_mapping(value: Any, name: str) -> Values:

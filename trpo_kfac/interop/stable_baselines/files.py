@@ -10,7 +10,7 @@ from typing import Any, Dict, NamedTuple, Optional
 import numpy as np
 
 from trpo_kfac.interop import pickles
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 
 _WANTED = ("observation_space", "action_space", "policy", "policy_class", "policy_kwargs")
 _STORAGES = {"torch.FloatStorage": "<f4", "torch.DoubleStorage": "<f8", "torch.LongStorage": "<i8"}

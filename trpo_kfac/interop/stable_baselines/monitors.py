@@ -6,7 +6,7 @@ from typing import Dict, List, NamedTuple, Sequence
 
 import numpy as np
 
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 from trpo_kfac.storage.logs.columns import WINDOW, trailing_mean
 from trpo_kfac.storage.logs.table_readers import MONITOR, Monitor, read_monitor
 

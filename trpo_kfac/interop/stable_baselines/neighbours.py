@@ -6,10 +6,10 @@ from typing import Any, Dict, List, NamedTuple, Optional
 
 import numpy as np
 
-from trpo_kfac.config.text import yaml_text
+from trpo_kfac.config import yaml_text
 from trpo_kfac.interop.pickles import Described, describe, read_bytes
 from trpo_kfac.interop.stable_baselines.expressions import as_mapping
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 from trpo_kfac.storage.sources import existing
 
 NONE = "none"

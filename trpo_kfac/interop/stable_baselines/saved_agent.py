@@ -22,8 +22,7 @@ from trpo_kfac.interop.stable_baselines.files import Saved, read_saved
 from trpo_kfac.interop.stable_baselines.neighbours import NONE, Neighbours, Normalizers
 from trpo_kfac.interop.stable_baselines.towers import Layer, Networks, Tower, read_networks
 from trpo_kfac.interop.stable_baselines.zoo_settings import own_wrappers
-from trpo_kfac.messages.errors import InputError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, say
 from trpo_kfac.rollouts.normalizers import Moments
 from trpo_kfac.storage.checkpoint import Checkpoint
 

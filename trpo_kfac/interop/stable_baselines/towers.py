@@ -7,7 +7,7 @@ import numpy as np
 from trpo_kfac.config.schema import ACTIVATIONS
 from trpo_kfac.interop.pickles import Described
 from trpo_kfac.interop.stable_baselines.files import Saved
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 
 Arrays = Dict[str, np.ndarray]
 Layer = Tuple[np.ndarray, np.ndarray]  # the weight, with its outputs last, and the bias

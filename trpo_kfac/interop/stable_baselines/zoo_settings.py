@@ -8,8 +8,7 @@ from trpo_kfac.config.algorithms import Values
 from trpo_kfac.config.schema import ACTIVATIONS
 from trpo_kfac.interop.stable_baselines import setting_tables
 from trpo_kfac.interop.stable_baselines.expressions import as_mapping
-from trpo_kfac.messages.errors import InputError, brief, nearest
-from trpo_kfac.messages.notes import say_once
+from trpo_kfac.messages import InputError, brief, nearest, say_once
 
 
 def is_zoo_file(document: Mapping[Any, Any]) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, Dict, Mapping
 
 import numpy as np
 
-from trpo_kfac.messages.errors import InputError, brief
+from trpo_kfac.messages import InputError, brief
 
 Metrics = Dict[str, float]
 WINDOW = 100  # the latest episodes, which `return_mean` and `length_mean` cover

@@ -12,7 +12,7 @@ import re
 from pathlib import Path
 from typing import Any, Iterable, Iterator, List, Optional, Sequence, Tuple
 
-from trpo_kfac.messages.errors import InputError, brief
+from trpo_kfac.messages import InputError, brief
 
 SEPARATORS = ",;\t|"
 MOST_LINES_ABOVE_HEADER = 50

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Iterable, Mapping, Optional, Sequence, Tuple
 
-from trpo_kfac.messages.quiet import silenced
+from trpo_kfac.messages import silenced
 from trpo_kfac.storage.logs.table_readers import read_progress, read_progress_with_notes
 from trpo_kfac.storage.logs.table_writers import MonitorTable, ProgressTable
 

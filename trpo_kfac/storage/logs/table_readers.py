@@ -11,7 +11,7 @@ from typing import Dict, List, NamedTuple, Tuple, Union
 
 import numpy as np
 
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 from trpo_kfac.storage.logs.csv_reader import CsvFile, open_csv
 
 PROGRESS, MONITOR = "progress.csv", "monitor.csv"

@@ -12,7 +12,7 @@ from typing import Any, Iterable, List, Mapping, Sequence, Tuple
 
 import numpy as np
 
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import say
 from trpo_kfac.storage.atomic import write_text
 from trpo_kfac.storage.logs.table_readers import (
     MONITOR,

@@ -9,8 +9,7 @@ import socket
 import threading
 from typing import Any, Dict, Iterator, Optional
 
-from trpo_kfac.messages.errors import InputError, one_line
-from trpo_kfac.messages.quiet import import_if_installed, silenced
+from trpo_kfac.messages import InputError, import_if_installed, one_line, silenced
 from trpo_kfac.system.cores import usable_cores
 
 LOCAL = "local"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Deque, Mapping, Optional
 import numpy as np
 
 from trpo_kfac.envs.spaces.space import Space
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import say
 from trpo_kfac.training.results import Iteration
 
 if TYPE_CHECKING:

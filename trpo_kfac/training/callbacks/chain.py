@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Any, Callable, List, Sequence
 
 from trpo_kfac.agents.policy import Policy
-from trpo_kfac.messages.errors import InputError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import InputError, say
 from trpo_kfac.storage.logs.columns import Metrics, with_own_columns
 from trpo_kfac.training.callbacks.advice import Adviser
 from trpo_kfac.training.callbacks.notices import DivergenceGuard, Notices

@@ -5,8 +5,7 @@ import dataclasses
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.envs.rendering.viewing import Viewed
 from trpo_kfac.envs.seeding import env_seed, global_generators
-from trpo_kfac.messages.errors import one_line
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import one_line, say
 from trpo_kfac.playback.recording import Player, configured_writers
 from trpo_kfac.training.results import Iteration
 

@@ -6,12 +6,12 @@ from typing import Any, Dict, Iterator, Mapping, Optional, Sequence
 from trpo_kfac.config.defaults import SCHEMA_DEFAULTS, condition_text, rules_that_apply
 from trpo_kfac.config.imports import anchored
 from trpo_kfac.config.load import KEYS, flat_values, given_values, nested_values, override_values
-from trpo_kfac.config.text.yaml_text import one_line
+from trpo_kfac.config.yaml_text import one_line
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.idle_keys import idle_warnings
 from trpo_kfac.envs.resolver import env_kinds, resolve
 from trpo_kfac.interop.foreign_configs import in_our_keys
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import say
 from trpo_kfac.training.api import new_run_settings
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from trpo_kfac.experiments.reports.drawing.look import Look
 from trpo_kfac.experiments.reports.groups import Group
-from trpo_kfac.messages.errors import InputError, nearest
+from trpo_kfac.messages import InputError, nearest
 from trpo_kfac.storage.logs.table_readers import is_users_column
 
 MOST_OWN_COLUMNS = 24

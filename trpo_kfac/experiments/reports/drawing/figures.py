@@ -13,8 +13,7 @@ from trpo_kfac.experiments.reports.drawing.fonts import fit_fonts, has_other_fon
 from trpo_kfac.experiments.reports.drawing.look import Arranged, Look, Style
 from trpo_kfac.experiments.reports.groups import Group
 from trpo_kfac.experiments.reports.runs import FINISHED
-from trpo_kfac.messages.errors import InputError
-from trpo_kfac.messages.quiet import silenced
+from trpo_kfac.messages import InputError, silenced
 
 STYLE = {"font.size": 9, "pdf.fonttype": 42, "axes.spines.top": False, "axes.spines.right": False}
 _PAPER_STYLE = {"font.size": 8, "axes.titlesize": 8, "xtick.labelsize": 7, "ytick.labelsize": 7, "legend.fontsize": 7}

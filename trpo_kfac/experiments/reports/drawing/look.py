@@ -4,7 +4,7 @@ import zlib
 from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from trpo_kfac.experiments.reports.groups import Group
-from trpo_kfac.messages.errors import InputError, nearest
+from trpo_kfac.messages import InputError, nearest
 
 Pairs = Sequence[Tuple[str, str]]  # a name, and what it gets
 Style = Dict[str, str]

@@ -4,8 +4,7 @@ import math
 from pathlib import Path
 
 from trpo_kfac.experiments.reports.drawing.fonts import fit_fonts, no_font_warning
-from trpo_kfac.messages.notes import say
-from trpo_kfac.messages.quiet import silenced
+from trpo_kfac.messages import say, silenced
 from trpo_kfac.storage.atomic import replacing
 from trpo_kfac.storage.logs.table_readers import read_progress
 

@@ -1,14 +1,21 @@
-"""The two ways in which a command fails, and the wording that their messages share."""
+"""What the user is told: the two ways in which a command fails, notes, and none of other libraries' noise."""
 
+import contextlib
 import difflib
+import functools
+import importlib
+import io
 import os
 import reprlib
 import sys
 import traceback
 import unicodedata
-from typing import Any, Iterable
+import warnings
+from typing import Any, Iterable, Iterator
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+from tqdm import tqdm
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
 RESUME_ADVICE = "\nThe last good checkpoint is of iteration "  # starts the last part of a failed run's message
 
 
@@ -58,3 +65,40 @@ def one_line(error: BaseException) -> str:
     last = (users or frames)[-1] if len(frames) > 1 else None
     place = f" ({last.filename}, line {last.lineno})" if last else ""
     return f"{type(error).__name__}: {' '.join(str(error).split())}{place}"
+
+
+def say(text: str) -> None:
+    with contextlib.suppress(OSError):  # a closed pipe or a full disk under the console must not end a run
+        tqdm.write(text, file=sys.stderr)
+        sys.stderr.flush()
+
+
+def short_score(score: float) -> str:
+    return f"{score:.3g}" if 0 < abs(score) < 0.1 else f"{score:.2f}"
+
+
+say_once = functools.lru_cache(maxsize=None)(say)  # for notes on a config, which is read several times for one run
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Drop warnings and all that Python or C++ writes to standard error. Exceptions pass."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as null, warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
+            warnings.simplefilter("ignore")
+            os.dup2(null.fileno(), 2)
+            yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+def import_if_installed(name: str) -> Any:
+    """The module, imported without its notices; None if it can't be imported."""
+    try:
+        with silenced():
+            return importlib.import_module(name)
+    except ImportError:
+        return None

@@ -1,57 +1,22 @@
 """Runs an actor in the envs, and writes down the trajectory."""
 
-import abc
-from typing import Any, Dict, List, NamedTuple, Tuple, Union
+from typing import List, Tuple, Union
 
 import numpy as np
 
+from trpo_kfac.agents.actor import Actor, Choice
 from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.spaces.observations import Observations, without_mask
 from trpo_kfac.envs.vector import Step, VectorEnv
-from trpo_kfac.messages.errors import RunError
-from trpo_kfac.messages.notes import say
+from trpo_kfac.messages import RunError, say
 from trpo_kfac.rollouts.episodes import Episode, EpisodeTracker
-from trpo_kfac.rollouts.inputs import Inputs
-from trpo_kfac.rollouts.normalizers import ObservationNormalizer
-from trpo_kfac.rollouts.trajectory import StepArrays, Trajectory, joined
+from trpo_kfac.rollouts.trajectory import Inputs, StepArrays, Trajectory, joined
 
 LONGEST_OVERRUN = 100_000  # steps that `whole_episodes` waits for an episode's end
 
 
-class Choice(NamedTuple):
-    actions: np.ndarray  # ready for the env
-    outputs: Dict[str, np.ndarray]  # "samples" [N, A], and what else an update needs to know of this step
-
-
-class Acting(abc.ABC):
-    """What the collector needs of an actor. `trpo_kfac.agents.actor` has the one that there is."""
-
-    normalizer: ObservationNormalizer
-
-    @property
-    @abc.abstractmethod
-    def needs_warmup(self) -> bool:
-        """Whether it has statistics of the observations that nothing has started."""
-
-    @abc.abstractmethod
-    def warm_up(self, observations: Observations) -> None:
-        """Start those from raw observations [T, N, ...]."""
-
-    @abc.abstractmethod
-    def inputs(self, observation: Observations, rows: Any = slice(None)) -> Inputs:
-        """For the observations of the given rows. It changes nothing."""
-
-    @abc.abstractmethod
-    def act(self, inputs: Inputs) -> Choice:
-        """The episodes move on by a step."""
-
-    @abc.abstractmethod
-    def restart(self, rows: Any = slice(None)) -> None:
-        """Forget the episodes of these rows."""
-
-
 class Collector:
-    def __init__(self, config: Config, envs: VectorEnv, actor: Acting, timesteps: int = 0) -> None:
+    def __init__(self, config: Config, envs: VectorEnv, actor: Actor, timesteps: int = 0) -> None:
         self._config, self._envs, self._actor = config, envs, actor
         self._info_keys = config.algorithm.info_keys(config)
         self._expects_lives = True  # until the first step has shown

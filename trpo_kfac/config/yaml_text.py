@@ -1,17 +1,18 @@
-"""YAML text to plain values and back, with numbers read as people mean them and with limits on size.
+"""YAML or JSON text to plain values and back, with numbers read as people mean them and with limits on size.
 
 A YAML 1.2 reader such as ruamel.yaml would change what users' files mean: `no` and `off` would reach an env as text,
 which Python takes for true, and 0x10 and dates would stop being text.
 """
 
+import collections
 import json
 import os
 import re
-from typing import Any, Union
+from typing import Any, Dict, List, Tuple, Union
 
 import yaml
 
-from trpo_kfac.messages.errors import InputError
+from trpo_kfac.messages import InputError
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16
@@ -135,3 +136,29 @@ def one_line(value: Any) -> str:
     """A value as it can stand after a key."""
     text = yaml.dump([value], Dumper=_Dumper, default_flow_style=True, allow_unicode=True, width=2**30)
     return text.strip()[1:-1] if text.count("\n") == 1 else json.dumps(value)
+
+
+def parse_json(text: bytes, origin: str) -> Any:
+    require_small(text, origin)
+    try:
+        value = json.loads(text, object_pairs_hook=_with_distinct_keys)
+        is_shallow = _depth(value) <= MAX_DEPTH
+    except ValueError as error:
+        raise InputError(f"{origin} is not valid JSON: {error}. If it is YAML, name it .yaml.") from None
+    except RecursionError:
+        is_shallow = False
+    if not is_shallow:
+        raise InputError(f"{origin} is nested more than {MAX_DEPTH} levels deep. Is it the right file?")
+    return value
+
+
+def _with_distinct_keys(pairs: List[Tuple[str, Any]]) -> Dict[str, Any]:
+    for key, count in collections.Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"the key '{key}' appears twice")
+    return dict(pairs)
+
+
+def _depth(value: Any) -> int:
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + max(map(_depth, children), default=0)

@@ -1,1 +1,0 @@
-"""What the user is told: errors and notes, with other libraries' noise kept out."""
