@@ -13,27 +13,15 @@ from trpo_kfac.system.blas import choose_kernels as _choose_kernels
 if TYPE_CHECKING:
     from trpo_kfac.agents.policy import Policy
     from trpo_kfac.config.schema import Config
-    from trpo_kfac.playback.scoring import evaluate
-    from trpo_kfac.playback.stored_policy import load
+    from trpo_kfac.playback.scoring import evaluate, load
     from trpo_kfac.training.api import resume, train
     from trpo_kfac.training.results import Iteration, RunResult
 
 _choose_kernels()
 
 __version__ = "0.3.0"
-__all__ = [
-    "Config",
-    "InputError",
-    "Iteration",
-    "Policy",
-    "RunError",
-    "RunResult",
-    "evaluate",
-    "load",
-    "resume",
-    "train",
-]
-
+__all__ = ["Config", "InputError", "Iteration", "Policy", "RunError", "RunResult"]
+__all__ += ["evaluate", "load", "resume", "train"]
 _HOMES = {
     "Config": "config.schema",
     "Policy": "agents.policy",

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from trpo_kfac.agents.collector import Collector
-from trpo_kfac.algorithms.registry import make_learner
+from trpo_kfac.algorithms.learner import make_learner
 from trpo_kfac.config.load import load_config
 from trpo_kfac.envs import gym
 from trpo_kfac.envs.factory import make_envs

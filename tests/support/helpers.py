@@ -9,14 +9,15 @@ import numpy as np
 import pytest
 
 from trpo_kfac.agents.collector import Collector
-from trpo_kfac.algorithms.registry import make_learner
+from trpo_kfac.algorithms.learner import make_learner
 from trpo_kfac.config.load import load_config
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.resolver import kinds_of
 from trpo_kfac.graph.backend import IS_REFERENCE_STACK
+from trpo_kfac.interop.foreign_configs import in_our_keys
 from trpo_kfac.rollouts.returns import gae
 from trpo_kfac.storage.logs.table_readers import read_progress
-from trpo_kfac.storage.sources import open_source
+from trpo_kfac.storage.store import open_source
 
 ROOT = Path(__file__).parents[2]
 ALGORITHMS = ["acktr", "trpo", "a2c", "ppo"]
@@ -72,6 +73,11 @@ class Rig:
 
     def state(self):
         return {"agent": self.agent.state(), "learner": self.learner.state()}
+
+
+def load_foreign(source, overrides=None):
+    """Another tool's settings, as `train` reads them."""
+    return load_config(in_our_keys(source, overrides), overrides)
 
 
 def leaves(tree, name=""):

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Any, Dict, NamedTuple, Optional
 
 import numpy as np
 
-from trpo_kfac.envs.spaces.actions import ActionCodec
-from trpo_kfac.envs.spaces.observations import Observations
+from trpo_kfac.envs.spaces import ActionCodec, Observations
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.rollouts.trajectory import Inputs, as_rows, input_width
 

@@ -5,9 +5,9 @@ from typing import Dict, List, Optional, Tuple
 import numpy as np
 
 from trpo_kfac.agents.agent import Agent
+from trpo_kfac.envs.spaces import Space
 from trpo_kfac.envs.spaces.images import standard_shape
-from trpo_kfac.envs.spaces.space import Space
-from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.graph import Tensor, tf
 
 
 def network_inputs(agent: Agent, leaves: List[Tuple[Space, Tensor]]) -> Dict[Tensor, Tensor]:

@@ -4,15 +4,12 @@ from typing import Any, Dict
 
 import numpy as np
 
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import Config
 from trpo_kfac.envs.seeding import generator
-from trpo_kfac.envs.spaces.actions import ActionCodec
+from trpo_kfac.envs.spaces import ActionCodec, ObservationCodec, Spaces
 from trpo_kfac.envs.spaces.masks import KEY
-from trpo_kfac.envs.spaces.observations import ObservationCodec
-from trpo_kfac.envs.spaces.space import Spaces
-from trpo_kfac.graph.backend import tf
+from trpo_kfac.graph import Runtime, tf
 from trpo_kfac.graph.chunks import chunked
-from trpo_kfac.graph.runtime import Runtime
 from trpo_kfac.messages import InputError, say
 from trpo_kfac.nets.building import BuildModels, build_sensors
 from trpo_kfac.rollouts.normalizers import ObservationNormalizer, RewardNormalizer

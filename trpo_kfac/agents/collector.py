@@ -5,7 +5,7 @@ from typing import List, Tuple, Union
 import numpy as np
 
 from trpo_kfac.agents.actor import Actor, Choice
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import Config
 from trpo_kfac.envs.spaces.observations import Observations, without_mask
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages import RunError, say

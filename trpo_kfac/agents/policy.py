@@ -6,8 +6,8 @@ import numpy as np
 
 from trpo_kfac.agents.actor import Actor
 from trpo_kfac.envs.seeding import generator
+from trpo_kfac.envs.spaces import ObservationCodec
 from trpo_kfac.envs.spaces.masks import checked_masks, mask_in
-from trpo_kfac.envs.spaces.observations import ObservationCodec
 from trpo_kfac.messages import InputError, brief
 from trpo_kfac.rollouts.trajectory import Inputs
 

@@ -1,19 +1,22 @@
-"""What the trainer asks of a learner."""
+"""What the trainer asks of a learner, and how the one that a config names is made."""
 
 import abc
 import contextlib
 from pathlib import Path
-from typing import Any, Callable, ContextManager, Dict, NamedTuple, Optional, Sequence
+from typing import Any, Callable, ContextManager, Dict, NamedTuple, Optional, Sequence, Type
 
 from trpo_kfac.agents.actor import Actor
 from trpo_kfac.agents.agent import Agent
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import Config, anchored, import_object
 from trpo_kfac.envs.seeding import generator
-from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.envs.vector import VectorEnv
+from trpo_kfac.graph.chunks import keep_freed_memory
+from trpo_kfac.kfac.package import require_package
 from trpo_kfac.rollouts.batch_memory import require_batch_memory
 from trpo_kfac.rollouts.trajectory import Trajectory
 from trpo_kfac.rollouts.trend import Trend
+from trpo_kfac.storage.checkpoint import Checkpoint
 from trpo_kfac.storage.logs.columns import Metrics
 
 
@@ -77,3 +80,27 @@ class Learner(abc.ABC):
 
     def close(self) -> None:
         self.agent.runtime.close()
+
+
+def make_learner(config: Config, spaces: Spaces) -> Learner:
+    """Ready for its first update."""
+    if config.kfac.engine == "package":
+        require_package()
+    learner: Learner = import_object(config.algorithm.learner)(config, spaces)
+    if learner.agent.has_images:
+        keep_freed_memory()
+    learner.agent.runtime.start()
+    return learner
+
+
+def make_agent(config: Config, spaces: Spaces) -> Agent:
+    """Its graph is still open."""
+    kind: Type[Learner] = import_object(config.algorithm.learner)
+    return Agent(config, spaces, kind.build_models)
+
+
+def restore_agent(checkpoint: Checkpoint, config: Config) -> Agent:
+    agent = make_agent(anchored(config), Spaces.from_json(checkpoint.spaces))
+    agent.runtime.start()
+    agent.load_state(checkpoint.state["agent"])
+    return agent

@@ -47,6 +47,9 @@ class Curvature:
         self._steps += 1
         return True
 
+    def take_columns(self) -> Dict[str, Any]:
+        return dict(zip(("factor_condition", "inversion_failures"), self.preconditioner.take_report()))
+
     def state(self) -> Dict[str, Any]:
         return {"steps": self._steps, **self.preconditioner.state()}
 

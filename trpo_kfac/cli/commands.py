@@ -18,6 +18,15 @@ def _config_and_overrides(arguments: Namespace) -> Tuple[Optional[str], List[str
     return arguments.config, arguments.overrides
 
 
+def _stored(arguments: Namespace, flags: List[str], section: Optional[str] = None) -> Tuple[Any, Any]:
+    """The SOURCE's checkpoint, and the config that it is played with."""
+    from trpo_kfac.playback.scoring import playing_config
+    from trpo_kfac.storage.store import open_source
+
+    checkpoint = open_source(arguments.source, arguments.checkpoint)
+    return checkpoint, playing_config(checkpoint, [*flags, *arguments.overrides], section)
+
+
 def _as_overrides(section: str, arguments: Namespace, *names: str) -> List[str]:
     """Flags that are short for config keys."""
     values = {name: getattr(arguments, name) for name in names}
@@ -41,7 +50,7 @@ def resume(arguments: Namespace) -> Iterator[object]:
 def evaluate(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.playback.scoring import playing_config, score, warn_of_another_task, write_results
     from trpo_kfac.storage.atomic import new_outputs
-    from trpo_kfac.storage.sources import open_sources
+    from trpo_kfac.storage.store import open_sources
 
     overrides, results = [*arguments.overrides, *_as_overrides("eval", arguments, "episodes", "max_steps")], []
     with contextlib.ExitStack() as stack:
@@ -58,8 +67,6 @@ def evaluate(arguments: Namespace) -> Iterator[object]:
 
 def record(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.playback import watching
-    from trpo_kfac.playback.scoring import playing_config
-    from trpo_kfac.storage.sources import open_source
 
     if arguments.dataset:
         yield from _record_dataset(arguments)
@@ -67,25 +74,21 @@ def record(arguments: Namespace) -> Iterator[object]:
     extras = watching.Extras(*(getattr(arguments, name) for name in watching.Extras._fields))
     arguments.video = arguments.video or not (arguments.frames or extras.values or extras.saliency or extras.live)
     flags = _as_overrides("record", arguments, "episodes", "max_steps", "view", "frames", "video")
-    checkpoint = open_source(arguments.source, arguments.checkpoint)
-    config = playing_config(checkpoint, [*flags, *arguments.overrides], "record")
+    checkpoint, config = _stored(arguments, flags, "record")
     for stem, score, length, capped in watching.record(checkpoint, config, arguments.out, extras):
         yield f"{stem if arguments.out else 'episode'}: {_played(score, length, capped)}"
 
 
 def _record_dataset(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.playback.datasets import record_dataset
-    from trpo_kfac.playback.scoring import playing_config
-    from trpo_kfac.storage.sources import open_source
 
     for name in ("video", "values", "saliency", "live", "view"):
         if getattr(arguments, name):
             raise trpo_kfac.InputError(f"--dataset doesn't go with --{name}. Record that with a command of its own.")
     if arguments.out is None:
         raise trpo_kfac.InputError("Name a new folder for the dataset with --out, such as datasets/hopper-v0.")
-    checkpoint = open_source(arguments.source, arguments.checkpoint)
     flags = _as_overrides("record", arguments, "episodes", "max_steps")
-    config = playing_config(checkpoint, [*flags, *arguments.overrides], "record")
+    checkpoint, config = _stored(arguments, flags, "record")
     episodes = record_dataset(checkpoint, config, arguments.out, arguments.stochastic, arguments.frames)
     with contextlib.closing(episodes):
         for number, played in enumerate(episodes):
@@ -98,11 +101,8 @@ def _played(score: float, length: int, capped: bool) -> str:
 
 
 def export(arguments: Namespace) -> Iterator[object]:
-    from trpo_kfac.playback.scoring import playing_config
-    from trpo_kfac.storage.sources import open_source
 
-    checkpoint = open_source(arguments.source, arguments.checkpoint)
-    config = playing_config(checkpoint, arguments.overrides)
+    checkpoint, config = _stored(arguments, [])
     from trpo_kfac.interop.clarity import bundle
     from trpo_kfac.interop.export import exporting
 

@@ -48,17 +48,12 @@ class AcktrConfig:
     step_size_schedule: str = setting(
         "constant", "How that bound moves.", _BOUNDED_STEP, choices=(*SCHEDULES, "adaptive")
     )
-    adaptive_kl: float = setting(
-        0.002, "`adaptive` keeps the measured KL within a factor 2 of this.", _ADAPTIVE_STEP, above=0
-    )
+    adaptive_kl: float = setting(0.002, "The measured KL is kept within a factor 2 of this.", _ADAPTIVE_STEP, above=0)
     epochs: int = setting(1, "Passes over each batch.", least=1)
     minibatches: int = setting(1, "Steps in each pass, each scaled to `kl_target`.", least=1)
     momentum: float = setting(0.0, "Applied after the scaling.", least=0, below=1)
     adapt_momentum: bool = setting(
-        False,
-        "When `adaptive` moves the step size, the momentum so far moves with it.",
-        _ADAPTIVE_STEP,
-        needs.given("momentum"),
+        False, "The momentum so far moves with the adapted step size.", _ADAPTIVE_STEP, needs.given("momentum")
     )
     warmup_steps: int = setting(0, "The first steps are momentum SGD, with no KL check.", least=0, fixed=True)
     warmup_share: float = setting(1.0, "Their rate, as a share of the step size.", needs.given("warmup_steps"), above=0)
@@ -96,10 +91,7 @@ class FirstOrderConfig:
 class A2cConfig(FirstOrderConfig):
     schedule: str = setting("linear", "How that moves over the run.", choices=(*SCHEDULES, "adaptive"))
     adaptive_kl: float = setting(
-        0.002,
-        "`adaptive` keeps the measured KL within a factor 2 of this.",
-        needs.given("schedule", "adaptive"),
-        above=0,
+        0.002, "The measured KL is kept within a factor 2 of this.", needs.given("schedule", "adaptive"), above=0
     )
 
 
@@ -129,10 +121,7 @@ class SacConfig:
     temperature: float = setting(0.02, "Initial weight of the entropy, in scaled rewards.", least=1e-9, most=1e6)
     temperature_rate: float = setting(3e-3, "Adam's step size for its logarithm; 0 keeps it fixed.", least=0, most=1)
     target_entropy: float = setting(
-        -1.0,
-        "What the temperature aims at, for each element of the action.",
-        needs.given("temperature_rate"),
-        most=0.69,
+        -1.0, "What the temperature aims at, for each action element.", needs.given("temperature_rate"), most=0.69
     )
     std_form: str = setting(
         "exp", "How an output becomes a standard deviation.", choices=("exp", "softplus"), fixed=True
@@ -158,6 +147,10 @@ class AlgorithmSections:
     ppo: PpoConfig = PpoConfig()
     sac: SacConfig = SacConfig()
     replay: ReplayConfig = ReplayConfig()
+
+
+def for_both_networks(**values: Any) -> Values:
+    return {f"{network}.{name}": value for network in ("policy", "critic") for name, value in values.items()}
 
 
 def _check_sac(config: Any) -> None:
@@ -232,8 +225,7 @@ ALGORITHMS = {
             "exploration.longest_horizon": None,
             "policy.log_std": -0.5,
             "policy.bound_penalty": 0.0,
-            **{f"{network}.activation": "relu" for network in ("policy", "critic")},
-            **{f"{network}.weight_decay": 0.0 for network in ("policy", "critic")},
+            **for_both_networks(activation="relu", weight_decay=0.0),
             "critic.optimizer": "adam",
             "critic.output_scale": 0.1,
         },

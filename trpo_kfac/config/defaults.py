@@ -6,7 +6,7 @@ Each follows from a value, and never from whether that value was typed, stored o
 import copy
 from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Sequence, Tuple
 
-from trpo_kfac.config.algorithms import ALGORITHMS, Values
+from trpo_kfac.config.algorithms import ALGORITHMS, Values, for_both_networks
 from trpo_kfac.config.fields import keys_of
 from trpo_kfac.config.schema import Config
 
@@ -35,10 +35,7 @@ _IMAGES = {
     "exploration.novelty": 0.0,  # it compares vectors
     "policy.log_std": -0.5,
     "policy.bound_penalty": 0.0,
-    **{f"{network}.torso": "small" for network in ("policy", "critic")},
-    **{f"{network}.hidden": [256] for network in ("policy", "critic")},
-    **{f"{network}.init": "orthogonal" for network in ("policy", "critic")},
-    **{f"{network}.init_scale": 1.414 for network in ("policy", "critic")},
+    **for_both_networks(torso="small", hidden=[256], init="orthogonal", init_scale=1.414),
     "policy.activation": "relu",
     "policy.kl_samples": 128,
     "critic.shared": True,
@@ -54,7 +51,6 @@ _IMAGES = {
 }
 _GAMES = {"env.num_envs": 32, "rollout.steps": 20, "policy.entropy_bonus": 0.01}
 _ATARI = {"env.end_on_life_loss": True, "rewards.scale": "none", "rewards.clip": 1.0, "eval.max_steps": 27_000}
-_LARGE_IMAGES = {"policy.torso": "nature", "policy.hidden": [512], "critic.torso": "nature", "critic.hidden": [512]}
 _FIRST_ORDER_CRITIC = {"critic.learning_rate": 1e-3, "critic.epochs": 10, "critic.minibatches": 16}
 _MOMENTUM_CRITIC = {"critic.learning_rate": 0.01, "critic.momentum": 0.9, "critic.max_gradient_norm": 1.0}
 _RECURRENT = {"policy.memory": Not("none"), "policy.torso": "mlp"}
@@ -70,7 +66,7 @@ RULES: List[Rule] = [
     *(({"algo": algo}, record.defaults) for algo, record in ALGORITHMS.items()),
     ({"env": "discrete actions"}, {"exploration.entropy": 0.03}),
     ({"env": "images"}, _IMAGES),
-    ({"env": "large images"}, _LARGE_IMAGES),
+    ({"env": "large images"}, for_both_networks(torso="nature", hidden=[512])),
     ({"env": "atari"}, {**_GAMES, **_ATARI}),
     ({"env": "procgen"}, {**_GAMES, "gamma": 0.999}),
     *(({"env": "images", "algo": algo}, record.image_defaults) for algo, record in ALGORITHMS.items()),

@@ -31,12 +31,12 @@ class Need(NamedTuple):
         return basic or (None if self.holds(run) else self.text)
 
 
-def given(name: str, *values: Any) -> Need:
+def given(name: str, *values: Any, given_that: Optional[Need] = None) -> Need:
     """Another key of the same section is set, or has one of these values."""
     if not values:
-        return Need(f"{{section}}{name}", lambda run: getattr(run.own, name))
+        return Need(f"{{section}}{name}", lambda run: getattr(run.own, name), given_that)
     text = " or ".join(str(value).lower() for value in values)
-    return Need(f"{{section}}{name}={text}", lambda run: getattr(run.own, name) in values)
+    return Need(f"{{section}}{name}={text}", lambda run: getattr(run.own, name) in values, given_that)
 
 
 def _policy_uses_kfac(run: Facts) -> bool:
@@ -86,7 +86,7 @@ _STATISTICS = Need(
 )
 WARM_UP = Need("a run with no init_from, whose normaliser is kept", lambda run: not run.config.init_from, _STATISTICS)
 SCALED_REWARDS = Need("a rewards.scale", lambda run: run.own.scale != "none", ON_POLICY)
-STANDARD_ADVANTAGES = given("standardize_advantages")._replace(given_that=ON_POLICY)
+STANDARD_ADVANTAGES = given("standardize_advantages", given_that=ON_POLICY)
 EXPLORATION = Need(
     "a bonus or a growing horizon", lambda run: run.own.novelty or run.own.entropy or run.own.longest_horizon, ON_POLICY
 )
@@ -108,9 +108,13 @@ CRITIC_KFAC = Need("critic.optimizer=kfac and critic.shared=false", _critic_uses
 ANY_KFAC = Need("K-FAC, for the policy or the critic", lambda run: _policy_uses_kfac(run) or _critic_uses_kfac(run))
 KFAC_CONVOLUTIONS = Need("K-FAC on convolutions", _kfac_convolves)
 RELATIVE_DAMPING = Need(
-    "a damping_form of relative", lambda run: "relative" in (run.own.damping_form, run.config.critic.kfac.damping_form)
+    "a damping_form of relative",
+    lambda run: "relative" in (run.own.damping_form, run.config.critic.kfac.damping_form),
+    KFAC_CONVOLUTIONS,
 )
 CRITIC_MOMENTUM = Need("a critic.momentum", lambda run: run.config.critic.momentum, CRITIC_KFAC)
+BUILTIN_CONVOLUTIONS = given("engine", "builtin", given_that=KFAC_CONVOLUTIONS)
+CRITIC_WARMUP = given("warmup_steps", given_that=CRITIC_KFAC)
 CRITIC_FIRST_ORDER = Need(
     "first-order steps: another critic.optimizer, or critic.kfac.warmup_steps",
     lambda run: run.own.optimizer != "kfac" or run.own.kfac.warmup_steps,
@@ -119,3 +123,7 @@ CRITIC_FIRST_ORDER = Need(
 CRITIC_RATE = Need(
     "critic.kfac.scale_up=false", lambda run: CRITIC_FIRST_ORDER.holds(run) or not run.own.kfac.scale_up, OWN_NETWORK
 )
+SHIPPED_CONVOLUTIONS = CONVOLVES._replace(given_that=SHIPPED_TORSO)
+NEW_SHIPPED_TORSO = NEW_WEIGHTS._replace(given_that=SHIPPED_TORSO)
+NEW_GAUSSIAN = NEW_WEIGHTS._replace(given_that=BOX_ACTIONS)
+PAPER_KFAC = POLICY_KFAC._replace(given_that=ON_POLICY)

@@ -84,28 +84,17 @@ class RolloutConfig:
     steps: int = setting(128, "Steps of each env in one batch.", least=1)
     whole_episodes: bool = setting(False, "Continue to the end of the episode. Needs `env.num_envs=1`.")
     sequence_steps: int = setting(
-        32,
-        "A recurrent cell is trained on sequences this long, or on whole batches if those are shorter.",
-        needs.ANY_CELL,
-        least=2,
-        most=512,
+        32, "A recurrent cell is trained on sequences of at most this length.", needs.ANY_CELL, least=2, most=512
     )
     bootstrap_time_limits: bool = setting(True, "At a time limit, add the value of the last observation.")
     standardize_advantages: bool = setting(
         True, "Give each batch's advantages mean 0 and standard deviation 1.", needs.ON_POLICY
     )
     advantage_floor: float = setting(
-        0.1,
-        "Added to that standard deviation before it divides them, so that steps shrink when little is at stake.",
-        needs.STANDARD_ADVANTAGES,
-        least=0,
+        0.1, "Added to that divisor, so that small advantages give short steps.", needs.STANDARD_ADVANTAGES, least=0
     )
     advantage_decay: float = setting(
-        0.0,
-        "Divide by a running mean of it, with this decay, so that a batch with larger advantages gets a longer step.",
-        needs.STANDARD_ADVANTAGES,
-        least=0,
-        below=1,
+        0.0, "Makes that divisor a running mean with this decay.", needs.STANDARD_ADVANTAGES, least=0, below=1
     )
 
 
@@ -168,11 +157,7 @@ class ExplorationConfig:
         0.0, "Initial weight of an entropy bonus, if the first rewards give no guidance.", needs.ON_POLICY, least=0
     )
     until: float = setting(
-        0.5,
-        "The share of the run after which the bonuses and the horizon's growth have stopped.",
-        needs.EXPLORATION,
-        above=0,
-        most=1,
+        0.5, "The share of the run for which the bonuses and the growth last.", needs.EXPLORATION, above=0, most=1
     )
 
 
@@ -188,8 +173,7 @@ class NetworkConfig:
     filters: List[int] = setting(
         [],
         "Filters of each convolution or stack; [] is the torso's own.",
-        needs.SHIPPED_TORSO,
-        needs.CONVOLVES,
+        needs.SHIPPED_CONVOLUTIONS,
         least=1,
         fixed=True,
     )
@@ -201,13 +185,7 @@ class NetworkConfig:
         None, "The last layer's, if it differs.", needs.NEW_WEIGHTS, choices=INITIALIZERS, fixed=True
     )
     init_scale: float = setting(
-        1.0,
-        "Scale of the hidden layers' initial weights.",
-        needs.NEW_WEIGHTS,
-        needs.SHIPPED_TORSO,
-        above=0,
-        most=100,
-        fixed=True,
+        1.0, "Scale of the hidden layers' initial weights.", needs.NEW_SHIPPED_TORSO, above=0, most=100, fixed=True
     )
     output_scale: float = setting(
         0.01, "Scale of the last layer's initial weights.", needs.NEW_WEIGHTS, above=0, most=100, fixed=True
@@ -228,31 +206,18 @@ class NetworkConfig:
 @dataclass(frozen=True)
 class PolicyConfig(NetworkConfig):
     log_std: float = setting(
-        -0.8,
-        "Initial log standard deviation of Box actions.",
-        needs.BOX_ACTIONS,
-        needs.NEW_WEIGHTS,
-        least=-7,
-        most=2,
-        fixed=True,
+        -0.8, "Initial log standard deviation of Box actions.", needs.NEW_GAUSSIAN, least=-7, most=2, fixed=True
     )
     rescale_actions: bool = setting(
         True, "Map [-1, 1] onto a Box's bounds. Off, actions are only clipped.", needs.BOX_ACTIONS, fixed=True
     )
     entropy_bonus: float = setting(0.0, "Weight of the entropy in the objective.", needs.ON_POLICY, least=0)
     bound_penalty: float = setting(
-        0.1,
-        "Weight of the squared distance of a mean outside a Box's bounds.",
-        needs.ON_POLICY,
-        needs.BOX_ACTIONS,
-        least=0,
+        0.1, "Weight of a mean's squared distance outside the bounds.", needs.ON_POLICY, needs.BOX_ACTIONS, least=0
     )
     losses: List[str] = setting([], "Import paths of your own terms for the loss, each `f(distribution, inputs)`.")
     row_kl_ratio: Optional[float] = setting(
-        30.0,
-        "ACKTR and TRPO keep each sample's KL within this times their target, times the action's size.",
-        needs.LINE_SEARCH,
-        least=1,
+        30.0, "Bounds each sample's KL, in KL targets for each action element.", needs.LINE_SEARCH, least=1
     )
     kl_samples: Optional[int] = setting(
         None, "Samples on which ACKTR's check and the log measure KL; null is all.", needs.ON_POLICY, least=1
@@ -281,21 +246,13 @@ class CriticKfacConfig:
         False, "Lengthen a shorter step to that KL too, whatever `critic.learning_rate` is.", needs.CRITIC_KFAC
     )
     restart_ratio: Optional[float] = setting(
-        None,
-        "Drop the momentum while the loss is above this times its lowest on this batch.",
-        needs.ON_POLICY,
-        needs.CRITIC_MOMENTUM,
-        least=1,
+        None, "Drops the momentum at this times a fit's lowest loss.", needs.ON_POLICY, needs.CRITIC_MOMENTUM, least=1
     )
     warmup_steps: int = setting(
         0, "The first steps are momentum SGD, while the factors fill.", needs.ON_POLICY, needs.CRITIC_KFAC, least=0
     )
     warmup_share: float = setting(
-        1.0,
-        "Their rate, as a share of `critic.learning_rate`.",
-        needs.CRITIC_KFAC,
-        needs.given("warmup_steps"),
-        above=0,
+        1.0, "Their rate, as a share of `critic.learning_rate`.", needs.CRITIC_WARMUP, above=0
     )
 
 
@@ -318,12 +275,7 @@ class CriticConfig(NetworkConfig):
     optimizer: str = setting("kfac", "What fits it.", needs.OWN_NETWORK, choices=("kfac", *FIRST_ORDER), fixed=True)
     learning_rate: float = setting(0.05, "Its step size; for K-FAC, the largest one.", needs.CRITIC_RATE, above=0)
     momentum: float = setting(
-        0.0,
-        "For `kfac` and `momentum`.",
-        needs.OWN_NETWORK,
-        needs.given("optimizer", "kfac", "momentum"),
-        least=0,
-        below=1,
+        0.0, "Its decay.", needs.OWN_NETWORK, needs.given("optimizer", "kfac", "momentum"), least=0, below=1
     )
     max_gradient_norm: Optional[float] = setting(
         None, "Clips the gradient; for `kfac`, in its warm-up only.", needs.CRITIC_FIRST_ORDER, above=0
@@ -355,17 +307,12 @@ class KfacConfig:
     )
     targets: str = setting(
         "sampled",
-        "The actions whose gradients feed the factors: new ones, or the batch's.",
-        needs.ON_POLICY,
-        needs.POLICY_KFAC,
+        "The actions that feed the factors: new ones, or the batch's.",
+        needs.PAPER_KFAC,
         choices=("sampled", "played"),
     )
     quick_log_std: bool = setting(
-        False,
-        "Take the log-std's curvature as 2 / (batch x std^2) in place of 2, so that it changes far sooner.",
-        needs.ON_POLICY,
-        needs.BOX_ACTIONS,
-        needs.POLICY_KFAC,
+        False, "The log-std's curvature is 2 / (batch x std^2), and not 2.", needs.BOX_ACTIONS, needs.PAPER_KFAC
     )
     decay: float = setting(0.7, "Decay of its running factors, at each update.", needs.POLICY_KFAC, least=0, below=1)
     samples: Optional[int] = setting(
@@ -374,18 +321,10 @@ class KfacConfig:
     update_every: int = setting(1, "Steps of the policy between updates of the factors.", needs.POLICY_KFAC, least=1)
     invert_every: int = setting(1, "Updates of the factors between inversions.", needs.POLICY_KFAC, least=1)
     patches: int = setting(
-        4096,
-        "A convolution's factors use as many of those samples as give this many.",
-        needs.KFAC_CONVOLUTIONS,
-        needs.given("engine", "builtin"),
-        least=1,
+        4096, "A convolution's factors use the samples that give this many.", needs.BUILTIN_CONVOLUTIONS, least=1
     )
     patch_damping: float = setting(
-        0.01,
-        "Multiplies the `relative` damping of a convolution's input factor.",
-        needs.KFAC_CONVOLUTIONS,
-        needs.RELATIVE_DAMPING,
-        above=0,
+        0.01, "Multiplies the `relative` damping of a convolution's input factor.", needs.RELATIVE_DAMPING, above=0
     )
     calibrate: bool = setting(
         True, "Rescale each convolution's block by its measured curvature.", needs.KFAC_CONVOLUTIONS

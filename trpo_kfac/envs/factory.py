@@ -2,7 +2,7 @@
 
 from typing import Optional
 
-from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.backends import envpool_backend
 from trpo_kfac.envs.backends.gym_backend import GymEnvs
 from trpo_kfac.envs.backends.process_backend import ProcessEnvs

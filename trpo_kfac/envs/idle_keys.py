@@ -3,13 +3,12 @@
 import functools
 from typing import Dict, Iterable, Iterator, Optional
 
-from trpo_kfac.config.load import KEYS
+from trpo_kfac.config import KEYS, Config
 from trpo_kfac.config.needs import Facts
-from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.backends.envpool_backend import own_time_limit
 from trpo_kfac.envs.factory import kind_of, runs_on_envpool
 from trpo_kfac.envs.games.arguments import ignored_arguments, in_envpools_terms
-from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.envs.spaces import Spaces
 
 
 def idle_keys(config: Config, names: Iterable[str], spaces: Optional[Spaces]) -> Dict[str, str]:

@@ -5,13 +5,9 @@ import functools
 import json
 from typing import Any, List, Mapping, Optional
 
-from trpo_kfac.config.identity import fingerprint
-from trpo_kfac.config.imports import anchored
-from trpo_kfac.config.load import load_config
-from trpo_kfac.config.schema import Config, EnvConfig
+from trpo_kfac.config import Config, EnvConfig, anchored, fingerprint, load_config
 from trpo_kfac.envs.factory import kind_of, make_envs, runs_on_envpool
-from trpo_kfac.envs.spaces.observations import ObservationCodec
-from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.envs.spaces import ObservationCodec, Spaces
 from trpo_kfac.messages import InputError, RunError
 
 LARGE_IMAGE = 64  # the least height and width

@@ -7,8 +7,7 @@ import numpy as np
 
 from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.python.watchdog import Watchdog
-from trpo_kfac.envs.spaces.observations import Observations
-from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.envs.spaces import Observations, Spaces
 from trpo_kfac.messages import InputError
 
 

@@ -1,6 +1,6 @@
 """Layers and graphs. Importing this package imports TensorFlow; `tf` is its graph-mode API on either stack."""
 
-from trpo_kfac.graph.backend import tf
+from trpo_kfac.graph.backend import Tensor, tf
 from trpo_kfac.graph.cells import GRU, LSTM
 from trpo_kfac.graph.initializers import constant_initializer, normalized_columns_initializer, ortho_init
 from trpo_kfac.graph.layer_types import MatrixLayer, SmallLayer
@@ -21,6 +21,7 @@ __all__ = [
     "Parameters",
     "Runtime",
     "SmallLayer",
+    "Tensor",
     "constant_initializer",
     "conv2d",
     "flat_concat",

@@ -2,7 +2,7 @@
 
 from typing import Any, Dict, Mapping
 
-from trpo_kfac.config.algorithms import owner_of
+from trpo_kfac.config import owner_of
 from trpo_kfac.config.load import ConfigSource, Overrides, given_values, override_values, read_document
 from trpo_kfac.interop.softlearning import variants
 from trpo_kfac.interop.stable_baselines import zoo_settings

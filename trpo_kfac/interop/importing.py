@@ -6,7 +6,7 @@ from typing import Iterator, NamedTuple, Optional, Tuple
 
 import numpy as np
 
-from trpo_kfac.config.load import load_config
+from trpo_kfac.config import load_config
 from trpo_kfac.interop import zoo
 from trpo_kfac.interop.clarity import saved_model
 from trpo_kfac.interop.pickles import read_bytes, read_pickle
@@ -15,7 +15,7 @@ from trpo_kfac.interop.stable_baselines import saved_agent as baselines
 from trpo_kfac.messages import InputError, say
 from trpo_kfac.storage.atomic import new_outputs
 from trpo_kfac.storage.checkpoint import Checkpoint, write_checkpoint
-from trpo_kfac.storage.sources import existing
+from trpo_kfac.storage.store import existing
 
 
 class Hints(NamedTuple):
@@ -72,7 +72,7 @@ def _refuse_hints(hints: Hints, *names: str) -> None:
 def import_file(file: str, out: Path, hints: Hints) -> Checkpoint:
     with new_outputs([out]) as staging:
         checkpoint = read_foreign(existing(file), hints)
-        from trpo_kfac.algorithms.registry import restore_agent  # building the network checks every shape
+        from trpo_kfac.algorithms.learner import restore_agent  # building the network checks every shape
 
         restore_agent(checkpoint, load_config(checkpoint.config)).runtime.close()
         write_checkpoint(staging / out.name, checkpoint)

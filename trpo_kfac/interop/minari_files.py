@@ -8,7 +8,7 @@ from typing import Any, Dict, List, Mapping
 import h5py
 import numpy as np
 
-from trpo_kfac.envs.spaces.space import Space
+from trpo_kfac.envs.spaces import Space
 from trpo_kfac.messages import InputError, say
 
 MINARI_VERSION = "0.5.4"  # whose layout this is

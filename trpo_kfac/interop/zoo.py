@@ -6,11 +6,9 @@ from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
-from trpo_kfac.config.load import flat_values, load_config, nested_values
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import Config, flat_values, load_config, nested_values
 from trpo_kfac.envs.python.single import NO_ENV
-from trpo_kfac.envs.spaces.actions import ActionCodec
-from trpo_kfac.envs.spaces.space import Space, Spaces
+from trpo_kfac.envs.spaces import ActionCodec, Space, Spaces
 from trpo_kfac.messages import InputError
 from trpo_kfac.rollouts.normalizers import RewardNormalizer
 from trpo_kfac.storage.checkpoint import Checkpoint
@@ -129,7 +127,7 @@ def _require_expressible(config: Config, spaces: Spaces, agent: Dict[str, Any]) 
         )
     if "log_std/value" not in agent["policy"]:
         raise InputError(
-            "An agent-zoo vector has one fixed deviation and no tanh, so it can't hold a SAC policy. "
+            "An agent-zoo vector has one fixed standard deviation and no tanh, so it can't hold a SAC policy. "
             "Use the format onnx, graphdef or savedmodel."
         )
     needed: Dict[str, Any] = {"inputs.normalize": True, "inputs.clip": CLIP, "critic.shared": False}

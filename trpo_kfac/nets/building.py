@@ -4,22 +4,17 @@ from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 
-from trpo_kfac.config.imports import import_object
+from trpo_kfac.config import import_object
 from trpo_kfac.config.schema import Config, NetworkConfig
-from trpo_kfac.envs.spaces.observations import ObservationCodec
-from trpo_kfac.envs.spaces.space import Spaces
-from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.envs.spaces import ObservationCodec, Spaces
+from trpo_kfac.graph import Dense, Network, Parameters, Tensor, flatten, tf
 from trpo_kfac.graph.initializers import normalized_columns_initializer, ortho_init, uniform_initializer
-from trpo_kfac.graph.layers import Dense, flatten
-from trpo_kfac.graph.network import Network
-from trpo_kfac.graph.parameters import Parameters
 from trpo_kfac.graph.runtime import Runtime, SequenceRuntime
 from trpo_kfac.kfac.checks import require_blocks
 from trpo_kfac.messages import InputError, one_line
 from trpo_kfac.nets.background import Background
 from trpo_kfac.nets.distributions import Distribution
-from trpo_kfac.nets.heads import Head, value_head
-from trpo_kfac.nets.model import Memory, Model
+from trpo_kfac.nets.model import Head, Memory, Model, value_head
 from trpo_kfac.nets.torsos import clear_cnn, impala_cnn, mlp, nature_cnn, pooled_cnn, small_cnn
 from trpo_kfac.rollouts.trajectory import input_width
 

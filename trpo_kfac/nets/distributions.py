@@ -6,7 +6,7 @@ from typing import Callable, Dict, List, Optional, Sequence
 
 import numpy as np
 
-from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.graph import Tensor, tf
 from trpo_kfac.graph.records import OutputRecord
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)

@@ -2,10 +2,8 @@
 
 from typing import Callable, Optional, Sequence
 
-from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.graph import Network, Tensor, conv2d, flatten, linear, tf
 from trpo_kfac.graph.initializers import Initializer, ortho_init
-from trpo_kfac.graph.layers import conv2d, flatten, linear
-from trpo_kfac.graph.network import Network
 
 CONTRAST_GAIN = 4.0  # colours differ from an image's mean by about a quarter of white
 

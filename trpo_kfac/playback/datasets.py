@@ -2,20 +2,17 @@
 
 import contextlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Dict, Generator, List, Optional, Tuple
+from typing import Any, Dict, Generator, List, Optional, Tuple
 
-from trpo_kfac.config.schema import Config
+from trpo_kfac.agents.actor import Actor
+from trpo_kfac.config import Config
 from trpo_kfac.envs.python.raw import Raw, open_raw
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
-from trpo_kfac.envs.spaces.observations import Observations
-from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.envs.spaces import Observations, Spaces
 from trpo_kfac.interop.minari_files import DatasetFile, described, leaf_names
 from trpo_kfac.rollouts.episodes import EpisodeTracker
 from trpo_kfac.storage.atomic import new_outputs
 from trpo_kfac.storage.checkpoint import Checkpoint
-
-if TYPE_CHECKING:
-    from trpo_kfac.agents.actor import Actor
 
 Played = Tuple[float, int, bool]  # the return, the length, and whether `record.max_steps` cut it
 
@@ -31,8 +28,7 @@ def record_dataset(
         spaces = raw.envs.spaces
         Spaces.from_json(checkpoint.spaces).require_fit(spaces, config.env.id, config.policy.rescale_actions)
         names = leaf_names(spaces.observation)
-        from trpo_kfac.agents.actor import Actor  # TensorFlow loads only once the input is good
-        from trpo_kfac.algorithms.registry import restore_agent
+        from trpo_kfac.algorithms.learner import restore_agent  # TensorFlow loads only once the input is good
 
         agent = restore_agent(checkpoint, config)
         stack.callback(agent.runtime.close)
@@ -59,7 +55,7 @@ def _notes(checkpoint: Checkpoint, config: Config, stochastic: bool) -> Dict[str
 
 
 class _Player:
-    def __init__(self, actor: "Actor", raw: Raw, file: DatasetFile, names: List[str]) -> None:
+    def __init__(self, actor: Actor, raw: Raw, file: DatasetFile, names: List[str]) -> None:
         self._actor, self._frames, self._file, self._names = actor, raw.frames, file, names
         self._tracker = EpisodeTracker(raw.envs, [], "recording")
         self._first: Optional[Observations] = None  # of the next episode, if the last one's end began it

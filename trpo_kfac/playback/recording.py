@@ -10,7 +10,7 @@ import numpy as np
 from trpo_kfac.agents.actor import Actor
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.envs.rendering.viewing import Viewed
-from trpo_kfac.envs.spaces.observations import Observations
+from trpo_kfac.envs.spaces import Observations
 from trpo_kfac.messages import InputError
 from trpo_kfac.playback.writers import FrameWriter, Moment, VideoWriter, Writer
 from trpo_kfac.rollouts.episodes import EpisodeTracker

@@ -7,7 +7,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from trpo_kfac.agents.agent import Agent
-from trpo_kfac.graph.backend import tf
+from trpo_kfac.graph import tf
 from trpo_kfac.playback.video import enlarged
 from trpo_kfac.rollouts.trajectory import Inputs
 

@@ -1,4 +1,4 @@
-"""The `eval` command's work: score a stored policy on its env, or on another."""
+"""A stored policy from Python and from `eval`: loading it, and scoring it on its env or on another."""
 
 import csv
 import dataclasses
@@ -7,31 +7,22 @@ from typing import Any, Dict, Optional, Sequence, Union
 
 import numpy as np
 
-from trpo_kfac.config.identity import TASK_KEYS, changes
-from trpo_kfac.config.imports import anchored
+from trpo_kfac.agents.policy import Policy
+from trpo_kfac.config import TASK_KEYS, Config, anchored, changes
 from trpo_kfac.config.load import Overrides, load_config, nested_values, override_names, reusable
-from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.idle_keys import idle_warnings
 from trpo_kfac.envs.python.single import EnvFactory, require_factory
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
-from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.messages import InputError, say
+from trpo_kfac.playback.evaluation import play, summarize
 from trpo_kfac.storage.checkpoint import Checkpoint
 from trpo_kfac.storage.logs.table_readers import inert
-from trpo_kfac.storage.sources import PathLike, open_source
+from trpo_kfac.storage.store import PathLike, open_source
 
-_PLAYING_KEYS = (
-    "env.",
-    "seed",
-    "threads",
-    "python_path",
-    "eval.episodes",
-    "eval.max_steps",
-    "record.",
-    "policy.torso",
-    "critic.torso",
-)
+_PLAYING_KEYS = ("env.", "seed", "threads", "python_path", "eval.episodes", "eval.max_steps", "record.")
+_MOVABLE_KEYS = ("policy.torso", "critic.torso")  # for a file that has moved
 
 
 def playing_config(checkpoint: Checkpoint, overrides: Overrides, section: Optional[str] = None) -> Config:
@@ -50,8 +41,8 @@ def playing_config(checkpoint: Checkpoint, overrides: Overrides, section: Option
     env = dataclasses.replace(env, backend="auto") if env.backend == "ray" else env
     config = load_config(nested_values(dataclasses.replace(stored, env=env)), overrides)
     for name in names:
-        if not name.startswith(_PLAYING_KEYS):
-            allowed = ", ".join(key + "*" * key.endswith(".") for key in _PLAYING_KEYS)
+        if not name.startswith(_PLAYING_KEYS + _MOVABLE_KEYS):
+            allowed = ", ".join(key + "*" * key.endswith(".") for key in _PLAYING_KEYS + _MOVABLE_KEYS)
             raise InputError(
                 f"{name} is a setting of training, and can't change a trained policy. You can set {allowed}."
             )
@@ -103,8 +94,7 @@ def score(
     seed = env_seed(config.seed, "playing")
     with global_generators(seed), make_envs(env, seed, config.threads, factory) as envs:
         Spaces.from_json(checkpoint.spaces).require_fit(envs.spaces, env.id, config.policy.rescale_actions)
-        from trpo_kfac.algorithms.registry import restore_agent
-        from trpo_kfac.playback.evaluation import play, summarize  # TensorFlow loads only once the input is good
+        from trpo_kfac.algorithms.learner import restore_agent  # TensorFlow loads only once the input is good
 
         agent = restore_agent(checkpoint, config)
         rng = generator(config.seed, "playing") if stochastic else None
@@ -131,3 +121,14 @@ def _row(result: Dict[str, Any]) -> Dict[str, Any]:
             {f"{name}_{kind}": float(getattr(np, kind)(result[f"{name}s"])) for kind in ("mean", "min", "max", "std")}
         )
     return {**row, "capped": sum(result["capped"]), **{f"info_{key}": value for key, value in result["info"].items()}}
+
+
+def load(source: PathLike, checkpoint: Union[str, int] = "last", *, seed: int = 0) -> Policy:
+    """The policy in a checkpoint file, or in a run's folder: its "last" or "best" checkpoint, or an iteration's.
+
+    The env need not be installed. `seed` is for sampled actions.
+    """
+    stored = open_source(source, checkpoint)
+    from trpo_kfac.algorithms.learner import restore_agent
+
+    return Policy(restore_agent(stored, load_config(stored.config)), seed, owns_agent=True)

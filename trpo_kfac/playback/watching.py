@@ -4,11 +4,10 @@ import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Iterator, NamedTuple, Optional
 
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import Config
 from trpo_kfac.envs.rendering.viewing import open_viewed
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
-from trpo_kfac.envs.spaces.observations import ObservationCodec
-from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.envs.spaces import ObservationCodec, Spaces
 from trpo_kfac.messages import InputError
 from trpo_kfac.playback.video import Window
 from trpo_kfac.storage.checkpoint import Checkpoint
@@ -37,7 +36,7 @@ def record(checkpoint: Checkpoint, config: Config, out: Optional[Path], extras: 
     seed = env_seed(config.seed, "playing")
     with global_generators(seed), open_viewed(config.env, seed, settings.size if renders else None) as viewed:
         spaces.require_fit(viewed.envs.spaces, config.env.id, config.policy.rescale_actions)
-        from trpo_kfac.algorithms.registry import make_agent  # TensorFlow loads only once the input is good
+        from trpo_kfac.algorithms.learner import make_agent  # TensorFlow loads only once the input is good
         from trpo_kfac.playback import recording, saliency, writers
 
         agent = make_agent(config, spaces)

@@ -7,8 +7,7 @@ import numpy as np
 from PIL import Image
 
 from trpo_kfac.agents.agent import Agent
-from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
-from trpo_kfac.envs.spaces.space import Space
+from trpo_kfac.envs.spaces import ObservationCodec, Observations, Space
 from trpo_kfac.playback.saliency import ValueGradients, beside, saliency_picture
 from trpo_kfac.playback.video import Video, Window
 from trpo_kfac.rollouts.returns import gae

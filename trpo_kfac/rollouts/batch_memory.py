@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from trpo_kfac.config.schema import Config
-from trpo_kfac.envs.spaces.actions import ActionCodec
-from trpo_kfac.envs.spaces.observations import ObservationCodec
-from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.config import Config
+from trpo_kfac.envs.spaces import ActionCodec, ObservationCodec, Spaces
 from trpo_kfac.messages import InputError
 from trpo_kfac.rollouts.trajectory import input_width
 

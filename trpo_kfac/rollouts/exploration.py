@@ -4,7 +4,7 @@ from typing import Any, Dict, Optional, Sequence
 
 import numpy as np
 
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import Config
 from trpo_kfac.messages import InputError
 from trpo_kfac.rollouts.episodes import Episode
 from trpo_kfac.rollouts.returns import standardize

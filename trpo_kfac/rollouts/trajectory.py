@@ -5,9 +5,7 @@ from typing import Dict, List, Mapping, NamedTuple, Sequence
 import numpy as np
 
 from trpo_kfac.config.schema import InputsConfig
-from trpo_kfac.envs.spaces.actions import ActionCodec
-from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
-from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.envs.spaces import ActionCodec, ObservationCodec, Observations, Spaces
 from trpo_kfac.rollouts.episodes import Episode
 
 # "vector" [B, input_width]: the observation, the past ones from the newest back, and the previous action.

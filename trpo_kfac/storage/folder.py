@@ -13,9 +13,7 @@ import time
 from pathlib import Path
 from typing import Any, Dict, Iterator, List, Sequence
 
-from trpo_kfac.config import yaml_text
-from trpo_kfac.config.load import nested_values
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import Config, nested_values, yaml_text
 from trpo_kfac.config.user_files import source_digest
 from trpo_kfac.messages import InputError, RunError, say
 from trpo_kfac.storage.atomic import PARTIAL_SUFFIX, write_text

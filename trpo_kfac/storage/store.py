@@ -1,10 +1,11 @@
-"""The checkpoints/ folder of a run: numbered checkpoints, and the best one."""
+"""The checkpoints/ folder of a run, and a SOURCE on the command line: a run's folder, or one checkpoint."""
 
+import os
 import re
 from pathlib import Path
-from typing import Dict, Optional
+from typing import Dict, Iterator, Optional, Union
 
-from trpo_kfac.messages import say
+from trpo_kfac.messages import InputError, nearest, say
 from trpo_kfac.storage.checkpoint import Checkpoint, Damaged, read_checkpoint, write_checkpoint
 
 _NUMBERED = re.compile(r"iteration_(\d+)\.npz")
@@ -48,3 +49,60 @@ class CheckpointStore:
                 say(f"Using the last good checkpoint, {path} (iteration {checkpoint.iteration}).")
             return checkpoint
         return None
+
+
+PathLike = Union[str, "os.PathLike[str]"]
+
+
+def existing(source: PathLike) -> Path:
+    if not isinstance(source, (str, os.PathLike)):
+        raise InputError(f"Give the path of a run or a checkpoint, not a {type(source).__name__}.")
+    path = Path(source).expanduser()
+    if not os.path.exists(path):
+        neighbours = [str(entry) for entry in path.parent.glob("*")] if os.path.isdir(path.parent) else []
+        raise InputError(f"'{path}' does not exist. {nearest(str(path), neighbours) or 'Check the path.'}")
+    return path
+
+
+def open_sources(source: PathLike, which: Union[str, int]) -> Iterator[Checkpoint]:
+    """As `open_source`, where `which` may also be "all": the readable numbered checkpoints, oldest first."""
+    if which != "all" or not existing(source).is_dir():
+        yield open_source(source, which)
+        return
+    for path in _store(existing(source)).numbered().values():
+        try:
+            yield read_checkpoint(path)
+        except Damaged as damage:
+            say(f"warning: {damage}")
+
+
+def open_source(source: PathLike, which: Union[str, int] = "last") -> Checkpoint:
+    """`which` is "last", "best" or an iteration."""
+    path = existing(source)
+    if not path.is_dir():
+        if which != "last":
+            raise InputError(f"'{path}' is one checkpoint. To choose '{which}', name the run's folder.")
+        return read_checkpoint(path)
+    store = _store(path)
+    if which == "last":
+        checkpoint = store.last_good()
+        if checkpoint is None:
+            raise InputError(f"No checkpoint in {store.folder} can be read. Restore one from a copy, or train again.")
+        return checkpoint
+    choices = {str(iteration): file for iteration, file in store.numbered().items()}
+    if store.best_path.exists():
+        choices["best"] = store.best_path
+    if str(which) not in choices:
+        raise InputError(f"{path} has no checkpoint '{which}'. It has: last, {', '.join(list(choices)[-20:])}.")
+    return read_checkpoint(choices[str(which)])
+
+
+def _store(run: Path) -> CheckpointStore:
+    store = CheckpointStore(run.parent if run.name == "checkpoints" else run)
+    if not any(store.folder.glob("*.npz")):
+        inside = sorted(str(folder.parent) for folder in run.glob("*/checkpoints"))
+        advice = (
+            f"Did you mean '{inside[-1]}'?" if inside else "Name a folder that `train` wrote, or an .npz file in it."
+        )
+        raise InputError(f"'{run}' holds no checkpoints. {advice}")
+    return store

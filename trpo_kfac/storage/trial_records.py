@@ -5,9 +5,7 @@ import os
 from pathlib import Path
 from typing import Any, Dict, List, NamedTuple, Optional
 
-from trpo_kfac.config.load import load_config
-from trpo_kfac.config.migrate import CONFIG_VERSION
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import CONFIG_VERSION, Config, load_config
 from trpo_kfac.messages import InputError
 from trpo_kfac.storage.atomic import write_text
 

@@ -5,30 +5,19 @@ import dataclasses
 from pathlib import Path
 from typing import Iterator, Optional, Sequence, Tuple, Union
 
-from trpo_kfac.config.algorithms import Values
-from trpo_kfac.config.identity import changes
-from trpo_kfac.config.imports import anchored
-from trpo_kfac.config.load import (
-    ConfigSource,
-    Overrides,
-    given_values,
-    load_config,
-    override_values,
-    reusable,
-    users_keys,
-)
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import Config, Values, anchored, changes, given_values, load_config
+from trpo_kfac.config.load import ConfigSource, Overrides, override_values, reusable, users_keys
 from trpo_kfac.envs.idle_keys import idle_warnings
 from trpo_kfac.envs.python.single import EnvFactory
 from trpo_kfac.envs.rendering.viewing import recording_obstacle
 from trpo_kfac.envs.resolver import resolve
-from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.interop.foreign_configs import in_our_keys, is_zoo_file
 from trpo_kfac.messages import say
 from trpo_kfac.storage import folder
 from trpo_kfac.storage.checkpoint import Checkpoint
 from trpo_kfac.storage.logs.table_readers import last_row
-from trpo_kfac.storage.sources import PathLike, open_source
+from trpo_kfac.storage.store import PathLike, open_source
 from trpo_kfac.training.environments import factory_id
 from trpo_kfac.training.results import Callback, RunResult
 from trpo_kfac.training.resume import resume_point, run_folder

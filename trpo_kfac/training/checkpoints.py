@@ -1,22 +1,66 @@
 """What a run's checkpoints hold, and which of them is the best."""
 
+import collections
 import contextlib
 import copy
 import math
 import shutil
+import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Dict, List, Mapping, Optional
+from typing import TYPE_CHECKING, Any, Deque, Dict, List, Mapping, Optional, Sequence
 
+from trpo_kfac.config import load_config, nested_values
 from trpo_kfac.config.identity import TASK_KEYS, changes, differing_keys, task_settings
-from trpo_kfac.config.load import load_config, nested_values
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages import say
+from trpo_kfac.rollouts.episodes import Episode, mean, mean_info
 from trpo_kfac.storage.checkpoint import Checkpoint, Damaged, read_checkpoint
-from trpo_kfac.storage.logs.columns import holds_most_steps
+from trpo_kfac.storage.logs.columns import WINDOW, holds_most_steps
 from trpo_kfac.storage.store import CheckpointStore
-from trpo_kfac.training.counters import Counters
 from trpo_kfac.training.env_control import EnvControl
 from trpo_kfac.training.start import Start
+
+
+class Counters:
+    def __init__(self) -> None:
+        self.iteration = self.timesteps = self.episodes = 0
+        self.elapsed = 0.0  # while training, summed over `train` and every `resume`
+        self.start_time = time.time()
+        self._recent: Deque[Episode] = collections.deque(maxlen=WINDOW)
+
+    def add(self, steps: int, episodes: Sequence[Episode]) -> None:
+        self.iteration += 1
+        self.timesteps += steps
+        self.episodes += len(episodes)
+        self._recent.extend(episodes)
+
+    def forget_episodes(self) -> None:
+        """For when the task has changed, so that its mean holds no score of the old one."""
+        self._recent.clear()
+
+    def columns(self, info_keys: List[str]) -> Dict[str, float]:
+        recent = list(self._recent)
+        return {
+            "iteration": self.iteration,
+            "timesteps": self.timesteps,
+            "episodes": self.episodes,
+            "return_mean": mean([episode.score for episode in recent]),
+            "length_mean": mean([episode.length for episode in recent]),
+            **{f"info_{key}": value for key, value in mean_info(recent, info_keys).items()},
+        }
+
+    def state(self) -> Dict[str, Any]:
+        recent = [
+            [score, length, {key: value for key, value in info.items() if math.isfinite(value)}]
+            for score, length, info in self._recent
+        ]
+        return {"episodes": self.episodes, "elapsed": self.elapsed, "start_time": self.start_time, "recent": recent}
+
+    def load_state(self, iteration: int, timesteps: int, state: Dict[str, Any]) -> None:
+        self.iteration, self.timesteps, self.episodes = iteration, timesteps, state["episodes"]
+        self.elapsed, self.start_time = state["elapsed"], state["start_time"]
+        self._recent.extend(Episode(*entry) for entry in state["recent"])
+
 
 if TYPE_CHECKING:
     from trpo_kfac.algorithms.learner import Learner

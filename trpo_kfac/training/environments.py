@@ -6,7 +6,7 @@ import math
 import sys
 from typing import TYPE_CHECKING, Dict, Iterator, List, NamedTuple, Optional
 
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import Config
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.python.single import UNNAMED_FACTORY, EnvFactory, require_factory
 from trpo_kfac.envs.python.watchdog import Watchdog

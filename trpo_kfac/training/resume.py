@@ -3,19 +3,15 @@
 from pathlib import Path
 from typing import Optional, Tuple
 
-from trpo_kfac.config.algorithms import ALGORITHMS, owner_of
-from trpo_kfac.config.identity import changes
-from trpo_kfac.config.imports import anchored
+from trpo_kfac.config import ALGORITHMS, Config, anchored, changes, owner_of
 from trpo_kfac.config.load import KEYS, ConfigSource, Overrides, flat_values, given_values, load_config
-from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.resolver import resolve
-from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.messages import InputError, say
 from trpo_kfac.storage import folder
 from trpo_kfac.storage.checkpoint import Checkpoint
 from trpo_kfac.storage.logs.table_readers import MONITOR, has_lines, read_monitor, read_progress
-from trpo_kfac.storage.sources import PathLike, existing
-from trpo_kfac.storage.store import CheckpointStore
+from trpo_kfac.storage.store import CheckpointStore, PathLike, existing
 
 
 def run_folder(run: PathLike) -> Path:

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Callable, ContextManager, NamedTuple, Optional
 
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import Config
 from trpo_kfac.envs.python.single import EnvFactory
-from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.storage.checkpoint import Checkpoint
 
 

@@ -1,15 +1,15 @@
 """One run, from top to bottom. Bad input is found before anything is written, and before TensorFlow where it can be."""
 
 import contextlib
+import gc
 from pathlib import Path
-from typing import TYPE_CHECKING, Optional, Sequence
+from typing import TYPE_CHECKING, Iterator, Optional, Sequence
 
 import threadpoolctl
 
 from trpo_kfac.agents.collector import Collector
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import Config
 from trpo_kfac.storage.logs.columns import Metrics
-from trpo_kfac.system.garbage import without_collection
 from trpo_kfac.training.callbacks.chain import CallbackChain, require_callbacks
 from trpo_kfac.training.callbacks.notices import warn_of_dim_images
 from trpo_kfac.training.checkpoints import RunState
@@ -88,8 +88,8 @@ def _train(
 
 
 def _build_learner(config: Config, envs: Environments) -> "Learner":
-    with without_collection():
-        from trpo_kfac.algorithms.registry import make_learner
+    with _without_garbage_collection():
+        from trpo_kfac.algorithms.learner import make_learner
 
         return make_learner(config, envs.training.spaces)
 
@@ -98,3 +98,15 @@ def _reason_to_stop(config: Config, row: Metrics, is_last: bool, callback_wants_
     if config.eval.target_return is not None and row["eval_return_mean"] >= config.eval.target_return:
         return "target_return"
     return "steps" if is_last else "callback" if callback_wants_it else None
+
+
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Importing TensorFlow and building a graph make objects that all stay. Searching them costs a fifth more."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

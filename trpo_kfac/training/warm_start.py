@@ -3,26 +3,17 @@
 import json
 from typing import Any, Dict, Optional, Tuple
 
-from trpo_kfac.config.load import flat_values, load_config
-from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.config import EnvConfig, flat_values, load_config
 from trpo_kfac.messages import InputError, say
 from trpo_kfac.storage.checkpoint import Checkpoint
-from trpo_kfac.storage.sources import open_source
+from trpo_kfac.storage.store import open_source
 
 # Settings that give stored weights their meaning, and that their shapes don't reveal.
+_INPUTS = "normalize scale_categories subtract_background previous_observation previous_action stack"
 _MEANING = (
-    "inputs.normalize",
-    "inputs.scale_categories",
-    "inputs.subtract_background",
-    "inputs.previous_observation",
-    "inputs.previous_action",
-    "inputs.stack",
-    "rewards.scale",
-    "policy.activation",
-    "critic.activation",
-    "critic.step_feature",
-    "critic.shared",
-    "policy.rescale_actions",
+    *(f"inputs.{name}" for name in _INPUTS.split()),
+    *("rewards.scale", "policy.activation", "critic.activation"),
+    *("critic.step_feature", "critic.shared", "policy.rescale_actions"),
 )
 _READING = ("env.image.layout", "inputs.clip", "inputs.min_std")
 _NETWORK_SHAPES = ("torso", "torso_kwargs", "hidden", "filters", "memory", "memory_size")

@@ -19,8 +19,8 @@ from tests.support.helpers import (
 )
 from tests.support.toy_envs import AnySpaces, box, spaces
 from trpo_kfac.algorithms import Objective
+from trpo_kfac.algorithms.learner import make_agent
 from trpo_kfac.algorithms.on_policy.trpo import fisher_product_function
-from trpo_kfac.algorithms.registry import make_agent
 from trpo_kfac.config.load import load_config
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.spaces.observations import ObservationCodec
@@ -28,7 +28,7 @@ from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.graph import flatten
 from trpo_kfac.playback.writers import observation_picture
 from trpo_kfac.rollouts.trajectory import as_rows
-from trpo_kfac.storage.sources import open_source
+from trpo_kfac.storage.store import open_source
 
 THIN = ["policy.filters=[4, 4, 4]", "critic.filters=[4, 4, 4]"]
 

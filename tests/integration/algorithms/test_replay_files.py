@@ -7,7 +7,7 @@ import pytest
 import trpo_kfac
 from tests.integration.training.test_runs import Killed, Predictable, assert_whole_logs, kill_at
 from tests.support.helpers import SAC, assert_identical, column
-from trpo_kfac.storage.sources import open_source
+from trpo_kfac.storage.store import open_source
 
 SAVED = [*SAC, "steps=640", "checkpoint.every=2", "env.kwargs.length=4", "replay.save=true", "sac.return_steps=3"]
 

@@ -16,7 +16,7 @@ from trpo_kfac.cli.main import main
 from trpo_kfac.graph import Runtime, tf
 from trpo_kfac.nets.distributions import SquashedGaussian
 from trpo_kfac.storage.checkpoint import write_checkpoint
-from trpo_kfac.storage.sources import open_source
+from trpo_kfac.storage.store import open_source
 
 KFAC = ["sac.optimizer=kfac", "critic.optimizer=kfac"]
 

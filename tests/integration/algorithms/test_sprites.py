@@ -12,7 +12,7 @@ from trpo_kfac.envs.backends.envpool_backend import _envpool
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.graph import Network, Runtime, tf
 from trpo_kfac.nets import pooled_cnn
-from trpo_kfac.storage.sources import open_source
+from trpo_kfac.storage.store import open_source
 
 SPECK = {"env.id": "tests.support.toy_envs:Speck", "threads": 1, "rollout.steps": 8, "policy.hidden": [32]}
 RELATIVE = ["kfac.damping_form=relative", "kfac.damping=0.5"]

@@ -19,7 +19,7 @@ from trpo_kfac.cli.main import main
 from trpo_kfac.envs import gym
 from trpo_kfac.envs.python import watchdog
 from trpo_kfac.envs.spaces.space import Spaces
-from trpo_kfac.storage.sources import open_source
+from trpo_kfac.storage.store import open_source
 from trpo_kfac.training.stopping import StopRequests
 
 BACKENDS = ["gym", "process", pytest.param("ray", marks=on_ray)]
@@ -61,7 +61,8 @@ def test_an_exit_or_a_hang_is_a_failure_with_a_checkpoint(train, tmp_path, backe
 
 def test_a_hang_with_no_timeout_still_ends_at_the_runs_time_limit(train, tmp_path, monkeypatch):
     monkeypatch.setattr(watchdog, "HURRIED_SECONDS", 0.5)
-    monkeypatch.setattr(StopRequests, "out_of_time", lambda *_: threading.current_thread() != threading.main_thread())
+    main = threading.main_thread()
+    monkeypatch.setattr(StopRequests, "reason", lambda *_: None if threading.current_thread() is main else "time_limit")
     with pytest.raises(RunError, match="the run has to stop"):
         train(*odd("hang", "env.timeout_seconds=null"))
     assert open_source(tmp_path / "run0").iteration == 2

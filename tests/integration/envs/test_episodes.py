@@ -14,7 +14,7 @@ from trpo_kfac.messages import RunError
 from trpo_kfac.playback.evaluation import play, summarize
 from trpo_kfac.playback.scoring import playing_config, score
 from trpo_kfac.rollouts.trajectory import as_rows
-from trpo_kfac.storage.sources import open_source
+from trpo_kfac.storage.store import open_source
 
 RAW = ["inputs.normalize=false", "rewards.scale=none"]
 
@@ -33,7 +33,7 @@ def test_a_time_limit_bootstraps_and_a_true_end_does_not(train, length, bootstra
 
 @pytest.mark.parametrize("truncates", [False, True])
 def test_seven_step_episodes_in_five_step_rollouts(monkeypatch, truncates):
-    settings = ["rollout.steps=5", "env.num_envs=2", "gamma=0.5", "gae_lambda=0.5"]
+    settings = ["rollout.steps=5", "env.num_envs=2", "gamma=0.5", "gae_lambda=0.5", "exploration.novelty=0"]
     rig = Rig(*RAW, *settings, env=lambda: toy_envs.Toy(7, truncates))
     monkeypatch.setattr(rig.agent, "value", lambda inputs: np.float64(inputs["vector"][:, 0]))  # V = t
     batches = [rig.collector.collect() for _ in range(7)]

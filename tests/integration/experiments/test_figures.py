@@ -12,7 +12,7 @@ from trpo_kfac.experiments.reports.curves import series
 from trpo_kfac.experiments.reports.drawing.look import Look, arranged
 from trpo_kfac.experiments.reports.groups import Group
 from trpo_kfac.experiments.reports.runs import find_runs
-from trpo_kfac.storage.sources import open_source
+from trpo_kfac.storage.store import open_source
 
 
 @pytest.fixture

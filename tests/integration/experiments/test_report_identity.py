@@ -7,16 +7,16 @@ import trpo_kfac
 from tests.integration.experiments.test_report import Page, rows_of, write_monitor, write_run
 from trpo_kfac import InputError
 from trpo_kfac.cli.main import main
-from trpo_kfac.experiments.reports.caveats import caveats
 from trpo_kfac.experiments.reports.drawing import figures, fonts
 from trpo_kfac.experiments.reports.groups import grouped
 from trpo_kfac.experiments.reports.runs import find_runs
+from trpo_kfac.experiments.reports.summaries import caveats
 from trpo_kfac.experiments.reports.tables import decimals_for, figure
 from trpo_kfac.experiments.sweeps import sweep_folder
 from trpo_kfac.experiments.sweeps.grid import axes_of, expand
 from trpo_kfac.interop.stable_baselines.run_names import name_methods
 from trpo_kfac.storage import trial_records
-from trpo_kfac.storage.sources import open_source
+from trpo_kfac.storage.store import open_source
 
 
 def summary(folder, is_evaluated=False):

@@ -178,7 +178,7 @@ def test_a_trial_whose_node_dies_goes_on_from_its_last_checkpoint(tmp_path, clus
         wait_until(lambda: sum(is_saved(run, 3) for run in runs_of(out)) == 2)
         assert not trial_processes(str(out)), "they must not write to --out themselves"
         with cluster.without_second_node():
-            assert any("goes on from its last checkpoint" in line for line in process.stderr)
+            assert any("resumes from its last checkpoint" in line for line in process.stderr)
             gate.unlink()
             assert process.wait(300) == 0
     assert sorted(starts(run) for run in runs_of(out)) == [[0], [0, 3]]

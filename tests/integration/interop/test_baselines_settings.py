@@ -3,8 +3,9 @@
 import pytest
 
 import trpo_kfac
+from tests.support.helpers import load_foreign
 from trpo_kfac import InputError
-from trpo_kfac.config.load import flat_values, load_config
+from trpo_kfac.config.load import flat_values
 
 ENTRIES = """
 atari:
@@ -30,7 +31,7 @@ Hopper-v3:
 
 def settings(tmp_path, name, *overrides, text=ENTRIES):
     (tmp_path / name).write_text(text)
-    return flat_values(load_config(tmp_path / name, overrides))
+    return flat_values(load_foreign(tmp_path / name, overrides))
 
 
 def test_an_entry_lies_over_its_librarys_defaults_and_what_is_left_is_listed(tmp_path, capsys):

@@ -13,12 +13,11 @@ from scipy.special import expit
 
 import trpo_kfac
 from tests.integration.training.test_runs import Trap
-from tests.support.helpers import ROOT, assert_identical, weights
+from tests.support.helpers import ROOT, assert_identical, load_foreign, weights
 from tests.support.own_samples import write_samples
 from tests.support.toy_envs import AnySpaces, box
 from trpo_kfac import InputError
 from trpo_kfac.cli.main import main
-from trpo_kfac.config.load import load_config
 from trpo_kfac.interop import pickles
 from trpo_kfac.interop.export.graph_files import GRAPH_FORMATS
 from trpo_kfac.interop.importing import Hints, import_file, read_foreign
@@ -324,9 +323,9 @@ def test_train_takes_the_env_section_of_a_softlearning_variant(tmp_path):
     variant = {"algorithm_params": {"type": "SAC"}, "environment_params": {"training": training}}
     path = tmp_path / "params.json"
     path.write_text(json.dumps(variant, indent="\t"))
-    config = load_config(path, ["algo=trpo"])
+    config = load_foreign(path, ["algo=trpo"])
     assert (config.env.id, config.env.kwargs, config.evaluation_env) == ("Hopper-v4", training["kwargs"], config.env)
     variant["environment_params"]["evaluation"] = {"domain": "Walker2d", "task": "v4"}
-    assert (load_config(variant).evaluation_env.id, load_config(variant).evaluation_env.kwargs) == ("Walker2d-v4", {})
+    assert (load_foreign(variant).evaluation_env.id, load_foreign(variant).evaluation_env.kwargs) == ("Walker2d-v4", {})
     with pytest.raises(InputError, match="needs a domain and a task"):
-        load_config({"environment_params": {"training": {"domain": "Hopper"}}})
+        load_foreign({"environment_params": {"training": {"domain": "Hopper"}}})

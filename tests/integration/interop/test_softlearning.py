@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 
 import trpo_kfac
-from tests.support.helpers import weights
+from tests.support.helpers import load_foreign, weights
 from trpo_kfac import InputError
 from trpo_kfac.cli.main import main
-from trpo_kfac.config.load import load_config
 
 ENV = {"training": {"universe": "gym", "domain": "Pendulum", "task": "v1", "kwargs": {}}}
 
@@ -30,9 +29,9 @@ def variant(kind="type", inner="kwargs", **algorithm):
 
 
 def test_both_layouts_of_a_variant_give_the_same_config():
-    old = load_config(variant(lr=0.01, n_initial_exploration_steps=40, n_train_repeat=2))
+    old = load_foreign(variant(lr=0.01, n_initial_exploration_steps=40, n_train_repeat=2))
     rates = dict.fromkeys(["policy_lr", "Q_lr", "alpha_lr"], 0.01)
-    assert old == load_config(variant("class_name", "config", **rates, num_warmup_samples=40, n_train_repeat=2))
+    assert old == load_foreign(variant("class_name", "config", **rates, num_warmup_samples=40, n_train_repeat=2))
     assert (old.algo, old.steps, old.gamma, old.seed, old.env.max_episode_steps) == ("sac", 120, 0.9, 7, 30)
     assert (old.policy.hidden, old.critic.hidden, old.replay.size, old.replay.save) == ([7, 5], [9], 50_000, True)
     assert (old.sac.updates_per_step, old.sac.tau, old.critic.learning_rate, old.rewards.scale) == (
@@ -45,7 +44,7 @@ def test_both_layouts_of_a_variant_give_the_same_config():
 
 @pytest.mark.parametrize("override", ["algo=acktr", "acktr.kl_target=0.04"])
 def test_for_another_algorithm_only_its_env_is_used(override):
-    assert load_config(variant(), [override]) == load_config(None, ["env.id=Pendulum-v1"])
+    assert load_foreign(variant(), [override]) == load_foreign(None, ["env.id=Pendulum-v1"])
 
 
 def test_train_runs_a_variant_and_names_what_it_leaves_out(tmp_path, capsys):

@@ -14,7 +14,7 @@ from tests.integration.envs.test_backends import make
 from tests.integration.envs.test_pixels import PAINTER, read
 from tests.support import toy_envs
 from tests.support.helpers import IS_REFERENCE_STACK, assert_identical, weights
-from trpo_kfac.algorithms.registry import make_agent
+from trpo_kfac.algorithms.learner import make_agent
 from trpo_kfac.cli.main import main
 from trpo_kfac.config.load import load_config
 from trpo_kfac.envs.spaces.space import Spaces

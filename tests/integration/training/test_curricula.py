@@ -18,8 +18,7 @@ from tests.support.toy_envs import Constant, Toy
 from trpo_kfac import InputError, RunError
 from trpo_kfac.cli.main import main
 from trpo_kfac.storage.logs.table_readers import is_users_column, live_timesteps
-from trpo_kfac.storage.plain_values import from_stored, to_stored
-from trpo_kfac.training.env_control import EnvControl
+from trpo_kfac.training.env_control import EnvControl, from_stored, to_stored
 
 TUNABLE = "env.id=tests.integration.training.test_curricula:Tunable"
 

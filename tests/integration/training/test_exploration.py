@@ -7,9 +7,8 @@ import trpo_kfac
 from tests.support.helpers import Rig, column
 from tests.support.toy_envs import AnySpaces, Toy, box, spaces
 from trpo_kfac.config.load import load_config
-from trpo_kfac.rollouts import exploration as novelty
 from trpo_kfac.rollouts.episodes import Episode
-from trpo_kfac.rollouts.exploration import Exploration, gives_guidance
+from trpo_kfac.rollouts.exploration import DECAY, FEATURES, Exploration, Novelty, gives_guidance
 from trpo_kfac.rollouts.normalizers import AdvantageNormalizer
 from trpo_kfac.rollouts.returns import standardize
 from trpo_kfac.rollouts.trajectory import as_rows
@@ -32,18 +31,18 @@ def followed(means, *overrides, lengths=(1000,)):
 
 def test_novelty_is_the_elliptical_bonus_of_a_plain_loop():
     rng = np.random.default_rng(0)
-    memory, matrix = novelty.Novelty(3, rng), np.zeros((novelty.FEATURES,) * 2)
+    memory, matrix = Novelty(3, rng), np.zeros((FEATURES,) * 2)
     frequencies, phases = memory.state()["frequencies"], memory.state()["phases"]
     for batch in rng.normal(size=(4, 20, 3)).astype(np.float32):
-        features = [np.sqrt(2 / novelty.FEATURES) * np.cos(row @ frequencies + phases) for row in batch]
-        matrix = novelty.DECAY * matrix + sum(np.outer(each, each) for each in features)
+        features = [np.sqrt(2 / FEATURES) * np.cos(row @ frequencies + phases) for row in batch]
+        matrix = DECAY * matrix + sum(np.outer(each, each) for each in features)
         logs = np.log([each @ np.linalg.solve(matrix + np.eye(len(matrix)), each) for each in features])
         np.testing.assert_allclose(memory.visit(batch), (logs - logs.mean()) / logs.std(), atol=1e-3)
 
 
 def test_the_rarer_an_observation_the_larger_its_bonus():
     places, counts = np.float32([[-2, 0], [0, 2], [2, 0]]), [200, 20, 2]
-    bonus = novelty.Novelty(2, np.random.default_rng(0)).visit(np.repeat(places, counts, axis=0))
+    bonus = Novelty(2, np.random.default_rng(0)).visit(np.repeat(places, counts, axis=0))
     assert bonus[0] < bonus[200] < bonus[-1] and bonus.mean() == pytest.approx(0, abs=1e-9)
 
 

@@ -18,7 +18,7 @@ from trpo_kfac.graph import linear, tf
 from trpo_kfac.kfac.preconditioner import Preconditioner
 from trpo_kfac.optim.line_search import Trial
 from trpo_kfac.storage.logs.table_readers import read_progress
-from trpo_kfac.storage.sources import open_source
+from trpo_kfac.storage.store import open_source
 
 LEARNERS = [*(f"algo={algo}" for algo in ALGORITHMS), pytest.param("kfac.engine=package", marks=needs_package)]
 NATURAL = ["acktr", "trpo"]

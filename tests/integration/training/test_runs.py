@@ -19,8 +19,7 @@ from tests.support.helpers import ALGORITHMS, ROOT, TINY, Rig, assert_identical,
 from trpo_kfac import InputError, RunError
 from trpo_kfac.config.load import load_config
 from trpo_kfac.storage.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
-from trpo_kfac.storage.sources import open_source
-from trpo_kfac.storage.store import CheckpointStore
+from trpo_kfac.storage.store import CheckpointStore, open_source
 
 each_algorithm = pytest.mark.parametrize("algo", ALGORITHMS)
 STATEFUL = (

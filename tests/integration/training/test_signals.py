@@ -11,7 +11,7 @@ import trpo_kfac
 from benchmarks.stress.kill_and_resume import is_alive
 from tests.integration.training.test_runs import assert_whole_logs
 from tests.support.helpers import TINY_WORDS, background, column, run_command, wait_until
-from trpo_kfac.storage.sources import open_source
+from trpo_kfac.storage.store import open_source
 
 ENDLESS = [*TINY_WORDS, "steps=1e9", "env.backend=process", "env.workers=2"]
 

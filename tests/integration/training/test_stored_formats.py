@@ -19,7 +19,7 @@ from trpo_kfac.config.load import flat_values, given_values, load_config
 from trpo_kfac.experiments.sweeps.grid import axes_of, expand
 from trpo_kfac.experiments.sweeps.sweep_folder import with_stored_names
 from trpo_kfac.storage.checkpoint import FORMAT_VERSION
-from trpo_kfac.storage.sources import open_source
+from trpo_kfac.storage.store import open_source
 from trpo_kfac.storage.trial_records import write_record
 
 FIXTURES = sorted(path for path in (ROOT / "tests/data").glob("run_v*") if path.is_dir())

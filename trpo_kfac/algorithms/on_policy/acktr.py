@@ -8,7 +8,7 @@ from trpo_kfac.algorithms.on_policy.algorithm import NOT_FINITE, Algorithm, Upda
 from trpo_kfac.algorithms.on_policy.objective import Objective
 from trpo_kfac.algorithms.on_policy.paper.step_rule import PolicyCurvature, StepSize, WarmUp
 from trpo_kfac.algorithms.stepper import KfacStepper
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import Config
 from trpo_kfac.kfac.step_rule import Proposal
 from trpo_kfac.nets.model import Rows
 from trpo_kfac.optim.line_search import line_search
@@ -38,8 +38,7 @@ class Acktr(Algorithm):
         if self._step_size.adapts and stats.step_size:
             change = self._step_size.follow(self._objective.measure(rows).kl)
             self._stepper.rule.scale_momentum(change if config.adapt_momentum else 1)
-        report = curvature.preconditioner.take_report()
-        return stats._replace(factor_condition=report.condition, inversion_failures=report.failures)
+        return stats._replace(**curvature.take_columns())
 
     def state(self) -> Dict[str, Any]:
         state = {**self._stepper.state(), "adaptation": self._step_size.adaptation}

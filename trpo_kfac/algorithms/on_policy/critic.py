@@ -8,8 +8,8 @@ from trpo_kfac.algorithms.on_policy.algorithm import NAN, minibatches
 from trpo_kfac.algorithms.on_policy.losses import half_squared_error
 from trpo_kfac.algorithms.on_policy.paper.step_rule import WarmUp
 from trpo_kfac.algorithms.stepper import Curvature, KfacStepper
-from trpo_kfac.config.schema import Config
-from trpo_kfac.graph.backend import tf
+from trpo_kfac.config import Config
+from trpo_kfac.graph import tf
 from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.nets.model import Model, Rows
 from trpo_kfac.optim.first_order import FirstOrder

@@ -6,7 +6,7 @@ import numpy as np
 
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.algorithms.learner import Description
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import Config
 
 
 def describe(agent: Agent) -> Description:

@@ -12,10 +12,9 @@ from trpo_kfac.algorithms.on_policy.algorithm import Algorithm, UpdateStats, as_
 from trpo_kfac.algorithms.on_policy.critic import Critic, CriticStats
 from trpo_kfac.algorithms.on_policy.objective import Measurement, Objective
 from trpo_kfac.algorithms.on_policy.paper.filters import stepwise_rewards
-from trpo_kfac.config.imports import import_object
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import Config, import_object
 from trpo_kfac.envs.seeding import generator
-from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.messages import InputError, RunError, one_line
 from trpo_kfac.nets.building import over_sequences
 from trpo_kfac.nets.model import Model, Rows

@@ -9,9 +9,8 @@ from typing import Any, Callable, List, Mapping, NamedTuple, Optional, Sequence
 
 import numpy as np
 
-from trpo_kfac.config.imports import import_object
-from trpo_kfac.config.schema import Config
-from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.config import Config, import_object
+from trpo_kfac.graph import Tensor, tf
 from trpo_kfac.messages import InputError, one_line
 from trpo_kfac.nets.distributions import Distribution
 

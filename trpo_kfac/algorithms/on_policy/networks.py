@@ -3,12 +3,11 @@
 import numpy as np
 
 from trpo_kfac.algorithms.on_policy.paper.critic_inputs import critic_inputs, critic_vector
-from trpo_kfac.config.schema import Config
-from trpo_kfac.envs.spaces.actions import ActionCodec
-from trpo_kfac.envs.spaces.space import Spaces
-from trpo_kfac.graph.backend import tf
+from trpo_kfac.config import Config
+from trpo_kfac.envs.spaces import ActionCodec, Spaces
+from trpo_kfac.graph import tf
 from trpo_kfac.nets.building import ModelBuilder, Models, Sensors, value_model
-from trpo_kfac.nets.heads import policy_head, value_head
+from trpo_kfac.nets.model import policy_head, value_head
 
 
 def build_models(config: Config, spaces: Spaces, sensors: Sensors, rng: np.random.Generator) -> Models:

@@ -5,9 +5,9 @@ from typing import Callable, Dict, NamedTuple, Optional, Tuple
 import numpy as np
 
 from trpo_kfac.algorithms.on_policy.losses import Outputs, half_squared_error, loss_terms, total, users_term
+from trpo_kfac.config import Config
 from trpo_kfac.config.consistency import loss_column
-from trpo_kfac.config.schema import Config
-from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.graph import Tensor, tf
 from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.nets.building import Models
 from trpo_kfac.nets.model import Rows

@@ -6,8 +6,8 @@ import numpy as np
 
 from trpo_kfac.algorithms.on_policy.algorithm import Algorithm, UpdateStats, minibatches
 from trpo_kfac.algorithms.on_policy.objective import Objective
-from trpo_kfac.config.schema import Config
-from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.config import Config
+from trpo_kfac.graph import Tensor, tf
 from trpo_kfac.nets.model import Rows
 from trpo_kfac.optim.first_order import FirstOrder
 from trpo_kfac.optim.schedules import scheduled

@@ -7,12 +7,10 @@ import numpy as np
 from trpo_kfac.algorithms.on_policy.algorithm import NOT_FINITE, Algorithm, UpdateStats
 from trpo_kfac.algorithms.on_policy.objective import Objective
 from trpo_kfac.algorithms.on_policy.paper.step_rule import PolicyCurvature
-from trpo_kfac.config.schema import Config
-from trpo_kfac.graph.backend import tf
+from trpo_kfac.config import Config
+from trpo_kfac.graph import flat_gradient, tf
 from trpo_kfac.graph.chunks import chunked
-from trpo_kfac.graph.parameters import flat_gradient
-from trpo_kfac.nets.heads import LOG_STD_FISHER
-from trpo_kfac.nets.model import Rows
+from trpo_kfac.nets.model import LOG_STD_FISHER, Rows
 from trpo_kfac.optim.arithmetic import all_finite, dot
 from trpo_kfac.optim.conjugate_gradient import conjugate_gradient
 from trpo_kfac.optim.line_search import line_search
@@ -42,10 +40,7 @@ class Trpo(Algorithm):
             return NOT_FINITE
         kl_target = scheduled(self._config.kl_target, self._config.kl_schedule, progress)
         stats = self._step(rows, gradient, kl_target * self._objective.kl_share(rows))
-        if self._kfac is None:
-            return stats
-        report = self._kfac.preconditioner.take_report()
-        return stats._replace(factor_condition=report.condition, inversion_failures=report.failures)
+        return stats._replace(**self._kfac.take_columns()) if self._kfac else stats
 
     def state(self) -> Dict[str, Any]:
         return {"kfac": self._kfac.state()} if self._kfac else {}

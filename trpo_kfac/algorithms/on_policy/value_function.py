@@ -7,7 +7,7 @@ import numpy as np
 
 from trpo_kfac.algorithms.on_policy.critic import Critic
 from trpo_kfac.algorithms.on_policy.objective import Objective
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import Config
 from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.nets.building import value_model
 from trpo_kfac.nets.model import Rows

@@ -10,10 +10,9 @@ from typing import Dict, NamedTuple, Tuple
 
 import numpy as np
 
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import Config
 from trpo_kfac.envs.factory import kind_of
-from trpo_kfac.envs.spaces.observations import ObservationCodec
-from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.envs.spaces import ObservationCodec, Spaces
 from trpo_kfac.messages import InputError
 from trpo_kfac.rollouts.normalizers import ObservationNormalizer, RewardNormalizer
 from trpo_kfac.rollouts.trajectory import Arrays, Inputs, Trajectory, as_rows

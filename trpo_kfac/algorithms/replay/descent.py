@@ -5,8 +5,8 @@ from typing import Dict, NamedTuple, Optional, Tuple, Union
 import numpy as np
 
 from trpo_kfac.algorithms.stepper import Curvature, KfacStepper
-from trpo_kfac.config.schema import Config
-from trpo_kfac.graph.backend import Tensor
+from trpo_kfac.config import Config
+from trpo_kfac.graph import Tensor
 from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.graph.runtime import Feed
 from trpo_kfac.nets.model import Model, Rows

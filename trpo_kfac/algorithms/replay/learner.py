@@ -13,9 +13,8 @@ from trpo_kfac.algorithms.replay import networks
 from trpo_kfac.algorithms.replay.buffer import ReplayBuffer, Transitions, require_buffer_memory, stacked_frames
 from trpo_kfac.algorithms.replay.buffer_files import Piece, ReplayFiles
 from trpo_kfac.algorithms.replay.sac import Sac, SacStats
-from trpo_kfac.config.identity import TASK_KEYS
-from trpo_kfac.config.schema import Config
-from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.config import TASK_KEYS, Config
+from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages import InputError, say
 from trpo_kfac.nets.model import Rows

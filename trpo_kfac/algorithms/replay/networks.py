@@ -5,10 +5,9 @@ from typing import Dict, Sequence
 import numpy as np
 
 from trpo_kfac.algorithms.on_policy.paper.critic_inputs import critic_inputs, critic_vector
-from trpo_kfac.config.schema import Config
-from trpo_kfac.envs.spaces.actions import ActionCodec
-from trpo_kfac.envs.spaces.space import Spaces
-from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.config import Config
+from trpo_kfac.envs.spaces import ActionCodec, Spaces
+from trpo_kfac.graph import Tensor, tf
 from trpo_kfac.messages import InputError
 from trpo_kfac.nets.building import ModelBuilder, Models, Sensors, noise_placeholder, value_model
 from trpo_kfac.nets.distributions import Gaussian, SquashedGaussian

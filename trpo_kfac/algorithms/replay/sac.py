@@ -9,13 +9,9 @@ from trpo_kfac.algorithms.on_policy.losses import half_squared_error
 from trpo_kfac.algorithms.replay.buffer import Transitions
 from trpo_kfac.algorithms.replay.descent import Goal, critic_descent, policy_descent
 from trpo_kfac.algorithms.replay.networks import joint_q, q_model
-from trpo_kfac.config.schema import Config
-from trpo_kfac.graph.backend import tf
+from trpo_kfac.config import Config
+from trpo_kfac.graph import Network, Parameters, Runtime, free_parameter, tf
 from trpo_kfac.graph.chunks import chunked
-from trpo_kfac.graph.layers import free_parameter
-from trpo_kfac.graph.network import Network
-from trpo_kfac.graph.parameters import Parameters
-from trpo_kfac.graph.runtime import Runtime
 from trpo_kfac.nets.building import Models
 from trpo_kfac.nets.distributions import SquashedGaussian
 from trpo_kfac.nets.model import Model

@@ -7,11 +7,10 @@ from typing import Any, Dict, Optional
 
 import numpy as np
 
-from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.games.arguments import require_safe_atari, uses_contact_forces
 from trpo_kfac.envs.python.infos import summed_key
-from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
-from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.envs.spaces import ObservationCodec, Observations, Spaces
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages import InputError, import_if_installed, nearest, one_line
 from trpo_kfac.system.cores import owns_machine, polite_threads

@@ -6,15 +6,14 @@ from typing import Any, Callable, List, Optional
 
 import numpy as np
 
-from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.python.contract import ExitsRaise, checked_step, layers, used_once
 from trpo_kfac.envs.python.infos import info_number
 from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.python.single import SingleEnv
 from trpo_kfac.envs.python.watchdog import Watchdog
+from trpo_kfac.envs.spaces import ObservationCodec, Observations, Spaces
 from trpo_kfac.envs.spaces.masks import EnvMasks
-from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
-from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages import InputError, RunError, SignalExit, say, users_traceback
 

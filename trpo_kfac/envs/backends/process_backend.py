@@ -13,11 +13,11 @@ from typing import Any, List, Optional
 import numpy as np
 import threadpoolctl
 
-from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.backends.shares import Share, answer, joined, joined_answers, packed_order, split, trainers_watchdog
 from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.python.single import EnvFactory
-from trpo_kfac.envs.spaces.observations import Observations
+from trpo_kfac.envs.spaces import Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages import InputError, RunError
 

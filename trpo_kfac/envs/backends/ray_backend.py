@@ -10,19 +10,11 @@ import cloudpickle
 import numpy as np
 import threadpoolctl
 
+from trpo_kfac.config import EnvConfig
 from trpo_kfac.config.imports import extend_search_path
-from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.envs.backends import shares
 from trpo_kfac.envs.backends.gym_backend import GymEnvs
-from trpo_kfac.envs.backends.shares import (
-    PROTOCOL,
-    Share,
-    answer,
-    joined,
-    joined_answers,
-    packed_order,
-    split,
-    trainers_watchdog,
-)
+from trpo_kfac.envs.backends.shares import PROTOCOL, Share, joined
 from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.python.single import EnvFactory
 from trpo_kfac.envs.seeding import env_seed
@@ -47,7 +39,7 @@ class _Host:
     def answer(self, message: bytes) -> bytes:
         try:
             self._envs = self._envs or self._share.open()
-            reply = answer(self._envs, cloudpickle.loads(message))
+            reply = shares.answer(self._envs, cloudpickle.loads(message))
         except (InputError, RunError) as error:
             reply = error
         return cloudpickle.dumps(reply, PROTOCOL)
@@ -80,8 +72,8 @@ class RayEnvs(VectorEnv):
             self._ray = ray = stack.enter_context(connected(config.ray_address))
             self._host = actor_class(ray, _Host, cpus=0)
             count = config.workers or max(1, int(sum(node_cpus(ray).values())))
-            self._workers = [_Worker(share) for share in split(config, factory, seed, count)]
-            self.watchdog = self._watchdog = trainers_watchdog(config, [worker.share for worker in self._workers])
+            self._workers = [_Worker(share) for share in shares.split(config, factory, seed, count)]
+            self.watchdog = self._watchdog = shares.trainers_watchdog(config, [each.share for each in self._workers])
             stack.callback(self._watchdog.close)
             stack.callback(self._dismiss)
             for worker in self._workers:
@@ -111,13 +103,13 @@ class RayEnvs(VectorEnv):
         return Step(*map(joined, zip(*steps)))
 
     def carry_out(self, order: Order) -> List[Any]:
-        packed = packed_order(order)
+        packed = shares.packed_order(order)
         replies = self._replies(self._workers, [packed] * len(self._workers))
         for index, worker in enumerate(self._workers):
             while replies[index] is None:
                 worker.first_observation = self._replace(worker, "reset")
                 (replies[index],) = self._replies([worker], [packed])
-        answers = joined_answers(replies)
+        answers = shares.joined_answers(replies)
         key = order.name if order.verb == "set" else object()
         self._orders.pop(key, None)
         self._orders[key] = packed

@@ -5,7 +5,7 @@ from typing import Any, List, NamedTuple, Optional, Sequence
 import cloudpickle
 import numpy as np
 
-from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.backends.gym_backend import GymEnvs
 from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.python.single import EnvFactory, make_single

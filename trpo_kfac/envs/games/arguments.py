@@ -4,7 +4,7 @@ import dataclasses
 import re
 from typing import Any, Dict, Iterator, Mapping, Optional
 
-from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.config import EnvConfig
 from trpo_kfac.messages import InputError, brief, nearest
 
 _GAMES = """bigfish bossfight caveflyer chaser climber coinrun dodgeball fruitbot heist jumper leaper maze miner ninja

@@ -6,7 +6,7 @@ from typing import Any, Iterator, List, NamedTuple
 
 import numpy as np
 
-from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.backends.envpool_backend import make_pool
 from trpo_kfac.envs.backends.gym_backend import GymEnvs
 from trpo_kfac.envs.factory import kind_of, runs_on_envpool

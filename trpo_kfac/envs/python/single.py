@@ -5,9 +5,9 @@ import copy
 import warnings
 from typing import Any, Callable, Dict, NamedTuple, Optional, Tuple
 
+from trpo_kfac.config import EnvConfig
 from trpo_kfac.config.consistency import wrapper_entries
 from trpo_kfac.config.imports import import_location, import_object
-from trpo_kfac.config.schema import EnvConfig
 from trpo_kfac.envs.backends.envpool_backend import game_ids
 from trpo_kfac.envs.python.contract import ExitsRaise, require_single_env
 from trpo_kfac.envs.python.library import libraries

@@ -8,7 +8,7 @@ from typing import Callable, Iterator, NamedTuple, Optional
 
 import numpy as np
 
-from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.backends.envpool_backend import BOX2D_TASKS
 from trpo_kfac.envs.backends.gym_backend import GymEnvs
 from trpo_kfac.envs.factory import kind_of, make_envs, runs_on_envpool
@@ -16,7 +16,7 @@ from trpo_kfac.envs.games.arguments import procgen_game, procgen_options
 from trpo_kfac.envs.games.procgen_twin import ProcgenTwin, procgen_package
 from trpo_kfac.envs.python.single import EnvFactory, find_factory, make_single, registered_ids
 from trpo_kfac.envs.rendering.cameras import full_camera
-from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
+from trpo_kfac.envs.spaces import ObservationCodec, Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.envs.wrappers.corruption import corrupted
 from trpo_kfac.messages import InputError, say

@@ -3,7 +3,7 @@
 import math
 from typing import Any, Dict
 
-from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.python.contract import Transition
 from trpo_kfac.envs.python.infos import info_number, summed_key
 from trpo_kfac.envs.python.library import gym

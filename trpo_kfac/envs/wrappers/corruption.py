@@ -4,9 +4,9 @@ from typing import Any, List
 
 import numpy as np
 
-from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.python.orders import Order
-from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
+from trpo_kfac.envs.spaces import ObservationCodec, Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages import InputError
 

@@ -6,9 +6,7 @@ from typing import Any, Dict, List, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
-from trpo_kfac.config import identity
-from trpo_kfac.config.load import KEYS, flat_values
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import KEYS, Config, flat_values, identity
 from trpo_kfac.experiments.reports.runs import Run
 from trpo_kfac.interop.stable_baselines.run_names import shortest_ending
 

@@ -8,15 +8,14 @@ from typing import List, NamedTuple, Sequence
 import numpy as np
 
 from trpo_kfac.experiments.reports import page, summaries
-from trpo_kfac.experiments.reports.caveats import caveats
 from trpo_kfac.experiments.reports.curves import smoothing_of
-from trpo_kfac.experiments.reports.drawing.figure_list import Plot, plots_for
-from trpo_kfac.experiments.reports.drawing.figures import draw_all
+from trpo_kfac.experiments.reports.drawing.figures import Plot, draw_all, plots_for
 from trpo_kfac.experiments.reports.drawing.fonts import no_font_warning
 from trpo_kfac.experiments.reports.drawing.look import Look, arranged
 from trpo_kfac.experiments.reports.groups import Group, grouped
 from trpo_kfac.experiments.reports.runs import FINISHED, Run
 from trpo_kfac.experiments.reports.seed_statistics import LEAST_SEEDS_TO_RESAMPLE, RESAMPLES
+from trpo_kfac.experiments.reports.summaries import caveats
 from trpo_kfac.experiments.reports.tables import Table
 from trpo_kfac.messages import InputError, say
 from trpo_kfac.storage.atomic import new_outputs

@@ -8,17 +8,14 @@ from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
-from trpo_kfac.config.identity import EVALUATION_KEYS, TASK_KEYS
-from trpo_kfac.config.load import load_config
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import EVALUATION_KEYS, TASK_KEYS, Config, load_config
 from trpo_kfac.envs.backends.envpool_backend import game_ids
 from trpo_kfac.interop.stable_baselines import monitors
 from trpo_kfac.interop.stable_baselines.run_names import name_methods
 from trpo_kfac.messages import InputError
 from trpo_kfac.storage import folder, trial_records
 from trpo_kfac.storage.logs.table_readers import read_progress
-from trpo_kfac.storage.sources import existing
-from trpo_kfac.storage.store import CheckpointStore
+from trpo_kfac.storage.store import CheckpointStore, existing
 
 COLUMNS = ("timesteps", "elapsed", "return_mean", "eval_return_mean", "eval_capped", "explained_variance", "kl")
 FINISHED, FAILED, UNFINISHED = "finished", "failed", "unfinished"

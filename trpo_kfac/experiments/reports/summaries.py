@@ -1,18 +1,15 @@
-"""A report's tables: final returns, comparisons, single runs and the settings that differ."""
+"""A report's tables: final returns, comparisons, single runs, the settings that differ, and caveats."""
 
 import itertools
-from typing import Any, List, NamedTuple, Sequence
+from typing import Any, Iterator, List, NamedTuple, Sequence
 
 import numpy as np
 
+from trpo_kfac.envs.python.single import UNNAMED_FACTORY
+from trpo_kfac.experiments.reports import seed_statistics
+from trpo_kfac.experiments.reports.curves import series
 from trpo_kfac.experiments.reports.groups import Group, method_settings, swept_keys
-from trpo_kfac.experiments.reports.runs import FAILED, FINISHED, UNFINISHED
-from trpo_kfac.experiments.reports.seed_statistics import (
-    NAN,
-    interquartile_mean,
-    mean_interval,
-    probability_of_improvement,
-)
+from trpo_kfac.experiments.reports.runs import FAILED, FINISHED, UNFINISHED, Run
 from trpo_kfac.experiments.reports.tables import Figure, Table, decimals_for, figure, interval
 
 ALL_TASKS = "all tasks"
@@ -52,9 +49,13 @@ class Comparison(NamedTuple):
 
 def result_of(group: Group, column: str) -> Result:
     scores, states = group.scores(column), [run.state for run in group.runs]
-    figures = [scores.mean(), interquartile_mean(scores), *mean_interval(scores)] if len(scores) else [NAN] * 4
+    figures = (
+        [scores.mean(), seed_statistics.interquartile_mean(scores), *seed_statistics.mean_interval(scores)]
+        if len(scores)
+        else [np.nan] * 4
+    )
     scored = group.scored(column)
-    steps, seconds = (np.mean([run.last(name) for run in scored] or [NAN]) for name in ("timesteps", "elapsed"))
+    steps, seconds = (np.mean([run.last(name) for run in scored] or [np.nan]) for name in ("timesteps", "elapsed"))
     counts = len(scores), states.count(FAILED), states.count(UNFINISHED)
     values: List[Any] = [*map(float, figures), *counts, float(steps), float(seconds) / 60, len(states)]
     return Result(group.task, group.method, *values)
@@ -80,7 +81,7 @@ def comparisons(groups: Sequence[Group], column: str, methods: Sequence[str]) ->
         for name, chosen in [*((task, [task]) for task in shared), *[(ALL_TASKS, shared)] * (len(shared) > 1)]:
             samples = [(scores[task, pair[0]], scores[task, pair[1]]) for task in chosen]
             counts = [sum(map(len, side)) for side in zip(*samples)]
-            values: List[Any] = [name, *pair, *probability_of_improvement(samples), *counts]
+            values: List[Any] = [name, *pair, *seed_statistics.probability_of_improvement(samples), *counts]
             found.append(Comparison(*values))
     return sorted(found, key=lambda comparison: [ALL_TASKS, *tasks].index(comparison.task))
 
@@ -134,3 +135,36 @@ def settings_table(groups: Sequence[Group]) -> Table:
                 cells.append(values.pop() if len(values) == 1 else "; ".join(map(": ".join, by_task.items())))
             rows.append([key, *cells])
     return Table(["Setting", *methods], rows)
+
+
+SHORT_SHARE = 0.9  # of the longest seed's steps
+
+
+def caveats(groups: Sequence[Group], is_evaluated: bool = False) -> Iterator[str]:
+    for group in groups:
+        longest = max(group.scores("timesteps"), default=0)
+        for run in group.runs:
+            if is_evaluated:
+                yield from _about_its_evaluation(run)
+            steps = np.nan_to_num(run.last("timesteps"))
+            if run.state == FINISHED and steps < SHORT_SHARE * longest:
+                yield f"{run.name} ends at {steps:,.0f} steps, and another seed at {longest:,.0f}. It counts as it is."
+        yield from (f"{run.name}: {caveat}." for run in group.runs for caveat in run.caveats)
+        seeds = [run.seed for run in group.runs if run.seed is not None]
+        if len(set(seeds)) < len(seeds):
+            yield f"{group.method} on {group.task} has a seed twice, so its intervals are too narrow."
+    for task in dict.fromkeys(group.task for group in groups):
+        runs = [run for group in groups if group.task == task for run in group.runs]
+        ours = [run.config for run in runs if run.config]
+        if len(ours) > 1 and ours[0].env.id == UNNAMED_FACTORY:
+            yield f"The runs on {task} got their envs from Python, unnamed, so nothing shows that these are one task."
+        if len({digest for run in runs for digest in run.env_digests}) > 1:
+            yield f"The file that defines {task} was not the same for all its runs. They are compared as one task."
+
+
+def _about_its_evaluation(run: Run) -> Iterator[str]:
+    steps, _ = series(run, "timesteps", "eval_return_mean")
+    if len(steps) and steps[-1] < run.last("timesteps"):
+        yield f"{run.name} was last evaluated at {steps[-1]:,.0f} of its {run.last('timesteps'):,.0f} steps."
+    if run.last("eval_capped") > 0:
+        yield f"{run.name}: eval.max_steps cut {run.last('eval_capped'):.0f} episodes of its last evaluation short."

@@ -6,12 +6,10 @@ import re
 from pathlib import Path
 from typing import Any, Callable, Dict, List, Mapping, NamedTuple, Optional, Sequence
 
-from trpo_kfac.config.algorithms import owner_of
+from trpo_kfac.config import KEYS, Config, given_values, load_config, owner_of
 from trpo_kfac.config.defaults import defaults_for
 from trpo_kfac.config.identity import EVALUATION_KEYS, MACHINE_KEYS, TASK_KEYS, fingerprint
-from trpo_kfac.config.load import KEYS, given_values, load_config
 from trpo_kfac.config.migrate import CHANGED_DEFAULTS, CONFIG_VERSION
-from trpo_kfac.config.schema import Config
 from trpo_kfac.experiments.sweeps.grid import axes_of
 from trpo_kfac.interop.foreign_configs import in_our_keys
 from trpo_kfac.messages import InputError, brief

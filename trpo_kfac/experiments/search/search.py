@@ -6,12 +6,8 @@ import os
 from pathlib import Path
 from typing import List, NamedTuple, Optional, Sequence
 
-from trpo_kfac.config import yaml_text
-from trpo_kfac.config.algorithms import owner_of
+from trpo_kfac.config import CONFIG_VERSION, anchored, flat_values, load_config, owner_of, yaml_text
 from trpo_kfac.config.identity import MACHINE_KEYS, fingerprint
-from trpo_kfac.config.imports import anchored
-from trpo_kfac.config.load import flat_values, load_config
-from trpo_kfac.config.migrate import CONFIG_VERSION
 from trpo_kfac.envs.factory import require_known
 from trpo_kfac.experiments.reports.report import PAGE, SCORES
 from trpo_kfac.experiments.search import plan as plans
@@ -59,7 +55,7 @@ def search(plan: Plan, effort: Effort, out: Path, jobs: Optional[int], ray: Opti
                 raise RunError(f"There is no {BEST}. {what}\n{out / PAGE} lists the failures.")
             _write_best(out, plan, finalists[0])
     except OSError as error:
-        raise RunError(f"The search can't go on: {error}. Put that right, and run the same command.") from error
+        raise RunError(f"The search can't continue: {error}. Put that right, and run the same command.") from error
     return f"{search_page.finalists_table(finalists).as_text()}\n{out / PAGE}\n{out / BEST}"
 
 

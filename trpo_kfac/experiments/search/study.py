@@ -9,8 +9,7 @@ from typing import Any, Dict, Iterator, List, Optional
 import optuna
 from optuna.trial import TrialState
 
-from trpo_kfac.config.load import load_config
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config import Config, load_config
 from trpo_kfac.experiments.reports.report import SCORES
 from trpo_kfac.experiments.search.plan import Plan
 from trpo_kfac.experiments.search.search_page import COMPLETE, FAILED, PRUNED, Tried
@@ -51,7 +50,7 @@ class Study(Guide):
         earlier = optuna.create_study(
             storage=storage, study_name=NAME, direction="maximize", load_if_exists=True
         ).trials
-        seed = (self._seed + 1000 * len(earlier)) % 2**32  # or a search that goes on would draw its first trials again
+        seed = (self._seed + 1000 * len(earlier)) % 2**32  # or a resumed search would draw its first trials again
         sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
         pruner = optuna.pruners.MedianPruner(COMPLETE_BEFORE_PRUNING, n_warmup_steps=FIRST_PRUNING_CHECK)
         self._study = optuna.load_study(storage=storage, study_name=NAME, sampler=sampler, pruner=pruner)

@@ -3,10 +3,7 @@
 from pathlib import Path
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
-from trpo_kfac.config import yaml_text
-from trpo_kfac.config.algorithms import ALGORITHMS, owner_of
-from trpo_kfac.config.load import load_config
-from trpo_kfac.config.schema import EnvConfig
+from trpo_kfac.config import ALGORITHMS, EnvConfig, load_config, owner_of, yaml_text
 from trpo_kfac.envs.factory import require_known
 from trpo_kfac.experiments.sweeps.grid import axes_of, expand
 from trpo_kfac.messages import InputError, nearest

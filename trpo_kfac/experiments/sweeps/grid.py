@@ -7,10 +7,9 @@ import os
 import re
 from typing import Any, Dict, Iterable, List, Mapping, Optional, Sequence, Tuple
 
-from trpo_kfac.config.algorithms import owner_of
+from trpo_kfac.config import Config, owner_of
 from trpo_kfac.config.identity import fingerprint, trial_settings
 from trpo_kfac.config.load import KEYS, given_values, load_config, shipped_configs
-from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.idle_keys import idle_warnings
 from trpo_kfac.envs.resolver import probed_spaces, resolve
 from trpo_kfac.interop.foreign_configs import in_our_keys

@@ -1,16 +1,18 @@
-"""Starts trials as the machines have room, and follows each to its end."""
+"""Starts trials as the machines have room, follows each to its end, and shows their progress."""
 
 import collections
 import contextlib
 import dataclasses
 import math
+import sys
 import time
 from pathlib import Path
 from typing import Dict, List, NamedTuple, Optional, Set
 
+from tqdm import tqdm
+
 from trpo_kfac.experiments.sweeps.jobs import Job, Status
 from trpo_kfac.experiments.sweeps.machines import Machines
-from trpo_kfac.experiments.sweeps.sweep_display import Display
 from trpo_kfac.messages import InputError, say, short_score
 from trpo_kfac.storage import trial_records
 from trpo_kfac.storage.logs.table_readers import last_row, live_timesteps
@@ -108,7 +110,7 @@ class Scheduler:
         place = trial.name, live_timesteps(self.out / trial.name)
         self._losses[place] += status.lost
         if status.lost and self._losses[place] < MOST_LOSSES:
-            say(f"warning: {trial.name} lost its node or worker, and goes on from its last checkpoint.")
+            say(f"warning: {trial.name} lost its node or worker, and resumes from its last checkpoint.")
             self._waiting.appendleft(trial)
         else:
             self._end(trial, status, interrupt)
@@ -126,3 +128,48 @@ class Scheduler:
             word = "pruned" if trial.name in self._pruned else word
             outcome = f"{word} after {status.timesteps:,} steps, return {short_score(row.get('return_mean', math.nan))}"
         self._display.end(trial.name, outcome, bool(status.failure))
+
+
+SECONDS_BETWEEN_LINES = 30.0
+
+
+class Display:
+    def __init__(self, budgets: Dict[str, int], done: Dict[str, int]) -> None:
+        """Steps to take and steps taken, by trial."""
+        self._budgets, self._done = budgets, dict(done)
+        self._started = self._said_at = time.monotonic()
+        self._steps_before, self._ended, self._failed = self._steps(), 0, 0
+        self._bar: Optional[tqdm] = None
+        if sys.stderr.isatty():
+            self._bar = tqdm(total=1.0, bar_format="{percentage:3.0f}%|{bar}| {desc}", dynamic_ncols=True)
+
+    def advance(self, name: str, timesteps: int) -> None:
+        self._done[name] = timesteps
+
+    def end(self, name: str, outcome: str, failed: bool) -> None:
+        """What it has not done, it won't do."""
+        self._budgets[name] = min(self._budgets[name], self._done[name])
+        self._ended, self._failed = self._ended + 1, self._failed + failed
+        say(f"[{self._ended}/{len(self._budgets)}] {name}: {outcome}")
+
+    def show(self, running: int) -> None:
+        steps, total, now = self._steps(), sum(self._budgets.values()), time.monotonic()
+        speed = max(0, steps - self._steps_before) / max(now - self._started, 1e-3)
+        left = tqdm.format_interval((total - steps) / speed) if speed else "?"
+        text = (
+            f"{self._ended}/{len(self._budgets)} runs ended, {self._failed} failed, {running} running  "
+            f"{speed:,.0f} steps/s  {left} left"
+        )
+        if self._bar is not None:
+            self._bar.n = steps / (total or 1)
+            self._bar.set_description_str(text)
+        elif now - self._said_at >= SECONDS_BETWEEN_LINES:
+            self._said_at = now
+            say(f"{steps / (total or 1):.0%}  {text}")
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def _steps(self) -> int:
+        return sum(min(self._done[name], budget) for name, budget in self._budgets.items())

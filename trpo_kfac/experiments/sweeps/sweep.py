@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
-from trpo_kfac.config.imports import anchored
+from trpo_kfac.config import anchored
 from trpo_kfac.envs.factory import require_known
 from trpo_kfac.experiments.sweeps import sweep_folder
 from trpo_kfac.experiments.sweeps.machines import open_machines

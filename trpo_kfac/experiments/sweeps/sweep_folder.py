@@ -5,12 +5,9 @@ import os
 from pathlib import Path
 from typing import Any, Callable, Dict, List, Sequence
 
-from trpo_kfac.config.algorithms import Values
-from trpo_kfac.config.identity import changes
+from trpo_kfac.config import Config, Values, changes, flat_values, load_config
 from trpo_kfac.config.imports import named_files
-from trpo_kfac.config.load import flat_values, load_config
 from trpo_kfac.config.migrate import CHANGED_DEFAULTS, CONFIG_VERSION
-from trpo_kfac.config.schema import Config
 from trpo_kfac.envs.resolver import probed_spaces, resolve
 from trpo_kfac.experiments.sweeps.grid import trial_key
 from trpo_kfac.messages import InputError

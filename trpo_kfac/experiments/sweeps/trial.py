@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Dict, Optional
 
 import trpo_kfac
-from trpo_kfac.config.identity import MACHINE_KEYS
+from trpo_kfac.config import MACHINE_KEYS
 from trpo_kfac.messages import RESUME_ADVICE, InputError, RunError, gist, one_line
 from trpo_kfac.storage import folder
 

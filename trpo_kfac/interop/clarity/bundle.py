@@ -16,8 +16,8 @@ from trpo_kfac.agents.agent import Agent
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.games.arguments import procgen_game
 from trpo_kfac.envs.seeding import env_seed, generator
-from trpo_kfac.envs.spaces.observations import ObservationCodec
-from trpo_kfac.graph.backend import tf
+from trpo_kfac.envs.spaces import ObservationCodec
+from trpo_kfac.graph import tf
 from trpo_kfac.interop.export.frozen import Frozen, finish, networks
 from trpo_kfac.messages import InputError
 

@@ -5,10 +5,10 @@ from typing import Any, Dict, List, Tuple
 
 import numpy as np
 
-from trpo_kfac.config.load import load_config, nested_values
+from trpo_kfac.config import load_config, nested_values
 from trpo_kfac.envs.backends.envpool_backend import game_ids
 from trpo_kfac.envs.games.arguments import PROCGEN_GAMES
-from trpo_kfac.envs.spaces.space import Space, Spaces
+from trpo_kfac.envs.spaces import Space, Spaces
 from trpo_kfac.messages import InputError, brief, say
 from trpo_kfac.rollouts.normalizers import Moments
 from trpo_kfac.storage.checkpoint import Checkpoint

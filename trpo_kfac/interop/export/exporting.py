@@ -8,17 +8,16 @@ import numpy as np
 from trpo_kfac.agents.actor import Actor
 from trpo_kfac.agents.actor_ops import memory_widths
 from trpo_kfac.agents.agent import Agent
-from trpo_kfac.algorithms.registry import restore_agent
-from trpo_kfac.config.load import load_config
-from trpo_kfac.config.schema import Config
-from trpo_kfac.envs.spaces.observations import ObservationCodec, Observations
+from trpo_kfac.algorithms.learner import restore_agent
+from trpo_kfac.config import Config, load_config
+from trpo_kfac.envs.spaces import ObservationCodec, Observations
 from trpo_kfac.interop import zoo
 from trpo_kfac.interop.clarity import bundle
 from trpo_kfac.interop.export.frozen import MEMORY, NEXT_MEMORY, freeze, input_dtype, mask_leaves
 from trpo_kfac.interop.export.graph_files import GRAPH_FORMATS, Arrays, GraphFormat
 from trpo_kfac.interop.pickles import read_pickle
 from trpo_kfac.messages import RunError
-from trpo_kfac.nets.heads import FORBIDDEN_LOGIT
+from trpo_kfac.nets.model import FORBIDDEN_LOGIT
 from trpo_kfac.storage.atomic import new_outputs
 from trpo_kfac.storage.checkpoint import Checkpoint
 

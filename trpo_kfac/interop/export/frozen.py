@@ -5,17 +5,10 @@ from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
-from trpo_kfac.agents.actor_ops import (
-    allowed_actions,
-    env_actions,
-    memory_widths,
-    network_inputs,
-    next_memory,
-    with_memory,
-)
+from trpo_kfac.agents import actor_ops
 from trpo_kfac.agents.agent import Agent
-from trpo_kfac.envs.spaces.space import Space
-from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.envs.spaces import Space
+from trpo_kfac.graph import Tensor, tf
 
 MASK, MEMORY, NEXT_MEMORY = "action_mask", "memory", "next_memory"
 
@@ -35,20 +28,20 @@ def freeze(agent: Agent) -> Frozen:
         leaves = list(agent.spaces.observation.leaves())
         names = _input_names([path for path, _ in leaves])
         raw = [tf.placeholder(input_dtype(leaf), [None, *leaf.shape], name) for name, (_, leaf) in zip(names, leaves)]
-        inputs = network_inputs(agent, [(leaf, tensor) for (_, leaf), tensor in zip(leaves, raw)])
+        inputs = actor_ops.network_inputs(agent, [(leaf, tensor) for (_, leaf), tensor in zip(leaves, raw)])
         mask = _observed_mask(agent, raw)
         if mask is None and agent.is_masked:
             names.append(MASK)
             mask = tf.placeholder(tf.bool, [None, agent.actions.feature_width], MASK)
-        inputs.update(allowed_actions(agent, mask, raw[0]))
-        width = sum(memory_widths(agent).values())
+        inputs.update(actor_ops.allowed_actions(agent, mask, raw[0]))
+        width = sum(actor_ops.memory_widths(agent).values())
         if width:
             names.append(MEMORY)
-            inputs = with_memory(agent, inputs, tf.placeholder(tf.float32, [None, width], MEMORY))
+            inputs = actor_ops.with_memory(agent, inputs, tf.placeholder(tf.float32, [None, width], MEMORY))
         outputs = networks(agent, inputs)
         if width:
-            outputs[NEXT_MEMORY] = next_memory(agent, inputs, outputs)
-        outputs["action"] = env_actions(agent, outputs.pop("mode"))
+            outputs[NEXT_MEMORY] = actor_ops.next_memory(agent, inputs, outputs)
+        outputs["action"] = actor_ops.env_actions(agent, outputs.pop("mode"))
         return finish(graph, names, {name: each for name, each in outputs.items() if name not in agent.next_memory})
 
 

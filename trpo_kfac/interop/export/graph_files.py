@@ -7,7 +7,7 @@ from typing import Any, Callable, Dict, List, NamedTuple
 
 import numpy as np
 
-from trpo_kfac.graph.backend import tf
+from trpo_kfac.graph import tf
 from trpo_kfac.interop.export.frozen import Frozen
 from trpo_kfac.messages import InputError, one_line, silenced
 

@@ -4,10 +4,10 @@ from typing import Any, Dict, List, Mapping, Optional
 
 import numpy as np
 
-from trpo_kfac.config.load import load_config, nested_values
+from trpo_kfac.config import load_config, nested_values
 from trpo_kfac.envs.python.single import NO_ENV
 from trpo_kfac.envs.resolver import probed_spaces
-from trpo_kfac.envs.spaces.space import Space, Spaces
+from trpo_kfac.envs.spaces import Space, Spaces
 from trpo_kfac.interop.softlearning import variants
 from trpo_kfac.messages import InputError
 from trpo_kfac.rollouts.normalizers import Moments

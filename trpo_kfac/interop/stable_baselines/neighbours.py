@@ -1,16 +1,21 @@
-"""What lies beside a saved agent: its normalisers, and in the zoos' layouts its settings."""
+"""What a saved agent's name and its neighbours tell: its env, its normalisers and its zoo's settings."""
 
 import io
+import re
 from pathlib import Path
-from typing import Any, Dict, List, NamedTuple, Optional
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 
 from trpo_kfac.config import yaml_text
+from trpo_kfac.envs.backends.envpool_backend import AUTOMATIC_TASKS, MUJOCO_TASKS, game_ids
+from trpo_kfac.envs.python.single import registered_ids
+from trpo_kfac.envs.resolver import probed_spaces
+from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.interop.pickles import Described, describe, read_bytes
-from trpo_kfac.interop.stable_baselines.expressions import as_mapping
+from trpo_kfac.interop.stable_baselines.zoo_settings import as_mapping
 from trpo_kfac.messages import InputError
-from trpo_kfac.storage.sources import existing
+from trpo_kfac.storage.store import existing
 
 NONE = "none"
 _WHOLE, _OBSERVATIONS, _RETURNS = ("vecnormalize.pkl", "vec_normalize.pkl"), "obs_rms.pkl", "ret_rms.pkl"
@@ -93,3 +98,26 @@ def _moments(stored: Described, extra_variance: float) -> Optional[Dict[str, Any
         raise ValueError("not finite")
     count = round(values["count"])
     return {"count": count, "mean": mean, "variance": np.array(variance + extra_variance)} if count else None
+
+
+def fitting_env(names: Sequence[str], spaces: Spaces, settings: Dict[str, Any]) -> Optional[str]:
+    """The first of these ids, or of their later versions, that can be made here and has these spaces.
+
+    Only registered ids are tried. An import path would run code of a file's choosing.
+    """
+    known = {*registered_ids(), *AUTOMATIC_TASKS, *game_ids()}
+    for env_id in dict.fromkeys(each for name in names for each in _versions(name) if each in known):
+        found = probed_spaces({**settings, "env.id": env_id})
+        if found and spaces.observation.fits(found.observation) and spaces.action.fits(found.action):
+            return env_id
+    return None
+
+
+def _versions(name: str) -> List[str]:
+    match = re.fullmatch(r"(?:ALE/)?(\w+?)(NoFrameskip)?-v(\d)", name)
+    if not match:
+        return []
+    if match[2]:
+        return [f"{match[1]}-v5"]
+    first = max(int(match[3]), 4 if f"{match[1]}-v4" in MUJOCO_TASKS else 0)  # the earlier ones need mujoco_py
+    return [f"{match[1]}-v{version}" for version in range(first, 6)]

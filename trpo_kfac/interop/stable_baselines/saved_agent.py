@@ -8,18 +8,16 @@ from typing import Any, Dict, Optional, Sequence
 
 import numpy as np
 
-from trpo_kfac.config.load import load_config, nested_values
+from trpo_kfac.config import load_config, nested_values
 from trpo_kfac.config.schema import ImageConfig
 from trpo_kfac.envs.python.library import gym
 from trpo_kfac.envs.python.single import NO_ENV
 from trpo_kfac.envs.resolver import kinds_of, probed_spaces
-from trpo_kfac.envs.spaces.observations import ObservationCodec
-from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.envs.spaces import ObservationCodec, Spaces
 from trpo_kfac.interop.pickles import Described
 from trpo_kfac.interop.softlearning import variants
-from trpo_kfac.interop.stable_baselines.env_ids import fitting_env
 from trpo_kfac.interop.stable_baselines.files import Saved, read_saved
-from trpo_kfac.interop.stable_baselines.neighbours import NONE, Neighbours, Normalizers
+from trpo_kfac.interop.stable_baselines.neighbours import NONE, Neighbours, Normalizers, fitting_env
 from trpo_kfac.interop.stable_baselines.towers import Layer, Networks, Tower, read_networks
 from trpo_kfac.interop.stable_baselines.zoo_settings import own_wrappers
 from trpo_kfac.messages import InputError, say
@@ -62,7 +60,7 @@ def _checkpoint(saved: Saved, beside: Neighbours, env_id: Optional[str], given: 
     if saved.settings.get("use_sde"):
         say(
             "warning: its gSDE noise has no counterpart. Its deterministic actions are the same, but sampled ones "
-            f"have a log deviation of {_SDE_LOG_STD:g}."
+            f"have a log-std of {_SDE_LOG_STD:g}."
         )
     return Checkpoint(0, 0, nested_values(config), spaces.to_json(), {"agent": agent})
 

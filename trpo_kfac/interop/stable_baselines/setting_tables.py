@@ -2,7 +2,7 @@
 
 from typing import Dict, List
 
-from trpo_kfac.config.algorithms import Values
+from trpo_kfac.config.algorithms import Values, for_both_networks
 
 BY_FILE = {"acktr": "acktr", "a2c": "a2c", "ppo": "ppo", "ppo2": "ppo", "ppo_lstm": "ppo", "trpo": "trpo", "sac": "sac"}
 OLD_NAMES = {
@@ -100,10 +100,9 @@ OUR_KEYS: Dict[str, Dict[str, List[str]]] = {
 ALWAYS_SO = {"use_sde": False, "sub_sampling_factor": 1, "target_entropy": "auto", "target_update_interval": 1}
 
 # What the libraries do and have no setting for. SAC's part is the config softlearning/sac.
-_NETWORK = {"init": "orthogonal", "init_scale": 1.414, "weight_decay": 0.0}
-UNIFORM = {"init": "uniform", "init_scale": 1.0}  # for ortho_init=False
+UNIFORM = for_both_networks(init="uniform", init_scale=1.0)  # for ortho_init=False
 ON_POLICY_BASE = {
-    **{f"{network}.{key}": value for network in ("policy", "critic") for key, value in _NETWORK.items()},
+    **for_both_networks(init="orthogonal", init_scale=1.414, weight_decay=0.0),
     "exploration.adaptive": False,
     "policy.log_std": 0.0,
     "policy.rescale_actions": False,

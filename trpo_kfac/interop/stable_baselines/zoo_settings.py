@@ -1,13 +1,13 @@
 """An entry of a zoo's hyperparameter file, as config keys. Its library's defaults are laid under it."""
 
+import ast
 import os
 import re
 from typing import Any, Dict, List, Mapping, Optional
 
-from trpo_kfac.config.algorithms import Values
+from trpo_kfac.config import Values
 from trpo_kfac.config.schema import ACTIVATIONS
 from trpo_kfac.interop.stable_baselines import setting_tables
-from trpo_kfac.interop.stable_baselines.expressions import as_mapping
 from trpo_kfac.messages import InputError, brief, nearest, say_once
 
 
@@ -150,13 +150,7 @@ def _take_networks(left: Values, algo: str) -> Values:
     if algo != "sac":
         ours.update({"policy.log_std": arguments.pop("log_std_init")} if _has_own_noise(left, arguments) else {})
         if not arguments.pop("ortho_init", True):
-            ours.update(
-                {
-                    f"{name}.{key}": value
-                    for name in ("policy", "critic")
-                    for key, value in setting_tables.UNIFORM.items()
-                }
-            )
+            ours.update(setting_tables.UNIFORM)
     usual = [] if has_images else [256, 256] if algo == "sac" else [64, 64]
     widths = _widths(arguments.pop("net_arch", arguments.pop("layers", usual)))
     for name in ("policy", "critic"):
@@ -173,7 +167,7 @@ def _take_networks(left: Values, algo: str) -> Values:
 
 
 def _has_own_noise(left: Values, arguments: Values) -> bool:
-    """Under gSDE, `log_std_init` is the deviation of weights, and not of the action."""
+    """Under gSDE, `log_std_init` is the standard deviation of weights, and not of the action."""
     return "log_std_init" in arguments and not left.get("use_sde")
 
 
@@ -192,3 +186,25 @@ def own_wrappers(entry: Mapping[str, Any]) -> str:
         is_usual = str(wrappers).count("Wrapper") == str(wrappers).count("AtariWrapper")
         names = [name for name in names if not (entry[name] == 4 or (name == "env_wrapper" and is_usual))]
     return ", ".join(f"{name}={brief(entry[name])}" for name in names)
+
+
+def as_mapping(value: Any, name: str) -> Values:
+    """Arguments that are given as a mapping, or as the Python text of one. True and false give none."""
+    try:
+        value = _plain(ast.parse(value.strip(), mode="eval").body) if isinstance(value, str) else value  # type: ignore[attr-defined]
+        return {} if isinstance(value, bool) or value is None else dict(value)
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        raise InputError(f"{name} is {brief(value)}. Only dicts of numbers, lists and names are read.") from None
+
+
+def _plain(node: Any) -> Any:
+    """A name, such as nn.ReLU, becomes its last word."""
+    if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "dict" and not node.args:
+        return {each.arg: _plain(each.value) for each in node.keywords}
+    if isinstance(node, ast.Dict):
+        return {_plain(key): _plain(value) for key, value in zip(node.keys, node.values)}
+    if isinstance(node, (ast.List, ast.Tuple)):
+        return [_plain(each) for each in node.elts]
+    if isinstance(node, (ast.Attribute, ast.Name)):
+        return node.attr if isinstance(node, ast.Attribute) else node.id
+    return ast.literal_eval(node)

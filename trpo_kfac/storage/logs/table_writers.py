@@ -14,14 +14,8 @@ import numpy as np
 
 from trpo_kfac.messages import say
 from trpo_kfac.storage.atomic import write_text
-from trpo_kfac.storage.logs.table_readers import (
-    MONITOR,
-    PROGRESS,
-    Row,
-    has_lines,
-    read_monitor,
-    read_progress_with_notes,
-)
+from trpo_kfac.storage.logs import table_readers
+from trpo_kfac.storage.logs.table_readers import MONITOR, PROGRESS, Row, has_lines, read_progress_with_notes
 
 
 def _csv(rows: Iterable[Iterable[Any]]) -> str:
@@ -115,7 +109,7 @@ class MonitorTable:
     def __init__(self, run: Path, env_id: str, start_time: float, episodes: int) -> None:
         path, rows = run / MONITOR, ""
         if episodes and has_lines(path):
-            old = read_monitor(path)
+            old = table_readers.read_monitor(path)
             kept = np.argsort(old.seconds, kind="stable")[:episodes]
             rows = "".join(map(_episode_line, old.scores[kept], old.lengths[kept], old.seconds[kept]))
             _keep_if_edited(path, _monitor_header(old.env_id, old.start) + rows)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Deque, Mapping, Optional
 
 import numpy as np
 
-from trpo_kfac.envs.spaces.space import Space
+from trpo_kfac.envs.spaces import Space
 from trpo_kfac.messages import say
 from trpo_kfac.training.results import Iteration
 

@@ -3,9 +3,8 @@
 import math
 from typing import TYPE_CHECKING, Callable
 
-from trpo_kfac.config.schema import Config
-from trpo_kfac.envs.spaces.observations import ObservationCodec
-from trpo_kfac.envs.spaces.space import Spaces
+from trpo_kfac.config import Config
+from trpo_kfac.envs.spaces import ObservationCodec, Spaces
 from trpo_kfac.messages import RunError, say
 from trpo_kfac.rollouts.trajectory import Trajectory
 from trpo_kfac.training.results import Iteration

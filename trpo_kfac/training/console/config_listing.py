@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any, Dict, Iterator, Mapping, Optional, Sequence
 
+from trpo_kfac.config import anchored
 from trpo_kfac.config.defaults import SCHEMA_DEFAULTS, condition_text, rules_that_apply
-from trpo_kfac.config.imports import anchored
 from trpo_kfac.config.load import KEYS, flat_values, given_values, nested_values, override_values
 from trpo_kfac.config.yaml_text import one_line
 from trpo_kfac.envs.factory import make_envs

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Optional, Tuple
 
 from tqdm import tqdm
 
-from trpo_kfac.config.schema import Config
-from trpo_kfac.envs.spaces.space import Space, Spaces
+from trpo_kfac.config import Config
+from trpo_kfac.envs.spaces import Space, Spaces
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages import say
-from trpo_kfac.training.counters import Counters
+from trpo_kfac.training.checkpoints import Counters
 from trpo_kfac.training.results import Iteration, RunResult
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from typing import Dict, List
 
 from trpo_kfac.config.schema import CriticConfig
-from trpo_kfac.graph.backend import Tensor, tf
+from trpo_kfac.graph import Tensor, tf
 from trpo_kfac.nets.model import Model
 
 

@@ -5,8 +5,8 @@ from typing import Optional
 import numpy as np
 
 from trpo_kfac.algorithms.stepper import Curvature
-from trpo_kfac.config.schema import Config
-from trpo_kfac.graph.parameters import Parameters
+from trpo_kfac.config import Config
+from trpo_kfac.graph import Parameters
 from trpo_kfac.nets.building import Models
 from trpo_kfac.nets.model import Rows
 from trpo_kfac.optim.first_order import FirstOrder
