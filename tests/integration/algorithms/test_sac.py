@@ -256,7 +256,7 @@ def test_what_it_cannot_do_is_refused(train, tmp_path, settings, message):
 def test_other_algorithms_have_no_pool_and_no_q_values(train):
     with pytest.raises(InputError, match="applies only to algo=sac"):
         train("replay.save=true")
-    with pytest.raises(InputError, match="Only algo=sac"):
+    with pytest.raises(InputError, match="has no Q values"):
         trpo_kfac.load(train()).q_values([0, 0], [0])
 
 

@@ -97,7 +97,7 @@ def test_lambdas_horizon_grows_with_gammas():
 def test_the_entropy_bonus_fades_and_is_only_for_tasks_whose_first_rewards_show_nothing():
     assert followed([0] * 5, "exploration.entropy=0.04")[0].entropy_weight == pytest.approx(0.03)
     assert followed([0] * 5, "exploration.entropy=0.04", lengths=range(10, 15))[0].entropy_weight == 0
-    kinds = [["discrete"], [], ["discrete", "images"]]
+    kinds = [["discrete actions"], [], ["discrete actions", "images"]]
     assert [load_config(kinds=each).exploration.entropy for each in kinds] == [0.03, 0, 0]
 
 

@@ -1,6 +1,6 @@
 # Nothing is set for the learner but the task, the algorithm, the steps and the seed.
 # Speeds were measured for ACKTR on all tasks, and for the others on the first two.
-# The marks are ours, near gym's thresholds where it has them. `random` is the mean score of uniformly random actions.
+# The thresholds are ours, near gym's where it has them. `random` is the mean score of uniformly random actions.
 seeds: 5
 score: evaluation
 configs: [acktr, trpo, ppo, a2c]

@@ -8,20 +8,12 @@ tasks:
   Hopper-v4:
     speed: {acktr: 9000, trpo: 8600, ppo: 5100}
   Walker2d-v4:
-    # Meant to give rare falls their full weight. It gains on the tuning seeds, but not on the reporting ones.
-    acktr: [rollout.advantage_decay=0.9]
     speed: {acktr: 5000, trpo: 4800, ppo: 3500}
   Ant-v4:
     speed: {acktr: 3500, trpo: 3300, ppo: 2700}
   Humanoid-v4:
-    # Longer steps, with rare inputs damped and clipped. They were chosen together on one seed.
-    acktr: [inputs.clip=4, inputs.min_std=0.1, kfac.damping=0.3, acktr.kl_target=0.15, gamma=0.98, gae_lambda=0.8]
     speed: {acktr: 1800, trpo: 1700, ppo: 1600}
   Swimmer-v4:
-    # Its strokes pay late, so a batch is whole episodes. With gamma 0.9999, some seeds stall near half the score.
-    settings: [gamma=0.999, gae_lambda=1, env.num_envs=2, rollout.steps=1000]
-    # The limit on each row is meant to keep one update from wrecking the few first states of an episode.
-    acktr: [env.num_envs=8, acktr.kl_target=0.1, policy.row_kl_ratio=30]
     speed: {acktr: 13000, trpo: 8800, ppo: 5800}
   Reacher-v4:
     speed: {acktr: 18000, trpo: 17000, ppo: 7200}
