@@ -3,7 +3,7 @@ REFERENCE := .venv/.ready
 CURRENT := .venv-tf2/.ready
 PYTEST := -m pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: train setup setup-tf2 test test-tf2 lint format peers bench
+.PHONY: train setup setup-tf2 test test-slow test-tf2 lint format peers bench
 
 train: $(REFERENCE)
 	.venv/bin/python run.py train mujoco/acktr $(ARGS)
@@ -18,10 +18,13 @@ $(CURRENT): requirements/current.txt setup.py
 	bash scripts/setup_env.sh current .venv-tf2
 
 test: $(REFERENCE)
-	.venv/bin/python $(PYTEST) $(ARGS)
+	.venv/bin/python $(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(REFERENCE)
+	.venv/bin/python $(PYTEST) -m slow $(ARGS)
 
 test-tf2: $(CURRENT)
-	.venv-tf2/bin/python $(PYTEST) $(ARGS)
+	.venv-tf2/bin/python $(PYTEST) -m "not slow" $(ARGS)
 
 lint: $(REFERENCE)
 	.venv/bin/ruff check .

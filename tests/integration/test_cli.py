@@ -10,6 +10,7 @@ import termios
 import venv
 
 import pytest
+import yaml
 
 from tests.support.helpers import IS_REFERENCE_STACK, ROOT, TINY_WORDS, command, run_command
 from trpo_kfac.cli.main import main
@@ -110,13 +111,18 @@ def test_a_module_in_the_working_folder_is_found_again_from_elsewhere(tmp_path):
 
 def test_the_wheel_ships_the_configs_and_runs_outside_the_checkout(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
-    for name in ("trpo_kfac", "configs"):
-        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(ROOT / "trpo_kfac", source / "trpo_kfac", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("setup.py", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
     flags = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-compile"]
     subprocess.run([sys.executable, "-m", "pip", "install", *flags, "--target", site, source], check=True)
-    assert len(list(site.glob("trpo_kfac/configs/*/*.yaml"))) == len(shipped_configs())
+    assert len(list(site.glob("trpo_kfac/config/shipped/*/*.yaml"))) == len(shipped_configs())
     words = [sys.executable, site / "bin/trpo-kfac", "train", "mujoco/acktr", "steps=1", "--out", "run"]
     subprocess.run(words, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(site)}, check=True)
     assert read_progress(tmp_path / "run")[0]["timesteps"] == 2048
+    for pattern in ("experiments/suites/*.yaml", "experiments/*/*.html"):
+        assert len(list(site.glob(f"trpo_kfac/{pattern}"))) == len(list(ROOT.glob(f"trpo_kfac/{pattern}"))) > 0
+
+
+def test_the_citation_has_the_packages_version():
+    assert yaml.safe_load((ROOT / "CITATION.cff").read_bytes())["version"] == trpo_kfac.__version__

@@ -7,11 +7,14 @@ import trpo_kfac
 from tests.support.helpers import ALGORITHMS, ENGINES, IS_REFERENCE_STACK, column
 from trpo_kfac.config.load import shipped_configs
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
-def test_each_algorithm_learns_cartpole(tmp_path, algo):
+def test_each_algorithm_learns_cartpole_with_the_defaults(tmp_path, algo):
     settings = ["eval.every=40" if algo == "a2c" else "eval.every=3", "eval.target_return=400", "threads=1"]
-    assert trpo_kfac.train(f"classic-control/{algo}", settings, tmp_path, progress=False).reason == "target_return"
+    task = {"algo": algo, "env.id": "CartPole-v1", "steps": 200_000}
+    assert trpo_kfac.train(task, settings, tmp_path, progress=False).reason == "target_return"
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -35,7 +38,7 @@ def test_the_classic_recipe_learns_and_its_policy_remembers_the_episode(tmp_path
     assert (policy.value(observation), policy.act(observation)) == (value, first)
 
 
-@pytest.mark.parametrize("name", [name for name in shipped_configs() if name.startswith("mujoco/")])
+@pytest.mark.parametrize("name", [name for name in shipped_configs() if name.startswith(("mujoco/", "classic/ppo"))])
 def test_the_mujoco_configs_train(tmp_path, name):
     task = "Hopper-v4" if IS_REFERENCE_STACK else "Hopper-v5"
     run = trpo_kfac.train(name, [f"env.id={task}", "steps=12000", "threads=1"], tmp_path, progress=False)

@@ -141,6 +141,7 @@ def test_chunks_give_what_the_whole_batch_gives_and_a_shared_critic_joins_the_fi
     assert direction @ chunked[0] == pytest.approx(np.mean(chunked[2] - rows["targets"]), abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "learner",
     [

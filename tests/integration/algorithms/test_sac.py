@@ -118,6 +118,7 @@ class Parabola(toy_envs.Constant):
         return 100 * (1 - float(action[0] - 3) ** 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("truncates", "future"), [(False, 0), (True, 100)], ids=["true ends", "time limits"])
 def test_it_learns_a_known_q_in_the_envs_units(train, truncates, future):
     """Episodes have one step. With gamma 0.5, a best reward of 100 for ever after is worth 100 more."""

@@ -19,6 +19,7 @@ RELATIVE = ["kfac.damping_form=relative", "kfac.damping=0.5"]
 WITHOUT_BACKGROUND = ["env.id=tests.support.toy_envs:Speck", "policy.filters=[4, 4]", "inputs.subtract_background=true"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("plain", "remedy"),
     [
@@ -103,6 +104,7 @@ def test_a_background_needs_a_warm_up():
         load_config(None, ["inputs.subtract_background=true", "inputs.warmup_steps=0"])
 
 
+@pytest.mark.slow
 def test_the_procgen_suite_scores_unseen_levels_with_sampled_actions(tmp_path, capsys):
     small = ["env.num_envs=2", "steps=512", "eval.episodes=2", "policy.filters=[4]", "--seeds", "1"]
     assert (

@@ -131,6 +131,7 @@ def test_info_keys_can_be_nested_and_summed(train, capsys, repeat):
     assert "info['absent']" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_example_with_memory_masks_and_a_curriculum_is_killed_resumed_and_exported(tmp_path):
     run, size = tmp_path / "run", ["rollout.sequence_steps=8", "checkpoint.every=2", "threads=1"]
     command = [sys.executable, ROOT / "examples/curriculum.py", run]

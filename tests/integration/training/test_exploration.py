@@ -137,6 +137,7 @@ class Corridor(Toy):
         return float(self.place == 30)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("weight", "finds_it"), [(0.04, True), (0, False)])
 def test_the_bonus_finds_a_far_reward_and_the_scores_stay_raw(train, weight, finds_it):
     run = train("steps=20000", "rollout.steps=120", f"exploration.novelty={weight}", env=Corridor)

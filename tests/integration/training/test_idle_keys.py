@@ -94,6 +94,7 @@ def another_value(name, value):
     return value * 0.6 if value else max(0.3, key.rule.least or 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", RUNS)
 def test_a_learners_key_changes_the_weights_unless_it_is_called_idle(run):
     overrides, env, tried = RUNS[run]

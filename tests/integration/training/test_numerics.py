@@ -38,6 +38,7 @@ def test_training_goes_on_with_degenerate_columns_huge_rewards_and_a_narrow_batc
     assert run.reason == "steps" and sum(kl > 0 for kl in column(run, "kl")) >= 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_far_past_convergence_the_log_std_and_the_step_size_stay_bounded(algo):
     class Exact(toy_envs.Constant):

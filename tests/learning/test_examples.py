@@ -11,6 +11,8 @@ import pytest
 from tests.support.helpers import ROOT, column, weights
 from trpo_kfac.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def run_example(tmp_path, monkeypatch):

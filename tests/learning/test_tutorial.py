@@ -4,11 +4,12 @@ import json
 import re
 import shlex
 
-import yaml
+import pytest
 
-import trpo_kfac
 from tests.support.helpers import ROOT
 from trpo_kfac.cli.main import main
+
+pytestmark = pytest.mark.slow
 
 SMALLER = {
     "train": ["steps=2048", "threads=1"],
@@ -26,7 +27,3 @@ def test_the_tutorial(tmp_path, monkeypatch):
         assert main([*words, *SMALLER.get(words[0], [])]) == 0, line
     assert (tmp_path / re.search(r"includegraphics\{(.*?)\}", page)[1]).stat().st_size > 5000
     assert json.loads((tmp_path / "datasets/puck-v0/data/metadata.json").read_text())["total_episodes"] == 20
-
-
-def test_the_citation_has_the_packages_version():
-    assert yaml.safe_load((ROOT / "CITATION.cff").read_bytes())["version"] == trpo_kfac.__version__
