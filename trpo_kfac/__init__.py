@@ -25,7 +25,7 @@ __all__ += ["evaluate", "load", "resume", "train"]
 _HOMES = {
     "Config": "config.schema",
     "Policy": "agents.policy",
-    "load": "playback.stored_policy",
+    "load": "playback.scoring",
     "evaluate": "playback.scoring",
     "train": "training.api",
     "resume": "training.api",

@@ -12,6 +12,7 @@ import venv
 import pytest
 import yaml
 
+import trpo_kfac
 from tests.support.helpers import IS_REFERENCE_STACK, ROOT, TINY_WORDS, command, run_command
 from trpo_kfac.cli.main import main
 from trpo_kfac.config.load import load_config, shipped_configs

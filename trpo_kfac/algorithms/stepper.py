@@ -7,6 +7,7 @@ import numpy as np
 from trpo_kfac.config.schema import Config, CriticKfacConfig, KfacConfig
 from trpo_kfac.kfac.preconditioner import KfacSettings, Preconditioner
 from trpo_kfac.kfac.step_rule import Proposal, StepRule
+from trpo_kfac.nets.building import Models
 from trpo_kfac.nets.model import Model, Rows, take
 
 
@@ -68,6 +69,12 @@ class Curvature:
         for index, model in enumerate(self._models):
             rows[f"noise_{index}"] = model.distribution.draw_noise(self._rng, int(np.prod(shape))).reshape(*shape, -1)
         return rows
+
+
+class PolicyCurvature(Curvature):
+    def __init__(self, models: Models, config: Config, rng: np.random.Generator) -> None:
+        shared = [models.critic] if config.critic.shared else []
+        super().__init__([models.policy, *shared], config.kfac, config, rng)
 
 
 class KfacStepper:

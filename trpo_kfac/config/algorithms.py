@@ -26,7 +26,7 @@ class AlgorithmRecord(NamedTuple):
     """Its functions take the `Config`."""
 
     learner: str = "trpo_kfac.algorithms.on_policy.learner:OnPolicyLearner"
-    policy_step: Optional[str] = None  # the on-policy learner's `Algorithm`
+    policy_step: Callable[[Any], str] = lambda config: config.algo  # the on-policy learner's `Algorithm`
     other_sections: Sequence[str] = ()  # of the config, besides the one with its name
     traits: Sequence[str] = ("on-policy",)  # which the needs of common keys ask for
     uses_kfac: Callable[[Any], bool] = lambda config: False  # for the policy
@@ -153,6 +153,12 @@ def for_both_networks(**values: Any) -> Values:
     return {f"{network}.{name}": value for network in ("policy", "critic") for name, value in values.items()}
 
 
+def _acktr(config: Any) -> str:
+    adapts, is_played = config.acktr.step_size_schedule == "adaptive", config.kfac.targets == "played"
+    as_in_paper = adapts or is_played or config.acktr.warmup_steps or config.kfac.quick_log_std
+    return "trpo_kfac.algorithms.on_policy." + ("paper.steps:PaperAcktr" if as_in_paper else "acktr:Acktr")
+
+
 def _check_sac(config: Any) -> None:
     if config.critic.shared or config.critic.action_features:
         raise InputError(
@@ -178,20 +184,20 @@ _A2C_CRITIC = {"critic.epochs": 4, "critic.minibatches": 1}
 
 ALGORITHMS = {
     "acktr": AlgorithmRecord(
-        policy_step="trpo_kfac.algorithms.on_policy.acktr:Acktr",
+        policy_step=_acktr,
         traits=("on-policy", "line search"),
         uses_kfac=lambda config: True,
         image_defaults={"kfac.damping": 0.01, "acktr.kl_target": 0.01, "acktr.momentum": 0.5},
     ),
     "trpo": AlgorithmRecord(
-        policy_step="trpo_kfac.algorithms.on_policy.trpo:Trpo",
+        policy_step=lambda config: "trpo_kfac.algorithms.on_policy.trpo:Trpo",
         traits=("on-policy", "line search"),
         uses_kfac=lambda config: config.trpo.preconditioner == "kfac",
         defaults={"kfac.damping": 0.2},
         choices={("trpo.preconditioner", "none"): {"trpo.cg_iterations": 10}},
     ),
     "a2c": AlgorithmRecord(
-        policy_step="trpo_kfac.algorithms.on_policy.a2c:A2c",
+        policy_step=lambda config: "trpo_kfac.algorithms.on_policy.a2c:A2c",
         defaults={"critic.optimizer": "adam", "rollout.steps": 32, "checkpoint.every": 200, **_A2C_CRITIC},
         image_defaults={"a2c.learning_rate": 7e-4},
         choices={
@@ -203,7 +209,7 @@ ALGORITHMS = {
         },
     ),
     "ppo": AlgorithmRecord(
-        policy_step="trpo_kfac.algorithms.on_policy.ppo:Ppo",
+        policy_step=lambda config: "trpo_kfac.algorithms.on_policy.ppo:Ppo",
         defaults={"critic.optimizer": "adam"},
         image_defaults={"ppo.epochs": 3, "ppo.minibatches": 4, "ppo.learning_rate": 5e-4},
         choices={("ppo.optimizer", "momentum"): {"ppo.learning_rate": 0.002}},

@@ -4,7 +4,7 @@ Each follows from a value, and never from whether that value was typed, stored o
 """
 
 import copy
-from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Sequence, Tuple
+from typing import Any, Iterator, List, Mapping, NamedTuple, Sequence, Tuple
 
 from trpo_kfac.config.algorithms import ALGORITHMS, Values, for_both_networks
 from trpo_kfac.config.fields import keys_of
@@ -120,11 +120,15 @@ def without_stale_defaults(stored: Values, changes: Values) -> Values:
 
     So `gamma=0.9` or `exploration.adaptive=false` means the same over a stored config as it does alone.
     """
-    kept: Dict[str, Any] = stored
-    for kinds in [(), ("discrete actions",), ("images",)] * 2:  # twice, for the defaults that follow from defaults
+    rules = "rollout.advantage_floor", "policy.row_kl_ratio", "inputs.scale_categories", "exploration.novelty"
+    are_on = all(stored.get(name) == SCHEMA_DEFAULTS[name] for name in rules)
+    if are_on and stored.get("exploration.adaptive") is False:  # it was turned off in the file
+        stored, changes = {**stored, "exploration.adaptive": True}, {"exploration.adaptive": False, **changes}
+    kept, seen = stored, [] if stored.get("policy.torso", "mlp") == "mlp" else ["images"]
+    for kinds in [seen, [*seen, "discrete actions"]]:  # the second pass also finds defaults that follow from defaults
         before, after = defaults_for(stored, kinds), defaults_for({**kept, **changes}, kinds)
         kept = {name: value for name, value in kept.items() if not value == before[name] != after[name]}
-    return kept
+    return {**kept, **{name: changes[name] for name in ["exploration.adaptive"] if name in changes}}
 
 
 def condition_text(condition: Condition) -> str:

@@ -39,7 +39,7 @@ def given_values(source: ConfigSource, overrides: Overrides) -> Dict[str, Any]:
     _refuse_foreign_keys(given, source_algo)
     changed = _checked(changes, {})
     algo = changed.get("algo", source_algo)
-    given = without_stale_defaults(given, changed) if changed and is_stored(given) else given
+    given = without_stale_defaults(given, changed) if is_stored(given) else given
     given = _checked(changes, {name: value for name, value in given.items() if owner_of(name) in (None, algo)})
     _refuse_foreign_keys(given, algo)
     return given

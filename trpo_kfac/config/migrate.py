@@ -33,13 +33,9 @@ _ADDED_KEYS: Sequence[Tuple[str, Values]] = [
     ("limits", {"replay_gb": 4.0}),
 ]
 
-# The keys whose defaults, or whose values in a shipped config, were others in some older release.
-CHANGED_DEFAULTS = (
-    *NO_ADAPTATION,
-    *("exploration.adaptive", "exploration.until", "env.timeout_seconds", "env.action_mask", "env.image.layout"),
-    *("policy.hidden", "critic.hidden", "policy.log_std", "policy.bound_penalty"),
-    *("kfac.damping", "acktr.kl_target", "acktr.kl_limit_ratio", "acktr.momentum", "acktr.log_std_step"),
-)
+
+def is_older(settings: Mapping[str, Any]) -> bool:
+    return settings.get("version", CONFIG_VERSION) < CONFIG_VERSION
 
 
 def is_stored(values: Mapping[str, Any]) -> bool:

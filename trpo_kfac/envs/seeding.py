@@ -2,25 +2,19 @@
 
 import contextlib
 import random
+import zlib
 from typing import Iterator
 
 import numpy as np
 
-_PURPOSES = (
-    "weights",
-    "actions",
-    "policy",
-    "critic",
-    "training envs",
-    "evaluation envs",
-    "playing",
-    "novelty",
-    "replay",
-)  # only ever append
+# Each of these has a stream by its place, which must not change. Any other name has one by its checksum.
+_PURPOSES = ["weights", "actions", "policy", "critic", "training envs", "evaluation envs"]
+_PURPOSES += ["playing", "novelty", "replay"]
 
 
 def _sequence(seed: int, purpose: str, restart: int = 0) -> np.random.SeedSequence:
-    return np.random.SeedSequence(seed, spawn_key=(_PURPOSES.index(purpose), restart))
+    stream = _PURPOSES.index(purpose) if purpose in _PURPOSES else zlib.crc32(purpose.encode())
+    return np.random.SeedSequence(seed, spawn_key=(stream, restart))
 
 
 def generator(seed: int, purpose: str) -> np.random.Generator:

@@ -4,7 +4,7 @@ from typing import Any, Dict, List, NamedTuple, Sequence, Set
 
 import numpy as np
 
-from trpo_kfac.envs.python.infos import summed_key
+from trpo_kfac.envs.python.contract import summed_key
 from trpo_kfac.envs.spaces import ObservationCodec, Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages import RunError, say

@@ -21,10 +21,9 @@ from trpo_kfac.storage.store import PathLike, open_source
 from trpo_kfac.training.environments import factory_id
 from trpo_kfac.training.results import Callback, RunResult
 from trpo_kfac.training.resume import resume_point, run_folder
-from trpo_kfac.training.start import Start
+from trpo_kfac.training.start import Start, with_stored_architecture
 from trpo_kfac.training.stopping import StopRequests
 from trpo_kfac.training.trainer import run_training
-from trpo_kfac.training.warm_start import with_stored_architecture
 
 _DECIDE_THE_DEFAULTS = ("algo", "env.id")
 

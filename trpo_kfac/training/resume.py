@@ -41,8 +41,9 @@ def resume_point(path: Path, overrides: Overrides) -> Tuple[Config, Optional[Che
         )
     file = path / folder.CONFIG
     source: ConfigSource = checkpoint.config if checkpoint and not file.exists() else file
+    stored = given_values(checkpoint.config if checkpoint else source, None)
     # What the stored learner depends on stays, even where an override changes its default.
-    fixed = {name: value for name, value in given_values(source, None).items() if KEYS[name].rule.fixed}
+    fixed = {name: value for name, value in stored.items() if KEYS[name].rule.fixed}
     given = given_values(source, overrides)
     given = {**{name: fixed[name] for name in fixed if owner_of(name) in (None, given.get("algo"))}, **given}
     config = anchored(resolve(given, Spaces.from_json(checkpoint.spaces) if checkpoint else None))

@@ -123,6 +123,7 @@ class Devices:
         return os.environ.get("CUDA_VISIBLE_DEVICES")
 
 
+@pytest.mark.slow
 @on_ray
 def test_ray_hides_no_gpu_from_our_actors(cluster):
     actor = actor_class(cluster.ray, Devices, cpus=0).remote()

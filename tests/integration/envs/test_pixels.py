@@ -115,4 +115,4 @@ def test_recording_while_training_changes_nothing_and_its_failure_ends_nothing(t
     assert_identical(weights(plain), weights(recorded))
     monkeypatch.setattr(Image.Image, "save", lambda *arguments, **keywords: 1 / 0)
     assert_identical(weights(plain), weights(train(*PAINTER, "record.every=2")))
-    assert "Training goes on" in capsys.readouterr().err
+    assert "Training continues" in capsys.readouterr().err

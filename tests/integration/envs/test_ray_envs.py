@@ -41,6 +41,7 @@ def test_the_trainers_watchdog_ends_the_wait_for_a_frozen_worker(monkeypatch):
             kill(process)
 
 
+@pytest.mark.slow
 @on_ray
 @pytest.mark.parametrize("loss", ["worker", "node", "silent node"])
 def test_a_lost_worker_is_replaced_and_its_episodes_are_truncated(cluster, capsys, loss):
@@ -71,6 +72,7 @@ def test_a_lost_worker_is_replaced_and_its_episodes_are_truncated(cluster, capsy
     assert not step.terminated.any() and "was lost" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @on_ray
 def test_an_env_that_kills_every_worker_ends_the_run():
     with make("env.backend=ray", "env.workers=1", factory=lambda: toy_envs.Faulty("die", at=1)) as envs:
@@ -80,6 +82,7 @@ def test_an_env_that_kills_every_worker_ends_the_run():
                 envs.step(np.zeros((3, 1)))
 
 
+@pytest.mark.slow
 def test_a_local_cluster_is_started_quietly_and_playing_needs_none(tmp_path, monkeypatch, capsys):
     result = run_command("train", *TINY_WORDS, "env.backend=ray", "env.ray_address=local", "--out", tmp_path / "run")
     assert result.returncode == 0, result.stderr

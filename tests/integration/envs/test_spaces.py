@@ -41,6 +41,7 @@ def test_the_env_gets_its_declared_shape_dtype_and_bounds(train, name):
         assert policy.act(np.zeros((7, 2)), deterministic).shape == (7, *space.shape)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["multi-discrete", "bits"])
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_every_algorithm_raises_the_paid_choice(algo, name):

@@ -119,6 +119,7 @@ def test_refusals(words, cause):
         plans.from_words(None, words.split(), "training")
 
 
+@pytest.mark.slow
 def test_a_search_is_killed_goes_on_and_writes_a_config_that_trains(tmp_path, capsys):
     out = tmp_path / "search"
     words = ["search", *TINY_WORDS, "policy.log_std=uniform(-3,0)", "--trials", "3", "--finalists", "2", "--seeds", "1"]

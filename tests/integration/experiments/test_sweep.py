@@ -118,6 +118,7 @@ def test_cores_are_never_oversubscribed():
         assert sum(running) <= sum(cores) and threads <= max(cores) and len(running) == min(trials, sum(cores))
 
 
+@pytest.mark.slow
 def test_a_failed_run_stops_no_other_and_is_resumed_later(tmp_path, capsys, train):
     trap, out = tmp_path / "trap", tmp_path / "out"
     trap.touch()
@@ -134,6 +135,7 @@ def test_a_failed_run_stops_no_other_and_is_resumed_later(tmp_path, capsys, trai
     assert_whole_logs(bad, 8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", WHERE)
 def test_a_killed_sweep_leaves_no_process_and_ends_complete_when_run_again(tmp_path, request, where):
     gate, out = tmp_path / "gate", tmp_path / "out"
@@ -165,6 +167,7 @@ def test_a_signal_saves_the_running_trial_and_starts_no_other(tmp_path):
     assert trial_records.read_record(first).failure is None
 
 
+@pytest.mark.slow
 @on_ray
 def test_a_trial_whose_node_dies_goes_on_from_its_last_checkpoint(tmp_path, cluster):
     gate, out = tmp_path / "gate", tmp_path / "out"

@@ -71,11 +71,21 @@ def test_each_graph_runs_on_raw_observations_in_a_process_without_trpo_kfac(trai
 @pytest.mark.parametrize("action", ["scalar", "integer box", "discrete from -1", "multi-discrete", "bit matrix"])
 def test_every_kind_of_action_is_exported(train, tmp_path, action):
     run = train("policy.output_scale=3", env=lambda: AnySpaces(action_space=ACTIONS[action])).path
-    assert [export(run, kind, tmp_path / kind) for kind in ("graphdef", "onnx")] == [0, 0]
+    observations = np.random.default_rng(0).normal(size=(20, 2)).astype(np.float32)
+    expected = trpo_kfac.load(run).act(observations)
+    assert len(np.unique(expected, axis=0)) > 1
+    for kind in ("graphdef", "onnx"):
+        assert export(run, kind, tmp_path / kind) == 0
+        (actions,) = GRAPH_FORMATS[kind].run(tmp_path / kind, {"observation": observations}, ["action"])
+        assert (actions.shape, actions.dtype) == (expected.shape, expected.dtype)
+        np.testing.assert_allclose(actions, expected, atol=1e-5)
 
 
 def test_a_critic_that_reads_the_policys_output_is_exported(train, tmp_path):
-    assert export(train("critic.action_features=true").path, "graphdef", tmp_path / "out.pb") == 0
+    run, observations = train("critic.action_features=true").path, np.float32([[0.3, -0.2], [-1, 1]])
+    assert export(run, "graphdef", tmp_path / "out.pb") == 0
+    (values,) = GRAPH_FORMATS["graphdef"].run(tmp_path / "out.pb", {"observation": observations}, ["value"])
+    np.testing.assert_allclose(values, trpo_kfac.load(run).value(observations), rtol=1e-5)
 
 
 def test_the_shipped_zoo_config_exports_and_rescaling_is_folded_in(tmp_path):

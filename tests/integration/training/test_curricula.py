@@ -60,6 +60,7 @@ def test_envpool_names_the_back_ends_that_can(train):
         train("env.id=CartPole-v1", callbacks=[lambda iteration: iteration.env.set("gravity", 1)])
 
 
+@pytest.mark.slow
 @on_ray
 def test_a_new_ray_worker_gets_all_that_the_lost_one_was_told():
     with make(TUNABLE, "env.backend=ray", "env.num_envs=2", "env.workers=2") as envs:

@@ -21,7 +21,7 @@ class CountsCosts(Learner):
     build_models = staticmethod(networks.build_models)
 
     def __init__(self, config, spaces):
-        super().__init__(config, spaces, [])
+        super().__init__(config, spaces, ["a stream of its own"])
         self.trend, self.seen = Trend(), 0
 
     def describe(self):

@@ -1,6 +1,7 @@
 """What a run does about the machine before it trains."""
 
 import gc
+import importlib
 import os
 import subprocess
 import sys
@@ -46,3 +47,9 @@ def test_garbage_is_collected_again_while_training_and_after_a_refusal(train):
     with pytest.raises(trpo_kfac.InputError, match="needs images"):
         train("policy.torso=nature")
     assert states == [True] and gc.isenabled()
+
+
+@pytest.mark.parametrize("package", ["", ".algorithms", ".envs", ".graph", ".kfac", ".nets", ".rollouts"])
+def test_every_public_name_exists(package):
+    module = importlib.import_module(f"trpo_kfac{package}")
+    assert module.__all__ and all(getattr(module, name) for name in module.__all__)

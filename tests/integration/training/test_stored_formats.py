@@ -46,6 +46,7 @@ def test_a_stored_run_loads_gives_its_recorded_actions_and_resumes(tmp_path, fix
     assert column(run, "kl")[:3] == column(fixture, "kl")
 
 
+TINY_SWEEP = ["algo=ppo", "gamma=0.99", "env.id=tests.support.toy_envs:Target"]
 RELEASED_RUNS = [
     *(f"runs_v1/{name}" for name in [*ALGORITHMS, "images", "classic"]),
     *(f"runs_v3/{name}" for name in ["ppo", "lstm", "classic", "sac", "grid"]),
@@ -83,20 +84,37 @@ def test_no_default_of_today_reaches_a_released_run(name):
     assert flat_values(load_config(ROOT / "tests/data" / name / "config.yaml")) == flat_values(config)
 
 
-def test_a_released_sweep_gets_its_new_seeds_under_the_defaults_that_it_had(tmp_path):
-    words = ["algo=ppo", "gamma=0.99", "env.id=tests.support.toy_envs:Target"]
-    first, _ = trials = expand(None, axes_of(words), 2)
+@pytest.fixture
+def released_sweep(tmp_path):
+    """It holds one run of PPO. The function gives the trials that a command would add or continue there."""
+    (first,) = expand(None, axes_of([*TINY_SWEEP, "policy.hidden=[8]"]), 1)
     shutil.copytree(ROOT / "tests/data/runs_v3/ppo", tmp_path / first.name)
     record = {"version": 1, "settings": {"version": 3, **first.settings}, "swept": [], "failure": None}
     (tmp_path / f"{first.name}.trial.json").write_text(json.dumps(record))
+    return lambda *words, seeds=1: with_stored_names(tmp_path, expand(None, axes_of([*TINY_SWEEP, *words]), seeds))
+
+
+def test_a_released_sweep_gets_its_new_seeds_under_the_defaults_that_it_had(released_sweep, tmp_path):
     for _ in range(2):  # the second time, from the records that the first has written
-        continued = with_stored_names(tmp_path, trials)
-        assert [trial.name for trial in continued] == [trial.name for trial in trials]
-        for trial in continued:
-            assert (trial.config.policy.log_std, trial.config.exploration.longest_horizon) == (-0.5, None)
+        old, new = released_sweep("policy.hidden=[8]", seeds=2)
+        assert (tmp_path / old.name / "config.yaml").exists() and new.name == old.name.replace("seed_0", "seed_1")
+        config = new.config
+        assert (config.policy.log_std, config.exploration.longest_horizon, config.seed) == (-0.5, None, 1)
+        for trial in (old, new):
             write_record(tmp_path, trial)
-    fresh = with_stored_names(tmp_path / "new", trials)[0].config
-    assert (fresh.policy.log_std, fresh.exploration.longest_horizon) == (-0.8, 1000)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([], r"taken by a run with other settings.*policy\.hidden"),
+        (["policy.hidden=[8]", "algo=ppo,trpo"], r"older release.*policy\.log_std"),
+        (["policy.hidden=[8]", "exploration.adaptive=true,false"], "older release"),
+    ],
+)
+def test_a_released_sweep_takes_no_other_method_in_silence(released_sweep, words, message):
+    with pytest.raises(trpo_kfac.InputError, match=message):
+        released_sweep(*words)
 
 
 def test_a_run_of_the_other_stack_acts_the_same_and_resumes_here(tmp_path):

@@ -65,6 +65,23 @@ def test_a_hand_written_file_of_an_older_version_gets_todays_defaults_and_a_note
     assert f"has version {version}, and gets today's defaults" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("kinds", KINDS[:2])
+def test_the_switch_works_when_it_is_edited_in_a_runs_config(kinds):
+    stored = nested_values(load_config(None, None, kinds))
+    stored["exploration"]["adaptive"] = False
+    assert load_config(stored, None, kinds) == load_config(None, ["exploration.adaptive=false"], kinds)
+
+
+def test_a_stored_value_that_was_no_default_survives_an_override():
+    stored = nested_values(load_config(None, ["kfac.damping=0.01"]))  # the default for images
+    assert load_config(stored, ["algo=trpo"]).kfac.damping == 0.01
+
+
+@pytest.mark.parametrize("name", shipped_configs())
+def test_a_gamma_other_than_the_default_stays_fixed_under_every_config(name):
+    assert load_config(name, ["gamma=0.9"]).exploration.longest_horizon is None
+
+
 def test_version_is_no_setting():
     with pytest.raises(InputError, match=r"header.*exploration\.adaptive=false"):
         load_config(None, ["version=1"])

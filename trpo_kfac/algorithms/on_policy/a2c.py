@@ -6,7 +6,7 @@ import numpy as np
 
 from trpo_kfac.algorithms.on_policy.algorithm import NOT_FINITE, Algorithm, UpdateStats
 from trpo_kfac.algorithms.on_policy.objective import Objective
-from trpo_kfac.algorithms.on_policy.paper.step_rule import StepSize
+from trpo_kfac.algorithms.on_policy.paper.steps import StepSize
 from trpo_kfac.config import Config
 from trpo_kfac.nets.model import Rows
 from trpo_kfac.optim.first_order import FirstOrder

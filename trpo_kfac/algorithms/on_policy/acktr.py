@@ -6,8 +6,7 @@ import numpy as np
 
 from trpo_kfac.algorithms.on_policy.algorithm import NOT_FINITE, Algorithm, UpdateStats, minibatches
 from trpo_kfac.algorithms.on_policy.objective import Objective
-from trpo_kfac.algorithms.on_policy.paper.step_rule import PolicyCurvature, StepSize, WarmUp
-from trpo_kfac.algorithms.stepper import KfacStepper
+from trpo_kfac.algorithms.stepper import KfacStepper, PolicyCurvature
 from trpo_kfac.config import Config
 from trpo_kfac.kfac.step_rule import Proposal
 from trpo_kfac.nets.model import Rows
@@ -16,44 +15,33 @@ from trpo_kfac.optim.schedules import scheduled
 
 
 class Acktr(Algorithm):
+    curvature_class: Any = PolicyCurvature
+
     def __init__(self, config: Config, objective: Objective, rng: np.random.Generator) -> None:
         self._config, self._objective, self._rng = config.acktr, objective, rng
-        own, curvature = config.acktr, PolicyCurvature(objective.models, config, rng)
+        own, curvature = config.acktr, self.curvature_class(objective.models, config, rng)
         self._gradient = objective.gradient_function(objective.loss)
         multipliers = {"log_std": own.log_std_step} if objective.has_log_std else {}
         self._stepper = KfacStepper(curvature, momentum=own.momentum, scale_up=own.scale_up, multipliers=multipliers)
-        self._step_size = StepSize(own.step_size, own.step_size_schedule, own.adaptive_kl)
-        self._warmup = WarmUp(objective.parameters, own.momentum)
         self._steps = own.epochs * own.minibatches  # in each update
 
     def update(self, rows: Rows, progress: float) -> UpdateStats:
-        config, curvature = self._config, self._stepper.curvature
-        if not curvature.observe(rows):
-            stats = NOT_FINITE
-        elif self._warmup.steps < config.warmup_steps:
-            rate = self._step_size.at(progress) * config.warmup_share
-            stats = UpdateStats(step_size=rate) if self._warmup.step(self._gradient(rows), rate) else NOT_FINITE
-        else:
-            stats = self._natural_step(rows, progress)
-        if self._step_size.adapts and stats.step_size:
-            change = self._step_size.follow(self._objective.measure(rows).kl)
-            self._stepper.rule.scale_momentum(change if config.adapt_momentum else 1)
-        return stats._replace(**curvature.take_columns())
+        stats = self._step(rows, progress) if self._stepper.curvature.observe(rows) else NOT_FINITE
+        return stats._replace(**self._stepper.curvature.take_columns())
 
     def state(self) -> Dict[str, Any]:
-        state = {**self._stepper.state(), "adaptation": self._step_size.adaptation}
-        return {**state, "warmup": self._warmup.state()} if self._config.warmup_steps else state
+        return self._stepper.state()
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self._stepper.load_state(state)
-        self._step_size.adaptation = state["adaptation"]
-        if self._config.warmup_steps:
-            self._warmup.load_state(state["warmup"])
 
-    def _natural_step(self, rows: Rows, progress: float) -> UpdateStats:
-        config = self._config
+    def _max_step_size(self, progress: float) -> float:
+        return scheduled(self._config.step_size, self._config.step_size_schedule, progress)
+
+    def _step(self, rows: Rows, progress: float) -> UpdateStats:
+        """It proposes a step, and the line search then moves the weights."""
+        config, max_step_size = self._config, self._max_step_size(progress)
         kl_target = scheduled(config.kl_target, config.kl_schedule, progress) * self._objective.kl_share(rows)
-        max_step_size = self._step_size.at(progress)
         if self._steps == 1:
             proposal = self._stepper.rule.propose(self._gradient(rows), max_step_size, kl_target)
         else:

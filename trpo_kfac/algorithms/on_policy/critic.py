@@ -6,7 +6,7 @@ import numpy as np
 
 from trpo_kfac.algorithms.on_policy.algorithm import NAN, minibatches
 from trpo_kfac.algorithms.on_policy.losses import half_squared_error
-from trpo_kfac.algorithms.on_policy.paper.step_rule import WarmUp
+from trpo_kfac.algorithms.on_policy.paper.steps import WarmUp
 from trpo_kfac.algorithms.stepper import Curvature, KfacStepper
 from trpo_kfac.config import Config
 from trpo_kfac.graph import tf

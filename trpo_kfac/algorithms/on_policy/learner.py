@@ -130,10 +130,13 @@ class OnPolicyLearner(Learner):
             self.agent.is_masked = True
         return rows
 
-    def _begin_critic(self, rows: Rows, errors: np.ndarray) -> Callable[[], CriticStats]:
-        """A separate critic shares no weights and no random numbers with the policy, so another core can fit it."""
+    def _begin_critic(self, rows: Rows, advantages: np.ndarray) -> Callable[[], CriticStats]:
+        """A separate critic shares no weights and no random numbers with the policy, so another core can fit it.
+
+        The function that it returns waits for that fit, or does it if there is no other core.
+        """
         if self._critic is None:
-            return lambda: CriticStats(value_loss=0.5 * float(np.mean(errors**2)))
+            return lambda: CriticStats(value_loss=0.5 * float(np.mean(advantages**2)))
         model, inputs = self._models.critic, self.agent.critic_inputs(rows)
         batch = self._batch_for(model, {name: inputs[name] for name in [*model.inputs, "targets"]})
         fit = functools.partial(self._critic.fit, batch)
@@ -166,7 +169,7 @@ class OnPolicyLearner(Learner):
 
 
 def _make_algorithm(config: Config, objective: Objective, rng: np.random.Generator) -> Algorithm:
-    kind = import_object(config.algorithm.policy_step or config.algo)
+    kind = import_object(config.algorithm.policy_step(config))
     if not (isinstance(kind, type) and issubclass(kind, Algorithm)):
         raise InputError(f"algo={config.algo} must name a subclass of trpo_kfac.algorithms.Algorithm.")
     try:

@@ -34,8 +34,8 @@ def loss_terms(config: Config, box_bounds: Optional[np.ndarray]) -> List[Term]:
     def value_error(outputs: Outputs, inputs: Mapping[str, Tensor]) -> Tensor:
         return config.critic.loss_weight * half_squared_error(outputs.values, inputs["targets"])
 
-    is_bounded = bool(config.policy.bound_penalty) and box_bounds is not None
-    return [entropy_bonus, *[bound_penalty] * is_bounded, *[value_error] * config.critic.shared]
+    applies = {bound_penalty: config.policy.bound_penalty and box_bounds is not None, value_error: config.critic.shared}
+    return [entropy_bonus, *(term for term in applies if applies[term])]
 
 
 def users_term(path: str) -> Term:

@@ -6,7 +6,7 @@ import numpy as np
 
 from trpo_kfac.algorithms.on_policy.algorithm import NOT_FINITE, Algorithm, UpdateStats
 from trpo_kfac.algorithms.on_policy.objective import Objective
-from trpo_kfac.algorithms.on_policy.paper.step_rule import PolicyCurvature
+from trpo_kfac.algorithms.on_policy.paper.steps import PaperCurvature
 from trpo_kfac.config import Config
 from trpo_kfac.graph import flat_gradient, tf
 from trpo_kfac.graph.chunks import chunked
@@ -32,7 +32,7 @@ class Trpo(Algorithm):
         self._config, self._objective = config.trpo, objective
         self._gradient = objective.gradient_function(objective.loss)
         self._fisher_product = fisher_product_function(objective)
-        self._kfac = PolicyCurvature(objective.models, config, rng) if self._config.preconditioner == "kfac" else None
+        self._kfac = PaperCurvature(objective.models, config, rng) if self._config.preconditioner == "kfac" else None
 
     def update(self, rows: Rows, progress: float) -> UpdateStats:
         gradient = self._gradient(rows)

@@ -9,7 +9,7 @@ import numpy as np
 
 from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.games.arguments import require_safe_atari, uses_contact_forces
-from trpo_kfac.envs.python.infos import summed_key
+from trpo_kfac.envs.python.contract import summed_key
 from trpo_kfac.envs.spaces import ObservationCodec, Observations, Spaces
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages import InputError, import_if_installed, nearest, one_line

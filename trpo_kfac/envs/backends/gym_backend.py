@@ -7,8 +7,7 @@ from typing import Any, Callable, List, Optional
 import numpy as np
 
 from trpo_kfac.config import EnvConfig
-from trpo_kfac.envs.python.contract import ExitsRaise, checked_step, layers, used_once
-from trpo_kfac.envs.python.infos import info_number
+from trpo_kfac.envs.python.contract import ExitsRaise, checked_step, info_number, layers, used_once
 from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.python.single import SingleEnv
 from trpo_kfac.envs.python.watchdog import Watchdog

@@ -1,4 +1,4 @@
-"""What an env in Python must keep to, checked where its results enter. An InputError names what it broke."""
+"""What an env in Python must keep to, checked where its results enter, and how its `info` is read."""
 
 import contextlib
 import inspect
@@ -6,7 +6,7 @@ import numbers
 import os
 import threading
 import weakref
-from typing import Any, Dict, Iterator, List, Mapping, Tuple
+from typing import Any, Dict, Iterator, List, Mapping, Optional, Tuple
 
 import numpy as np
 
@@ -112,3 +112,23 @@ def _flag(value: Any, name: str) -> bool:
     if value is True or value is False or value is None:
         return bool(value)
     return bool(value if isinstance(value, np.bool_) else _one_number(value, name))
+
+
+def summed_key(key: str) -> Optional[str]:
+    """For "sum(cost)", "cost". None for a key that is read at the episode's last step."""
+    return key[len("sum(") : -1] if key.startswith("sum(") and key.endswith(")") else None
+
+
+def info_number(info: Mapping[Any, Any], key: str) -> float:
+    """This step's number, or NaN if it has none. A key that the info holds as it is written comes first."""
+    array = np.asarray(_nested(info, key if key in info else summed_key(key) or key))
+    return float(array.item()) if array.size == 1 and array.dtype.kind in "biuf" else np.nan
+
+
+def _nested(info: Any, key: str) -> Any:
+    if not isinstance(info, Mapping):
+        return None
+    if key in info:
+        return info[key]
+    outer = [name for name in info if key.startswith(f"{name}.")]
+    return _nested(info[outer[0]], key[len(f"{outer[0]}.") :]) if outer else None

@@ -4,8 +4,7 @@ import math
 from typing import Any, Dict
 
 from trpo_kfac.config import EnvConfig
-from trpo_kfac.envs.python.contract import Transition
-from trpo_kfac.envs.python.infos import info_number, summed_key
+from trpo_kfac.envs.python.contract import Transition, info_number, summed_key
 from trpo_kfac.envs.python.library import gym
 from trpo_kfac.envs.spaces.masks import MaskFinder, allows, checked_mask
 from trpo_kfac.envs.spaces.space import action_space_of

@@ -4,17 +4,15 @@ import json
 import math
 import re
 from pathlib import Path
-from typing import Any, Callable, Dict, List, Mapping, NamedTuple, Optional, Sequence
+from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Sequence
 
 from trpo_kfac.config import KEYS, Config, given_values, load_config, owner_of
-from trpo_kfac.config.defaults import defaults_for
 from trpo_kfac.config.identity import EVALUATION_KEYS, MACHINE_KEYS, TASK_KEYS, fingerprint
-from trpo_kfac.config.migrate import CHANGED_DEFAULTS, CONFIG_VERSION
+from trpo_kfac.config.migrate import CONFIG_VERSION
 from trpo_kfac.experiments.sweeps.grid import axes_of
 from trpo_kfac.interop.foreign_configs import in_our_keys
 from trpo_kfac.messages import InputError, brief
 from trpo_kfac.storage.atomic import write_text
-from trpo_kfac.storage.trial_records import Trial
 
 FILE, VERSION = "search.json", 1
 _RANGE = re.compile(r"(\w+)\s*\((.*)\)")
@@ -39,7 +37,7 @@ class Plan(NamedTuple):
     fixed: Dict[str, Any]  # by dotted key
     ranges: Dict[str, Range]
     score: str
-    older_defaults: Callable[[Trial], Trial] = lambda trial: trial  # of the release that began the search
+    older_defaults: Mapping[str, Dict[str, Any]] = {}  # by algorithm, if an older release began the search
 
     def suggest(self, trial: Any) -> None:
         """A key of one algorithm is tried only with that algorithm."""
@@ -54,7 +52,7 @@ class Plan(NamedTuple):
         """Numbers keep four digits, so that best.yaml holds exactly what was tried."""
         algo = chosen.get("algo", self.fixed.get("algo", Config.algo))
         fixed = {name: value for name, value in self.fixed.items() if owner_of(name) in (None, algo)}
-        fixed = self.older_defaults(Trial("", {**fixed, "algo": algo}, [])).settings
+        fixed = {**self.older_defaults.get(algo, {}), **fixed, "algo": algo}
         return given_values(fixed, [f"{name}={self.text(name, each)}" for name, each in chosen.items()])
 
     def text(self, name: str, value: Any) -> str:
@@ -141,20 +139,10 @@ def store_in(out: Path, plan: Plan) -> None:
         old = json.loads(path.read_bytes())
         if old["version"] > VERSION:
             raise InputError(f"{path} has format version {old['version']}, which this release can't read. Upgrade.")
-        before, after = (_identity(each) for each in (old, new))
-        moved = CHANGED_DEFAULTS if old["config_version"] < CONFIG_VERSION else ()
+        before, after = ({**each["fixed"], **each["ranges"], "--score": each["score"]} for each in (old, new))
     except (json.JSONDecodeError, UnicodeError, KeyError, TypeError):
         raise InputError(f"{path} is damaged. Remove it, and run the search's command again to rewrite it.") from None
-    # Where only one of the two sets a key whose default has changed, the older trials' value stays.
-    names = [name for name in {**before, **after} if name not in moved or (name in before and name in after)]
-    changed = [name for name in names if before.get(name) != after.get(name) and name not in MACHINE_KEYS]
+    names = [name for name in {**before, **after} if name not in ("version", *MACHINE_KEYS)]
+    changed = [name for name in names if before.get(name) != after.get(name)]
     if changed:
         raise InputError(f"{out} holds a search with another {', '.join(changed)}. Choose another --out.")
-
-
-def _identity(stored: Dict[str, Any]) -> Dict[str, Any]:
-    """A fixed key that only repeats its default is left out."""
-    fixed = {name: value for name, value in stored["fixed"].items() if name != "version"}
-    defaults = defaults_for(fixed, ())
-    changed = {name: value for name, value in fixed.items() if name not in defaults or value != defaults[name]}
-    return {**changed, **stored["ranges"], "--score": stored["score"]}

@@ -3,11 +3,11 @@
 import filecmp
 import os
 from pathlib import Path
-from typing import Any, Callable, Dict, List, Sequence
+from typing import Dict, List, Sequence, Tuple
 
-from trpo_kfac.config import Config, Values, changes, flat_values, load_config
+from trpo_kfac.config import MACHINE_KEYS, Values, changes, load_config
 from trpo_kfac.config.imports import named_files
-from trpo_kfac.config.migrate import CHANGED_DEFAULTS, CONFIG_VERSION
+from trpo_kfac.config.migrate import CONFIG_VERSION, is_older
 from trpo_kfac.envs.resolver import probed_spaces, resolve
 from trpo_kfac.experiments.sweeps.grid import trial_key
 from trpo_kfac.messages import InputError
@@ -26,13 +26,16 @@ def require_usable(out: Path) -> None:
 
 def with_stored_names(out: Path, trials: Sequence[Trial]) -> List[Trial]:
     """The trials, under the names that an earlier sweep into `out` gave those with the same resolved config."""
-    continued = defaults_of_older_runs(out)
-    stored = {name: continued(trial) for name, trial in _stored_trials(out).items()}
-    trials = [continued(trial) for trial in trials]
+    stored, older = _stored_trials(out), older_defaults(out)
+    begun = {name: trial for name, trial in stored.items() if _method(name) in older and (out / name / CONFIG).exists()}
+    if older:
+        trials = [_in_older_sweep(out, trial, list(older.values())) for trial in trials]
+        for name in (name for name in stored if _method(name) in older):
+            stored[name] = stored[name]._replace(settings={**older[_method(name)][1], **stored[name].settings})
     for trial in trials:
         if _is_stored(trial, stored):
             _require_same_files(out / trial.name, trial)
-    if not stored or all(_is_stored(trial, stored) for trial in trials):  # so no env need be made to resolve them
+    if not stored or (not older and all(_is_stored(trial, stored) for trial in trials)):  # so no env need be made
         return list(trials)
     names = {trial_key(trial.settings): name for name, trial in stored.items()}
     result = []
@@ -46,7 +49,7 @@ def with_stored_names(out: Path, trials: Sequence[Trial]) -> List[Trial]:
             )
         result.append(trial._replace(name=names.setdefault(key, trial.name)))
         stored[result[-1].name] = trial
-    return result
+    return [begun.get(trial.name, trial) for trial in result]  # their records still show what was given
 
 
 def _is_stored(trial: Trial, stored: Dict[str, Trial]) -> bool:
@@ -67,34 +70,36 @@ def _require_same_files(run: Path, trial: Trial) -> None:
             )
 
 
-def defaults_of_older_runs(out: Path) -> Callable[[Trial], Trial]:
-    """A sweep or search that an older release began continues with the values that its runs had, in new trials too.
-
-    The function gives a trial those of a run of its own method, or else of its algorithm and task.
-    """
-    older: Dict[Any, Values] = {}
+def older_defaults(out: Path) -> Dict[str, Tuple[Trial, Values]]:
+    """By method, for the runs that an older release began: a trial, and the defaults that were others for it."""
+    found = {}
     for name, trial in _stored_trials(out).items():
-        if trial.settings["version"] < CONFIG_VERSION and (out / name / CONFIG).exists():
-            for kin in (kin for kin in _kinships(trial) if kin not in older):
-                older[kin] = _changed_defaults(out / name, trial.settings)
-
-    def continued(trial: Trial) -> Trial:
-        kept: Values = next((older[kin] for kin in _kinships(trial) if kin in older), {}) if older else {}
-        return trial._replace(settings={**kept, **trial.settings})
-
-    return continued
-
-
-def _changed_defaults(run: Path, settings: Values) -> Values:
-    rest = {key: value for key, value in settings.items() if key not in CHANGED_DEFAULTS}
-    ran, today = flat_values(load_config(run / CONFIG)), flat_values(resolve(rest, probed_spaces(rest)))
-    changed = {key: ran[key] for key in CHANGED_DEFAULTS if ran.get(key) != today.get(key)}
-    return {"version": settings["version"], **changed}
+        if _method(name) not in found and is_older(trial.settings) and (out / name / CONFIG).exists():
+            ran, today = load_config(out / name / CONFIG), resolve(trial.settings, probed_spaces(trial.settings))
+            given = {*trial.settings, *MACHINE_KEYS, "python_path", "steps"}
+            found[_method(name)] = (
+                trial,
+                {each.name: each.new for each in changes(today, ran) if each.name not in given},
+            )
+    return found
 
 
-def _kinships(trial: Trial) -> List[Any]:
-    family = trial.settings.get("algo", Config.algo), trial.settings.get("env.id")
-    return [(family, trial.name.rpartition("/")[0]), family]
+def _in_older_sweep(out: Path, trial: Trial, older: Sequence[Tuple[Trial, Values]]) -> Trial:
+    """New seeds of an older release's method get its defaults. A new method would not compare fairly with it."""
+    for old, kept in (each for each in older if each[0].config.algo == trial.config.algo):
+        settings = {**kept, **trial.settings}
+        if trial_key({**settings, "seed": 0}) == trial_key({**kept, **old.settings, "seed": 0}):
+            return trial._replace(settings=settings)
+    if any(set(kept) <= set(trial.settings) for _, kept in older) or (out / (trial.name + SUFFIX)).exists():
+        return trial
+    raise InputError(
+        f"An older release began the sweep in {out}, with other defaults for {', '.join(older[0][1])}. "
+        f"Set those keys, or choose another --out for {_method(trial.name)}."
+    )
+
+
+def _method(name: str) -> str:
+    return name.rpartition("/")[0]
 
 
 def _stored_trials(out: Path) -> Dict[str, Trial]:

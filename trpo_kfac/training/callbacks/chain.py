@@ -6,8 +6,7 @@ from typing import Any, Callable, List, Sequence
 from trpo_kfac.agents.policy import Policy
 from trpo_kfac.messages import InputError, say
 from trpo_kfac.storage.logs.columns import Metrics, with_own_columns
-from trpo_kfac.training.callbacks.advice import Adviser
-from trpo_kfac.training.callbacks.notices import DivergenceGuard, Notices
+from trpo_kfac.training.callbacks.notices import Adviser, DivergenceGuard, Notices
 from trpo_kfac.training.checkpoints import RunState
 from trpo_kfac.training.console.display import Display
 from trpo_kfac.training.environments import Environments

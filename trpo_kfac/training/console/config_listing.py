@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any, Dict, Iterator, Mapping, Optional, Sequence
 
 from trpo_kfac.config import anchored
-from trpo_kfac.config.defaults import SCHEMA_DEFAULTS, condition_text, rules_that_apply
+from trpo_kfac.config.defaults import SCHEMA_DEFAULTS, condition_text, defaults_for, rules_that_apply
 from trpo_kfac.config.load import KEYS, flat_values, given_values, nested_values, override_values
 from trpo_kfac.config.yaml_text import one_line
 from trpo_kfac.envs.factory import make_envs
@@ -27,12 +27,15 @@ def config_listing(source: Optional[str], overrides: Sequence[str]) -> str:
         say(warning)
 
     origins: Dict[str, str] = {}
-    for condition, defaults in rules_that_apply(given, env_kinds(config.env, spaces)):
-        origins.update(dict.fromkeys(defaults, f"the default with {condition_text(condition)}"))
+    kinds = env_kinds(config.env, spaces)
+    for condition, brought in rules_that_apply(given, kinds):
+        origins.update(dict.fromkeys(brought, f"the default with {condition_text(condition)}"))
     origins.update(dict.fromkeys(given, "init_from"))
     origins.update(dict.fromkeys(given_values(in_our_keys(source, overrides), overrides), one_line(source)))
-    values = flat_values(config)
-    origins = {name: origin for name, origin in origins.items() if values.get(name) != SCHEMA_DEFAULTS[name]}
+    values, defaults = flat_values(config), defaults_for(given, kinds)
+    origins = {
+        name: origins[name] for name in origins if not values.get(name) == defaults[name] == SCHEMA_DEFAULTS[name]
+    }
     return "\n".join(_lines(nested_values(config), {**origins, **dict.fromkeys(typed, "the command line")}))
 
 

@@ -1,9 +1,11 @@
 # A2C on a MuJoCo task, from states.
+# The rules that adapt are set as in mujoco/acktr.
 version: 4
 algo: a2c
-exploration:  # as in mujoco/acktr
-  adaptive: false
-  longest_horizon: 1000
+exploration:
+  novelty: 0
   until: 0.25
+rollout:
+  advantage_floor: 0
 a2c:
   learning_rate: 1e-3

@@ -1,9 +1,12 @@
 # ACKTR on a MuJoCo task, from states.
+# These rewards are dense, so of the rules that adapt only the growing horizon stays on. Swimmer needs it, and plateaus
+# early. HalfCheetah may plateau later, and a longer horizon then slows it down.
 version: 4
 algo: acktr
 exploration:
-  # These rewards are dense, so only Swimmer needs a rule that adapts: the longer horizon. Its return plateaus early.
-  # HalfCheetah's may plateau later, and a longer horizon then slows it down.
-  adaptive: false
-  longest_horizon: 1000
+  novelty: 0
   until: 0.25
+rollout:
+  advantage_floor: 0
+policy:
+  row_kl_ratio: null

@@ -1,7 +1,9 @@
 # PPO on a MuJoCo task, from states.
+# The rules that adapt are set as in mujoco/acktr.
 version: 4
 algo: ppo
-exploration:  # as in mujoco/acktr
-  adaptive: false
-  longest_horizon: 1000
+exploration:
+  novelty: 0
   until: 0.25
+rollout:
+  advantage_floor: 0

@@ -1,7 +1,13 @@
 # TRPO on a MuJoCo task, from states.
+# The rules that adapt are set as in mujoco/acktr.
 version: 4
 algo: trpo
-exploration:  # as in mujoco/acktr
-  adaptive: false
-  longest_horizon: 1000
+exploration:
+  novelty: 0
   until: 0.25
+rollout:
+  advantage_floor: 0
+policy:
+  row_kl_ratio: null
+trpo:
+  step_size: 100

@@ -1,10 +1,13 @@
 """How the paper's code steps: an adaptive step size, momentum SGD at first, and its own curvature for the policy."""
 
-from typing import Optional
+from typing import Any, Dict, Optional
 
 import numpy as np
 
-from trpo_kfac.algorithms.stepper import Curvature
+from trpo_kfac.algorithms.on_policy.acktr import Acktr
+from trpo_kfac.algorithms.on_policy.algorithm import NOT_FINITE, UpdateStats
+from trpo_kfac.algorithms.on_policy.objective import Objective
+from trpo_kfac.algorithms.stepper import PolicyCurvature
 from trpo_kfac.config import Config
 from trpo_kfac.graph import Parameters
 from trpo_kfac.nets.building import Models
@@ -42,11 +45,11 @@ class WarmUp(FirstOrder):
         return super().step(gradient, (1 - self._momentum) * learning_rate)
 
 
-class PolicyCurvature(Curvature):
-    """The on-policy policy's, with `kfac.targets=played` and `kfac.quick_log_std` if they are set."""
+class PaperCurvature(PolicyCurvature):
+    """With `kfac.targets=played` and `kfac.quick_log_std`, if they are set."""
 
     def __init__(self, models: Models, config: Config, rng: np.random.Generator) -> None:
-        super().__init__([models.policy, *[models.critic] * config.critic.shared], config.kfac, config, rng)
+        super().__init__(models, config, rng)
         self._wanted += ["noise"] * (config.kfac.targets == "played")
         self._log_std = self.preconditioner.known.get("log_std") if config.kfac.quick_log_std else None
 
@@ -62,3 +65,36 @@ class PolicyCurvature(Curvature):
         """With the weights that played, the batch's own noise gives the played actions again."""
         feed = super()._feed(rows)
         return {**feed, "noise_0": feed.get("noise", feed["noise_0"])}
+
+
+class PaperAcktr(Acktr):
+    curvature_class = PaperCurvature
+
+    def __init__(self, config: Config, objective: Objective, rng: np.random.Generator) -> None:
+        super().__init__(config, objective, rng)
+        self._size = StepSize(config.acktr.step_size, config.acktr.step_size_schedule, config.acktr.adaptive_kl)
+        self._warmup = WarmUp(objective.parameters, config.acktr.momentum)
+
+    def state(self) -> Dict[str, Any]:
+        warmup = {"warmup": self._warmup.state()} if self._config.warmup_steps else {}
+        return {**super().state(), "adaptation": self._size.adaptation, **warmup}
+
+    def load_state(self, state: Dict[str, Any]) -> None:
+        super().load_state(state)
+        self._size.adaptation = state.get("adaptation", 1.0)  # a resume may have just turned the adaptation on
+        if self._config.warmup_steps:
+            self._warmup.load_state(state["warmup"])
+
+    def _max_step_size(self, progress: float) -> float:
+        return self._size.at(progress)
+
+    def _step(self, rows: Rows, progress: float) -> UpdateStats:
+        if self._warmup.steps < self._config.warmup_steps:
+            rate = self._size.at(progress) * self._config.warmup_share
+            stats = UpdateStats(step_size=rate) if self._warmup.step(self._gradient(rows), rate) else NOT_FINITE
+        else:
+            stats = super()._step(rows, progress)
+        if self._size.adapts and stats.step_size:
+            change = self._size.follow(self._objective.measure(rows).kl)
+            self._stepper.rule.scale_momentum(change if self._config.adapt_momentum else 1)
+        return stats
