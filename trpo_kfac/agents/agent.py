@@ -117,7 +117,7 @@ class Agent:
         """[B, 2], each twin's, in the learner's units."""
         if not self.models.q_networks:
             raise InputError(
-                f"An agent of algo={self.config.algo} has no Q values. Use `value`, or train with algo=sac."
+                f"An agent of algo={self.config.algo} has no Q values. Use `value`, or train with algo=sac or knac."
             )
         self.require_values()
         return self._q_values({**inputs, "action": samples})[0].astype(np.float64)

@@ -47,9 +47,9 @@ class Policy:
         return values if is_batch else float(values[0])
 
     def q_values(self, observation: Any, action: Any) -> np.ndarray:
-        """SAC's two Q values [..., 2] of an action as the env takes it, in the units of `value`.
+        """The two Q values [..., 2] of SAC or KNAC, for an action as the env takes it.
 
-        One observation may go with a batch of actions.
+        They are in the units of `value`. One observation may go with a batch of actions.
         """
         _, inputs, is_batch = self._read(observation)
         space, rows = self._agent.spaces.action, len(inputs["vector"])
@@ -66,7 +66,7 @@ class Policy:
     def distribution(self, observation: Any, *, mask: Any = None) -> Dict[str, np.ndarray]:
         """`mean` and `log_std`, where -1 and 1 are the action's bounds; or `logits`. Flat for each observation.
 
-        SAC's are those of the Gaussian before its tanh. An action that `mask` forbids has the logit -1e9.
+        Those of SAC and KNAC are before the tanh. An action that `mask` forbids has the logit -1e9.
         """
         _, inputs, is_batch = self._read(observation, mask, needs_mask=True)
         parameters = self._agent.distribution(inputs)

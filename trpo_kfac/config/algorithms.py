@@ -5,7 +5,7 @@ so that a wrong config is refused at once.
 """
 
 from dataclasses import dataclass
-from typing import Any, Callable, Dict, Mapping, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Callable, Dict, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from trpo_kfac.config import needs
 from trpo_kfac.config.fields import setting
@@ -129,6 +129,17 @@ class SacConfig:
 
 
 @dataclass(frozen=True)
+class KnacConfig:
+    replay_ratio: float = setting(16.0, "Samples that each critic is fitted to, for each env step.", above=0, most=1000)
+    batch_size: int = setting(512, "Samples in one step of a critic or of the policy.", least=2, most=10**6)
+    optimizer: str = setting("kfac", "The policy's optimiser.", choices=("kfac", "adam"), fixed=True)
+    kl_target: float = setting(
+        0.02, "The policy's first steps are scaled to this predicted KL.", needs.given("optimizer", "kfac"), above=0
+    )
+    learning_rate: float = setting(3e-3, "Adam's initial step size.", needs.given("optimizer", "adam"), above=0)
+
+
+@dataclass(frozen=True)
 class ReplayConfig:
     size: int = setting(1_000_000, "The latest steps that the buffer keeps.", least=2)
     save: bool = setting(False, "Checkpoints carry the buffer, so that `resume` is exact.")
@@ -146,6 +157,7 @@ class AlgorithmSections:
     a2c: A2cConfig = A2cConfig()
     ppo: PpoConfig = PpoConfig()
     sac: SacConfig = SacConfig()
+    knac: KnacConfig = KnacConfig()
     replay: ReplayConfig = ReplayConfig()
 
 
@@ -159,27 +171,35 @@ def _acktr(config: Any) -> str:
     return "trpo_kfac.algorithms.on_policy." + ("paper.steps:PaperAcktr" if as_in_paper else "acktr:Acktr")
 
 
-def _check_sac(config: Any) -> None:
+def _check_replay(config: Any, least_steps: int = 0) -> None:
+    name = config.algo.upper()
     if config.critic.shared or config.critic.action_features:
         raise InputError(
-            "SAC's critics are networks of their own, which get the action itself. "
+            f"{name}'s critics are networks of their own, which get the action itself. "
             "Leave out critic.shared and critic.action_features."
         )
     if config.policy.cell or config.critic.cell:
         raise InputError(
-            "SAC learns from single steps, and can't have a recurrent cell or the torso `lstm`. "
+            f"{name} learns from replayed steps, and can't have a recurrent cell or the torso `lstm`. "
             "Give it the latest observations with inputs.stack, or use algo=acktr, trpo, ppo or a2c."
         )
     if config.policy.losses:
         raise InputError("policy.losses adds to the loss of an on-policy algorithm. Use algo=acktr, trpo, ppo or a2c.")
-    least = max(config.batch_size, config.sac.random_steps)
+    least = max(config.batch_size, least_steps)
     if config.replay.size < least:
         raise InputError(
-            f"replay.size={config.replay.size} holds less than one batch of the envs, or than sac.random_steps. "
-            f"Raise it to {least} or more."
+            f"replay.size={config.replay.size} holds less than one batch of the envs, or than the steps before the "
+            f"first update. Raise it to {least} or more."
         )
 
 
+def _check_knac(config: Any) -> None:
+    _check_replay(config)
+    if config.critic.optimizer not in ("eigen_adam", "adam"):
+        raise InputError("KNAC's critics are fitted by critic.optimizer=eigen_adam or adam. Choose one of those.")
+
+
+_KNAC_CRITIC = {"critic.learning_rate": 6e-3}
 _A2C_CRITIC = {"critic.epochs": 4, "critic.minibatches": 1}
 
 ALGORITHMS = {
@@ -216,11 +236,11 @@ ALGORITHMS = {
         memory_defaults={"ppo.minibatches": 4, "critic.minibatches": 4},  # a step on few sequences costs as much
     ),
     "sac": AlgorithmRecord(
-        learner="trpo_kfac.algorithms.replay.learner:SacLearner",
+        learner="trpo_kfac.algorithms.replay.sac.learner:SacLearner",
         other_sections=["replay"],
         traits=["replay"],
         uses_kfac=lambda config: config.sac.optimizer == "kfac",
-        check=_check_sac,
+        check=lambda config: _check_replay(config, config.sac.random_steps),
         weight_meaning=("policy.log_std", "sac.std_form"),  # its standard deviation is a function of an output
         defaults={
             "env.num_envs": 16,
@@ -241,12 +261,51 @@ ALGORITHMS = {
             ("critic.optimizer", "kfac"): {"critic.kfac.update_every": 4, "critic.kfac.invert_every": 5},
         },
     ),
+    "knac": AlgorithmRecord(
+        learner="trpo_kfac.algorithms.replay.knac.learner:KnacLearner",
+        other_sections=["replay"],
+        traits=["replay", "explores", "eigen_adam"],
+        uses_kfac=lambda config: config.knac.optimizer == "kfac",
+        check=_check_knac,
+        weight_meaning=("policy.log_std",),  # its standard deviation is a function of an output
+        defaults={
+            "rollout.steps": 32,
+            "checkpoint.every": 200,
+            "replay.save": True,
+            "inputs.warmup_steps": 0,
+            "rewards.scale": "largest",
+            "exploration.novelty": 0.02,
+            "exploration.longest_horizon": 250,
+            "policy.log_std": -0.5,
+            "policy.bound_penalty": 0.0,
+            "policy.weight_decay": 0.0,
+            **for_both_networks(activation="rms_relu", output_scale=0.01),
+            "critic.optimizer": "eigen_adam",
+            "critic.weight_decay": 0.05,
+            **_KNAC_CRITIC,
+            "kfac.decay": 0.9,
+            "kfac.update_every": 4,
+            "kfac.invert_every": 4,
+        },
+        image_defaults={"critic.shared": False},  # so that the refusal names the images
+        choices={("critic.optimizer", "adam"): _KNAC_CRITIC},
+    ),
 }
 # A user's `Algorithm`, named by its import path. It may read any key of the policy.
 OWN_ALGORITHM = AlgorithmRecord(traits=("on-policy", "line search"), uses_kfac=lambda config: True)
-_OWNERS = {section: algo for algo, record in ALGORITHMS.items() for section in (algo, *record.other_sections)}
 
 
-def owner_of(name: str) -> Optional[str]:
-    """The algorithm whose section holds this key, if any."""
-    return _OWNERS.get(name.partition(".")[0])
+def owners_of(name: str) -> List[str]:
+    """The algorithms whose sections hold this key. A common key has none."""
+    section = name.partition(".")[0]
+    return [algo for algo, record in ALGORITHMS.items() if section in (algo, *record.other_sections)]
+
+
+def applies_to(name: str, *algorithms: Optional[str]) -> bool:
+    """Whether this key is common, or one of these algorithms has it."""
+    owners = owners_of(name)
+    return not owners or any(algo in owners for algo in algorithms)
+
+
+def owners_text(name: str) -> str:
+    return f"algo={' or '.join(owners_of(name))}"

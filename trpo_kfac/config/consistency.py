@@ -41,6 +41,8 @@ def check_consistency(config: Config) -> None:
     _check_losses(config.policy.losses)
     config.algorithm.check(config)
     critic = config.critic
+    if critic.optimizer == "eigen_adam" and "eigen_adam" not in config.algorithm.traits:
+        raise InputError("critic.optimizer=eigen_adam is for algo=knac. Choose kfac or adam.")
     if critic.shared and (critic.action_features or critic.step_feature or critic.constant_feature or critic.ema_decay):
         raise InputError(
             "A shared critic has no inputs or weights of its own. Set critic.shared=false, "

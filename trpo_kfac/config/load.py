@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Dict, Iterable, Iterator, List, Mapping, Sequence, Tuple, Union
 
 from trpo_kfac.config import fields, yaml_text
-from trpo_kfac.config.algorithms import owner_of
+from trpo_kfac.config.algorithms import applies_to, owners_of, owners_text
 from trpo_kfac.config.consistency import check_consistency
 from trpo_kfac.config.defaults import defaults_for, without_stale_defaults
 from trpo_kfac.config.migrate import CONFIG_VERSION, is_stored, upgraded
@@ -40,14 +40,14 @@ def given_values(source: ConfigSource, overrides: Overrides) -> Dict[str, Any]:
     changed = _checked(changes, {})
     algo = changed.get("algo", source_algo)
     given = without_stale_defaults(given, changed) if is_stored(given) else given
-    given = _checked(changes, {name: value for name, value in given.items() if owner_of(name) in (None, algo)})
+    given = _checked(changes, {name: value for name, value in given.items() if applies_to(name, algo)})
     _refuse_foreign_keys(given, algo)
     return given
 
 
 def flat_values(config: Config) -> Dict[str, Any]:
     """Every key that applies to the config's algorithm, by dotted name."""
-    names = [name for name in KEYS if owner_of(name) in (None, config.algo)]
+    names = [name for name in KEYS if applies_to(name, config.algo)]
     return {name: copy.deepcopy(functools.reduce(getattr, name.split("."), config)) for name in names}
 
 
@@ -198,9 +198,9 @@ def _put(tree: Dict[str, Any], name: str, value: Any) -> None:
 
 def _refuse_foreign_keys(given: Mapping[str, Any], algo: str) -> None:
     for name in given:
-        if owner_of(name) not in (None, algo):
-            own = [key for key in KEYS if owner_of(key) == algo]
+        if not applies_to(name, algo):
+            own = [key for key in KEYS if algo in owners_of(key)]
             raise InputError(
-                f"{name} applies only to algo={owner_of(name)}, and this run has algo={algo}. "
+                f"{name} applies only to {owners_text(name)}, and this run has algo={algo}. "
                 f"Remove the key or change algo. {nearest(algo + name[name.index('.') :], own)}".rstrip()
             )

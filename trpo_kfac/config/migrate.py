@@ -6,7 +6,7 @@ defaults for what it leaves out.
 
 from typing import Any, Mapping, Sequence, Tuple
 
-from trpo_kfac.config.algorithms import Values, owner_of
+from trpo_kfac.config.algorithms import Values, applies_to
 from trpo_kfac.config.defaults import NO_ADAPTATION
 from trpo_kfac.config.schema import Config
 
@@ -49,9 +49,8 @@ def upgraded(values: Values, version: int) -> Values:
         return values
     values = dict(values)
     if is_stored(values):
-        owners = (None, values.get("algo", Config.algo))
         for section, added in _ADDED_KEYS:
-            for name, value in added.items() if owner_of(section) in owners else ():
+            for name, value in added.items() if applies_to(section, values.get("algo", Config.algo)) else ():
                 values.setdefault(f"{section}.{name}", value)
         adapts = any(values.get(name, off) != off for name, off in NO_ADAPTATION.items())
         values.setdefault("exploration.adaptive", adapts)

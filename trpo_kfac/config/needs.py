@@ -61,7 +61,10 @@ def _standardizes(run: Facts) -> bool:
 
 
 ON_POLICY = Need("an on-policy algorithm", lambda run: "on-policy" in run.config.algorithm.traits)
-REPLAY = Need("algo=sac", lambda run: "replay" in run.config.algorithm.traits)
+REPLAY = Need("algo=sac or knac", lambda run: "replay" in run.config.algorithm.traits)
+EXPLORES = Need(
+    "an on-policy algorithm, or algo=knac", lambda run: {"on-policy", "explores"} & set(run.config.algorithm.traits)
+)
 LINE_SEARCH = Need("algo=acktr or trpo", lambda run: "line search" in run.config.algorithm.traits)
 
 PYTHON_ENV = Need("an env in Python, and this one runs on envpool", lambda run: not run.is_on_envpool)
@@ -88,7 +91,7 @@ WARM_UP = Need("a run with no init_from, whose normaliser is kept", lambda run: 
 SCALED_REWARDS = Need("a rewards.scale", lambda run: run.own.scale != "none", ON_POLICY)
 STANDARD_ADVANTAGES = given("standardize_advantages", given_that=ON_POLICY)
 EXPLORATION = Need(
-    "a bonus or a growing horizon", lambda run: run.own.novelty or run.own.entropy or run.own.longest_horizon, ON_POLICY
+    "a bonus or a growing horizon", lambda run: run.own.novelty or run.own.entropy or run.own.longest_horizon, EXPLORES
 )
 
 NEW_WEIGHTS = Need("new weights, and init_from brings its own", lambda run: run.config.starts_afresh)
@@ -102,7 +105,8 @@ ANY_CELL = Need(
 )
 
 POLICY_KFAC = Need(
-    "K-FAC for the policy: algo=acktr, trpo with its preconditioner, or sac.optimizer=kfac", _policy_uses_kfac
+    "K-FAC for the policy: algo=acktr, trpo with its preconditioner, or sac or knac with its optimizer at kfac",
+    _policy_uses_kfac,
 )
 CRITIC_KFAC = Need("critic.optimizer=kfac and critic.shared=false", _critic_uses_kfac)
 ANY_KFAC = Need("K-FAC, for the policy or the critic", lambda run: _policy_uses_kfac(run) or _critic_uses_kfac(run))
@@ -120,6 +124,7 @@ CRITIC_FIRST_ORDER = Need(
     lambda run: run.own.optimizer != "kfac" or run.own.kfac.warmup_steps,
     OWN_NETWORK,
 )
+NO_EIGEN_ADAM = Need("another algo than knac", lambda run: "eigen_adam" not in run.config.algorithm.traits)
 CRITIC_RATE = Need(
     "critic.kfac.scale_up=false", lambda run: CRITIC_FIRST_ORDER.holds(run) or not run.own.kfac.scale_up, OWN_NETWORK
 )

@@ -14,7 +14,7 @@ from trpo_kfac.config.fields import setting
 TORSOS = ("mlp", *needs.CONVOLUTIONS, "lstm")
 INITIALIZERS = ("columns", "orthogonal", "uniform")
 DAMPING_FORMS = ("factored", "exact", "relative")
-ACTIVATIONS = ("tanh", "elu", "relu")
+ACTIVATIONS = ("tanh", "elu", "rms_relu", "relu")
 MEMORIES = ("none", "lstm", "gru")
 
 
@@ -134,8 +134,9 @@ class InputsConfig:
 class RewardsConfig:
     scale: str = setting(
         "return",
-        "Divide rewards by the running standard deviation of the discounted return, or of the reward.",
-        choices=("return", "reward", "none"),
+        "Divide rewards by the running standard deviation of the discounted return or of the reward, "
+        "or by a third of the largest discounted return.",
+        choices=("return", "reward", "largest", "none"),
         fixed=True,
     )
     clip: Optional[float] = setting(None, "Bound on a reward after scaling.", above=0)
@@ -148,10 +149,10 @@ class RewardsConfig:
 class ExplorationConfig:
     adaptive: bool = setting(True, "Off, all the rules that adapt to a task are off, except those that you set.")
     novelty: float = setting(
-        0.04, "Largest weight of the bonus for unusual observations, in scaled rewards.", needs.ON_POLICY, least=0
+        0.04, "Largest weight of the bonus for unusual observations, in scaled rewards.", needs.EXPLORES, least=0
     )
     longest_horizon: Optional[int] = setting(
-        1000, "While the return plateaus, 1 / (1 - gamma) may grow to this many steps.", needs.ON_POLICY, least=1
+        1000, "The horizon 1 / (1 - gamma) may grow to this many steps.", needs.EXPLORES, least=1
     )
     entropy: float = setting(
         0.0, "Initial weight of an entropy bonus, if the first rewards give no guidance.", needs.ON_POLICY, least=0
@@ -262,6 +263,9 @@ class CriticConfig(NetworkConfig):
         "none", "As `policy.memory`, which it follows unless set.", needs.OWN_NETWORK, choices=MEMORIES, fixed=True
     )
     activation: str = setting("elu", "Its non-linearity.", needs.SHIPPED_TORSO, choices=ACTIVATIONS, fixed=True)
+    weight_decay: float = setting(
+        1e-5, "As `policy.weight_decay`; for KNAC, it is AdamW's decay.", needs.OWN_NETWORK, least=0, most=1
+    )
     output_scale: float = setting(
         1.0, "Scale of the last layer's initial weights.", needs.NEW_WEIGHTS, above=0, most=100, fixed=True
     )
@@ -272,13 +276,23 @@ class CriticConfig(NetworkConfig):
     action_features: bool = setting(False, "Also gets the policy's mean and std, or probabilities.", fixed=True)
     step_feature: float = setting(0.0, "If not 0, also gets the step's index times this.", least=0, fixed=True)
     constant_feature: bool = setting(False, "Also gets a constant 1, which acts as a second bias.", fixed=True)
-    optimizer: str = setting("kfac", "What fits it.", needs.OWN_NETWORK, choices=("kfac", *FIRST_ORDER), fixed=True)
+    optimizer: str = setting(
+        "kfac",
+        "What fits it; `eigen_adam` is for KNAC.",
+        needs.OWN_NETWORK,
+        choices=("kfac", "eigen_adam", *FIRST_ORDER),
+        fixed=True,
+    )
     learning_rate: float = setting(0.05, "Its step size; for K-FAC, the largest one.", needs.CRITIC_RATE, above=0)
     momentum: float = setting(
         0.0, "Its decay.", needs.OWN_NETWORK, needs.given("optimizer", "kfac", "momentum"), least=0, below=1
     )
     max_gradient_norm: Optional[float] = setting(
-        None, "Clips the gradient; for `kfac`, in its warm-up only.", needs.CRITIC_FIRST_ORDER, above=0
+        None,
+        "Clips the gradient; for `kfac`, in its warm-up only.",
+        needs.CRITIC_FIRST_ORDER,
+        needs.NO_EIGEN_ADAM,
+        above=0,
     )
     epochs: int = setting(2, "Passes over each batch.", needs.ON_POLICY, needs.OWN_NETWORK, least=1)
     minibatches: int = setting(4, "Steps in each pass.", needs.ON_POLICY, needs.OWN_NETWORK, least=1)

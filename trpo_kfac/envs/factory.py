@@ -24,21 +24,28 @@ def kind_of(config: EnvConfig) -> Optional[str]:
     return envpool_backend.game_ids().get(config.id) if config.id.endswith("-v5") else None
 
 
+def _is_envpools_own(config: EnvConfig) -> bool:
+    """Whether gym has no such task to fall back to."""
+    return bool(kind_of(config)) or (
+        config.backend in ("auto", "envpool") and envpool_backend.is_control_suite(config.id)
+    )
+
+
 def runs_on_envpool(config: EnvConfig, factory: Optional[EnvFactory] = None) -> bool:
     """Refuses an env that needs envpool and can't have it."""
-    needs_envpool = config.backend == "envpool" or kind_of(config)
+    needs_envpool = config.backend == "envpool" or _is_envpools_own(config)
     if not (needs_envpool or (config.backend == "auto" and config.id in envpool_backend.AUTOMATIC_TASKS)):
         return False
     obstacle = "it takes no Python factory." if factory else envpool_backend.obstacle(in_envpools_terms(config))
     if obstacle and needs_envpool:
-        remedy = "" if kind_of(config) else " env.backend=auto falls back to gym."
+        remedy = "" if _is_envpools_own(config) else " env.backend=auto falls back to gym."
         raise InputError(f"envpool can't run {config.id}: {obstacle}{remedy}")
     return obstacle is None
 
 
 def require_known(config: EnvConfig) -> None:
     """Refuse an id that names no env, without making one."""
-    if not (kind_of(config) or config.backend == "envpool" or config.id in envpool_backend.AUTOMATIC_TASKS):
+    if not (_is_envpools_own(config) or config.backend == "envpool" or config.id in envpool_backend.AUTOMATIC_TASKS):
         find_factory(config.id, dict(config.kwargs))
 
 

@@ -30,7 +30,7 @@ class Network:
         self.layers: List[Layer] = []
         self.free: List[FreeParameter] = []
         self.initial_values: Dict[str, np.ndarray] = {}  # by "layer/role"
-        self._rng = np.random.default_rng() if rng is None else rng
+        self.rng = np.random.default_rng() if rng is None else rng
         self._max_gigabytes = max_gigabytes
         self.graph = tf.get_default_graph()
         self._scope = self.graph.unique_name(name)
@@ -60,7 +60,7 @@ class Network:
                 f"{size * BYTES_PER_PARAMETER / 2**30:,.1f} GB to train, over the limit of {self._max_gigabytes:g} GB. "
                 f"Make it narrower ({self.name}.hidden), or raise limits.network_gb."
             )
-        self.initial_values[key] = np.asarray(initializer(shape, self._rng), np.float32).reshape(shape)
+        self.initial_values[key] = np.asarray(initializer(shape, self.rng), np.float32).reshape(shape)
         return tf.Variable(self.initial_values[key], name=f"{self._scope}/{key}", use_resource=True)
 
     def add_layer(self, layer: Layer, weight_decay: Optional[float]) -> None:

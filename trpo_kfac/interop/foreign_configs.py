@@ -2,7 +2,7 @@
 
 from typing import Any, Dict, Mapping
 
-from trpo_kfac.config import owner_of
+from trpo_kfac.config import applies_to
 from trpo_kfac.config.load import ConfigSource, Overrides, given_values, override_values, read_document
 from trpo_kfac.interop.softlearning import variants
 from trpo_kfac.interop.stable_baselines import zoo_settings
@@ -25,8 +25,8 @@ def is_zoo_file(source: ConfigSource) -> bool:
 def _from_variant(variant: Mapping[str, Any], origin: str, changes: Mapping[str, Any]) -> Dict[str, Any]:
     """If the overrides choose another algorithm than its SAC, only its env is used."""
     env = given_values(variants.env_settings(variant, origin), None)
-    algorithms = {value if name == "algo" else owner_of(name) for name, value in changes.items()}
-    if not variants.is_sac(variant) or algorithms - {"sac", None}:
+    stays_sac = changes.get("algo", "sac") == "sac" and all(applies_to(name, "sac") for name in changes)
+    if not variants.is_sac(variant) or not stays_sac:
         return env
     return {**given_values(variants.RECIPE, None), **env, **variants.sac_settings(variant, origin)}
 

@@ -9,15 +9,17 @@ from trpo_kfac.config.schema import Config, NetworkConfig
 from trpo_kfac.envs.spaces import ObservationCodec, Spaces
 from trpo_kfac.graph import Dense, Network, Parameters, Tensor, flatten, tf
 from trpo_kfac.graph.initializers import normalized_columns_initializer, ortho_init, uniform_initializer
+from trpo_kfac.graph.rms_relu import rms_relu
 from trpo_kfac.graph.runtime import Runtime, SequenceRuntime
 from trpo_kfac.kfac.checks import require_blocks
 from trpo_kfac.messages import InputError, one_line
 from trpo_kfac.nets.background import Background
 from trpo_kfac.nets.distributions import Distribution
 from trpo_kfac.nets.model import Head, Memory, Model, value_head
-from trpo_kfac.nets.torsos import clear_cnn, impala_cnn, mlp, nature_cnn, pooled_cnn, small_cnn
+from trpo_kfac.nets.torsos import clear_cnn, impala_cnn, mlp, nature_cnn, normed_mlp, pooled_cnn, small_cnn
 from trpo_kfac.rollouts.trajectory import input_width
 
+TWINS = ("critic", "twin_critic")  # the names of two Q networks
 _INITIALIZERS = {"columns": normalized_columns_initializer, "orthogonal": ortho_init, "uniform": uniform_initializer}
 _CONVOLUTIONS: Dict[str, Any] = {
     "small": small_cnn,
@@ -134,13 +136,16 @@ def _features(network: Network, config: NetworkConfig, vector: Tensor, image: Op
     if ":" in config.torso:
         both = {"vector": vector} if image is not None and has_vector else {}
         return _own_torso(network, config, vector if image is None else image, both)
-    activation, initializer = getattr(tf.nn, config.activation), _INITIALIZERS[config.init](config.init_scale)
+    is_normed, initializer = config.activation == "rms_relu", _INITIALIZERS[config.init](config.init_scale)
+    activation = rms_relu if is_normed else getattr(tf.nn, config.activation)
     if config.torso in _CONVOLUTIONS:
         if image is None:
             raise InputError(f"{network.name}.torso={config.torso} needs images. Set env.pixels=true, or use mlp.")
         filters = {"filters": config.filters} if config.filters else {}
         image = _CONVOLUTIONS[config.torso](network, image, activation=activation, initializer=initializer, **filters)
     parts = ([] if image is None else [flatten(image)]) + [vector] * has_vector
+    if is_normed:
+        return normed_mlp(network, tf.concat(parts, axis=1), config.hidden, initializer)
     return mlp(network, tf.concat(parts, axis=1), config.hidden, activation, initializer)
 
 

@@ -70,7 +70,7 @@ class Memory:
 Rows = Dict[str, np.ndarray]  # arrays by name, each [B, ...]. For a model over S sequences of L steps, [S, L, ...].
 
 
-def take(rows: Rows, indices: np.ndarray) -> Rows:
+def take(rows: Rows, indices: Union[int, slice, np.ndarray]) -> Rows:
     return {name: array[indices] for name, array in rows.items()}
 
 

@@ -2,9 +2,11 @@
 
 from typing import Callable, Optional, Sequence
 
-from trpo_kfac.graph import Network, Tensor, conv2d, flatten, linear, tf
+from trpo_kfac.graph import Dense, Network, Tensor, conv2d, flatten, linear, tf
 from trpo_kfac.graph.initializers import Initializer, ortho_init
+from trpo_kfac.graph.rms_relu import rms_relu
 
+FIRST_BIAS_STD = 0.5
 CONTRAST_GAIN = 4.0  # colours differ from an image's mean by about a quarter of white
 
 
@@ -18,6 +20,14 @@ def mlp(
     """Dense layers named hidden_0, hidden_1, ..., each followed by `activation`."""
     for index, size in enumerate(hidden):
         inputs = activation(linear(network, inputs, size, f"hidden_{index}", initializer=initializer))
+    return inputs
+
+
+def normed_mlp(network: Network, inputs: Tensor, hidden: Sequence[int], initializer: Initializer) -> Tensor:
+    """As `mlp`, with `rms_relu`. The first layer's biases start at random, or the norm would hide the input's size."""
+    for index, size in enumerate(hidden):
+        bias = 0.0 if index else FIRST_BIAS_STD * network.rng.standard_normal(size)
+        inputs = rms_relu(Dense(network, size, f"hidden_{index}", initializer=initializer, first_bias=bias)(inputs))
     return inputs
 
 

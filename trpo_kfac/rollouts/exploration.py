@@ -21,19 +21,23 @@ class Novelty:
     With A the decayed sum of f f' so far, f' inverse(A + I) f is about 1 / (visits to similar observations).
     """
 
-    def __init__(self, width: int, rng: np.random.Generator) -> None:
+    def __init__(self, width: int, rng: np.random.Generator, decay: float = DECAY) -> None:
+        self._decay = decay
         self._frequencies = rng.normal(0, FREQUENCY / width**0.5, (width, FEATURES)).astype(np.float32)
         self._phases = rng.uniform(0, 2 * np.pi, FEATURES).astype(np.float32)
         self._memory = np.zeros((FEATURES, FEATURES))
 
-    def visit(self, vectors: np.ndarray) -> np.ndarray:
-        """Remember normalised observations [B, width], and return the logarithm of their novelty [B].
+    def remember(self, vectors: np.ndarray) -> None:
+        """Take in a batch of normalised observations [B, width]."""
+        features = self._features(vectors)
+        self._memory = self._decay * self._memory + features.T @ features
+
+    def measure(self, vectors: np.ndarray) -> np.ndarray:
+        """The logarithm of their novelty [B].
 
         It is standardised over the batch, so that as a reward it favours neither long episodes nor short ones.
         """
-        features = np.cos(vectors @ self._frequencies + self._phases).astype(np.float64) * (2 / FEATURES) ** 0.5
-        self._memory = DECAY * self._memory + features.T @ features
-        inverse = np.linalg.inv(self._memory + np.eye(FEATURES))
+        features, inverse = self._features(vectors), np.linalg.inv(self._memory + np.eye(FEATURES))
         return standardize(np.log(np.einsum("bf,bf->b", features @ inverse, features)))
 
     def state(self) -> Dict[str, Any]:
@@ -41,6 +45,9 @@ class Novelty:
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self._frequencies, self._phases, self._memory = state["frequencies"], state["phases"], state["memory"]
+
+    def _features(self, vectors: np.ndarray) -> np.ndarray:
+        return np.cos(vectors @ self._frequencies + self._phases).astype(np.float64) * (2 / FEATURES) ** 0.5
 
 
 LEAST_SHARE = 1 / 32  # of `exploration.novelty`, so that a few periods bring the bonus back
@@ -111,7 +118,8 @@ class Exploration:
         """What to add to the scaled rewards [B] of the steps taken from these inputs."""
         if self._novelty is None or not self.novelty_weight:
             return np.zeros(len(vectors))
-        return self.novelty_weight * self._novelty.visit(vectors)
+        self._novelty.remember(vectors)
+        return self.novelty_weight * self._novelty.measure(vectors)
 
     def state(self) -> Dict[str, Any]:
         novelty = self._novelty.state() if self._novelty else None

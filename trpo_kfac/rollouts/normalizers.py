@@ -8,6 +8,7 @@ from trpo_kfac.config.schema import InputsConfig, RewardsConfig
 from trpo_kfac.rollouts.returns import standardize
 
 LARGEST_ADVANTAGE_SPREAD = 2.0  # of a normalised batch
+LARGEST_RETURN = 3.0  # in the learner's units, with rewards.scale=largest
 
 
 class Moments:
@@ -54,6 +55,12 @@ class ObservationNormalizer:
         scaled = (vectors - self.shift) * self.scale
         return np.minimum(np.maximum(scaled, -self.clip), self.clip).astype(np.float32)
 
+    def in_float32(self, vectors: np.ndarray) -> np.ndarray:
+        """The same but for rounding, and several times as fast on many samples."""
+        scaled, clip = vectors - self.shift.astype(np.float32), self.clip.astype(np.float32)
+        scaled *= self.scale.astype(np.float32)
+        return np.minimum(np.maximum(scaled, -clip, out=scaled), clip, out=scaled)
+
     def update(self, vectors: np.ndarray) -> None:
         self._moments.update(vectors)
         self._refresh()
@@ -72,14 +79,13 @@ class ObservationNormalizer:
 
 
 class RewardNormalizer:
-    """Divides rewards by a running standard deviation. Their mean stays: shifting it would change the task."""
+    """Divides rewards by a running measure of size. Their mean stays: shifting it would change the task."""
 
     def __init__(self, config: RewardsConfig) -> None:
         self._config = config
         self.moments = Moments()
-        self.horizon_factor = (
-            1.0  # under a horizon this many times as long, rewards shrink so that values keep their size
-        )
+        self._largest = 0.0  # of the discounted sums' sizes
+        self.horizon_factor = 1.0  # under a longer horizon, rewards shrink by this so that values keep their size
 
     @property
     def has_seen_reward(self) -> bool:
@@ -95,6 +101,7 @@ class RewardNormalizer:
 
     def update(self, rewards: np.ndarray, discounted_sums: np.ndarray) -> None:
         self.moments.update(self.measured(rewards, discounted_sums).ravel())
+        self._largest = max(self._largest, float(np.abs(discounted_sums).max()))
 
     def measured(self, rewards: np.ndarray, discounted_sums: np.ndarray) -> np.ndarray:
         """The one of the two whose moments it keeps."""
@@ -104,6 +111,8 @@ class RewardNormalizer:
         size, spread = np.abs(mean), np.sqrt(variance)
         if self._config.scale == "none":
             return np.ones_like(size)
+        if self._config.scale == "largest":
+            return np.full_like(size, self._largest / LARGEST_RETURN or 1.0)
         return np.where(spread > 1e-4 * size, spread, np.where(size, size, 1))  # a constant has no spread to divide by
 
     def scaled(self, rewards: np.ndarray, scale: np.ndarray) -> np.ndarray:
@@ -111,11 +120,13 @@ class RewardNormalizer:
         return np.clip(rewards / scale, -clip, clip) / self.horizon_factor
 
     def state(self) -> Dict[str, Any]:
-        return {**self.moments.state(), "stretch": self.horizon_factor}
+        largest = {"largest": self._largest} if self._config.scale == "largest" else {}
+        return {**self.moments.state(), "stretch": self.horizon_factor, **largest}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self.moments.load_state(state)
         self.horizon_factor = state.get("stretch", 1.0)  # imported and older checkpoints have none
+        self._largest = state.get("largest", 0.0)
 
 
 class AdvantageNormalizer:

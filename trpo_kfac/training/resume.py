@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Optional, Tuple
 
-from trpo_kfac.config import ALGORITHMS, Config, anchored, changes, owner_of
+from trpo_kfac.config import ALGORITHMS, Config, anchored, applies_to, changes
 from trpo_kfac.config.load import KEYS, ConfigSource, Overrides, flat_values, given_values, load_config
 from trpo_kfac.envs.resolver import resolve
 from trpo_kfac.envs.spaces import Spaces
@@ -45,7 +45,7 @@ def resume_point(path: Path, overrides: Overrides) -> Tuple[Config, Optional[Che
     # What the stored learner depends on stays, even where an override changes its default.
     fixed = {name: value for name, value in stored.items() if KEYS[name].rule.fixed}
     given = given_values(source, overrides)
-    given = {**{name: fixed[name] for name in fixed if owner_of(name) in (None, given.get("algo"))}, **given}
+    given = {**{name: fixed[name] for name in fixed if applies_to(name, given.get("algo"))}, **given}
     config = anchored(resolve(given, Spaces.from_json(checkpoint.spaces) if checkpoint else None))
     if checkpoint:
         _report_changes(load_config(checkpoint.config), config, checkpoint.timesteps)

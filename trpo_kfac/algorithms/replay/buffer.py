@@ -6,17 +6,19 @@ is the next step's observation. Only where an episode was cut is its last observ
 
 import itertools
 import os
-from typing import Dict, NamedTuple, Tuple
+from typing import Callable, Dict, NamedTuple, Tuple
 
 import numpy as np
 
 from trpo_kfac.config import Config
 from trpo_kfac.envs.factory import kind_of
-from trpo_kfac.envs.spaces import ObservationCodec, Spaces
+from trpo_kfac.envs.spaces import ActionCodec, ObservationCodec, Spaces
 from trpo_kfac.messages import InputError
+from trpo_kfac.nets.model import take
 from trpo_kfac.rollouts.normalizers import ObservationNormalizer, RewardNormalizer
 from trpo_kfac.rollouts.trajectory import Arrays, Inputs, Trajectory, as_rows
 
+Normalize = Callable[[np.ndarray], np.ndarray]
 Layout = Dict[str, Tuple[Tuple[int, ...], str]]  # the shape and dtype of one step's entry, by name
 
 
@@ -36,8 +38,18 @@ class Transitions(NamedTuple):
     next_inputs: Inputs
 
     def rows(self, which: slice) -> "Transitions":
-        inputs, next_inputs = ({name: a[which] for name, a in each.items()} for each in (self.inputs, self.next_inputs))
+        inputs, next_inputs = take(self.inputs, which), take(self.next_inputs, which)
         return Transitions(inputs, self.returns[which], self.discounts[which], next_inputs)
+
+
+class Segments(NamedTuple):
+    """S runs of L consecutive steps of one env each. Arrays are [L, S, ...], and a segment may cross episodes."""
+
+    inputs: Inputs  # with the sample that was played as "action"
+    rewards: np.ndarray  # in the learner's units
+    next_inputs: Inputs
+    continues: np.ndarray  # whether the value at `next_inputs` counts
+    ends: np.ndarray  # whether the episode ended, in either way
 
 
 def stacked_frames(config: Config, spaces: Spaces) -> int:
@@ -52,11 +64,13 @@ def layout(config: Config, spaces: Spaces) -> Layout:
     entries: Layout = {
         "vector": ((codec.width,), "float32"),
         "step": ((), "int32"),  # its index in its episode
-        "action": ((spaces.action.size,), "float32"),
+        "action": ((spaces.action.size,), "int32" if spaces.action.categories else "float32"),
         "reward": ((), "float32"),
         "terminated": ((), "bool"),
         "truncated": ((), "bool"),
     }
+    if spaces.action.categories:
+        entries["mask"] = ((sum(spaces.action.categories),), "bool")
     if codec.image:
         height, width, channels = codec.image.shape
         entries["image"] = ((height, width, channels // stacked_frames(config, spaces)), codec.image.dtype)
@@ -90,14 +104,14 @@ class ReplayBuffer:
         """The normalisers are applied as they are when steps are drawn."""
         self._config, self._normalizer, self._rewards = config, observations, rewards
         self._envs, self._frames = config.env.num_envs, stacked_frames(config, spaces)
-        self.capacity = capacity(config)
+        self.capacity, self._actions = capacity(config), ActionCodec(spaces.action)
         looks_back = max(self._frames, config.inputs.past_observations)
         self.span = self.capacity + looks_back * self._envs  # with the steps that the oldest ones look back at
         self._length = self.span + self._envs  # and with the observations that follow the newest
         self._arrays = {
             name: np.zeros((self._length, *shape), dtype) for name, (shape, dtype) in layout(config, spaces).items()
         }
-        self._observed = [name for name in ("vector", "image") if name in self._arrays]
+        self._observed = [name for name in ("vector", "image", "mask") if name in self._arrays]
         self._finals: Dict[int, Arrays] = {}  # by the number of the step that was cut, oldest first
         self.added = 0
 
@@ -111,6 +125,8 @@ class ReplayBuffer:
         ends = {"terminated": batch.terminated, "truncated": batch.truncated}
         played = {"step": batch.inputs["step"], "action": batch.outputs["samples"], "reward": batch.rewards}
         arrays, finals = as_rows({**batch.observations, **played, **ends}), dict(batch.final_observations)
+        if "mask" in self._arrays:
+            arrays["mask"], finals["mask"] = as_rows(batch.inputs)["mask"], batch.final_inputs["mask"]
         for each in (arrays, finals) if "image" in arrays else ():
             each["image"] = each["image"][..., -self._arrays["image"].shape[-1] :]  # the newest frame
         self.add(Steps(arrays, finals))
@@ -155,13 +171,45 @@ class ReplayBuffer:
             discounts = np.where(goes_on, config.gamma * discounts, discounts)
         is_cut = self._take("truncated", last)
         discounts[self._take("terminated", last) | (is_cut & (not config.rollout.bootstrap_time_limits))] = 0
-        following = self._observations(last + self._envs)
-        for row in np.flatnonzero(is_cut):
-            for name, final in self._finals[last[row]].items():
-                following[name][row] = final
-        inputs = self._inputs(self._observations(first), first, self._take("step", first))
-        next_inputs = self._inputs(following, last + self._envs, self._take("step", last) + 1)
+        inputs = self._inputs(self._observations(first), first, self._take("step", first), self._normalizer)
+        next_inputs = self._next_inputs(last, self._normalizer)
         return Transitions({**inputs, "action": self._take("action", first)}, returns, discounts, next_inputs)
+
+    def segments(self, first: np.ndarray, length: int, is_masked: bool) -> Segments:
+        """From these steps on. Each must be followed by `length` - 1 more.
+
+        An episode's last observation has no mask. So if the env `is_masked`, the one before stands in for it.
+        """
+        normalize = self._normalizer.in_float32
+        numbers = first + self._envs * np.arange(length + 1)[:, None]
+        rows, played = numbers.ravel(), numbers[:-1]
+        steps = self._take("step", numbers)
+        steps[-1] = steps[-2] + 1  # the newest observation has no entry yet, and after an end this one isn't used
+        seen = self._inputs(self._observations(rows), rows, steps.ravel(), normalize)
+        seen = {name: array.reshape(*numbers.shape, *array.shape[1:]) for name, array in seen.items()}
+        inputs, next_inputs = take(seen, slice(-1)), take(seen, slice(1, None))
+        terminated, is_cut = self._take("terminated", played), self._take("truncated", played)
+        if is_cut.any():
+            finals = take(inputs, is_cut) if is_masked else self._next_inputs(played[is_cut], normalize)
+            next_inputs = {name: array.copy() for name, array in next_inputs.items()}
+            for name, array in next_inputs.items():
+                array[is_cut] = finals[name]
+        continues = ~terminated & (~is_cut | self._config.rollout.bootstrap_time_limits)
+        inputs["action"], rewards = self._take("action", played), self._rewards(self._take("reward", played))
+        return Segments(inputs, rewards, next_inputs, continues, terminated | is_cut)
+
+    def recent_mean_reward(self) -> float:
+        """Over the newer half of the buffer, from at most about 4,000 of its steps."""
+        count = -(-len(self) // 2)
+        return float(self._take("reward", self.added - 1 - np.arange(0, count, count // 4096 | 1)).mean())
+
+    def _next_inputs(self, numbers: np.ndarray, normalize: Normalize) -> Inputs:
+        """What these steps led to, which at a time limit is the episode's last observation."""
+        following = self._observations(numbers + self._envs)
+        for row in np.flatnonzero(self._take("truncated", numbers)):
+            for name, final in self._finals[numbers[row]].items():
+                following[name][row] = final
+        return self._inputs(following, numbers + self._envs, self._take("step", numbers) + 1, normalize)
 
     def _cut_restarted_episodes(self, first_steps: np.ndarray) -> None:
         """`resume` starts new episodes. Those that were under way end as at a time limit."""
@@ -177,16 +225,17 @@ class ReplayBuffer:
     def _observations(self, numbers: np.ndarray) -> Arrays:
         return {name: self._take(name, numbers) for name in self._observed}
 
-    def _inputs(self, observations: Arrays, numbers: np.ndarray, steps: np.ndarray) -> Inputs:
+    def _inputs(self, observations: Arrays, numbers: np.ndarray, steps: np.ndarray, normalize: Normalize) -> Inputs:
         """As `Actor.inputs`, with the episode's past read from the steps before."""
         config, envs = self._config.inputs, self._envs
         past = np.minimum(steps, numbers // envs)
-        columns = [self._normalizer(observations["vector"])]
+        columns = [normalize(observations["vector"])]
         for back in range(1, config.past_observations + 1):
-            columns.append(self._normalizer(self._take("vector", numbers - back * envs)) * (past >= back)[:, None])
+            columns.append(normalize(self._take("vector", numbers - back * envs)) * (past >= back)[:, None])
         if config.previous_action:
-            columns.append(self._take("action", numbers - envs) * (past > 0)[:, None])
-        inputs = {**observations, "vector": np.concatenate(columns, axis=1), "step": steps}
+            columns.append(self._actions.features(self._take("action", numbers - envs)) * (past > 0)[:, None])
+        vector = np.concatenate(columns, axis=1) if len(columns) > 1 else columns[0]
+        inputs = {**observations, "vector": vector, "step": steps}
         if self._frames > 1:
             older = [self._take("image", numbers - envs * np.minimum(past, back)) for back in range(1, self._frames)]
             inputs["image"] = np.concatenate([*reversed(older), observations["image"]], axis=-1)

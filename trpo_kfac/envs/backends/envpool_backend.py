@@ -28,6 +28,7 @@ BOX2D_TASKS = (
 )
 AUTOMATIC_TASKS = (*MUJOCO_TASKS, *CONTROL_TASKS, *BOX2D_TASKS)
 _POSITION_KEYS = ("x_position", "y_position", "distance_from_origin")
+State = Dict[str, np.ndarray]  # all that a pool returns, by its own names
 FIRE = 1  # Breakout's action
 
 # Arguments of the pool itself, and those (a file, a stack of frames) that mean something else to gym.
@@ -42,11 +43,19 @@ def _envpool() -> Any:
 
 
 @functools.lru_cache(maxsize=None)
+def _families() -> Dict[str, str]:
+    specs = _envpool().registration.registry.specs if _envpool() else {}
+    return {name: spec[0].rpartition(".")[2] for name, spec in specs.items()}
+
+
 def game_ids() -> Dict[str, str]:
     """envpool's Atari and procgen tasks, each with its family."""
-    specs = _envpool().registration.registry.specs if _envpool() else {}
-    families = {name: spec[0].rpartition(".")[2] for name, spec in specs.items()}
-    return {name: family for name, family in families.items() if family in ("atari", "procgen")}
+    return {name: family for name, family in _families().items() if family in ("atari", "procgen")}
+
+
+def is_control_suite(task: str) -> bool:
+    """Whether it is one of DeepMind Control's tasks."""
+    return task.endswith("-v1") and _families().get(task) == "dmc"
 
 
 def obstacle(config: EnvConfig) -> Optional[str]:
@@ -56,13 +65,14 @@ def obstacle(config: EnvConfig) -> Optional[str]:
         return "envpool is not installed, or has no build for this machine."
     if config.id not in envpool.list_all_envs():
         return f"it has no task '{config.id}'. {nearest(config.id, envpool.list_all_envs())}"
-    if config.wrappers or config.action_repeat > 1 or (config.pixels and config.id not in game_ids()):
-        return "it takes no env.wrappers, env.action_repeat or env.pixels."
+    if config.wrappers or (config.pixels and config.id not in game_ids()):
+        return "it takes no env.wrappers or env.pixels."
     try:
         spec = envpool.make_spec(config.id)
     except ImportError as error:  # procgen needs the system's Qt 5
         return str(error)
-    if "obs" not in spec.state_array_spec or list(spec.action_array_spec) != ["env_id", "players.env_id", "action"]:
+    has_parts = "obs" not in spec.state_array_spec and not is_control_suite(config.id)
+    if has_parts or list(spec.action_array_spec) != ["env_id", "players.env_id", "action"]:
         return f"its {config.id} has several observations or actions a step."
     arguments = set(spec.config._fields) - _RESERVED
     for name in sorted(set(config.kwargs) - arguments):
@@ -135,22 +145,29 @@ class PoolEnvs(VectorEnv):
         self.spaces = Spaces(self.spaces.observation, action)
         self._codec = ObservationCodec(self.spaces.observation)
         self._is_flat = self.spaces.observation.kind == "Box" and len(self.spaces.observation.shape) == 1
+        self._parts = ["obs" + "".join(f":{key}" for key in path) for path, _ in self.spaces.observation.leaves()]
+        self._repeats = config.action_repeat
+        self._summed = ["reward", *dict.fromkeys(_state_key(key) for key in self._info_keys if summed_key(key))]
 
     def reset(self) -> Observations:
-        return self._encode(self._pool.reset()[0])
+        return self._reset(self._ids)
 
     def step(self, actions: np.ndarray) -> Step:
-        # The pool's own `step` builds a tree of every info value, which costs a twentieth of a MuJoCo step.
-        self._pool._send([self._ids, self._ids, actions.astype(self._action_dtype)])
-        self._state = state = dict(zip(self._state_keys, self._pool._recv()))
-        observation, reward = self._encode(state["obs"]), state["reward"].astype(np.float64)
-        info = {key: state[_state_key(key)].astype(np.float64) for key in self._info_keys}
+        actions = actions.astype(self._action_dtype)
+        self._state = state = self._advance(self._ids, actions)
+        sums = {name: state[name].astype(np.float64) for name in self._summed}
+        for _ in range(self._repeats - 1):
+            self._repeat(actions, state, sums)
+        observation, reward = self._encode(state), sums["reward"]
+        info = {
+            key: (sums if summed_key(key) else state)[_state_key(key)].astype(np.float64) for key in self._info_keys
+        }
         terminated = state["done"] & ~state["trunc"]
-        ended = state["done"] | (state["elapsed_step"] >= self._time_limit)
+        ended = self._has_ended(state)
         final = None
         if np.count_nonzero(ended):
             final = {name: array[ended] for name, array in observation.items()}
-            first = self._encode(self._pool.reset(self._ids[ended])[0])
+            first = self._reset(self._ids[ended])
             for name, array in observation.items():
                 array[ended] = first[name]
         return Step(observation, reward, terminated, ended & ~terminated, final, reward, ended, info)
@@ -163,10 +180,33 @@ class PoolEnvs(VectorEnv):
     def close(self) -> None:
         self._pool = None  # its threads end with the last reference
 
-    def _encode(self, raw: Any) -> Observations:
+    def _reset(self, ids: np.ndarray) -> Observations:
+        self._pool._reset(ids)
+        return self._encode(self._receive())
+
+    def _advance(self, ids: np.ndarray, actions: np.ndarray) -> State:
+        """The pool's own `step` builds a tree of every info value, which costs a twentieth of a MuJoCo step."""
+        self._pool._send([ids, ids, actions])
+        return self._receive()
+
+    def _receive(self) -> State:
+        return dict(zip(self._state_keys, self._pool._recv()))
+
+    def _repeat(self, actions: np.ndarray, state: State, sums: State) -> None:
+        """Play the actions again in the envs that have not ended, and write the outcome into `state` and `sums`."""
+        ids = self._ids[~self._has_ended(state)]
+        for name, array in self._advance(ids, actions[ids]).items() if len(ids) else ():
+            state[name][ids] = array
+            if name in sums:
+                sums[name][ids] += array
+
+    def _has_ended(self, state: State) -> np.ndarray:
+        return state["done"] | (state["elapsed_step"] >= self._time_limit)
+
+    def _encode(self, state: State) -> Observations:
         if self._is_flat:  # the hot path
-            return {"vector": raw.astype(np.float32)}
-        return self._codec.encode([raw])
+            return {"vector": state["obs"].astype(np.float32)}
+        return self._codec.encode([state[name] for name in self._parts])
 
 
 class BreakoutEnvs(PoolEnvs):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from trpo_kfac.envs.spaces.space import Space
+from trpo_kfac.messages import InputError
 
 WIDEST_RESCALED_RANGE = 1e4  # wider bounds, such as float32's largest number, stand for "no bound"
 
@@ -36,8 +37,14 @@ class ActionCodec:
         return samples.astype(space.dtype).reshape(len(samples), *space.shape)
 
     def from_env(self, actions: np.ndarray) -> np.ndarray:
-        """The samples [B, A] that give these Box actions."""
-        flat = actions.reshape(len(actions), -1)
+        """The samples [B, A] that give these actions."""
+        flat, space = actions.reshape(len(actions), -1), self._space
+        if space.categories:
+            indices = flat - space.start
+            is_outside = ~((indices >= 0) & (indices < space.categories) & (indices == np.rint(indices)))
+            if is_outside.any():
+                raise InputError(f"The action {flat[is_outside][0]:g} is not in the space {space}.")
+            return indices.astype(np.int32)
         return ((flat - self.centre) / np.where(self.radius, self.radius, 1)).astype(np.float32)
 
     def features(self, samples: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Sequence
 
-from trpo_kfac.config import KEYS, Config, given_values, load_config, owner_of
+from trpo_kfac.config import KEYS, Config, applies_to, given_values, load_config, owners_of, owners_text
 from trpo_kfac.config.identity import EVALUATION_KEYS, MACHINE_KEYS, TASK_KEYS, fingerprint
 from trpo_kfac.config.migrate import CONFIG_VERSION
 from trpo_kfac.experiments.sweeps.grid import axes_of
@@ -45,13 +45,13 @@ class Plan(NamedTuple):
             self.ranges["algo"].suggest("algo", trial) if "algo" in self.ranges else self.fixed.get("algo", Config.algo)
         )
         for name, each in self.ranges.items():
-            if owner_of(name) in (None, algo):
+            if applies_to(name, algo):
                 each.suggest(name, trial)
 
     def settings(self, chosen: Mapping[str, Any]) -> Dict[str, Any]:
         """Numbers keep four digits, so that best.yaml holds exactly what was tried."""
         algo = chosen.get("algo", self.fixed.get("algo", Config.algo))
-        fixed = {name: value for name, value in self.fixed.items() if owner_of(name) in (None, algo)}
+        fixed = {name: value for name, value in self.fixed.items() if applies_to(name, algo)}
         fixed = {**self.older_defaults.get(algo, {}), **fixed, "algo": algo}
         return given_values(fixed, [f"{name}={self.text(name, each)}" for name, each in chosen.items()])
 
@@ -81,9 +81,7 @@ def from_words(source: Optional[str], words: Sequence[str], score: str) -> Plan:
     algorithms = ranges["algo"].values if "algo" in ranges else [typed.get("algo")]
     fixed: Dict[str, Any] = {}
     for algo in algorithms:
-        own = [
-            f"{name}={text}" for name, text in typed.items() if len(algorithms) == 1 or owner_of(name) in (None, algo)
-        ]
+        own = [f"{name}={text}" for name, text in typed.items() if len(algorithms) == 1 or applies_to(name, algo)]
         own += [f"algo={algo}"] * bool(algo)
         fixed.update(given_values(in_our_keys(source, own), own))
     if score == "evaluation" and not fixed.get("eval.every"):
@@ -113,8 +111,8 @@ def _numbers(name: str, kind: str, text: str) -> Range:
 
 def _check(plan: Plan, algorithms: Sequence[str], typed: Sequence[str]) -> None:
     for name in [*plan.ranges, *typed]:
-        if owner_of(name) not in (None, *algorithms):
-            raise InputError(f"{name} applies only to algo={owner_of(name)}, which is not in this search. Remove it.")
+        if not applies_to(name, *algorithms):
+            raise InputError(f"{name} applies only to {owners_text(name)}, which is not in this search. Remove it.")
     for name, each in plan.ranges.items():
         if name in ("seed", *MACHINE_KEYS) or f"{name}.".startswith(
             tuple(f"{key}." for key in (*TASK_KEYS, *EVALUATION_KEYS))
@@ -123,7 +121,7 @@ def _check(plan: Plan, algorithms: Sequence[str], typed: Sequence[str]) -> None:
                 f"{name} can't be searched: the trials' scores would not be comparable. Give it one value."
             )
         for value in each.values:
-            given_values({"algo": owner_of(name) or algorithms[0]}, [f"{name}={value}"])
+            given_values({"algo": (owners_of(name) or algorithms)[0]}, [f"{name}={value}"])
     if len(algorithms) == 1:
         load_config(plan.settings({}))
 

@@ -6,7 +6,14 @@ import os
 from pathlib import Path
 from typing import List, NamedTuple, Optional, Sequence
 
-from trpo_kfac.config import CONFIG_VERSION, anchored, flat_values, load_config, owner_of, yaml_text
+from trpo_kfac.config import (
+    CONFIG_VERSION,
+    anchored,
+    applies_to,
+    flat_values,
+    load_config,
+    yaml_text,
+)
 from trpo_kfac.config.identity import MACHINE_KEYS, fingerprint
 from trpo_kfac.envs.factory import require_known
 from trpo_kfac.experiments.reports.report import PAGE, SCORES
@@ -90,7 +97,7 @@ def _warn_of_idle_keys(plan: Plan) -> None:
     if all(each.kind != "choice" or name == "algo" for name, each in plan.ranges.items()):
         trials = []
         for algo in plan.ranges["algo"].values if "algo" in plan.ranges else [plan.settings({})["algo"]]:
-            last = {name: each.values[-1] for name, each in plan.ranges.items() if owner_of(name) in (None, algo)}
+            last = {name: each.values[-1] for name, each in plan.ranges.items() if applies_to(name, algo)}
             trials.append(Trial(f"{algo}/", plan.settings({**last, "algo": algo}), []))
         warn_of_idle_keys(trials, list(plan.ranges))
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
-from trpo_kfac.config import ALGORITHMS, EnvConfig, load_config, owner_of, yaml_text
+from trpo_kfac.config import ALGORITHMS, EnvConfig, applies_to, load_config, yaml_text
 from trpo_kfac.envs.factory import require_known
 from trpo_kfac.experiments.sweeps.grid import axes_of, expand
 from trpo_kfac.messages import InputError, nearest
@@ -43,8 +43,11 @@ class Suite(NamedTuple):
             for algo in algorithms:
                 entry = self.tasks[task]
                 own = axes_of([f"seed={FIRST_SEED}", *self.settings, *entry.get("settings", []), *entry.get(algo, [])])
-                foreign = set(algorithms) - {algo}
-                own = {name: values for name, values in {**own, **axes}.items() if owner_of(name) not in foreign}
+                own = {
+                    name: values
+                    for name, values in {**own, **axes}.items()
+                    if applies_to(name, algo) or not applies_to(name, *algorithms)
+                }
                 own = {"env.id": [task], **({} if configs[algo] else {"algo": [algo]}), **own}
                 trials += expand(configs[algo], own, seeds or (None if listed else self.seeds))
         return sorted(trials, key=lambda trial: trial.settings["seed"])

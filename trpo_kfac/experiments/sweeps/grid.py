@@ -7,7 +7,7 @@ import os
 import re
 from typing import Any, Dict, Iterable, List, Mapping, Optional, Sequence, Tuple
 
-from trpo_kfac.config import Config, owner_of
+from trpo_kfac.config import Config, applies_to, owners_of, owners_text
 from trpo_kfac.config.identity import fingerprint, trial_settings
 from trpo_kfac.config.load import KEYS, given_values, load_config, shipped_configs
 from trpo_kfac.envs.idle_keys import idle_warnings
@@ -63,8 +63,8 @@ def expand(configs: Optional[str], axes: Dict[str, List[str]], seeds: Optional[i
     ]
     algorithms = {settings.get("algo", Config.algo) for _, settings in cells}
     for name in axes:
-        if owner_of(name) not in (None, *algorithms):
-            raise InputError(f"{name} applies only to algo={owner_of(name)}, which is not in this sweep. Remove it.")
+        if not applies_to(name, *algorithms):
+            raise InputError(f"{name} applies only to {owners_text(name)}, which is not in this sweep. Remove it.")
     numbers = [given_values(None, [f"seed={text}"])["seed"] for text in listed]
     trials = []
     for offset in range(len(numbers) if len(numbers) > 1 else seeds or 1):
@@ -101,13 +101,15 @@ def warn_of_idle_keys(trials: Sequence[Trial], names: Iterable[str]) -> None:
 
 
 def _cell(source: Optional[str], chosen: Dict[str, str], swept: List[str], named: bool) -> Tuple[str, Dict[str, Any]]:
-    common = [f"{name}={text}" for name, text in chosen.items() if not owner_of(name)]
+    common = [f"{name}={text}" for name, text in chosen.items() if not owners_of(name)]
     ours = in_our_keys(source, common)
     config = load_config(ours, common)
     for name in chosen:
-        if owner_of(name):
-            given_values({"algo": owner_of(name)}, [f"{name}={chosen[name]}"])  # checked even where it doesn't apply
-    chosen = {name: text for name, text in chosen.items() if owner_of(name) in (None, config.algo)}
+        if owners_of(name):
+            given_values(
+                {"algo": owners_of(name)[0]}, [f"{name}={chosen[name]}"]
+            )  # checked even where it doesn't apply
+    chosen = {name: text for name, text in chosen.items() if applies_to(name, config.algo)}
     parts = [source.replace("/", "-") if source in shipped_configs() else source] if named and source else []
     parts += [config.algo] if not parts or "algo" in swept else []
     parts += [f"{name}={text}" for name, text in chosen.items() if name in swept and name not in ("algo", "env.id")]

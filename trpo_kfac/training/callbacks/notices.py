@@ -46,7 +46,7 @@ class Notices:
         row = iteration.metrics
         if self._agent.is_masked and not self._was_masked:
             self._tell("The env's action masks are in use (env.action_mask).")
-        if row["gamma"] > self._gamma:
+        if row["gamma"] > self._gamma and "on-policy" in self._agent.config.algorithm.traits:
             self._tell(f"The return has plateaued, so gamma is now {row['gamma']:.5g}.")
         self._was_masked, self._gamma = self._agent.is_masked, row["gamma"]
         while row["episodes"] and self._unchecked_keys:

@@ -97,6 +97,7 @@ MOST_PARTS = 6
 _REWARD_SCALES = {
     "return": "divided by the return's running standard deviation",
     "reward": "divided by their running standard deviation",
+    "largest": "scaled by the largest return so far",
     "none": "unscaled",
 }
 

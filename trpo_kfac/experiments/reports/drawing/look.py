@@ -10,7 +10,14 @@ Pairs = Sequence[Tuple[str, str]]  # a name, and what it gets
 Style = Dict[str, str]
 
 # Okabe and Ito's colours, which stay apart under colour blindness, and then three more.
-_OF_ALGORITHMS = {"acktr": "#0072B2", "trpo": "#D55E00", "ppo": "#009E73", "a2c": "#CC79A7", "sac": "#E69F00"}
+_OF_ALGORITHMS = {
+    "acktr": "#0072B2",
+    "trpo": "#D55E00",
+    "ppo": "#009E73",
+    "a2c": "#CC79A7",
+    "sac": "#E69F00",
+    "knac": "#56B4E9",
+}
 _COLOURS = (*_OF_ALGORITHMS.values(), "#56B4E9", "#000000", "#7F7F7F", "#8C564B", "#5D3A9B")
 _MARKERS = ("", "o", "s", "^", "D", "v")  # once the colours are used up
 

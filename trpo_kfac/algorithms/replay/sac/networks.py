@@ -9,13 +9,12 @@ from trpo_kfac.config import Config
 from trpo_kfac.envs.spaces import ActionCodec, Spaces
 from trpo_kfac.graph import Tensor, tf
 from trpo_kfac.messages import InputError
-from trpo_kfac.nets.building import ModelBuilder, Models, Sensors, noise_placeholder, value_model
+from trpo_kfac.nets.building import TWINS, ModelBuilder, Models, Sensors, noise_placeholder, value_model
 from trpo_kfac.nets.distributions import Gaussian, SquashedGaussian
 from trpo_kfac.nets.model import Model
 
 LOG_STD_BOUNDS = (-20.0, 2.0)  # as in softlearning
 LEAST_SOFTPLUS_STD = 1e-5
-TWINS = ("critic", "twin_critic")
 
 
 def build_models(config: Config, spaces: Spaces, sensors: Sensors, rng: np.random.Generator) -> Models:

@@ -1,0 +1,38 @@
+"""KNAC's bonus for novel states. It is computed when steps are drawn, so the buffer holds no stale bonus."""
+
+from typing import Any, Dict, Optional
+
+import numpy as np
+
+from trpo_kfac.config import Config
+from trpo_kfac.rollouts.exploration import Novelty, gives_guidance
+from trpo_kfac.rollouts.trajectory import Trajectory, as_rows
+
+MEMORY_STEPS = 100_000  # after this many steps, a visit counts 1 / e as much
+
+
+class NoveltyBonus:
+    """It pays only in a run whose first batch's rewards give no guidance, and fades until `exploration.until`."""
+
+    def __init__(self, config: Config, width: int, rng: np.random.Generator) -> None:
+        self._own, self._novelty = config.exploration, Novelty(width, rng, np.exp(-config.batch_size / MEMORY_STEPS))
+        self._is_guided: Optional[bool] = None
+        self.weight = 0.0
+
+    def follow(self, batch: Trajectory, progress: float) -> None:
+        if self._is_guided is None:
+            self._is_guided = gives_guidance(batch.rewards, batch.episodes)
+        self.weight = 0.0 if self._is_guided else self._own.novelty * max(0.0, 1 - progress / self._own.until)
+        if self.weight:
+            self._novelty.remember(as_rows(batch.inputs)["vector"])
+
+    def __call__(self, vectors: np.ndarray) -> np.ndarray:
+        """What to add to the scaled rewards [B] of the steps that led to these inputs."""
+        return self.weight * self._novelty.measure(vectors) if self.weight else np.zeros(len(vectors))
+
+    def state(self) -> Dict[str, Any]:
+        return {"is_guided": self._is_guided, **self._novelty.state()}
+
+    def load_state(self, state: Dict[str, Any]) -> None:
+        self._is_guided = state["is_guided"]
+        self._novelty.load_state(state)

@@ -1,0 +1,193 @@
+"""KNAC's iteration: draw segments, compute their targets once, fit the critics, and then improve the policy."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Callable, Dict, Iterable, List, Optional, Tuple
+
+import numpy as np
+
+from trpo_kfac.algorithms.learner import Description
+from trpo_kfac.algorithms.replay.buffer import Segments
+from trpo_kfac.algorithms.replay.knac import networks
+from trpo_kfac.algorithms.replay.knac.bias import CriticBias
+from trpo_kfac.algorithms.replay.knac.bonus import NoveltyBonus
+from trpo_kfac.algorithms.replay.knac.critics import CriticFit
+from trpo_kfac.algorithms.replay.knac.improvement import Improvement, PolicyStats
+from trpo_kfac.algorithms.replay.knac.schedule import Schedule, schedule_at
+from trpo_kfac.algorithms.replay.knac.targets import lambda_returns
+from trpo_kfac.algorithms.replay.learner import ReplayLearner
+from trpo_kfac.config import Config
+from trpo_kfac.envs.seeding import generator
+from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.graph.chunks import keep_freed_memory
+from trpo_kfac.nets.building import TWINS
+from trpo_kfac.nets.model import Rows, take
+from trpo_kfac.optim.arithmetic import without_float_warnings
+from trpo_kfac.rollouts.returns import explained_variance
+from trpo_kfac.rollouts.trajectory import Trajectory, as_rows, input_width
+from trpo_kfac.storage.logs.columns import Metrics
+from trpo_kfac.system.cores import usable_cores
+
+WARMUP_STEPS, WARMUP_SHARE = 4096, 0.1  # it learns after these steps, or after this share of a short run
+SEGMENT_STEPS = 8
+RECENCY = 1.5  # a segment's age, as a share of the buffer, is a uniform number to this power
+CRITIC_STEPS_PER_POLICY_STEP = 4
+AVERAGING = 0.1  # the share of the way that the agent's policy moves to the trained one, at each iteration
+_BEFORE_LEARNING = {
+    "explained_variance": math.nan,
+    **PolicyStats()._asdict(),
+    "value_loss": math.nan,
+    "critic_non_finite_steps": 0,
+}
+
+
+class KnacLearner(ReplayLearner):
+    build_models = staticmethod(networks.build_models)
+
+    def __init__(self, config: Config, spaces: Spaces) -> None:
+        warmup = min(WARMUP_STEPS, int(WARMUP_SHARE * config.steps), config.replay.size)
+        super().__init__(config, spaces, ["policy", "replay", *TWINS], warmup)
+        self._samples = max(1, round(config.knac.replay_ratio * config.batch_size))  # in each iteration
+        self.require_sample_memory(self._samples, "knac.replay_ratio or rollout.steps")
+        with self.agent.runtime.graph.as_default():
+            self.improvement = Improvement(self.agent, self.rngs["policy"])
+            twins = zip(TWINS, self.agent.models.q_networks)
+            self._critics = {name: CriticFit(config, twin, self.rngs[name]) for name, twin in twins}
+        self._bonus = NoveltyBonus(config, input_width(config.inputs, spaces), generator(config.seed, "novelty"))
+        self._bias = CriticBias(config.env.num_envs)
+        self._has_terminated, self.updates = False, 0
+        # One thread leads the update while the caller's plays the envs, and it hands work to the other two.
+        self._helpers = ThreadPoolExecutor(3) if (config.threads or usable_cores()) > 1 else None
+        keep_freed_memory()
+
+    def describe(self) -> Description:
+        config = self.config
+        where = "" if self.agent.actions.is_rescaled.all() else " where it is rescaled to bounds"
+        novelty = ", and by a bonus for novelty if the rewards give no guidance" * bool(config.exploration.novelty)
+        return Description(
+            box_noise=f"a standard deviation that depends on the state, squashed by tanh{where}",
+            data=f"a replay buffer of the last {config.replay.size:,} steps, {config.knac.replay_ratio:g} times each",
+            exploration=f"by sampling, with a target entropy that falls{novelty}",
+            more_exploration=f"exploration.novelty={2 * config.exploration.novelty or 0.02:g}, or more steps",
+            more_entropy="more steps, over which the target entropy falls more slowly",
+            more_history=f"inputs.stack={max(4, 2 * config.inputs.stack)}",
+            larger_batch="a larger knac.batch_size",
+        )
+
+    def update(self, batch: Trajectory, progress: float, collect_ahead: Optional[Callable[[], None]] = None) -> Metrics:
+        agent, played = self.agent, as_rows({**batch.inputs, "action": batch.outputs["samples"]})
+        predictions = agent.q_values(played, played["action"]).mean(axis=1) * agent.rewards.scale
+        self.take_in(batch, progress)
+        self._bonus.follow(batch, progress)
+        self._has_terminated |= bool(batch.terminated.any())
+        agent.is_masked |= "mask" in played and not played["mask"].all()
+        schedule = self._schedule(progress)
+        agent.rewards.horizon_factor = schedule.horizon_factor
+        self._bias.add(batch, predictions.reshape(batch.rewards.shape), schedule.gamma)
+
+        columns = self._learn_while_playing(schedule, collect_ahead) if self.has_enough_steps else _BEFORE_LEARNING
+        return {
+            **columns,
+            "gamma": schedule.gamma,
+            "q_mean": float(predictions.mean()),
+            "q_bias": self._bias.value,
+            "pessimism": schedule.pessimism,
+            "temperature": self.improvement.temperature,
+            "novelty_weight": self._bonus.weight,
+            "updates": self.updates,
+            "replay_steps": len(self.buffer),
+        }
+
+    def draw_segments(self) -> Segments:
+        """Recent ones are more likely."""
+        envs, rng = self.config.env.num_envs, self.rngs["replay"]
+        length = min(SEGMENT_STEPS, len(self.buffer) // envs)
+        starts = len(self.buffer) - (length - 1) * envs  # the steps that a whole segment follows
+        ages = (starts * rng.random(-(-self._samples // length)) ** RECENCY).astype(int)
+        first = self.buffer.added - (length - 1) * envs - 1 - ages
+        return self.buffer.segments(first, length, self.agent.is_masked)
+
+    @without_float_warnings
+    def targets(self, segments: Segments, schedule: Schedule) -> np.ndarray:
+        """Soft lambda-returns [L, S], from the present critics and policy."""
+        improvement, length = self.improvement, len(segments.rewards)
+
+        def evaluate(job: Tuple[int, Rows]) -> np.ndarray:
+            """The next states' values, entropy bonuses and baselines [3, S], in one row of the segments."""
+            t, next_states = job
+            values = improvement.values(next_states, schedule)
+            if self._has_terminated or t + 1 == length:
+                return np.vstack([values, values[0]])
+            played = take(segments.inputs, t + 1)
+            return np.vstack([values, self.agent.q_values(played, played["action"]).mean(axis=1)])
+
+        jobs = [(t, improvement.with_noise(take(segments.next_inputs, t))) for t in range(length)]
+        values, entropy_bonuses, baselines = np.stack(self._map(evaluate, jobs), axis=1)
+        novelty = self._bonus(as_rows(segments.next_inputs)["vector"]).reshape(values.shape)
+        rewards = segments.rewards + novelty / schedule.horizon_factor
+        next_values = (values + entropy_bonuses) * segments.continues
+        returns = lambda_returns(rewards, next_values, baselines, segments.ends, schedule.gamma, schedule.trace_decay)
+        return returns.astype(np.float32)
+
+    def state(self) -> Dict[str, Any]:
+        parts = {name: part.state() for name, part in self._parts().items()}
+        return {"has_terminated": self._has_terminated, "updates": self.updates, **parts, **super().state()}
+
+    def load_state(self, state: Dict[str, Any]) -> None:
+        self._has_terminated, self.updates = state["has_terminated"], state["updates"]
+        for name, part in self._parts().items():
+            part.load_state(state[name])
+        super().load_state(state)
+
+    def close(self) -> None:
+        if self._helpers:
+            self._helpers.shutdown()
+        super().close()
+
+    def _parts(self) -> Dict[str, Any]:
+        critics = {name: critic.optimizer for name, critic in self._critics.items()}
+        return {"policy": self.improvement, **critics, "novelty": self._bonus, "bias": self._bias}
+
+    def _schedule(self, progress: float) -> Schedule:
+        longest, is_box = max(self.trend.lengths, default=0), self.agent.spaces.action.kind == "Box"
+        schedule = schedule_at(self.config, progress, self.timesteps, longest, is_box)
+        # Pessimism acts as a cost on each step, which teaches an agent to end its episode unless living pays.
+        living_pays = self._has_terminated and self.buffer.recent_mean_reward() > 0
+        return schedule if living_pays else schedule._replace(pessimism=0.0)
+
+    def _learn_while_playing(self, schedule: Schedule, collect_ahead: Optional[Callable[[], None]]) -> Metrics:
+        """The agent's policy changes only after both have finished, so the run doesn't depend on `threads`."""
+        averaged, trained = self.agent.policy.parameters, self.improvement.policy.parameters
+        if not self.updates:  # here, so that it starts from the weights of `init_from` too
+            trained.assign(averaged.values)
+        learning = self._helpers.submit(self._learn, schedule) if self._helpers else None
+        try:
+            if collect_ahead:
+                collect_ahead()
+        finally:
+            columns = learning.result() if learning else self._learn(schedule)
+        averaged.assign(averaged.values + AVERAGING * (trained.values - averaged.values))
+        return columns
+
+    @without_float_warnings
+    def _learn(self, schedule: Schedule) -> Metrics:
+        segments, size, rng = self.draw_segments(), self.config.knac.batch_size, self.rngs["replay"]
+        samples = as_rows({**segments.inputs, "targets": self.targets(segments, schedule)})
+        total = len(samples["targets"])
+        steps = max(1, round(total / size))
+        policy_steps = -(-steps // CRITIC_STEPS_PER_POLICY_STEP)
+        minibatches = [take(samples, rng.integers(total, size=min(size, total))) for _ in range(policy_steps)]
+        predictions = self.agent.q_values(minibatches[0], minibatches[0]["action"]).mean(axis=1)
+
+        fits = self._map(lambda critic: critic.fit(samples, steps, schedule.critic_share), self._critics.values())
+        stats = self.improvement.improve(minibatches, schedule)
+        self.updates += steps
+        return {
+            "explained_variance": explained_variance(predictions, minibatches[0]["targets"]),
+            **stats._asdict(),
+            "value_loss": sum(fit.loss for fit in fits) / len(fits),
+            "critic_non_finite_steps": sum(fit.non_finite_steps for fit in fits),
+        }
+
+    def _map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> List[Any]:
+        return list(self._helpers.map(function, items) if self._helpers else map(function, items))

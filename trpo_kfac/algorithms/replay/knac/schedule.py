@@ -1,0 +1,42 @@
+"""The settings that move over a run of KNAC."""
+
+from typing import NamedTuple, Tuple
+
+from trpo_kfac.config import Config
+
+# Each pair is a value at the start of the run and at its end.
+STEP_SHARES = (1.0, 0.1)
+TRACE_DECAYS = (0.7, 0.4)
+PESSIMISMS = (1.0, 0.6)
+BOX_ENTROPIES = (-0.5, -1.0)  # for each element of the action
+DISCRETE_ENTROPIES = (0.3, 0.03)  # as a share of the most that the allowed actions can have
+SETTLING_STEPS = 100_000  # each new batch changes a larger buffer less, so steps shorten with the run's age too
+EPISODE_SHARE = 0.25  # of the longest episode, which the horizon grows to
+
+
+class Schedule(NamedTuple):
+    horizon_factor: float  # the horizon 1 / (1 - gamma), over the configured one
+    gamma: float
+    trace_decay: float  # lambda
+    pessimism: float  # 0 takes the twins' mean, and 1 their minimum
+    entropy: float  # the target, in the units of BOX_ENTROPIES or DISCRETE_ENTROPIES
+    critic_share: float  # of critic.learning_rate
+    policy_share: float  # of knac.kl_target
+
+
+def schedule_at(config: Config, progress: float, timesteps: int, longest_episode: int, is_box: bool) -> Schedule:
+    def between(ends: Tuple[float, float]) -> float:
+        return ends[0] + progress * (ends[1] - ends[0])
+
+    last_horizon = min(EPISODE_SHARE * longest_episode, config.exploration.longest_horizon or 0)
+    horizon_factor = between((1.0, max(1.0, last_horizon * (1 - config.gamma))))
+    age = 1 + timesteps / SETTLING_STEPS
+    return Schedule(
+        horizon_factor=horizon_factor,
+        gamma=config.gamma + (1 - config.gamma) * (1 - 1 / horizon_factor),
+        trace_decay=between(TRACE_DECAYS),
+        pessimism=between(PESSIMISMS),
+        entropy=between(BOX_ENTROPIES if is_box else DISCRETE_ENTROPIES),
+        critic_share=between(STEP_SHARES) / age**0.5,
+        policy_share=between(STEP_SHARES) / age,
+    )

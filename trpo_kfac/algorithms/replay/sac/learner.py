@@ -1,0 +1,116 @@
+"""SAC's learner: it adds each batch to a replay buffer, and updates on steps that it draws from there."""
+
+import math
+from typing import Any, Callable, Dict, Iterator, List, Optional
+
+import numpy as np
+
+from trpo_kfac.agents.actor import Actor
+from trpo_kfac.algorithms.learner import Description
+from trpo_kfac.algorithms.replay.buffer import Transitions
+from trpo_kfac.algorithms.replay.learner import ReplayLearner
+from trpo_kfac.algorithms.replay.sac import networks
+from trpo_kfac.algorithms.replay.sac.update import Sac, SacStats
+from trpo_kfac.config import Config
+from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.envs.vector import VectorEnv
+from trpo_kfac.nets.model import Rows
+from trpo_kfac.optim.arithmetic import without_float_warnings
+from trpo_kfac.rollouts.episodes import mean
+from trpo_kfac.rollouts.returns import explained_variance
+from trpo_kfac.rollouts.trajectory import Trajectory
+from trpo_kfac.storage.logs.columns import Metrics
+
+NUMBERS_DRAWN_AT_ONCE = 50_000  # small minibatches are drawn together, which saves most of NumPy's overhead
+
+
+class SacLearner(ReplayLearner):
+    build_models = staticmethod(networks.build_models)
+
+    def __init__(self, config: Config, spaces: Spaces) -> None:
+        super().__init__(config, spaces, ["policy", "replay"], config.sac.random_steps)
+        self.require_sample_memory(config.sac.batch_size, "sac.batch_size")
+        with self.agent.runtime.graph.as_default():
+            self.sac = Sac(config, self.agent.models, self.rngs["policy"])
+        self._actor: Optional[Actor] = None
+        self._owed_updates = 0.0
+
+    def describe(self) -> Description:
+        config, own = self.config, self.config.sac
+        where = "" if self.agent.actions.is_rescaled.all() else " where it is rescaled to bounds"
+        updates = f"{own.updates_per_step:g} update{'s' * (own.updates_per_step != 1)}"
+        start = f"uniformly for {own.random_steps:,} steps, and then " * config.starts_afresh
+        more_entropy = f"a sac.target_entropy above {own.target_entropy:g}, or more sac.random_steps"
+        return Description(
+            box_noise=f"a standard deviation that depends on the state, squashed by tanh{where}",
+            data=f"a replay buffer of the last {config.replay.size:,} steps, by {updates} a step",
+            exploration=f"{start}by sampling, with a target entropy of {own.target_entropy:g} for each element",
+            more_exploration=more_entropy,
+            more_entropy=more_entropy,
+            more_history=f"inputs.stack={max(4, 2 * config.inputs.stack)}",
+            larger_batch="a larger sac.batch_size",
+        )
+
+    def actor(self, envs: VectorEnv) -> Actor:
+        self._actor = super().actor(envs)
+        self._choose_who_acts()
+        return self._actor
+
+    def update(self, batch: Trajectory, progress: float, collect_ahead: Optional[Callable[[], None]] = None) -> Metrics:
+        self.agent.rewards.horizon_factor = 1.0  # `init_from` may have brought that of a horizon that had grown
+        self.take_in(batch, progress)
+        self._choose_who_acts()
+        if self.has_enough_steps:
+            self._owed_updates += self.config.sac.updates_per_step * batch.rewards.size
+        self._owed_updates, count = math.modf(self._owed_updates)
+        probe = self.buffer.sample(self.config.sac.batch_size, self.rngs["replay"])
+        before = self.agent.distribution(probe.inputs)
+        stats = [self.sac.update(transitions, progress) for transitions in self._minibatches(int(count))]
+        return self._columns(stats, probe, before)
+
+    def state(self) -> Dict[str, Any]:
+        return {"algorithm": self.sac.state(), "owed_updates": self._owed_updates, **super().state()}
+
+    def load_state(self, state: Dict[str, Any]) -> None:
+        self.sac.load_state(state["algorithm"])
+        self._owed_updates = state["owed_updates"]
+        super().load_state(state)
+
+    def _choose_who_acts(self) -> None:
+        config = self.config
+        if self._actor:
+            self._actor.is_uniform = self.timesteps < config.sac.random_steps and config.starts_afresh
+
+    def _minibatches(self, count: int) -> Iterator[Transitions]:
+        size = self.config.sac.batch_size
+        together = (
+            1 if self.agent.has_images else max(1, NUMBERS_DRAWN_AT_ONCE // (size * len(self.agent.observations.shift)))
+        )
+        for done in range(0, count, together):
+            drawn = self.buffer.sample(size * min(together, count - done), self.rngs["replay"])
+            for start in range(0, len(drawn.returns), size):
+                yield drawn.rows(slice(start, start + size))
+
+    def _columns(self, stats: List[SacStats], probe: Transitions, before: Rows) -> Metrics:
+        """Losses and entropy are means over the updates. The rest is measured afterwards, on `probe`."""
+        agent = self.agent
+        q_values = agent.q_values(probe.inputs, probe.inputs["action"]).mean(axis=1)
+        return {
+            "explained_variance": explained_variance(q_values, self.sac.targets(probe)) if stats else math.nan,
+            "kl": _gaussian_kl(before, agent.distribution(probe.inputs)),
+            "entropy": mean([each.entropy for each in stats if not math.isnan(each.entropy)]),
+            "non_finite_steps": sum(each.non_finite_steps for each in stats),
+            "value_loss": mean([each.value_loss for each in stats]),
+            "critic_non_finite_steps": sum(each.critic_non_finite_steps for each in stats),
+            "gamma": self.config.gamma,
+            "q_mean": float(q_values.mean()) * agent.rewards.scale,
+            "temperature": self.sac.temperature.value,
+            "updates": self.sac.updates,
+            "replay_steps": len(self.buffer),
+        }
+
+
+@without_float_warnings
+def _gaussian_kl(old: Rows, new: Rows) -> float:
+    widening, z = new["log_std"] - old["log_std"], (old["mean"] - new["mean"]) * np.exp(-new["log_std"])
+    return float((widening + 0.5 * (np.expm1(-2 * widening) + z**2)).sum(axis=1).mean())

@@ -1,0 +1,31 @@
+"""ReLU after an RMS norm with no gain (Zhang and Sennrich 2019), with gradients that take few passes over memory."""
+
+from typing import Any, Tuple
+
+from trpo_kfac.graph.backend import Tensor, tf
+
+EPSILON = 1e-6
+
+
+def rms_relu(inputs: Tensor) -> Tensor:
+    """relu(x / sqrt(mean(x^2) + 1e-6)), with the mean over the last axis."""
+    scale = tf.stop_gradient(tf.rsqrt(_row_means(tf.square(inputs)) + EPSILON))
+    with inputs.graph.gradient_override_map({"Mul": "TrpoKfacRmsNorm", "Relu": "TrpoKfacRelu"}):
+        return tf.nn.relu(tf.multiply(inputs, scale))
+
+
+def _row_means(tensor: Tensor) -> Tensor:
+    return tf.reduce_sum(tensor, axis=-1, keepdims=True) * (1 / int(tensor.shape[-1]))
+
+
+@tf.RegisterGradient("TrpoKfacRmsNorm")
+def _norm_gradient(product: Any, gradient: Tensor) -> Tuple[Tensor, None]:
+    """It includes the path through the scale, which takes away the gradient's part along the output."""
+    normed, scale = product.outputs[0], product.inputs[1]
+    return (gradient - normed * _row_means(gradient * normed)) * scale, None
+
+
+@tf.RegisterGradient("TrpoKfacRelu")
+def _relu_gradient(relu: Any, gradient: Tensor) -> Tensor:
+    """TensorFlow 1's own branches on each element, and takes as long as the layer's matrix product."""
+    return gradient * tf.stop_gradient(tf.minimum(relu.outputs[0] * 1e30, 1.0))

@@ -1,0 +1,185 @@
+"""AdamW in the eigenbasis of K-FAC's factors, as in EKFAC (George et al. 2018) and SOAP (Vyas et al. 2024).
+
+With U and V the eigenvectors of a layer's two factors, Adam's moments are those of U' gradient V, and its step is
+rotated back. A step is one call of the graph. The eigenvectors change seldom, and NumPy finds them.
+"""
+
+from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Sequence, Tuple
+
+import numpy as np
+
+from trpo_kfac.graph.backend import Tensor, Variable, tf
+from trpo_kfac.graph.parameters import Parameters
+from trpo_kfac.graph.records import OutputRecord
+from trpo_kfac.graph.runtime import Feed, Runtime
+from trpo_kfac.kfac.checks import GradientCheck, factor_sizes, require_factor_memory
+from trpo_kfac.kfac.factors import Averages
+from trpo_kfac.kfac.statistics import backward_pass, batch_statistics
+from trpo_kfac.optim.arithmetic import all_finite, without_float_warnings
+from trpo_kfac.optim.graph_adam import TINY_GRADIENT
+
+EPSILON = 1e-10  # far below Adam's usual 1e-8, because gradients are tiny along the last eigenvectors
+EARLY_REFRESHES = 8  # the first factors go stale quickly, so each of these updates refreshes the bases
+PATCHES = 4096  # rows that feed a convolution's factors
+SIDES = ("input", "output")
+
+
+class EigenSettings(NamedTuple):
+    weight_decay: float  # each step shrinks every weight by this times the learning rate
+    betas: Tuple[float, float] = (0.9, 0.99)
+    decay: float = 0.9  # of the running factors
+    refresh_every: int = 4  # updates of the factors between eigendecompositions
+    rotates: bool = True  # False keeps no factors, and is plain AdamW
+    max_gigabytes: float = float("inf")
+    check_layers: bool = False  # run `GradientCheck` on the first batch
+
+
+class _Block:
+    """A layer's variables as one matrix, with Adam's moments and an eigenbasis for each of its factors.
+
+    A `SmallLayer` is one column with one factor, and a free parameter is one column with none.
+    """
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        variables: Sequence[Variable],
+        sizes: Sequence[int],
+        settings: EigenSettings,
+        bounds: Optional[Tuple[float, float]] = None,
+    ) -> None:
+        self.variables, self._settings, self._bounds = variables, settings, bounds
+        self._columns = sizes[1] if len(sizes) == 2 else 1
+        self._rows = [variable.shape.num_elements() // self._columns for variable in variables]
+        sides = dict(zip(SIDES, sizes)) if settings.rotates else {}
+        self.averages = Averages(sides, settings.decay, debias=True)
+        shape = sum(self._rows), self._columns
+        initial = {"mean": tf.zeros(shape), "square": tf.zeros(shape), **{side: tf.eye(n) for side, n in sides.items()}}
+        self._own = {name: tf.Variable(value, trainable=False, use_resource=True) for name, value in initial.items()}
+        self._read = runtime.function({}, [variable.read_value() for variable in self._own.values()])
+        fed = {name: tf.placeholder(tf.float32, variable.shape) for name, variable in self._own.items()}
+        self._write = runtime.function(fed, [], [self._own[name].assign(fed[name], read_value=False) for name in fed])
+
+    def matrix(self, gradients: Sequence[Optional[Tensor]]) -> Tensor:
+        parts = [
+            tf.zeros([rows, self._columns]) if gradient is None else tf.reshape(gradient, [rows, self._columns])
+            for gradient, rows in zip(gradients, self._rows)
+        ]
+        return tf.concat(parts, axis=0)
+
+    def writes(self, gradient: Tensor, rate: Tensor, kept: Tensor) -> List[Any]:
+        """The ops of one step. `kept` is the share of each weight that the weight decay leaves."""
+        (beta1, beta2), own = self._settings.betas, self._own
+        rotated = self._rotated(gradient, back=False) + TINY_GRADIENT
+        mean = beta1 * own["mean"] + (1 - beta1) * rotated
+        square = beta2 * own["square"] + (1 - beta2) * tf.square(rotated)
+        step = self._rotated(rate * mean * tf.rsqrt(square + EPSILON**2), back=True)
+        written = [(own["mean"], mean), (own["square"], square)]
+        for variable, part in zip(self.variables, tf.split(step, self._rows)):
+            moved = kept * variable - tf.reshape(part, variable.shape)
+            written.append((variable, tf.clip_by_value(moved, *self._bounds) if self._bounds else moved))
+        return [variable.assign(value, read_value=False) for variable, value in written]
+
+    def refresh(self) -> None:
+        """Move to the present factors' eigenvectors. The squares turn as the variances of independent terms would."""
+        own = self._arrays()
+        for side, factor in zip(SIDES, self.averages.means()):
+            try:
+                basis = np.linalg.eigh(factor)[1]
+            except np.linalg.LinAlgError:
+                continue  # any orthogonal basis gives a valid step, so the old one stays
+            turn, own[side] = basis.T @ own[side], basis
+            for name, matrix in (("mean", turn), ("square", turn**2)):
+                own[name] = matrix @ own[name] if side == "input" else own[name] @ matrix.T
+        self._write(own)
+
+    def state(self) -> Dict[str, np.ndarray]:
+        return {**self._arrays(), **self.averages.state()}
+
+    def load_state(self, state: Dict[str, np.ndarray]) -> None:
+        self._write(state)
+        self.averages.load_state(state)
+
+    def _arrays(self) -> Dict[str, np.ndarray]:
+        return {name: array.copy() for name, array in zip(self._own, self._read({}))}
+
+    def _rotated(self, matrix: Tensor, back: bool) -> Tensor:
+        if "input" in self._own:
+            matrix = tf.matmul(self._own["input"], matrix, transpose_a=not back)
+        return tf.matmul(matrix, self._own["output"], transpose_b=back) if "output" in self._own else matrix
+
+
+class EigenSteps:
+    """Lowers `loss`. The curvature is that of `outputs`, and `inputs` names the placeholders of both."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        parameters: Parameters,
+        outputs: Sequence[OutputRecord],
+        inputs: Mapping[str, Tensor],
+        loss: Tensor,
+        settings: EigenSettings,
+    ) -> None:
+        self._parameters, self._settings, network = parameters, settings, parameters.network
+        self._steps = self._updates = 0
+        if settings.rotates:
+            require_factor_memory(network, settings.max_gigabytes)
+            backward = backward_pass(network.layers, outputs)
+            matrices = [matrix for layer in network.layers for matrix in batch_statistics(layer, backward, PATCHES)]
+            self._statistics = runtime.function(inputs, matrices)
+            self._check = GradientCheck(runtime, inputs, network.layers, backward) if settings.check_layers else None
+        self._blocks = {
+            layer.name: _Block(runtime, list(layer.variables.values()), factor_sizes(layer), settings)
+            for layer in network.layers
+        }
+        for free in network.free:
+            self._blocks[free.name] = _Block(runtime, [free.variable], [], settings, free.bounds)
+
+        by_variable = iter(tf.gradients(loss, parameters.variables))
+        gradients = [block.matrix([next(by_variable) for _ in block.variables]) for block in self._blocks.values()]
+        rate, kept = tf.placeholder(tf.float32, []), tf.placeholder(tf.float32, [])
+        # If these squares are finite, so are the moments and the step. If not, nothing behind a switch runs.
+        is_finite = tf.is_finite(tf.add_n([loss, *(tf.nn.l2_loss(each) for each in (*gradients, rate, kept))]))
+        writes = [
+            write
+            for block, gradient in zip(self._blocks.values(), gradients)
+            for write in block.writes(tf.raw_ops.Switch(data=gradient, pred=is_finite)[1], rate, kept)
+        ]
+        self._step = runtime.function({**inputs, "adam/rate": rate, "adam/kept": kept}, [loss, is_finite], writes)
+
+    @without_float_warnings
+    def observe(self, feed: Feed) -> bool:
+        """Add a batch to the factors, and refresh the bases when due. False, with nothing changed, if not finite."""
+        if not self._settings.rotates:
+            return True
+        if self._check and not self._updates:
+            self._check.run(feed)
+        matrices = self._statistics(feed)
+        if not all_finite(*(2 * matrix.diagonal() for matrix in matrices)):  # the diagonal bounds every entry
+            return False
+        self._updates += 1
+        for block in self._blocks.values():
+            block.averages.add([matrices.pop(0) for _ in block.averages.sums])
+            if self._updates <= EARLY_REFRESHES or self._updates % self._settings.refresh_every == 0:
+                block.refresh()
+        return True
+
+    def step(self, feed: Feed, learning_rate: float) -> Tuple[float, bool]:
+        """The loss before the step, and whether the step was finite. If it wasn't, nothing has changed."""
+        (beta1, beta2), steps = self._settings.betas, self._steps + 1
+        rate = learning_rate * (1 - beta2**steps) ** 0.5 / (1 - beta1**steps)
+        kept = max(0.0, 1 - learning_rate * self._settings.weight_decay)
+        loss, is_finite = self._step({**feed, "adam/rate": rate, "adam/kept": kept})
+        self._steps += int(is_finite)
+        self._parameters.forget()
+        return float(loss), bool(is_finite)
+
+    def state(self) -> Dict[str, Any]:
+        blocks = {name: block.state() for name, block in self._blocks.items()}
+        return {"steps": self._steps, "updates": self._updates, "blocks": blocks}
+
+    def load_state(self, state: Dict[str, Any]) -> None:
+        self._steps, self._updates = state["steps"], state["updates"]
+        for name, block in self._blocks.items():
+            block.load_state(state["blocks"][name])
