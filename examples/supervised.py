@@ -1,14 +1,12 @@
-"""K-FAC without RL: a classifier of two interlocking spirals, against Adam at the best of six rates.
+"""K-FAC without RL: a classifier of two interlocking spirals, by K-FAC, by EigenAdam and by Adam.
 
 python examples/supervised.py
 """
 
-from typing import Optional
-
 import numpy as np
 
 from trpo_kfac.graph import Network, Runtime, linear, tf
-from trpo_kfac.kfac import KfacOptimizer
+from trpo_kfac.kfac import EigenAdam, KfacOptimizer
 from trpo_kfac.nets import Categorical, mlp
 
 TARGET_LOSS, MOST_STEPS = 0.02, 2000
@@ -21,18 +19,20 @@ def spirals(rng: np.random.Generator, size: int) -> dict:
     return {"points": 2 * radius * np.hstack([np.cos(angle), np.sin(angle)]), "labels": labels[:, 0]}
 
 
-def steps_needed(adam_rate: Optional[float] = None) -> int:
-    """Until the loss on new points is below the target. With no `adam_rate`, K-FAC trains the model."""
+def steps_needed(optimizer: str, rate: float = 0.0) -> int:
+    """Until the loss on new points is below the target. K-FAC takes no `rate`."""
     rng, runtime = np.random.default_rng(0), Runtime()
     with runtime.graph.as_default():
         inputs = {"points": tf.placeholder(tf.float32, [None, 2]), "labels": tf.placeholder(tf.int32, [None])}
         network = Network("classifier", rng)
         prediction = Categorical(linear(network, mlp(network, inputs["points"], [32, 32, 32]), 2, "output"))
         loss = -tf.reduce_mean(prediction.log_likelihood(inputs["labels"]))
-        if adam_rate is None:
+        if optimizer == "K-FAC":
             step = KfacOptimizer(runtime, network, inputs, prediction, loss).step
+        elif optimizer == "EigenAdam":
+            step = EigenAdam(runtime, network, inputs, prediction, loss, learning_rate=rate).step
         else:
-            step = runtime.function(inputs, [], [tf.train.AdamOptimizer(adam_rate).minimize(loss)])
+            step = runtime.function(inputs, [], [tf.train.AdamOptimizer(rate).minimize(loss)])
         evaluate = runtime.function(inputs, [loss])
     runtime.start()
     held_out = spirals(rng, 1000)
@@ -44,5 +44,7 @@ def steps_needed(adam_rate: Optional[float] = None) -> int:
 
 
 if __name__ == "__main__":
-    adam, rate = min((steps_needed(rate), rate) for rate in RATES)
-    print(f"K-FAC: {steps_needed()} steps. Adam at its best rate, {rate}: {adam} steps.")
+    print(f"K-FAC: {steps_needed('K-FAC')} steps.")
+    for name in ("EigenAdam", "Adam"):
+        steps, rate = min((steps_needed(name, rate), rate) for rate in RATES)
+        print(f"{name} at its best rate, {rate}: {steps} steps.")

@@ -39,8 +39,8 @@ def test_callback(tmp_path, monkeypatch, capsys):
 def test_supervised(capsys):
     example = ROOT / "examples/supervised.py"
     runpy.run_path(str(example), run_name="__main__")
-    kfac, adam = map(int, re.findall(r"(\d+) steps", capsys.readouterr().out))
-    assert kfac < adam < 2000 and len(example.read_text().splitlines()) < 60
+    kfac, eigen_adam, adam = map(int, re.findall(r"(\d+) steps", capsys.readouterr().out))
+    assert max(kfac, eigen_adam) < adam < 2000 and len(example.read_text().splitlines()) < 60
 
 
 def test_four_goals(tmp_path, monkeypatch, capsys):

@@ -47,6 +47,8 @@ SAC = [
     "inputs.warmup_steps=0",
     "sac.return_steps=1",
 ]
+# Over TINY: 4 steps of each critic and 1 of the policy, for each batch.
+KNAC = ["algo=knac", "knac.replay_ratio=4", "knac.batch_size=32", "inputs.warmup_steps=0"]
 TINY_WORDS = [f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in TINY.items()]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support import toy_envs
-from tests.support.helpers import SAC, Rig
+from tests.support.helpers import KNAC, SAC, Rig
 from trpo_kfac import InputError
 from trpo_kfac.agents.collector import Collector
 
@@ -90,6 +90,36 @@ def test_returns_and_inputs_equal_a_plain_loop_across_ends_restarts_and_overwrit
     steps = played(rig, 5, restart_after=3)
     assert len(rig.learner.buffer) == {1000: 160, 50: 52}[size]
     assert_pool_matches(rig, steps)
+
+
+class UnsteadyChoice(Unsteady):
+    action_space = toy_envs.spaces.Discrete(3)
+
+    def action_masks(self):
+        return [action != self.t % 3 for action in range(3)]
+
+
+@pytest.mark.parametrize("size", [1000, 50], ids=["roomy", "overwritten"])
+@pytest.mark.parametrize("env", [Unsteady, UnsteadyChoice])
+@pytest.mark.parametrize(
+    "settings", ["rollout.bootstrap_time_limits=false", "inputs.stack=3 inputs.previous_action=true"]
+)
+def test_segments_equal_a_plain_loop_across_ends_restarts_and_overwriting(size, env, settings):
+    raw = "inputs.normalize=false", "rewards.scale=none", "steps=1e4"
+    rig = Rig(*KNAC, *raw, f"replay.size={size}", *settings.split(), env=env)
+    steps, buffer, is_masked = played(rig, 5, restart_after=3), rig.learner.buffer, env is UnsteadyChoice
+    firsts = np.arange(len(steps) - len(buffer), len(steps) - 2 * 4)
+    found = buffer.segments(firsts, 3, is_masked)
+    for t, column in np.ndindex(3, len(firsts)):
+        step = steps[firsts[column] + 4 * t]
+        has_no_future = step["terminated"] or (step["cut"] and not rig.config.rollout.bootstrap_time_limits)
+        assert (found.rewards[t, column], found.continues[t, column]) == (step["reward"], not has_no_future)
+        assert found.ends[t, column] == (step["terminated"] or step["cut"])
+        for name, wanted in {**step["inputs"], "action": step["action"]}.items():
+            np.testing.assert_array_equal(found.inputs[name][t, column], wanted)
+        following = step["inputs" if is_masked and step["cut"] else "following"]
+        for name, wanted in {} if step["terminated"] else following.items():
+            np.testing.assert_array_equal(found.next_inputs[name][t, column], wanted)
 
 
 def test_rendered_frames_are_kept_once_as_bytes_and_stacked_again():

@@ -2,14 +2,29 @@
 
 import os
 
+import numpy as np
 import pytest
 
 import trpo_kfac
 from tests.integration.training.test_runs import Killed, Predictable, assert_whole_logs, kill_at
-from tests.support.helpers import SAC, assert_identical, column
+from tests.support.helpers import KNAC, SAC, assert_identical, column
+from tests.support.toy_envs import spaces
 from trpo_kfac.storage.store import open_source
 
 SAVED = [*SAC, "steps=640", "checkpoint.every=2", "env.kwargs.length=4", "replay.save=true", "sac.return_steps=3"]
+
+
+class PredictableChoice(Predictable):
+    """Its rewards give no guidance, so the novelty bonus is on. The action with the step's number is forbidden."""
+
+    action_space = spaces.Discrete(4)
+
+    def action_masks(self):
+        return [action != self.t for action in range(4)]
+
+    def pay(self, action):
+        assert action != self.t
+        return float(self.t == 3 and action == 1)
 
 
 def pieces(run):
@@ -19,7 +34,7 @@ def pieces(run):
 def assert_same_end(run, unbroken):
     for part in ("agent", "learner"):
         assert_identical(open_source(run).state[part], open_source(unbroken).state[part])
-    assert column(run, "value_loss") == column(unbroken, "value_loss")
+    np.testing.assert_array_equal(column(run, "value_loss"), column(unbroken, "value_loss"))
 
 
 @pytest.mark.parametrize(
@@ -36,6 +51,19 @@ def test_a_killed_run_with_a_saved_pool_ends_exactly_as_an_unbroken_one(train, t
     run = trpo_kfac.resume(tmp_path / "run0", progress=False).path
     assert_whole_logs(run, 20)
     assert_same_end(run, train(*SAVED, *settings.split(), env=Predictable))
+
+
+@pytest.mark.parametrize(
+    ("settings", "env"),
+    [("replay.size=100 env.kwargs.truncates=true", Predictable), ("inputs.previous_action=true", PredictableChoice)],
+)
+def test_a_killed_run_of_knac_ends_exactly_as_an_unbroken_one_by_default(train, tmp_path, settings, env):
+    settings = [*KNAC, "steps=640", "checkpoint.every=2", "env.kwargs.length=4", *settings.split()]
+    with pytest.raises(Killed):
+        train(*settings, env=env, callbacks=[kill_at(13)])
+    run = trpo_kfac.resume(tmp_path / "run0", progress=False).path
+    assert_whole_logs(run, 20)
+    assert_same_end(run, train(*settings, env=env))
 
 
 def test_a_kill_before_any_rename_or_deletion_loses_no_saved_step(train, tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ from tests.support import toy_envs
 from tests.support.helpers import SAC, TINY_WORDS, Rig, assert_finite, assert_identical, column, needs_package, weights
 from tests.support.toy_envs import AnySpaces, box, spaces
 from trpo_kfac import InputError, RunError
-from trpo_kfac.algorithms.replay import descent
+from trpo_kfac.algorithms.replay.sac import descent
 from trpo_kfac.cli.main import main
 from trpo_kfac.graph import Runtime, tf
 from trpo_kfac.nets.distributions import SquashedGaussian
@@ -245,7 +245,7 @@ def test_numbers_that_overflow_reach_no_weight(train, tmp_path, settings):
     [
         ("env.id=CartPole-v1", r"needs Box actions, and CartPole-v1 has Discrete\[2\]\. Use algo=acktr"),
         ("critic.shared=true", "networks of their own"),
-        ("policy.torso=lstm", "single steps"),
+        ("policy.torso=lstm", "replayed steps"),
     ],
 )
 def test_what_it_cannot_do_is_refused(train, tmp_path, settings, message):

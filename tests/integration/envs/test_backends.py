@@ -85,6 +85,47 @@ def test_workers_give_what_one_process_gives(backend):
             np.testing.assert_equal(tuple(ours), tuple(theirs))
 
 
+@pytest.mark.parametrize("backend", BACKENDS[:2])
+def test_a_repeated_action_is_that_many_steps_and_stops_at_an_end(backend):
+    settings = [f"env.backend={backend}", "env.num_envs=16", "env.max_episode_steps=10"]
+    with make(*settings) as single, make(*settings, "env.action_repeat=3") as repeated:
+        singles, repeats = push(single, 10)[1], push(repeated, 4)[1]
+
+    def first_episode(steps, env):
+        last = next(t for t, step in enumerate(steps) if step.episode_over[env])
+        final = steps[last].final_observation["vector"][steps[last].episode_over[:env].sum()]
+        return [step.reward[env] for step in steps[: last + 1]], (steps[last].terminated[env], *final)
+
+    lengths = set()
+    for env in range(16):
+        (rewards, ending), (sums, same_ending) = first_episode(singles, env), first_episode(repeats, env)
+        assert sums == [sum(rewards[t : t + 3]) for t in range(0, len(rewards), 3)] and ending == same_ending
+        lengths.add(len(rewards))
+    assert lengths == {8, 9, 10}
+
+
+def test_a_repeat_on_envpool_sums_the_info_keys_that_ask_for_it():
+    keys = "env.info_keys=[reward_ctrl, sum(reward_ctrl)]"
+    with make("env.id=HalfCheetah-v4", "env.action_repeat=4", keys) as envs:
+        envs.reset()
+        info = envs.step(np.ones((3, 6), np.float32)).info
+    assert envs.backend == "envpool"
+    np.testing.assert_allclose([info["reward_ctrl"], info["sum(reward_ctrl)"]], [[-0.6] * 3, [-2.4] * 3])
+
+
+def test_deepmind_control_is_what_a_plain_pool_gives():
+    plain = envpool_backend._envpool().make("CheetahRun-v1", env_type="gymnasium", num_envs=3, seed=0)
+    plain.reset()
+    with make("env.id=CheetahRun-v1", "env.action_repeat=2") as envs:
+        envs.reset()
+        for t, actions in enumerate(np.float32(np.random.default_rng(0).uniform(-1, 1, (500, 3, 6))), 1):
+            step, (first, second) = envs.step(actions), (plain.step(np.float64(actions)) for _ in range(2))
+            seen = (step.final_observation or step.observation)["vector"]
+            np.testing.assert_array_equal(seen, np.float32(np.hstack([second[0]["position"], second[0]["velocity"]])))
+            np.testing.assert_allclose(step.reward, first[1] + second[1], rtol=1e-6)
+            assert not step.terminated.any() and step.truncated.all() == (t == 500)
+
+
 def shared_tasks():
     tasks = [*envpool_backend.MUJOCO_TASKS, *envpool_backend.CONTROL_TASKS]
     return [task for task in tasks if task in libraries()[0].envs.registry]
@@ -165,6 +206,7 @@ def test_an_old_env_registered_in_either_library_keeps_its_time_limit(library):
         (["env.id=no_such_module:Env"], "no module 'no_such_module'"),
         (["env.id=missing.py:Env"], "no file 'missing.py'"),
         (["env.id=builtins:dict"], "no observation_space"),
+        (["env.id=CheetahRun-v1", "env.pixels=true"], "envpool can't run CheetahRun-v1: it takes no"),
         (["env.kwargs.colour=3"], "colour"),
         (["env.id=Hopper-v4", "env.backend=envpool", "env.kwargs.healthy_rewart=3"], "Did you mean 'healthy_reward'"),
         (["env.id=Hopper-v4", "env.kwargs.healthy_reward=much"], "env.kwargs"),

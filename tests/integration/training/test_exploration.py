@@ -37,12 +37,15 @@ def test_novelty_is_the_elliptical_bonus_of_a_plain_loop():
         features = [np.sqrt(2 / FEATURES) * np.cos(row @ frequencies + phases) for row in batch]
         matrix = DECAY * matrix + sum(np.outer(each, each) for each in features)
         logs = np.log([each @ np.linalg.solve(matrix + np.eye(len(matrix)), each) for each in features])
-        np.testing.assert_allclose(memory.visit(batch), (logs - logs.mean()) / logs.std(), atol=1e-3)
+        memory.remember(batch)
+        np.testing.assert_allclose(memory.measure(batch), (logs - logs.mean()) / logs.std(), atol=1e-3)
 
 
 def test_the_rarer_an_observation_the_larger_its_bonus():
     places, counts = np.float32([[-2, 0], [0, 2], [2, 0]]), [200, 20, 2]
-    bonus = Novelty(2, np.random.default_rng(0)).visit(np.repeat(places, counts, axis=0))
+    memory, seen = Novelty(2, np.random.default_rng(0)), np.repeat(places, counts, axis=0)
+    memory.remember(seen)
+    bonus = memory.measure(seen)
     assert bonus[0] < bonus[200] < bonus[-1] and bonus.mean() == pytest.approx(0, abs=1e-9)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import trpo_kfac
-from tests.support.helpers import SAC, TINY, Rig, leaves
+from tests.support.helpers import KNAC, SAC, TINY, Rig, leaves
 from tests.support.toy_envs import AnySpaces, box, spaces
 from trpo_kfac import InputError
 from trpo_kfac.cli.main import main
@@ -31,6 +31,7 @@ LEARNER = (
     "a2c.",
     "ppo.",
     "sac.",
+    "knac.",
 )
 # Values under which a limit binds at once.
 BINDING = {
@@ -60,6 +61,11 @@ RUNS = {
     "acktr with short steps": (["acktr.step_size=1e-4"], None, "acktr.scale_up"),
     "ppo on categories": (["algo=ppo", "ppo.epochs=2"], lambda: Categories(), ("ppo.", "inputs.scale", "critic.max")),
     "sac": (WARM_SAC, None, LEARNER),
+    "knac": (
+        [*KNAC, "inputs.warmup_steps=8", "kfac.samples=8", "kfac.update_every=1", "kfac.invert_every=1"],
+        None,
+        LEARNER,
+    ),
     "sac by K-FAC": (
         [*WARM_SAC, "sac.optimizer=kfac", "kfac.samples=8", "kfac.invert_every=2"],
         None,
@@ -70,7 +76,13 @@ RUNS = {
     "shared trpo": (["algo=trpo", "trpo.preconditioner=none", "critic.shared=true"], None, ("trpo.", "critic.")),
 }
 # The keys whose other value can't go with that run's settings, and is refused.
-REFUSED = {}
+_NOT_WITH_REPLAY = ["policy.memory", "policy.losses", "critic.memory", "critic.shared", "critic.action_features"]
+REFUSED = {
+    "acktr": ["policy.losses"],
+    "sac": _NOT_WITH_REPLAY,
+    "knac": [*_NOT_WITH_REPLAY, "critic.optimizer"],
+    "shared trpo": ["critic.action_features", "critic.step_feature", "critic.constant_feature", "critic.ema_decay"],
+}
 
 
 class Categories(AnySpaces):

@@ -201,7 +201,9 @@ class ReplayBuffer:
     def recent_mean_reward(self) -> float:
         """Over the newer half of the buffer, from at most about 4,000 of its steps."""
         count = -(-len(self) // 2)
-        return float(self._take("reward", self.added - 1 - np.arange(0, count, count // 4096 | 1)).mean())
+        return float(
+            self._take("reward", self.added - 1 - np.arange(0, count, count // 4096 | 1)).mean(dtype=np.float64)
+        )
 
     def _next_inputs(self, numbers: np.ndarray, normalize: Normalize) -> Inputs:
         """What these steps led to, which at a time limit is the episode's last observation."""

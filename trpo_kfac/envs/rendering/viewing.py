@@ -117,7 +117,7 @@ def _working(camera: Callable[[], np.ndarray], envs: VectorEnv) -> Optional[Call
 
 def _view_game(stack: contextlib.ExitStack, config: EnvConfig, seed: int, kind: str, shown: bool) -> Viewed:
     envs = stack.enter_context(make_envs(config, seed, 1))
-    fps = GAME_FPS * 4 / config.kwargs.get("frame_skip", 4)
+    fps = GAME_FPS * 4 / config.kwargs.get("frame_skip", 4) / config.action_repeat
     if not shown:
         return Viewed(envs, None, fps)
     if kind == "procgen":

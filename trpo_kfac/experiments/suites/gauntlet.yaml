@@ -1,16 +1,16 @@
-# Nothing is set for the learner but the task, the algorithm, the steps and the seed.
+# Nothing is set for the learner but the task, the algorithm, the steps and the seed. KNAC gets at most 300,000 steps.
 # Speeds were measured for ACKTR on all tasks, and for the others on the first two.
 # The thresholds are ours, near gym's where it has them. `random` is the mean score of uniformly random actions.
 seeds: 5
 score: evaluation
-configs: [acktr, trpo, ppo, a2c]
+configs: [acktr, trpo, ppo, a2c, knac]
 settings: [eval.every=1e9, eval.episodes=100]  # only after the last iteration
 tasks:
   CartPole-v1:
     settings: [steps=1e5]
     solved: 475
     random: 22
-    speed: &quick {acktr: 14000, trpo: 15000, ppo: 5500, a2c: 18000}
+    speed: &quick {acktr: 14000, trpo: 15000, ppo: 5500, a2c: 18000, knac: 4500}
   Acrobot-v1:
     settings: [steps=2e5]
     solved: -100
@@ -33,19 +33,22 @@ tasks:
     speed: *quick
   LunarLander-v2:
     settings: [steps=5e5]
+    knac: [steps=3e5]
     solved: 200
     random: -200
-    speed: &lander {acktr: 1000, trpo: 1000, ppo: 950, a2c: 1000}  # ten times as fast on the current stack
+    speed: &lander {acktr: 1000, trpo: 1000, ppo: 950, a2c: 1000, knac: 850}  # ten times as fast on the current stack
   LunarLanderContinuous-v2:
     settings: [steps=5e5]
+    knac: [steps=3e5]
     solved: 200
     random: -210
     speed: *lander
   BipedalWalker-v3:
     settings: [steps=1e6]
+    knac: [steps=3e5]
     solved: 250
     random: -100
-    speed: &slow {acktr: 6000, trpo: 6000, ppo: 3500, a2c: 6000}
+    speed: &slow {acktr: 6000, trpo: 6000, ppo: 3500, a2c: 6000, knac: 3000}
   FrozenLake-v1:
     settings: [steps=2e5, eval.episodes=1000]
     solved: 0.7
@@ -54,6 +57,7 @@ tasks:
   Taxi-v3:
     newer_id: Taxi-v4
     settings: [steps=5e5]
+    knac: [steps=3e5]
     solved: 7
     random: -770
     speed: *slow
@@ -64,6 +68,7 @@ tasks:
     speed: *slow
   Swimmer-v4:
     settings: [steps=1e6]
+    knac: [steps=3e5]
     solved: 250
     random: -5
     speed: *slow

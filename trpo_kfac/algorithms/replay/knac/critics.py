@@ -8,7 +8,7 @@ from trpo_kfac.algorithms.on_policy.losses import half_squared_error
 from trpo_kfac.config import Config
 from trpo_kfac.graph import tf
 from trpo_kfac.kfac.eigen_steps import EigenSettings, EigenSteps
-from trpo_kfac.nets.model import Model, Rows, take
+from trpo_kfac.nets.model import Model, Rows
 
 
 class Fit(NamedTuple):
@@ -34,10 +34,9 @@ class CriticFit:
 
     def fit(self, samples: Rows, steps: int, share: float) -> Fit:
         """One pass over the samples, at this share of the learning rate. The first minibatch feeds the factors."""
-        samples = {name: samples[name] for name in self._names}
         results: List[Tuple[float, bool]] = []
         for rows in np.array_split(self._rng.permutation(len(samples["targets"])), steps):
-            minibatch = take(samples, rows)
+            minibatch = {name: samples[name].take(rows, axis=0) for name in self._names}  # quicker than [rows]
             if not results:
                 self.optimizer.observe(minibatch)  # if that is not finite, the step fails too and is counted
             results.append(self.optimizer.step(minibatch, share * self._own.learning_rate))

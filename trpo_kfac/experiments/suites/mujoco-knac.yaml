@@ -1,0 +1,24 @@
+seeds: 3
+score: evaluation
+configs: [knac]
+settings: [eval.every=1e9]  # only after the last iteration
+tasks:
+  HalfCheetah-v4:
+    speed: {knac: 4500}
+  Hopper-v4:
+    speed: {knac: 4000}
+  Walker2d-v4:
+    speed: {knac: 3300}
+  Ant-v4:
+    speed: {knac: 2200}
+  Humanoid-v4:
+    speed: {knac: 1000}
+published:
+  - method: SAC
+    source: dojeon-ai/SimbaV2, its baseline results
+    protocol: v4 tasks, 1M steps
+    scores: {HalfCheetah-v4: "11,321", Hopper-v4: "2,787", Walker2d-v4: "4,536", Ant-v4: "5,734", Humanoid-v4: "4,826"}
+  - method: FlashSAC
+    source: Holiday-Robot/FlashSAC, its result files
+    protocol: v4 tasks, 1M steps
+    scores: {HalfCheetah-v4: "14,465", Hopper-v4: "4,064", Walker2d-v4: "7,346", Ant-v4: "7,590", Humanoid-v4: "12,606"}
