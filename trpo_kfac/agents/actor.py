@@ -28,6 +28,7 @@ class Actor:
     ) -> None:
         self.rows, self.rng, self.normalizer = rows, rng, agent.observations
         self.is_uniform = False  # while true, Box actions are drawn uniformly, and not by the policy
+        self.sample = agent.sample  # a learner may put that of another policy here
         self._agent, self._config, self._actions = agent, agent.config.inputs, agent.actions
         if envs is not None:
             rescales = agent.config.policy.rescale_actions
@@ -88,4 +89,4 @@ class Actor:
             return self._agent.mode(inputs)
         if self.is_uniform:
             return {"samples": np.float32(self.rng.uniform(-1, 1, (self.rows, self._actions.feature_width)))}
-        return self._agent.sample(inputs, self.rng)
+        return self.sample(inputs, self.rng)

@@ -7,7 +7,7 @@ import numpy as np
 
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.algorithms.replay.knac.actions import BoxActions, DiscreteActions
-from trpo_kfac.algorithms.replay.knac.networks import policy_model
+from trpo_kfac.algorithms.replay.knac.networks import another_policy
 from trpo_kfac.algorithms.replay.knac.schedule import Schedule
 from trpo_kfac.algorithms.stepper import Curvature, KfacStepper
 from trpo_kfac.graph import tf
@@ -31,9 +31,7 @@ class Improvement:
 
     def __init__(self, agent: Agent, rng: np.random.Generator) -> None:
         config, self._rng, self._own = agent.config, rng, agent.config.knac
-        self.policy = policy = policy_model(
-            config, agent.spaces, agent.sensors._replace(inputs=agent.policy.inputs), rng
-        )
+        self.policy = policy = another_policy(agent, rng)
         kind = BoxActions if agent.spaces.action.kind == "Box" else DiscreteActions
         self._actions = actions = kind(policy, agent.models.q_networks)
         self.temperature, temperature = INITIAL_TEMPERATURE, tf.placeholder(tf.float32, [])

@@ -6,9 +6,11 @@ from typing import Any, Callable, Dict, Iterable, List, Optional, Tuple
 
 import numpy as np
 
+from trpo_kfac.agents.actor import Actor
 from trpo_kfac.algorithms.learner import Description
 from trpo_kfac.algorithms.replay.buffer import Segments
 from trpo_kfac.algorithms.replay.knac import networks
+from trpo_kfac.algorithms.replay.knac.behaviour import Behaviour
 from trpo_kfac.algorithms.replay.knac.bias import CriticBias
 from trpo_kfac.algorithms.replay.knac.bonus import NoveltyBonus
 from trpo_kfac.algorithms.replay.knac.critics import CriticFit
@@ -19,6 +21,7 @@ from trpo_kfac.algorithms.replay.learner import ReplayLearner
 from trpo_kfac.config import Config
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.graph.chunks import keep_freed_memory
 from trpo_kfac.nets.building import TWINS
 from trpo_kfac.nets.model import Rows, take
@@ -51,6 +54,7 @@ class KnacLearner(ReplayLearner):
         self.require_sample_memory(self._samples, "knac.replay_ratio or rollout.steps")
         with self.agent.runtime.graph.as_default():
             self.improvement = Improvement(self.agent, self.rngs["policy"])
+            self._behaviour = Behaviour(networks.another_policy(self.agent, self.rngs["policy"]))
             twins = zip(TWINS, self.agent.models.q_networks)
             self._critics = {name: CriticFit(config, twin, self.rngs[name]) for name, twin in twins}
         self._bonus = NoveltyBonus(config, input_width(config.inputs, spaces), generator(config.seed, "novelty"))
@@ -73,6 +77,15 @@ class KnacLearner(ReplayLearner):
             more_history=f"inputs.stack={max(4, 2 * config.inputs.stack)}",
             larger_batch="a larger knac.batch_size",
         )
+
+    def actor(self, envs: VectorEnv) -> Actor:
+        trained = self.improvement.policy.parameters
+        if not self.updates:  # here, so that it starts from the weights of `init_from` too
+            trained.assign(self.agent.policy.parameters.values)
+        self._behaviour.parameters.assign(trained.values)
+        actor = super().actor(envs)
+        actor.sample = self._behaviour.sample
+        return actor
 
     def update(self, batch: Trajectory, progress: float, collect_ahead: Optional[Callable[[], None]] = None) -> Metrics:
         agent, played = self.agent, as_rows({**batch.inputs, "action": batch.outputs["samples"]})
@@ -156,16 +169,15 @@ class KnacLearner(ReplayLearner):
         return schedule if living_pays else schedule._replace(pessimism=0.0)
 
     def _learn_while_playing(self, schedule: Schedule, collect_ahead: Optional[Callable[[], None]]) -> Metrics:
-        """The agent's policy changes only after both have finished, so the run doesn't depend on `threads`."""
+        """The policy that plays changes only after both have finished, so the run doesn't depend on `threads`."""
         averaged, trained = self.agent.policy.parameters, self.improvement.policy.parameters
-        if not self.updates:  # here, so that it starts from the weights of `init_from` too
-            trained.assign(averaged.values)
         learning = self._helpers.submit(self._learn, schedule) if self._helpers else None
         try:
             if collect_ahead:
                 collect_ahead()
         finally:
             columns = learning.result() if learning else self._learn(schedule)
+        self._behaviour.parameters.assign(trained.values)
         averaged.assign(averaged.values + AVERAGING * (trained.values - averaged.values))
         return columns
 

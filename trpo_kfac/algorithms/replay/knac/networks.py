@@ -5,6 +5,7 @@ from typing import Dict
 
 import numpy as np
 
+from trpo_kfac.agents.agent import Agent
 from trpo_kfac.algorithms.on_policy.paper.critic_inputs import critic_inputs, critic_vector
 from trpo_kfac.config import Config
 from trpo_kfac.envs.spaces import ActionCodec, Spaces
@@ -23,7 +24,7 @@ def build_models(config: Config, spaces: Spaces, sensors: Sensors, rng: np.rando
     inputs = dict(sensors.inputs)
     if spaces.action.categories:
         inputs["mask"] = tf.placeholder(tf.bool, [None, *spaces.action.categories], "mask")
-    policy = policy_model(config, spaces, sensors._replace(inputs=inputs), rng)
+    policy = _policy_model(config, spaces, sensors._replace(inputs=inputs), rng)
     inputs = critic_inputs(config.critic, policy)
     if spaces.action.categories:
         chosen = {**inputs, "action": tf.placeholder(tf.int32, [None, 1], "action")}
@@ -40,7 +41,7 @@ def build_models(config: Config, spaces: Spaces, sensors: Sensors, rng: np.rando
     return Models(sensors, policy, critic, twins)
 
 
-def policy_model(config: Config, spaces: Spaces, sensors: Sensors, rng: np.random.Generator) -> Model:
+def _policy_model(config: Config, spaces: Spaces, sensors: Sensors, rng: np.random.Generator) -> Model:
     """For Discrete actions, `sensors.inputs` has the mask too."""
     codec, inputs = ActionCodec(spaces.action, config.policy.rescale_actions), sensors.inputs
     builder = ModelBuilder("policy", config.policy, config, sensors, inputs["vector"], rng)
@@ -55,6 +56,11 @@ def policy_model(config: Config, spaces: Spaces, sensors: Sensors, rng: np.rando
         return SquashedGaussian(mean, LOG_STD_CENTRE + LOG_STD_RADIUS * tf.tanh(spread + offset), codec.is_rescaled)
 
     return builder.finish(inputs, [squashed])[0]
+
+
+def another_policy(agent: Agent, rng: np.random.Generator) -> Model:
+    """It has the inputs and the shape of the agent's policy, and weights of its own."""
+    return _policy_model(agent.config, agent.spaces, agent.sensors._replace(inputs=agent.policy.inputs), rng)
 
 
 def all_q_values(twin: Model) -> Tensor:
