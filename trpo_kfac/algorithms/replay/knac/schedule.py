@@ -5,13 +5,14 @@ from typing import NamedTuple, Tuple
 from trpo_kfac.config import Config
 
 # Each pair is a value at the start of the run and at its end.
-STEP_SHARES = (1.0, 0.1)
 TRACE_DECAYS = (0.7, 0.4)
 PESSIMISMS = (1.0, 0.6)
 BOX_ENTROPIES = (-0.5, -1.0)  # for each element of the action
 DISCRETE_ENTROPIES = (0.3, 0.03)  # as a share of the most that the allowed actions can have
+LAST_STEP_SHARE = 0.1  # steps keep their length for half of the run, and then fall to this share
 SETTLING_STEPS = 100_000  # each new batch changes a larger buffer less, so steps shorten with the run's age too
 EPISODE_SHARE = 0.25  # of the longest episode, which the horizon grows to
+LEAST_GROWTH_STEPS = 600_000  # that growth lasts the run, or this long: with a long horizon too soon, Ant stands still
 
 
 class Schedule(NamedTuple):
@@ -29,7 +30,9 @@ def schedule_at(config: Config, progress: float, timesteps: int, longest_episode
         return ends[0] + progress * (ends[1] - ends[0])
 
     last_horizon = min(EPISODE_SHARE * longest_episode, config.exploration.longest_horizon or 0)
-    horizon_factor = between((1.0, max(1.0, last_horizon * (1 - config.gamma))))
+    growth = progress * min(1.0, config.steps / LEAST_GROWTH_STEPS)
+    horizon_factor = 1 + growth * max(0.0, last_horizon * (1 - config.gamma) - 1)
+    share = min(1.0, LAST_STEP_SHARE + 2 * (1 - LAST_STEP_SHARE) * (1 - progress))
     age = 1 + timesteps / SETTLING_STEPS
     return Schedule(
         horizon_factor=horizon_factor,
@@ -37,6 +40,6 @@ def schedule_at(config: Config, progress: float, timesteps: int, longest_episode
         trace_decay=between(TRACE_DECAYS),
         pessimism=between(PESSIMISMS),
         entropy=between(BOX_ENTROPIES if is_box else DISCRETE_ENTROPIES),
-        critic_share=between(STEP_SHARES) / age**0.5,
-        policy_share=between(STEP_SHARES) / age,
+        critic_share=share / age**0.5,
+        policy_share=share / age,
     )
