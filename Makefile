@@ -52,7 +52,7 @@ bench: $(REFERENCE) peers
 	.venv/bin/python benchmarks/speed/start_up.py
 	.venv/bin/python benchmarks/peers.py speed
 	.venv/bin/python benchmarks/peers.py race
-	.venv/bin/python benchmarks/sac_race.py --patience 6
+	.venv/bin/python benchmarks/sac_race.py
 	.venv/bin/python benchmarks/hidden_race.py
 	.venv/bin/python benchmarks/import_check.py
 	.venv/bin/python benchmarks/speed/scaling.py

@@ -25,6 +25,7 @@ class Clock(callbacks.BaseCallback):
     def __init__(self) -> None:
         super().__init__()
         self.marks: Any = []  # (seconds, steps)
+        self.curve: Any = []  # (seconds, steps, return), whenever the return has changed
         self.return_mean, self.going = -np.inf, True
         self.paused, self.scores = 0.0, 0
 
@@ -38,6 +39,8 @@ class Clock(callbacks.BaseCallback):
             self.scores, self.memory = steps // ORDER["score_every"], None
             self.return_mean = hidden_tasks.score(ORDER["env"], self._act, count)
             self.paused += time.perf_counter() - now
+        if np.isfinite(self.return_mean) and not (self.curve and self.curve[-1][2] == self.return_mean):
+            self.curve.append((self.marks[-1][0] - self.marks[0][0], steps, self.return_mean))
         if ORDER.get("curve"):
             print(f"{steps},{now - self.marks[0][0]:.0f},{self.return_mean:.6g}", flush=True)
         late = len(self.marks) > 2 and self.marks[-1][0] - self.marks[0][0] > ORDER["seconds"]
@@ -105,7 +108,8 @@ def main() -> None:
         return
     (start, _), (warm, warm_steps), (end, steps) = clock.marks[0], clock.marks[ORDER.get("untimed", 1)], clock.marks[-1]
     rate = (steps - warm_steps) / (end - warm)
-    print(json.dumps({"seconds": end - start, "steps": steps, "rate": rate, "return_mean": clock.return_mean}))
+    result = {"seconds": end - start, "steps": steps, "rate": rate, "return_mean": clock.return_mean}
+    print(json.dumps({**result, "curve": clock.curve}))
 
 
 if __name__ == "__main__":
