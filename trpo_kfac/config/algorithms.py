@@ -134,7 +134,7 @@ class KnacConfig:
     batch_size: int = setting(512, "Samples in one step of a critic or of the policy.", least=2, most=10**6)
     optimizer: str = setting("kfac", "The policy's optimiser.", choices=("kfac", "adam"), fixed=True)
     kl_target: float = setting(
-        0.02, "The policy's first steps are scaled to this predicted KL.", needs.given("optimizer", "kfac"), above=0
+        0.015, "The policy's first steps are scaled to this predicted KL.", needs.given("optimizer", "kfac"), above=0
     )
     learning_rate: float = setting(3e-3, "Adam's initial step size.", needs.given("optimizer", "adam"), above=0)
 
@@ -283,6 +283,7 @@ ALGORITHMS = {
             "critic.optimizer": "eigen_adam",
             "critic.weight_decay": 0.05,
             **_KNAC_CRITIC,
+            "kfac.damping": 0.01,
             "kfac.decay": 0.9,
             "kfac.update_every": 4,
             "kfac.invert_every": 4,

@@ -15,7 +15,7 @@ from trpo_kfac.algorithms.replay.knac.bias import CriticBias
 from trpo_kfac.algorithms.replay.knac.bonus import NoveltyBonus
 from trpo_kfac.algorithms.replay.knac.critics import CriticFit
 from trpo_kfac.algorithms.replay.knac.improvement import Improvement, PolicyStats
-from trpo_kfac.algorithms.replay.knac.schedule import Schedule, schedule_at
+from trpo_kfac.algorithms.replay.knac.schedule import Schedule, Task, schedule_at
 from trpo_kfac.algorithms.replay.knac.targets import lambda_returns
 from trpo_kfac.algorithms.replay.learner import ReplayLearner
 from trpo_kfac.config import Config
@@ -162,11 +162,9 @@ class KnacLearner(ReplayLearner):
         return {"policy": self.improvement, **critics, "novelty": self._bonus, "bias": self._bias}
 
     def _schedule(self, progress: float) -> Schedule:
-        longest, is_box = max(self.trend.lengths, default=0), self.agent.spaces.action.kind == "Box"
-        schedule = schedule_at(self.config, progress, self.timesteps, longest, is_box)
-        # Pessimism acts as a cost on each step, which teaches an agent to end its episode unless living pays.
         living_pays = self._has_terminated and self.buffer.recent_mean_reward() > 0
-        return schedule if living_pays else schedule._replace(pessimism=0.0)
+        task = Task(self.agent.spaces.action.kind == "Box", max(self.trend.lengths, default=0), living_pays)
+        return schedule_at(self.config, progress, self.timesteps, task)
 
     def _learn_while_playing(self, schedule: Schedule, collect_ahead: Optional[Callable[[], None]]) -> Metrics:
         """The policy that plays changes only after both have finished, so the run doesn't depend on `threads`."""

@@ -12,7 +12,7 @@ DISCRETE_ENTROPIES = (0.3, 0.03)  # as a share of the most that the allowed acti
 LAST_STEP_SHARE = 0.1  # steps keep their length for half of the run, and then fall to this share
 SETTLING_STEPS = 100_000  # each new batch changes a larger buffer less, so steps shorten with the run's age too
 EPISODE_SHARE = 0.25  # of the longest episode, which the horizon grows to
-LEAST_GROWTH_STEPS = 600_000  # that growth lasts the run, or this long: with a long horizon too soon, Ant stands still
+LEAST_GROWTH_STEPS = 600_000  # where staying alive pays, a horizon that grows sooner teaches standing still
 
 
 class Schedule(NamedTuple):
@@ -25,12 +25,22 @@ class Schedule(NamedTuple):
     policy_share: float  # of knac.kl_target
 
 
-def schedule_at(config: Config, progress: float, timesteps: int, longest_episode: int, is_box: bool) -> Schedule:
+class Task(NamedTuple):
+    """What the run has seen of it so far."""
+
+    has_box_actions: bool
+    longest_episode: int
+    living_pays: bool  # episodes can terminate, and the recent mean reward is positive
+
+
+def schedule_at(config: Config, progress: float, timesteps: int, task: Task) -> Schedule:
+    """Pessimism acts as a cost on each step, so unless living pays it would teach the agent to end its episode."""
+
     def between(ends: Tuple[float, float]) -> float:
         return ends[0] + progress * (ends[1] - ends[0])
 
-    last_horizon = min(EPISODE_SHARE * longest_episode, config.exploration.longest_horizon or 0)
-    growth = progress * min(1.0, config.steps / LEAST_GROWTH_STEPS)
+    last_horizon = min(EPISODE_SHARE * task.longest_episode, config.exploration.longest_horizon or 0)
+    growth = progress * (min(1.0, config.steps / LEAST_GROWTH_STEPS) if task.living_pays else 1.0)
     horizon_factor = 1 + growth * max(0.0, last_horizon * (1 - config.gamma) - 1)
     share = min(1.0, LAST_STEP_SHARE + 2 * (1 - LAST_STEP_SHARE) * (1 - progress))
     age = 1 + timesteps / SETTLING_STEPS
@@ -38,8 +48,8 @@ def schedule_at(config: Config, progress: float, timesteps: int, longest_episode
         horizon_factor=horizon_factor,
         gamma=config.gamma + (1 - config.gamma) * (1 - 1 / horizon_factor),
         trace_decay=between(TRACE_DECAYS),
-        pessimism=between(PESSIMISMS),
-        entropy=between(BOX_ENTROPIES if is_box else DISCRETE_ENTROPIES),
+        pessimism=between(PESSIMISMS) if task.living_pays else 0.0,
+        entropy=between(BOX_ENTROPIES if task.has_box_actions else DISCRETE_ENTROPIES),
         critic_share=share / age**0.5,
         policy_share=share / age,
     )
