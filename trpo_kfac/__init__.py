@@ -1,4 +1,4 @@
-"""Natural-gradient policy training: ACKTR and TRPO, with PPO, A2C and SAC beside them.
+"""Natural-gradient policy training: ACKTR, TRPO and KNAC, with PPO, A2C and SAC beside them.
 
 The public names are these and the `__all__` of `graph`, `kfac`, `nets`, `rollouts`, `envs` and `algorithms`.
 Importing the package loads neither TensorFlow nor gym.

@@ -43,3 +43,9 @@ def test_the_mujoco_configs_train(tmp_path, name):
     task = "Hopper-v4" if IS_REFERENCE_STACK else "Hopper-v5"
     run = trpo_kfac.train(name, [f"env.id={task}", "steps=12000", "threads=1"], tmp_path, progress=False)
     assert run.metrics["return_mean"] > 1.3 * np.nanmean(column(run, "return_mean")[:2])
+
+
+@pytest.mark.parametrize(("task", "steps", "least"), [("Pendulum-v1", 40_000, -250), ("MountainCar-v0", 100_000, -130)])
+def test_knac_learns_with_nothing_set(tmp_path, task, steps, least):
+    settings = {"algo": "knac", "env.id": task, "steps": steps, "eval.every": 10**9, "eval.episodes": 32}
+    assert trpo_kfac.train(settings, None, tmp_path, progress=False).metrics["eval_return_mean"] > least

@@ -243,7 +243,7 @@ def _answer_without_command(argv: Sequence[str]) -> NoReturn:
     parser = _Parser(
         "trpo-kfac",
         usage="%(prog)s COMMAND ...",
-        description="Natural-gradient policy training: ACKTR and TRPO, with PPO, A2C and SAC beside them.",
+        description="Natural-gradient policy training: ACKTR, TRPO and KNAC, with PPO, A2C and SAC beside them.",
         epilog="commands:\n" + "\n".join(f"  {name:11}{add.__doc__}" for name, (add, _) in _COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -394,7 +394,7 @@ class CommonKeys:
     gae_lambda: float = setting(
         0.95, "GAE's lambda; 1 is Monte Carlo returns minus the baseline.", needs.ON_POLICY, least=0, most=1
     )
-    threads: int = setting(0, "Cores to use; 0 is all that the process may use.", least=0, most=256)
+    threads: int = setting(0, "Cores to use; 0 is all that the affinity and any CPU quota allow.", least=0, most=256)
     init_from: Optional[str] = setting(None, "A run or checkpoint to take weights and normalisers from.", fixed=True)
     init_parts: str = setting(
         "all", "What `init_from` takes.", needs.given("init_from"), choices=("all", "normalizers"), fixed=True

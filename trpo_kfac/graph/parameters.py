@@ -31,7 +31,7 @@ def flat_writer(runtime: Runtime, variables: Sequence[Variable]) -> Function:
 
 
 class Parameters:
-    """Weights change through `assign`, which keeps non-finite numbers out of them. Only `GraphAdam` goes around it."""
+    """Weights change through `assign`, which keeps non-finite numbers out of them, or by ops followed by `forget`."""
 
     def __init__(self, runtime: Runtime, network: Network) -> None:
         self.network = network

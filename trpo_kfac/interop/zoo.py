@@ -127,7 +127,7 @@ def _require_expressible(config: Config, spaces: Spaces, agent: Dict[str, Any]) 
         )
     if "log_std/value" not in agent["policy"]:
         raise InputError(
-            "An agent-zoo vector has one fixed standard deviation and no tanh, so it can't hold a SAC policy. "
+            "An agent-zoo vector has one fixed standard deviation and no tanh, so it can't hold one of SAC or KNAC. "
             "Use the format onnx, graphdef or savedmodel."
         )
     needed: Dict[str, Any] = {"inputs.normalize": True, "inputs.clip": CLIP, "critic.shared": False}

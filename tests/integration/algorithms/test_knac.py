@@ -210,6 +210,28 @@ def test_it_is_pessimistic_only_where_staying_alive_pays(train, kwargs, is_pessi
     assert (run.metrics["pessimism"] > 0) == is_pessimistic
 
 
+@pytest.mark.parametrize(
+    ("kwargs", "setting", "horizon"),
+    [
+        ("{length: 800, truncates: true}", "seed=0", 150),
+        ("{length: 800}", "seed=0", 100 + 50 / 6),
+        ("{length: 800, truncates: true}", "exploration.longest_horizon=120", 110),
+        ("{length: 800, truncates: true}", "gamma=0.9", 10),
+        ("{length: 300, truncates: true}", "seed=0", 100),
+    ],
+)
+def test_the_horizon_halfway_follows_the_episodes_and_is_shorter_where_living_pays(kwargs, setting, horizon):
+    words = "env.id=tests.support.toy_envs:Constant", "steps=1e5", "env.num_envs=1", "rollout.steps=800"
+    rig = Rig(*KNAC, *words, f"env.kwargs={kwargs}", setting)
+    assert 1 / (1 - rig.learner.update(rig.collector.collect(), 0.5)["gamma"]) == pytest.approx(horizon)
+
+
+def test_adam_can_fit_the_policy_and_the_critics(train):
+    run = train(*LEARNS, "knac.optimizer=adam", "critic.optimizer=adam", "steps=4000", "env.kwargs.length=1")
+    goals = np.linspace(-0.4, 0.4, 5)[:, None]
+    np.testing.assert_allclose(trpo_kfac.load(run).act(np.hstack([goals, 0 * goals])), goals, atol=0.2)
+
+
 def test_novelty_pays_only_where_the_rewards_give_no_guidance(train):
     runs = [train(*KNAC, "rollout.steps=32", f"env.id={task}") for task in ("MountainCar-v0", "HalfCheetah-v4")]
     assert [run.metrics["novelty_weight"] > 0 for run in runs] == [True, False]

@@ -207,6 +207,8 @@ def test_an_old_env_registered_in_either_library_keeps_its_time_limit(library):
         (["env.id=missing.py:Env"], "no file 'missing.py'"),
         (["env.id=builtins:dict"], "no observation_space"),
         (["env.id=CheetahRun-v1", "env.pixels=true"], "envpool can't run CheetahRun-v1: it takes no"),
+        (["env.id=CheetahRun-v1", "env.backend=gym"], "runs only on envpool"),
+        (["env.id=CheetaRun-v1"], "Did you mean 'CheetahRun-v1'"),
         (["env.kwargs.colour=3"], "colour"),
         (["env.id=Hopper-v4", "env.backend=envpool", "env.kwargs.healthy_rewart=3"], "Did you mean 'healthy_reward'"),
         (["env.id=Hopper-v4", "env.kwargs.healthy_reward=much"], "env.kwargs"),

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import warnings
-from typing import Any, Dict, Optional
+from typing import Any, Dict, List, Optional
 
 import numpy as np
 
@@ -53,9 +53,13 @@ def game_ids() -> Dict[str, str]:
     return {name: family for name, family in _families().items() if family in ("atari", "procgen")}
 
 
+def control_suite_ids() -> List[str]:
+    """DeepMind Control's tasks."""
+    return [name for name, family in _families().items() if family == "dmc"]
+
+
 def is_control_suite(task: str) -> bool:
-    """Whether it is one of DeepMind Control's tasks."""
-    return task.endswith("-v1") and _families().get(task) == "dmc"
+    return task.endswith("-v1") and task in control_suite_ids()  # most ids are told without importing envpool
 
 
 def obstacle(config: EnvConfig) -> Optional[str]:

@@ -8,7 +8,7 @@ from typing import Any, Callable, Dict, NamedTuple, Optional, Tuple
 from trpo_kfac.config import EnvConfig
 from trpo_kfac.config.consistency import wrapper_entries
 from trpo_kfac.config.imports import import_location, import_object
-from trpo_kfac.envs.backends.envpool_backend import game_ids
+from trpo_kfac.envs.backends.envpool_backend import control_suite_ids, game_ids, is_control_suite
 from trpo_kfac.envs.python.contract import ExitsRaise, require_single_env
 from trpo_kfac.envs.python.library import libraries
 from trpo_kfac.envs.rendering.cameras import agent_camera
@@ -83,9 +83,16 @@ def find_factory(env_id: str, kwargs: Dict[str, Any]) -> Tuple[EnvFactory, Optio
         if all(map(str.isidentifier, name.split("."))) and (hasattr(module, name) or name not in registered_ids()):
             return import_object(env_id), None
     registered = registered_ids()
+    if name not in registered and is_control_suite(name):
+        raise InputError(
+            f"{name} is a DeepMind Control task, which runs only on envpool and can't be drawn. Leave out env.backend, "
+            "and record it with no video and record.frames=false."
+        )
     if name not in registered:
         hint = "" if location else f" If a package registers it when imported, write env.id=that_package:{name}."
-        raise InputError(f"Unknown env id '{name}'. {nearest(name, [*registered, *game_ids()])}{hint}")
+        raise InputError(
+            f"Unknown env id '{name}'. {nearest(name, [*registered, *game_ids(), *control_suite_ids()])}{hint}"
+        )
     library, spec = registered[name]
     time_limit = kwargs.pop("max_episode_steps", spec.max_episode_steps)
     if time_limit is not None and (not isinstance(time_limit, int) or time_limit < 1):

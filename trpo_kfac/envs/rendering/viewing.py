@@ -9,7 +9,7 @@ from typing import Callable, Iterator, NamedTuple, Optional
 import numpy as np
 
 from trpo_kfac.config import EnvConfig
-from trpo_kfac.envs.backends.envpool_backend import BOX2D_TASKS
+from trpo_kfac.envs.backends.envpool_backend import BOX2D_TASKS, is_control_suite
 from trpo_kfac.envs.backends.gym_backend import GymEnvs
 from trpo_kfac.envs.factory import kind_of, make_envs, runs_on_envpool
 from trpo_kfac.envs.games.arguments import procgen_game, procgen_options
@@ -81,8 +81,8 @@ def open_viewed(
 
 
 def recording_obstacle(config: EnvConfig) -> Optional[str]:
-    """Why a task that trains on envpool has no gym twin to be drawn on. None if it has, or needs none."""
-    if kind_of(config) or not runs_on_envpool(config):
+    """Why a task that trains on envpool has no gym twin to be drawn on. None if it has, or never has one."""
+    if kind_of(config) or is_control_suite(config.id) or not runs_on_envpool(config):
         return None
     if config.id in BOX2D_TASKS and importlib.util.find_spec("Box2D") is None:
         return "That needs the Box2D package: pip install '.[video]' in the checkout."
