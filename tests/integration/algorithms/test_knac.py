@@ -13,6 +13,7 @@ from tests.support import toy_envs
 from tests.support.helpers import KNAC, Rig, assert_finite, assert_identical, column, weights
 from tests.support.toy_envs import AnySpaces, box, spaces
 from trpo_kfac import InputError, RunError
+from trpo_kfac.algorithms.replay.knac.actions import BARRIER
 from trpo_kfac.algorithms.replay.knac.learner import AVERAGING
 from trpo_kfac.cli.main import main
 from trpo_kfac.nets.distributions import SquashedGaussian
@@ -86,6 +87,9 @@ def test_the_policys_gradient_is_that_of_its_soft_value(trained, monkeypatch):
 
     def loss(flat):
         value, entropy = value_and_entropy(parameters.split(flat), agent, states, noise, 0.7)
+        if "mask" in states:
+            logits = np.where(states["mask"], network(parameters.split(flat), states["vector"]), -np.inf)
+            entropy = entropy + BARRIER * special.log_softmax(logits, axis=1)[states["mask"]].mean()
         return -(value + 0.3 * entropy).mean()
 
     flat = np.float64(parameters.values)

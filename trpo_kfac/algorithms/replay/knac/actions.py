@@ -10,6 +10,8 @@ from trpo_kfac.graph import Tensor, tf
 from trpo_kfac.nets.distributions import SquashedGaussian
 from trpo_kfac.nets.model import Model, Rows
 
+BARRIER = 0.1  # the weight of the mean log-probability, beside that of the entropy
+
 
 def joined(first: Tensor, second: Tensor, pessimism: Tensor) -> Tensor:
     """The twins' mean, less `pessimism` times half their gap."""
@@ -21,6 +23,7 @@ class Actions(abc.ABC):
 
     gain: Tensor  # [B]: its gradient for the policy is that of the expected Q value
     entropy: Tensor  # [B]
+    bonus: Tensor  # [B]: what the temperature multiplies in the loss
     entropy_unit: Tensor  # [B]: what the schedule's target entropy is multiplied by
     guidance: Tensor  # a placeholder for what `gain` needs of the critics
 
@@ -30,7 +33,7 @@ class Actions(abc.ABC):
 
     @property
     def inputs(self) -> Dict[str, Tensor]:
-        """All that `gain` and `entropy` depend on."""
+        """All that `gain` and `bonus` depend on."""
         return {**self._policy_inputs, "guidance": self.guidance}
 
     @abc.abstractmethod
@@ -50,6 +53,7 @@ class BoxActions(Actions):
         distribution, runtime = policy.distribution, policy.runtime
         assert isinstance(distribution, SquashedGaussian)
         action, self.entropy = distribution.sample(policy.noise), distribution.surprise(policy.noise)
+        self.bonus = self.entropy
         self.entropy_unit = tf.fill(tf.shape(self.entropy), float(distribution.noise_width))
         self.guidance = tf.placeholder(tf.float32, action.shape)
         self.gain = tf.reduce_sum(action * self.guidance, axis=1)
@@ -67,12 +71,19 @@ class BoxActions(Actions):
 
 
 class DiscreteActions(Actions):
-    """It sums over the allowed actions exactly."""
+    """It sums over the allowed actions exactly.
+
+    Once an action is very unlikely, neither its Q value nor the entropy has a gradient that could bring it back. So
+    the bonus includes a log barrier (Agarwal et al. 2021), whose gradient stays.
+    """
 
     def __init__(self, policy: Model, twins: Sequence[Model]) -> None:
         super().__init__(policy, twins)
         probabilities, self.entropy = policy.distribution.features(), policy.distribution.entropy()
-        self.entropy_unit = tf.log(tf.reduce_sum(tf.cast(policy.inputs["mask"], tf.float32), axis=1))
+        allowed, logits = tf.cast(policy.inputs["mask"], tf.float32), policy.distribution.parameters()["logits"]
+        counts = tf.reduce_sum(allowed, axis=1)
+        self.entropy_unit = tf.log(counts)
+        self.bonus = self.entropy + BARRIER * tf.reduce_sum(allowed * tf.nn.log_softmax(logits), axis=1) / counts
         self.guidance = tf.placeholder(tf.float32, probabilities.shape)
         self.gain = tf.reduce_sum(probabilities * self.guidance, axis=1)
         q = joined(all_q_values(twins[0]), all_q_values(twins[1]), self._pessimism)

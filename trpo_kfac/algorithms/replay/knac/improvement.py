@@ -35,7 +35,7 @@ class Improvement:
         kind = BoxActions if agent.spaces.action.kind == "Box" else DiscreteActions
         self._actions = actions = kind(policy, agent.models.q_networks)
         self.temperature, temperature = INITIAL_TEMPERATURE, tf.placeholder(tf.float32, [])
-        loss = -tf.reduce_mean(actions.gain + temperature * actions.entropy)
+        loss = -tf.reduce_mean(actions.gain + temperature * actions.bonus)
         outputs = [policy.gradient(loss), tf.reduce_mean(actions.entropy), tf.reduce_mean(actions.entropy_unit)]
         self._gradient = policy.runtime.function({**actions.inputs, "temperature": temperature}, outputs)
 
