@@ -59,11 +59,11 @@ _BY_SHAPE = {"env.image.layout": "shape"}
 # A later rule wins, and its condition sees the defaults of the earlier ones. Whether an env has images or discrete
 # actions shows only once it is made, so no `env.` key follows from those kinds.
 RULES: List[Rule] = [
-    ({"gamma": Not(Config.gamma)}, {"exploration.longest_horizon": None}),
     ({"env.pixels": True}, _BY_SHAPE),
     ({"policy.torso": Not("mlp")}, _BY_SHAPE),
     ({"critic.torso": Not("mlp")}, _BY_SHAPE),
     *(({"algo": algo}, record.defaults) for algo, record in ALGORITHMS.items()),
+    ({"gamma": Not(Config.gamma)}, {"exploration.longest_horizon": None}),
     ({"env": "discrete actions"}, {"exploration.entropy": 0.03}),
     ({"env": "images"}, _IMAGES),
     ({"env": "large images"}, for_both_networks(torso="nature", hidden=[512])),

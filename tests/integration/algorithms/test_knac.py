@@ -106,7 +106,8 @@ def test_a_step_has_about_its_kl_and_the_agent_follows_as_an_average():
     before, rows = rig.agent.policy.parameters.values, rig.iterate(1)
     trained = rig.learner.improvement.policy.parameters.values
     np.testing.assert_allclose(rig.agent.policy.parameters.values, before + AVERAGING * (trained - before), atol=1e-7)
-    assert 3e-4 < np.median([row["kl"] for row in rows + rig.iterate(8)]) < 3e-3
+    # K-FAC leaves out the curvature between layers, so it underestimates a step that moves them together.
+    assert 5e-4 < np.median([row["kl"] for row in rows + rig.iterate(8)]) < 5e-3
 
 
 @pytest.mark.parametrize(("truncates", "future"), [(False, 0), (True, 100)], ids=["true ends", "time limits"])

@@ -181,7 +181,7 @@ def test_a_stack_holds_the_latest_observations_of_the_episode_in_the_actor_and_i
     ("settings", "cause"),
     [
         ("algo=sac policy.memory=gru", "inputs.stack"),
-        ("algo=sac critic.memory=lstm", "single steps"),
+        ("algo=sac critic.memory=lstm", "replayed steps"),
         ("policy.torso=lstm policy.memory=gru", "LSTM already"),
         ("policy.memory=gru rollout.steps=1", "rollout.steps"),
     ],

@@ -11,7 +11,7 @@ tasks:
     knac: [steps=5e4]
     solved: 475
     random: 22
-    speed: &quick {acktr: 14000, trpo: 15000, ppo: 5500, a2c: 18000, knac: 4500}
+    speed: &quick {acktr: 14000, trpo: 15000, ppo: 5500, a2c: 18000, knac: 4000}
   Acrobot-v1:
     settings: [steps=2e5]
     knac: [steps=4e4]

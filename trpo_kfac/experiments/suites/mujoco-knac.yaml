@@ -4,15 +4,15 @@ configs: [knac]
 settings: [eval.every=1e9]  # only after the last iteration
 tasks:
   HalfCheetah-v4:
-    speed: {knac: 4500}
-  Hopper-v4:
-    speed: {knac: 4000}
-  Walker2d-v4:
     speed: {knac: 3300}
+  Hopper-v4:
+    speed: {knac: 3100}
+  Walker2d-v4:
+    speed: {knac: 2600}
   Ant-v4:
-    speed: {knac: 2200}
+    speed: {knac: 2000}
   Humanoid-v4:
-    speed: {knac: 1000}
+    speed: {knac: 1100}
 published:
   - method: SAC
     source: dojeon-ai/SimbaV2, its baseline results
