@@ -13,9 +13,9 @@ from trpo_kfac.graph.parameters import Parameters
 from trpo_kfac.graph.records import OutputRecord
 from trpo_kfac.graph.runtime import Feed, Runtime
 from trpo_kfac.kfac.checks import GradientCheck, factor_sizes, require_factor_memory
-from trpo_kfac.kfac.factors import Averages
+from trpo_kfac.kfac.factors import Averages, can_be_averaged
 from trpo_kfac.kfac.statistics import backward_pass, batch_statistics
-from trpo_kfac.optim.arithmetic import all_finite, without_float_warnings
+from trpo_kfac.optim.arithmetic import without_float_warnings
 from trpo_kfac.optim.graph_adam import TINY_GRADIENT
 
 EPSILON = 1e-10  # far below Adam's usual 1e-8, because gradients are tiny along the last eigenvectors
@@ -156,7 +156,7 @@ class EigenSteps:
         if self._check and not self._updates:
             self._check.run(feed)
         matrices = self._statistics(feed)
-        if not all_finite(*(2 * matrix.diagonal() for matrix in matrices)):  # the diagonal bounds every entry
+        if not can_be_averaged(matrices):
             return False
         self._updates += 1
         for block in self._blocks.values():

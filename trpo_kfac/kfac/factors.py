@@ -40,6 +40,11 @@ class Averages:
         self._weight, self.sums = state["weight"], {name: state[name] for name in self.sums}
 
 
+def can_be_averaged(factors: Sequence[np.ndarray]) -> bool:
+    """Whether they are finite, with room for a sum. A factor's diagonal bounds every entry."""
+    return all_finite(*(2 * factor.diagonal() for factor in factors))
+
+
 def mean_eigenvalue(factor: np.ndarray) -> float:
     return float(factor.diagonal().mean(dtype=np.float64))
 

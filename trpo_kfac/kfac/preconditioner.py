@@ -14,9 +14,9 @@ from trpo_kfac.kfac import package
 from trpo_kfac.kfac.blocks import EigenBlock, EstimatedBlock, FullBlock, KnownBlock, KroneckerBlock, RelativeBlock
 from trpo_kfac.kfac.calibration import Calibration
 from trpo_kfac.kfac.checks import GradientCheck, factor_sizes, require_factor_memory
-from trpo_kfac.kfac.factors import cholesky_inverse
+from trpo_kfac.kfac.factors import can_be_averaged, cholesky_inverse
 from trpo_kfac.kfac.statistics import backward_pass, batch_statistics, locations
-from trpo_kfac.optim.arithmetic import all_finite, without_float_warnings
+from trpo_kfac.optim.arithmetic import without_float_warnings
 
 RETRIES = 4  # of a failed inversion, each with 100 times the damping of the one before
 LEAST_RETRY_DAMPING = 1e-4
@@ -81,7 +81,7 @@ class Preconditioner:
         if self._check and not self._updates:
             self._check.run(feed)
         matrices = self._statistics(feed)
-        if not all_finite(*(2 * matrix.diagonal() for matrix in matrices)):  # the diagonal bounds every entry
+        if not can_be_averaged(matrices):
             return False
         for block in self.estimated.values():
             block.averages.add([matrices.pop(0) for _ in block.averages.sums])

@@ -30,6 +30,12 @@ class ReplayLearner(Learner):
     def has_enough_steps(self) -> bool:
         return len(self.buffer) >= self._least_steps
 
+    @property
+    def box_noise(self) -> str:
+        """For the `Description`."""
+        where = "" if self.agent.actions.is_rescaled.all() else " where it is rescaled to bounds"
+        return f"a standard deviation that depends on the state, squashed by tanh{where}"
+
     def require_sample_memory(self, samples: int, key: str) -> None:
         """`key` is the setting that decides how many samples are drawn at once."""
         agent, limit = self.agent, self.config.limits.batch_gb

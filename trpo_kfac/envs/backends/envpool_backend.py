@@ -48,6 +48,7 @@ def _families() -> Dict[str, str]:
     return {name: spec[0].rpartition(".")[2] for name, spec in specs.items()}
 
 
+@functools.lru_cache(maxsize=None)
 def game_ids() -> Dict[str, str]:
     """envpool's Atari and procgen tasks, each with its family."""
     return {name: family for name, family in _families().items() if family in ("atari", "procgen")}

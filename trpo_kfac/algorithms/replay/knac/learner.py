@@ -66,10 +66,9 @@ class KnacLearner(ReplayLearner):
 
     def describe(self) -> Description:
         config = self.config
-        where = "" if self.agent.actions.is_rescaled.all() else " where it is rescaled to bounds"
         novelty = ", and by a bonus for novelty if the rewards give no guidance" * bool(config.exploration.novelty)
         return Description(
-            box_noise=f"a standard deviation that depends on the state, squashed by tanh{where}",
+            box_noise=self.box_noise,
             data=f"a replay buffer of the last {config.replay.size:,} steps, {config.knac.replay_ratio:g} times each",
             exploration=f"by sampling, with a target entropy that falls{novelty}",
             more_exploration=f"exploration.novelty={2 * config.exploration.novelty or 0.02:g}, or more steps",

@@ -37,12 +37,11 @@ class SacLearner(ReplayLearner):
 
     def describe(self) -> Description:
         config, own = self.config, self.config.sac
-        where = "" if self.agent.actions.is_rescaled.all() else " where it is rescaled to bounds"
         updates = f"{own.updates_per_step:g} update{'s' * (own.updates_per_step != 1)}"
         start = f"uniformly for {own.random_steps:,} steps, and then " * config.starts_afresh
         more_entropy = f"a sac.target_entropy above {own.target_entropy:g}, or more sac.random_steps"
         return Description(
-            box_noise=f"a standard deviation that depends on the state, squashed by tanh{where}",
+            box_noise=self.box_noise,
             data=f"a replay buffer of the last {config.replay.size:,} steps, by {updates} a step",
             exploration=f"{start}by sampling, with a target entropy of {own.target_entropy:g} for each element",
             more_exploration=more_entropy,
