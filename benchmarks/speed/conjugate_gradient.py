@@ -63,7 +63,10 @@ def main() -> None:
             batch = collector.collect()
             probe.curvature.observe(as_rows(batch.inputs))
             if index % EVERY == 0:
-                rewards, ends = learner.agent.rewards(batch.rewards), batch.terminated | batch.truncated
+                rewards, ends = (
+                    learner.agent.rewards(batch.rewards, batch.terminated),
+                    batch.terminated | batch.truncated,
+                )
                 advantages = gae(rewards, *learner.values(batch), ends, config.gamma, config.gae_lambda)
                 tables.append(probe.shares(batch, advantages.ravel()))
             learner.update(batch, index * config.batch_size / config.steps)

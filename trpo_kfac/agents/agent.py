@@ -29,7 +29,7 @@ class Agent:
         self.runtime = runtime = Runtime(self.threads)
         self.observations = ObservationNormalizer(config.inputs, codec.continuous, codec.category_counts)
         self.actions = ActionCodec(spaces.action, config.policy.rescale_actions)
-        self.rewards = RewardNormalizer(config.rewards)
+        self.rewards = RewardNormalizer(config)
         with runtime.graph.as_default():
             self.sensors = build_sensors(runtime, config, spaces)
             self.models = build_models(config, spaces, self.sensors, generator(config.seed, "weights"))
@@ -109,7 +109,7 @@ class Agent:
         return {**inputs, "action_features": self._features(inputs)[0]} if sees_the_policy else inputs
 
     def value(self, inputs: Inputs) -> np.ndarray:
-        """[B], in the learner's units: times `rewards.scale`, they are the env's."""
+        """[B], in the learner's units. `rewards.in_env_units` converts them."""
         self.require_values()
         return self._value(self.critic_inputs(inputs))[0].astype(np.float64)
 

@@ -5,6 +5,7 @@ from typing import List, Tuple, Union
 import numpy as np
 
 from trpo_kfac.agents.actor import Actor, Choice
+from trpo_kfac.agents.outlier_reports import OutlierReports
 from trpo_kfac.config import Config
 from trpo_kfac.envs.spaces.observations import Observations, without_mask
 from trpo_kfac.envs.vector import Step, VectorEnv
@@ -19,6 +20,7 @@ class Collector:
     def __init__(self, config: Config, envs: VectorEnv, actor: Actor, timesteps: int = 0) -> None:
         self._config, self._envs, self._actor = config, envs, actor
         self._info_keys = config.algorithm.info_keys(config)
+        self._outliers = OutlierReports(envs.spaces)
         self._expects_lives = True  # until the first step has shown
         self._ahead: Union[Trajectory, Exception, None] = None
         if actor.needs_warmup and config.inputs.warmup_steps:
@@ -56,7 +58,6 @@ class Collector:
         self._tracker = EpisodeTracker(self._envs, self._config.env.info_keys, activity, timesteps)
         self._observation = self._tracker.reset()
         self._actor.restart()
-        self._discounted = np.zeros(self._envs.num_envs)
         self._lives = np.full(self._envs.num_envs, -np.inf)
 
     def _collect(self, least: int, most: int) -> Trajectory:
@@ -72,18 +73,18 @@ class Collector:
             choice = self._act(seen)
             step = self._tracker.step(choice.actions)
             terminated, truncated = self._ends(step)
-            self._discounted = self._config.gamma * self._discounted + step.reward
             inputs.append(seen)
             outputs.append(choice.outputs)
             info.append({key: step.info[key] for key in self._info_keys})
             ends = {"terminated": terminated, "truncated": truncated}
-            rest.append({"vector": vector, "rewards": step.reward, "discounted_sums": self._discounted, **ends})
+            rest.append({"vector": vector, "rewards": step.reward, **ends})
             if step.final_observation is not None:
                 episodes.extend(self._tracker.finished.values())
                 finals.append(self._close_episodes(step, truncated))
             self._observation = step.observation
         finals.append((without_mask(self._observation), self._actor.inputs(self._observation)))
         by_step = rest.filled()
+        self._outliers.add(by_step["vector"], by_step["rewards"], inputs.filled()["step"], self._tracker)
         images = {name: array for name, array in inputs.filled().items() if name == "image"}
         return Trajectory(
             observations={"vector": by_step.pop("vector"), **images},
@@ -110,7 +111,6 @@ class Collector:
         observations = {name: array[truncated[ended]] for name, array in step.final_observation.items()}
         inputs = self._actor.inputs(observations, truncated)
         self._actor.restart(ended)
-        self._discounted = np.where(ended, 0, self._discounted)
         return observations, inputs
 
     def _ends(self, step: Step) -> Tuple[np.ndarray, np.ndarray]:

@@ -73,7 +73,7 @@ def to_checkpoint(vector: np.ndarray, sizes: Optional[Tuple[int, int]] = None) -
         raise InputError("its normalisers have no positive count, so it is no agent-zoo vector of those sizes.")
     mean, variance = _moments(pieces["sum"], pieces["squares"], pieces["count"])
     return_mean, return_variance = _moments(*pieces["returns"])
-    pieces["critic/output/bias"] += return_mean / np.sqrt(return_variance)  # our values have a scale, but no shift
+    pieces["critic/output/bias"] += return_mean / np.sqrt(return_variance)  # in place of their shift
     agent: Dict[str, Any] = {
         "observations": {"count": max(1, round(float(pieces["count"]))), "mean": mean, "variance": variance},
         "rewards": {"count": max(1, round(pieces["returns"][2])), "mean": np.zeros(()), "variance": return_variance},
@@ -106,11 +106,12 @@ def to_vector(checkpoint: Checkpoint, config: Config) -> np.ndarray:
     pieces["policy/output/weight"] *= codec.radius
     pieces["policy/output/bias"] = pieces["policy/output/bias"] * codec.radius + codec.centre
     pieces["policy/log_std/value"] += np.log(np.maximum(codec.radius, 1e-30))
-    rewards = RewardNormalizer(config.rewards)
+    rewards = RewardNormalizer(config)
     rewards.load_state(agent["rewards"])
     spread = max(rewards.scale, LEAST_VARIANCE**0.5)
     for role in ("weight", "bias"):
         pieces[f"critic/output/{role}"] *= rewards.scale / spread
+    pieces["critic/output/bias"] += rewards.value_offset / spread
     moments = agent["observations"]
     count, mean = float(np.float32(max(moments["count"], 1))), moments["mean"]
     variance = np.where(moments["variance"] > LEAST_VARIANCE, moments["variance"], 0)  # the reader puts the floor back

@@ -8,6 +8,7 @@ from trpo_kfac.graph.parameters import Parameters
 from trpo_kfac.optim.arithmetic import without_float_warnings
 
 SHRINK = 0.8  # KL is quadratic in the step, so each shrink takes about a third off it
+MOST_HALVINGS = 20  # by then, a step is lost in float32
 
 
 class Trial(NamedTuple):
@@ -31,14 +32,21 @@ def line_search(
     needs_gain: bool,
     last_check: Callable[[], bool] = lambda: True,
 ) -> Search:
-    """Leave the weights at the first of step, 0.8 step, ... that passes, or exactly where they were."""
+    """Leave the weights at the first of step, 0.8 step, ... that passes, or exactly where they were.
+
+    If the last of those fails only `last_check`, the step is halved until it passes that too.
+    """
     start, saw_finite = parameters.values, False
-    for index in range(backtracks + 1):
-        if parameters.assign(start + SHRINK**index * step):
+    fractions = [SHRINK**index for index in range(backtracks + 1)]
+    for index, fraction in enumerate(fractions):
+        if parameters.assign(start + fraction * step):
             trial = measure()
             finite = bool(np.isfinite(trial).all())
             saw_finite |= finite
-            if finite and trial.kl <= kl_limit and (trial.gain > 0 or not needs_gain) and last_check():
-                return Search(SHRINK**index, index, True)
+            if finite and trial.kl <= kl_limit and (trial.gain > 0 or not needs_gain):
+                if last_check():
+                    return Search(fraction, index, True)
+                if backtracks <= index < backtracks + MOST_HALVINGS:
+                    fractions.append(fraction / 2)
     parameters.assign(start)
-    return Search(0.0, backtracks + 1, saw_finite)
+    return Search(0.0, len(fractions), saw_finite)

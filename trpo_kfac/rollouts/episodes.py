@@ -10,8 +10,6 @@ from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages import RunError, say
 
 _LARGEST = float(np.finfo(np.float32).max)
-OUTLIER_RATIO, LEAST_OUTLIER = 1e5, 1e5  # a reward gets a warning if it is this far above all before it, and this large
-_LEAST_FIRST_OUTLIER = 1e15  # if all before it were 0
 
 
 class Episode(NamedTuple):
@@ -26,10 +24,9 @@ class EpisodeTracker:
     def __init__(self, envs: VectorEnv, info_keys: Sequence[str], activity: str, timesteps: int = 0) -> None:
         self.envs = envs
         self.timesteps = timesteps
-        self._info_keys, self._activity = info_keys, activity
+        self._info_keys, self.activity = info_keys, activity
         self._rows = np.arange(envs.num_envs)
         self._scores, self.lengths = np.zeros(envs.num_envs), np.zeros(envs.num_envs, int)
-        self._largest = 0.0  # of the rewards' sizes so far
         self._was_given: Dict[str, Set[bool]] = {key: set() for key in info_keys}  # at the ends of episodes
         self._sums = {key: np.zeros(envs.num_envs) for key in info_keys if summed_key(key)}
         self._never_given = set(self._sums)
@@ -74,7 +71,7 @@ class EpisodeTracker:
     def _check_info(self) -> None:
         while self._never_given and self.finished:
             say(
-                f"warning: no step of {self._activity} so far has had a number in "
+                f"warning: no step of {self.activity} so far has had a number in "
                 f"info[{summed_key(self._never_given.pop())!r}], so its sum is 0. Check env.info_keys."
             )
         for key, seen in self._was_given.items():
@@ -82,24 +79,15 @@ class EpisodeTracker:
                 seen.update(bool(np.isfinite(episode.info[key])) for episode in self.finished.values())
                 if len(seen) == 2:
                     say(
-                        f"warning: only some episodes of {self._activity} end with a number in info['{key}'], and its "
+                        f"warning: only some episodes of {self.activity} end with a number in info['{key}'], and its "
                         "mean is over those alone. If it is a rate, have the env give 0 in the others."
                     )
 
     def _check_rewards(self, rewards: np.ndarray) -> None:
-        sizes = np.abs(rewards)
-        if np.count_nonzero(sizes <= self._largest) == sizes.size:  # several times quicker than all() on small arrays
-            return
-        row = int(np.argmax(sizes))  # a NaN comes first
-        if not sizes[row] <= _LARGEST:
+        fits = np.abs(rewards) <= _LARGEST
+        if np.count_nonzero(fits) < fits.size:  # several times quicker than all() on small arrays
+            row = int(np.argmin(fits))
             raise self._failure(row, "reward", rewards[row])
-        usual = self._largest
-        if sizes[row] > max(OUTLIER_RATIO * usual, LEAST_OUTLIER if usual else _LEAST_FIRST_OUTLIER):
-            say(
-                f"warning: {self._place(row, 'reward', rewards[row])}, where no earlier one was above {usual:g}. It "
-                "drowns the others in the reward's scale, and may end learning. Mend the env, or clip it in a wrapper."
-            )
-        self._largest = float(sizes[row])
 
     def _check_observation(self, observation: Observations, rows: np.ndarray) -> None:
         image = observation.get("image")
@@ -113,12 +101,9 @@ class EpisodeTracker:
             raise self._failure(rows[row], field, observation["vector"][row, column])
 
     def _failure(self, row: int, field: str, value: float) -> RunError:
-        return RunError(f"{self._place(row, field, value)}. It must return numbers that are finite in float32.")
-
-    def _place(self, row: int, field: str, value: float) -> str:
-        return (
-            f"Env {row} returned {value:g} as its {field} at step {self.timesteps:,} of {self._activity} "
-            f"(step {self.lengths[row]:,} of its episode)"
+        return RunError(
+            f"Env {row} returned {value:g} as its {field} at step {self.timesteps:,} of {self.activity} "
+            f"(step {self.lengths[row]:,} of its episode). It must return numbers that are finite in float32."
         )
 
 

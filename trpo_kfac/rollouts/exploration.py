@@ -7,6 +7,7 @@ import numpy as np
 from trpo_kfac.config import Config
 from trpo_kfac.messages import InputError
 from trpo_kfac.rollouts.episodes import Episode
+from trpo_kfac.rollouts.outliers import without_outliers
 from trpo_kfac.rollouts.returns import standardize
 from trpo_kfac.rollouts.trend import Trend
 
@@ -63,6 +64,7 @@ def gives_guidance(rewards: np.ndarray, episodes: Sequence[Episode]) -> bool:
     A constant reward, a rare one and a cost of random actions show nothing. Where there is guidance, a bonus only
     misleads: it teaches HalfCheetah to run on its back.
     """
+    rewards = without_outliers(rewards)
     centred = rewards - rewards.mean()
     varies = rewards.std() > 1e-7 * np.abs(rewards).max()
     follows_the_state = varies and (centred[1:] * centred[:-1]).sum() > LEAST_CORRELATION * np.square(centred).sum()

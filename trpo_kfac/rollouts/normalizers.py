@@ -4,11 +4,14 @@ from typing import Any, Dict, Tuple
 
 import numpy as np
 
-from trpo_kfac.config.schema import InputsConfig, RewardsConfig
+from trpo_kfac.config.schema import Config, InputsConfig
+from trpo_kfac.rollouts.outliers import UsualRange
 from trpo_kfac.rollouts.returns import standardize
 
 LARGEST_ADVANTAGE_SPREAD = 2.0  # of a normalised batch
 LARGEST_RETURN = 3.0  # in the learner's units, with rewards.scale=largest
+OUTLYING_REWARD = 10  # what such a reward counts as, in widths of the usual range: still far more than any other
+EPSILON = 1e-8  # added to a variance, as other trainers' normalisers do
 
 
 class Moments:
@@ -35,7 +38,7 @@ class Moments:
 
 
 class ObservationNormalizer:
-    """clip((x - mean) / max(sqrt(variance + 1e-8), min_std)) on the continuous columns.
+    """clip((x - mean) / max(sqrt(variance + epsilon), min_std)) on the continuous columns. Outliers move no moment.
 
     The others pass. With `scale_categories`, a one-hot is scaled to a mean square of 1, which the continuous have too.
     """
@@ -44,7 +47,8 @@ class ObservationNormalizer:
         self._other_scale = np.sqrt(category_counts) if config.scale_categories else 1
         self._columns, self._min_std = continuous & config.normalize, config.min_std
         self.clip = np.where(self._columns, config.clip, np.inf)
-        self._moments = Moments(continuous.shape)
+        self._moments, self._usual = Moments(continuous.shape), UsualRange(continuous.shape)
+        self._is_scale_free = True  # whether epsilon shrinks for a column of tiny numbers
         self._refresh()
 
     @property
@@ -62,50 +66,89 @@ class ObservationNormalizer:
         return np.minimum(np.maximum(scaled, -clip, out=scaled), clip, out=scaled)
 
     def update(self, vectors: np.ndarray) -> None:
-        self._moments.update(vectors)
+        self._usual.update(vectors)
+        self._moments.update(self._usual.limited(vectors))
         self._refresh()
 
     def state(self) -> Dict[str, Any]:
-        return self._moments.state()
+        return {**self._moments.state(), **self._usual.state(), "is_scale_free": self._is_scale_free}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self._moments.load_state(state)
+        self._usual.load_state(state)
+        self._is_scale_free = state.get("is_scale_free", False)  # imported and older policies were trained without
         self._refresh()
 
     def _refresh(self) -> None:
         self.shift = np.where(self._columns, self._moments.mean, 0)
-        spread = np.maximum(np.sqrt(self._moments.variance + 1e-8), self._min_std)
+        variance, rounding = self._moments.variance, np.square(1e-6 * self._moments.mean)
+        epsilon = np.clip(1e-4 * variance + rounding, 1e-26, EPSILON) if self._is_scale_free else EPSILON
+        spread = np.maximum(np.sqrt(variance + epsilon), self._min_std)
         self.scale = np.where(self._columns, 1 / spread, self._other_scale)
 
 
 class RewardNormalizer:
-    """Divides rewards by a running measure of size. Their mean stays: shifting it would change the task."""
+    """Takes an offset from the rewards, limits outliers, and divides by a running measure of size.
 
-    def __init__(self, config: RewardsConfig) -> None:
-        self._config = config
-        self.moments = Moments()
-        self._largest = 0.0  # of the discounted sums' sizes
+    The offset is the median of the first rewards, if no episode has terminated by then. Without it, a constant in the
+    reward would swell the scale, and the critic would begin far from its targets. The task stays the same: a step that
+    terminates later gets back all the offsets that would have followed.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config, self._gamma = config.rewards, config.gamma
+        is_endless = config.gamma < 1 and config.rollout.bootstrap_time_limits
+        self._centres = is_endless and config.rewards.scale != "none" and config.rewards.clip is None
+        self.moments, self._usual = Moments(), UsualRange()
+        self._median = self._largest = 0.0  # the second is of the discounted sums' sizes
+        self._sums: Any = 0.0  # [N], the discounted rewards of the episodes under way
         self.horizon_factor = 1.0  # under a longer horizon, rewards shrink by this so that values keep their size
 
     @property
     def has_seen_reward(self) -> bool:
+        """Other than the offset."""
         return bool(self.moments.count and (self.moments.mean or self.moments.variance))
+
+    @property
+    def offset(self) -> float:
+        return self._median if self._centres else 0.0
 
     @property
     def scale(self) -> float:
         """The env's reward units in one of the learner's."""
         return self.horizon_factor * float(self.scale_for(self.moments.mean, self.moments.variance))
 
-    def __call__(self, rewards: np.ndarray) -> np.ndarray:
-        return self.scaled(rewards, self.scale_for(self.moments.mean, self.moments.variance))
+    @property
+    def value_offset(self) -> float:
+        """The discounted sum of the offset over an endless episode."""
+        return self.offset and self.offset * self.horizon_factor / (1 - self._gamma)
 
-    def update(self, rewards: np.ndarray, discounted_sums: np.ndarray) -> None:
-        self.moments.update(self.measured(rewards, discounted_sums).ravel())
-        self._largest = max(self._largest, float(np.abs(discounted_sums).max()))
+    def in_env_units(self, values: Any) -> Any:
+        """A critic's predictions, as an array or a tensor."""
+        return values * self.scale + self.value_offset
 
-    def measured(self, rewards: np.ndarray, discounted_sums: np.ndarray) -> np.ndarray:
-        """The one of the two whose moments it keeps."""
-        return discounted_sums if self._config.scale == "return" else rewards
+    def __call__(self, rewards: np.ndarray, terminated: np.ndarray) -> np.ndarray:
+        return self.scaled(self.centred(rewards, terminated), self.scale_for(self.moments.mean, self.moments.variance))
+
+    def update(self, rewards: np.ndarray, terminated: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """Take in the next steps [T, N], with their indices in their episodes. Returns what the moments got."""
+        if not self.moments.count and not terminated.any():
+            self._median = float(np.sort(rewards, axis=None)[rewards.size // 2])
+        self._usual.update(rewards.ravel())
+        rewards, sums = self.centred(rewards.astype(np.float64), terminated), np.empty(rewards.shape)
+        for t, carry in enumerate(self._gamma * (steps > 0).astype(np.float64)):
+            sums[t] = self._sums = carry * self._sums + rewards[t]
+        measured = sums if self._config.scale == "return" else rewards
+        self.moments.update(measured.ravel())
+        self._largest = max(self._largest, float(np.abs(sums).max()))
+        return measured
+
+    def limited(self, rewards: np.ndarray) -> np.ndarray:
+        return rewards if self._config.scale == "none" else self._usual.limited(rewards, OUTLYING_REWARD)
+
+    def centred(self, rewards: np.ndarray, terminated: np.ndarray) -> np.ndarray:
+        rewards = self.limited(rewards)
+        return rewards - np.where(terminated, self.value_offset, self.offset) if self.offset else rewards
 
     def scale_for(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         size, spread = np.abs(mean), np.sqrt(variance)
@@ -115,18 +158,20 @@ class RewardNormalizer:
             return np.full_like(size, self._largest / LARGEST_RETURN or 1.0)
         return np.where(spread > 1e-4 * size, spread, np.where(size, size, 1))  # a constant has no spread to divide by
 
-    def scaled(self, rewards: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    def scaled(self, centred: np.ndarray, scale: np.ndarray) -> np.ndarray:
         clip = self._config.clip or np.inf
-        return np.clip(rewards / scale, -clip, clip) / self.horizon_factor
+        return np.clip(centred / scale, -clip, clip) / self.horizon_factor
 
     def state(self) -> Dict[str, Any]:
-        largest = {"largest": self._largest} if self._config.scale == "largest" else {}
-        return {**self.moments.state(), "stretch": self.horizon_factor, **largest}
+        own = {"stretch": self.horizon_factor, "largest": self._largest, "offset": self._median}
+        return {**self.moments.state(), **self._usual.state(), **own}
 
     def load_state(self, state: Dict[str, Any]) -> None:
+        """Imported and older checkpoints have only the moments."""
         self.moments.load_state(state)
-        self.horizon_factor = state.get("stretch", 1.0)  # imported and older checkpoints have none
-        self._largest = state.get("largest", 0.0)
+        self._usual.load_state(state)
+        self.horizon_factor = state.get("stretch", 1.0)
+        self._largest, self._median = state.get("largest", 0.0), state.get("offset", 0.0)
 
 
 class AdvantageNormalizer:

@@ -28,7 +28,6 @@ class Trajectory(NamedTuple):
     )
     outputs: Arrays  # [T, N, ...]; "samples" are the actions as drawn, neither rescaled nor clipped
     rewards: np.ndarray  # [T, N], unscaled
-    discounted_sums: np.ndarray  # [T, N] of the episode's rewards so far, for the reward normaliser
     terminated: np.ndarray  # [T, N], a true end
     truncated: np.ndarray  # [T, N], a time limit
     # What followed the steps that have no next row: one row for each time limit, by time and then env, and then

@@ -6,6 +6,7 @@ import numpy as np
 
 from trpo_kfac.rollouts.episodes import Episode
 from trpo_kfac.rollouts.normalizers import Moments
+from trpo_kfac.rollouts.outliers import UsualRange
 
 PERIOD = 0.02  # of the run
 LEAST_EPISODES = 16  # a period lasts until it has as many
@@ -36,7 +37,7 @@ class Trend:
         self._last_rise: Optional[Period] = None
         self.periods_without_rise = 0
         self._episodes = Moments()  # scores of the period under way
-        self._began = 0.0
+        self._usual, self._began = UsualRange(), 0.0
         self.lengths: List[int] = []  # of the shortest and the longest episode so far
 
     @property
@@ -51,7 +52,9 @@ class Trend:
         """Take in a batch's episodes, and say whether that ended a period."""
         moments = self._episodes
         if episodes:
-            moments.update(np.array([episode.score for episode in episodes]))
+            scores = np.array([episode.score for episode in episodes])
+            self._usual.update(scores)
+            moments.update(self._usual.limited(scores))
             lengths = [*self.lengths, *(episode.length for episode in episodes)]
             self.lengths = [min(lengths), max(lengths)]
         self._began = min(self._began, progress)  # extending a run sets its progress back
@@ -76,10 +79,12 @@ class Trend:
             "episodes": self._episodes.state(),
             "began": self._began,
             "lengths": self.lengths,
+            **self._usual.state(),
         }
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self.first, self._last_rise, self.latest = (period and Period(*period) for period in state["periods"])
         self.periods_without_rise, self._began = state["periods_without_rise"], state["began"]
         self._episodes.load_state(state["episodes"])
+        self._usual.load_state(state)
         self.lengths = state["lengths"]

@@ -92,9 +92,11 @@ class OnPolicyLearner(Learner):
         exploration, normalizer = self.exploration, self.agent.rewards
         exploration.follow(batch.rewards, batch.episodes, progress)
         normalizer.horizon_factor = exploration.horizon_factor
-        stepwise = stepwise_rewards(normalizer, batch) if self.config.rewards.update_every_step else None
-        normalizer.update(batch.rewards, batch.discounted_sums)
-        rewards = normalizer(batch.rewards) if stepwise is None else stepwise
+        if self.config.rewards.update_every_step:
+            rewards = stepwise_rewards(normalizer, batch)
+        else:
+            normalizer.update(batch.rewards, batch.terminated, batch.inputs["step"])
+            rewards = normalizer(batch.rewards, batch.terminated)
         bonus = exploration.bonus(as_rows(batch.inputs)["vector"]).reshape(rewards.shape)
         return rewards + bonus / exploration.horizon_factor
 

@@ -156,18 +156,22 @@ class ReplayBuffer:
         }
         return Steps(arrays, finals)
 
+    def by_time(self, name: str) -> np.ndarray:
+        """[T, N]: one entry of `layout`, for all steps."""
+        return self._take(name, np.arange(self.added - len(self), self.added).reshape(-1, self._envs))
+
     def sample(self, size: int, rng: np.random.Generator) -> Transitions:
         return self.transitions(self.added - 1 - rng.integers(len(self), size=size))
 
     def transitions(self, first: np.ndarray) -> Transitions:
         """From these steps to `sac.return_steps` later. They stop short at an episode's end and at the newest step."""
         config, last = self._config, first
-        returns, discounts = self._rewards(self._take("reward", first)), np.full(len(first), config.gamma)
+        returns, discounts = self._scaled_rewards(first), np.full(len(first), config.gamma)
         for _ in range(config.sac.return_steps - 1):
             has_ended = self._take("terminated", last) | self._take("truncated", last)
             goes_on = ~has_ended & (last + self._envs < self.added)
             last = last + self._envs * goes_on
-            returns = returns + goes_on * discounts * self._rewards(self._take("reward", last))
+            returns = returns + goes_on * discounts * self._scaled_rewards(last)
             discounts = np.where(goes_on, config.gamma * discounts, discounts)
         is_cut = self._take("truncated", last)
         discounts[self._take("terminated", last) | (is_cut & (not config.rollout.bootstrap_time_limits))] = 0
@@ -195,15 +199,23 @@ class ReplayBuffer:
             for name, array in next_inputs.items():
                 array[is_cut] = finals[name]
         continues = ~terminated & (~is_cut | self._config.rollout.bootstrap_time_limits)
-        inputs["action"], rewards = self._take("action", played), self._rewards(self._take("reward", played))
+        inputs["action"], rewards = self._take("action", played), self._scaled_rewards(played)
         return Segments(inputs, rewards, next_inputs, continues, terminated | is_cut)
 
     def recent_mean_reward(self) -> float:
         """Over the newer half of the buffer, from at most about 4,000 of its steps."""
         count = -(-len(self) // 2)
-        return float(
-            self._take("reward", self.added - 1 - np.arange(0, count, count // 4096 | 1)).mean(dtype=np.float64)
-        )
+        rewards = self._take("reward", self.added - 1 - np.arange(0, count, count // 4096 | 1))
+        return float(self._rewards.limited(rewards).mean(dtype=np.float64))
+
+    def recent_survival(self, steps: int) -> float:
+        """Of the episodes that ended in about this many of the newest steps, the share that reached a time limit."""
+        numbers = self.added - 1 - np.arange(min(steps, len(self)))
+        cut, terminated = (np.count_nonzero(self._take(name, numbers)) for name in ("truncated", "terminated"))
+        return cut / (cut + terminated) if terminated else 1.0
+
+    def _scaled_rewards(self, numbers: np.ndarray) -> np.ndarray:
+        return self._rewards(self._take("reward", numbers), self._take("terminated", numbers))
 
     def _next_inputs(self, numbers: np.ndarray, normalize: Normalize) -> Inputs:
         """What these steps led to, which at a time limit is the episode's last observation."""

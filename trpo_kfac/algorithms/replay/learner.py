@@ -49,8 +49,11 @@ class ReplayLearner(Learner):
         self.trend.add(batch.episodes, progress)
         if not self.config.inputs.update_every_step:
             self.agent.observations.update(as_rows(batch.observations)["vector"])
-        self.agent.rewards.update(batch.rewards, batch.discounted_sums)
         self.buffer.add_trajectory(batch)
+        if self.agent.rewards.moments.count:
+            self.agent.rewards.update(batch.rewards, batch.terminated, batch.inputs["step"])
+        elif self.has_enough_steps:  # the first rewards decide the offset, so it gets all of the warm-up at once
+            self.agent.rewards.update(*map(self.buffer.by_time, ("reward", "terminated", "step")))
         self.timesteps += batch.rewards.size
 
     def state(self) -> Dict[str, Any]:

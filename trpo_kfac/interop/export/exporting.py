@@ -105,7 +105,7 @@ def _outputs(agent: Agent, observation: Observations) -> Arrays:
     inputs = actor.inputs(last)
     return {
         **agent.distribution(inputs),
-        **({"value": agent.value(inputs) * agent.rewards.scale} if agent.has_values else {}),
+        **({"value": agent.rewards.in_env_units(agent.value(inputs))} if agent.has_values else {}),
         "action": actor.act(inputs).actions,
     }
 

@@ -3,8 +3,6 @@
 import re
 from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 
-import numpy as np
-
 from trpo_kfac.agents import actor_ops
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.envs.spaces import Space
@@ -64,7 +62,7 @@ def networks(agent: Agent, inputs: Dict[Tensor, Tensor]) -> Dict[str, Tensor]:
         features = _copy(agent, {"features": agent.action_features}, inputs, "features")["features"]
         inputs = {**inputs, agent.critic.inputs["action_features"]: features}
     outputs = _copy(agent, {**agent.outputs, **agent.next_memory}, inputs, "network")
-    outputs["value"] *= np.float32(agent.rewards.scale)
+    outputs["value"] = agent.rewards.in_env_units(outputs["value"])
     return {name: tensor for name, tensor in outputs.items() if name != "value" or agent.has_values}
 
 

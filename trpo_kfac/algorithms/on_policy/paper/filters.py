@@ -1,5 +1,6 @@
 """The paper's reward filter, whose standard deviation takes in each step at once (`rewards.update_every_step`)."""
 
+import copy
 from typing import Tuple
 
 import numpy as np
@@ -9,9 +10,11 @@ from trpo_kfac.rollouts.trajectory import Trajectory
 
 
 def stepwise_rewards(normalizer: RewardNormalizer, batch: Trajectory) -> np.ndarray:
-    """The rewards [T, N], each over the scale up to its step. Call it before the normaliser takes in the batch."""
-    means, variances = running_moments(normalizer.moments, normalizer.measured(batch.rewards, batch.discounted_sums))
-    return normalizer.scaled(batch.rewards, normalizer.scale_for(means, variances)[:, None])
+    """The rewards [T, N], each over the scale up to its step. The normaliser takes in the batch."""
+    before = copy.copy(normalizer.moments)
+    means, variances = running_moments(before, normalizer.update(batch.rewards, batch.terminated, batch.inputs["step"]))
+    rewards = normalizer.centred(batch.rewards, batch.terminated)
+    return normalizer.scaled(rewards, normalizer.scale_for(means, variances)[:, None])
 
 
 def running_moments(moments: Moments, numbers: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:

@@ -88,7 +88,7 @@ class KnacLearner(ReplayLearner):
 
     def update(self, batch: Trajectory, progress: float, collect_ahead: Optional[Callable[[], None]] = None) -> Metrics:
         agent, played = self.agent, as_rows({**batch.inputs, "action": batch.outputs["samples"]})
-        predictions = agent.q_values(played, played["action"]).mean(axis=1) * agent.rewards.scale
+        predictions = agent.rewards.in_env_units(agent.q_values(played, played["action"]).mean(axis=1))
         self.take_in(batch, progress)
         self._bonus.follow(batch, progress)
         self._has_terminated |= bool(batch.terminated.any())
@@ -162,7 +162,9 @@ class KnacLearner(ReplayLearner):
 
     def _schedule(self, progress: float) -> Schedule:
         living_pays = self._has_terminated and self.buffer.recent_mean_reward() > 0
-        task = Task(self.agent.spaces.action.kind == "Box", max(self.trend.lengths, default=0), living_pays)
+        longest = max(self.trend.lengths, default=0)
+        survival = self.buffer.recent_survival(longest * self.config.env.num_envs) if living_pays else 0.0
+        task = Task(self.agent.spaces.action.kind == "Box", longest, living_pays, survival)
         return schedule_at(self.config, progress, self.timesteps, task)
 
     def _learn_while_playing(self, schedule: Schedule, collect_ahead: Optional[Callable[[], None]]) -> Metrics:

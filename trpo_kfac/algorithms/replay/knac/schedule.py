@@ -11,6 +11,7 @@ BOX_ENTROPIES = (-0.5, -1.0)  # for each element of the action
 DISCRETE_ENTROPIES = (0.3, 0.03)  # as a share of the most that the allowed actions can have
 LAST_STEP_SHARE = 0.1  # steps keep their length for half of the run, and then fall to this share
 SETTLING_STEPS = 100_000  # each new batch changes a larger buffer less, so steps shorten with the run's age too
+SURVIVORS_STEP = 3  # multiplies the KL while no episode terminates: short steps stay with standing still
 EPISODE_SHARE = 0.25  # of the longest episode, which the horizon grows to
 LEAST_GROWTH_STEPS = 600_000  # where staying alive pays, a horizon that grows sooner teaches standing still
 
@@ -31,6 +32,7 @@ class Task(NamedTuple):
     has_box_actions: bool
     longest_episode: int
     living_pays: bool  # episodes can terminate, and the recent mean reward is positive
+    survival: float  # if so, the share of the latest episodes that reached their time limit; else 0
 
 
 def schedule_at(config: Config, progress: float, timesteps: int, task: Task) -> Schedule:
@@ -51,5 +53,5 @@ def schedule_at(config: Config, progress: float, timesteps: int, task: Task) -> 
         pessimism=between(PESSIMISMS) if task.living_pays else 0.0,
         entropy=between(BOX_ENTROPIES if task.has_box_actions else DISCRETE_ENTROPIES),
         critic_share=share / age**0.5,
-        policy_share=share / age,
+        policy_share=share / age * (1 + (SURVIVORS_STEP - 1) * task.survival * task.has_box_actions),
     )

@@ -1,0 +1,44 @@
+"""Tells the user where an env has given a freak observation or reward."""
+
+from typing import Set
+
+import numpy as np
+
+from trpo_kfac.envs.spaces import ObservationCodec, Spaces
+from trpo_kfac.messages import say
+from trpo_kfac.rollouts.episodes import EpisodeTracker
+from trpo_kfac.rollouts.outliers import UsualRange
+
+LEAST_SIZE = 100  # times the largest usual observation in any column: a contact force that is seldom large is no freak
+
+
+class OutlierReports:
+    """It reports the first outlier of each column."""
+
+    def __init__(self, spaces: Spaces) -> None:
+        self._codec = ObservationCodec(spaces.observation)
+        self._observations, self._rewards = UsualRange((self._codec.width,)), UsualRange()
+        self._reported: Set[str] = set()
+
+    def add(self, vectors: np.ndarray, rewards: np.ndarray, steps: np.ndarray, tracker: EpisodeTracker) -> None:
+        """Take in the tracker's latest steps [T, N, ...]. `steps` are their indices in their episodes."""
+
+        def report(field: str, value: float, time: int, env: int, taken: int) -> None:
+            """`taken` is 1 if the value came from the step at that time, and 0 if that step began with it."""
+            if field not in self._reported:
+                self._reported.add(field)
+                step = tracker.timesteps - (len(rewards) - time - taken) * rewards.shape[1]
+                say(
+                    f"Env {env} returned {value:g} as its {field} at step {step:,} of {tracker.activity} (step "
+                    f"{steps[time, env] + taken:,.0f} of its episode). That is an outlier, and no normaliser takes "
+                    "it in full unless its like keeps coming."
+                )
+
+        self._rewards.update(rewards.ravel())
+        for time, env in np.argwhere(self._rewards.outliers(rewards)):
+            report("reward", rewards[time, env], time, env, 1)
+        self._observations.update(vectors.reshape(rewards.size, self._codec.width))
+        least = LEAST_SIZE * np.abs(self._observations.bounds).max(initial=0)
+        if np.abs(vectors).max(initial=0) > least:
+            for time, env, column in np.argwhere(self._observations.outliers(vectors) & (np.abs(vectors) > least)):
+                report(self._codec.column_name(column), vectors[time, env, column], time, env, 0)

@@ -1,0 +1,60 @@
+"""Tells a freak value from a large one that belongs to the task: the second kind comes again."""
+
+from typing import Any, Dict, Tuple
+
+import numpy as np
+
+FREAKS = 2  # on each side of a column. One more, and the least of them is a usual value.
+LEAST_DISTANCE = 100  # of an outlier from the usual range, in widths of that range
+_UNSEEN = -1e300  # a checkpoint holds only finite numbers
+
+
+class UsualRange:
+    """For each column, the range of all values so far but the highest and the lowest few.
+
+    It moves with a shift or a scale of the values. Until a column has shown two usual values, it has no outliers.
+    """
+
+    def __init__(self, shape: Tuple[int, ...] = ()) -> None:
+        self._shape = shape
+        self._highest = np.full((FREAKS + 1, 2 * int(np.prod(shape))), _UNSEEN)  # ascending; of x, and then of -x
+
+    @property
+    def bounds(self) -> Tuple[np.ndarray, np.ndarray]:
+        high, negated_low = self._highest[0].reshape(2, *self._shape)
+        return -negated_low, high
+
+    def update(self, rows: np.ndarray) -> None:
+        """`rows` is [B, *shape]."""
+        rows = rows.reshape(len(rows), self._highest.shape[1] // 2)
+        columns = np.flatnonzero(np.concatenate([rows.max(axis=0), -rows.min(axis=0)]) > self._highest[0])
+        if len(columns):
+            signed = rows[:, columns % rows.shape[1]] * np.where(columns < rows.shape[1], 1.0, -1.0)
+            self._highest[:, columns] = np.sort(np.vstack([self._highest[:, columns], signed]), axis=0)[-FREAKS - 1 :]
+
+    def outliers(self, values: np.ndarray) -> np.ndarray:
+        low, high = self.bounds
+        margin = np.where(high > low, LEAST_DISTANCE * (high - low), np.inf)
+        return (values < low - margin) | (values > high + margin)
+
+    def limited(self, values: np.ndarray, widths: float = 0) -> np.ndarray:
+        """The values, with each outlier moved to this many widths from the usual range."""
+        outliers = self.outliers(values)
+        if not outliers.any():
+            return values
+        low, high = self.bounds
+        return np.where(outliers, np.clip(values, low - widths * (high - low), high + widths * (high - low)), values)
+
+    def state(self) -> Dict[str, Any]:
+        return {"extremes": self._highest.copy()}
+
+    def load_state(self, state: Dict[str, Any]) -> None:
+        """Imported and older checkpoints have none."""
+        self._highest = np.array(state.get("extremes", np.full_like(self._highest, _UNSEEN)))
+
+
+def without_outliers(values: np.ndarray) -> np.ndarray:
+    """Numbers of any shape, judged among themselves."""
+    usual = UsualRange()
+    usual.update(values.ravel())
+    return usual.limited(values)
