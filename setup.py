@@ -6,7 +6,8 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 ROOT = Path(__file__).parent
-ENVPOOL_PLATFORM = "sys_platform == 'linux' and platform_machine == 'x86_64'"
+X86_LINUX = "sys_platform == 'linux' and platform_machine == 'x86_64'"
+ARM = "sys_platform != 'win32' and (platform_machine == 'aarch64' or platform_machine == 'arm64')"  # Linux and macOS
 
 REFERENCE = [
     "tensorflow==1.15.3",  # 1.15.4 and 1.15.5 need numpy < 1.19, and envpool needs 1.19
@@ -18,6 +19,7 @@ REFERENCE = [
     "h5py<3",  # TensorFlow 1.15's Keras expects bytes from it
     "gym==0.26.2",  # the last release, and the one with the v4 MuJoCo tasks
     "mujoco==2.3.3",  # gym's Hopper-v4 does not load on 2.3.6
+    "Box2D==2.3.10",  # BipedalWalker runs on gym here
 ]
 CURRENT = [
     "tensorflow>=2.16,<2.23",  # the runtime calls a private method of Session, so each release must be tried first
@@ -26,6 +28,7 @@ CURRENT = [
     "gymnasium>=1.0",
     "mujoco>=3.1",
     "h5py",
+    "tensorboard",  # newer TensorFlow no longer brings it
 ]
 BOTH = [
     "cloudpickle",  # sends env factories to worker processes; never written to a file
@@ -36,7 +39,8 @@ BOTH = [
     "matplotlib",
     "optuna>=4.0",
     "pillow>=9.1",
-    "pygame",  # renders gym's classic-control tasks
+    "pygame; python_version < '3.14'",  # renders gym's classic-control tasks
+    "pygame-ce; python_version >= '3.14'",
     "pylatexenc>=2.10,<3",
     "pyyaml>=5.1",
     "tabulate>=0.9",
@@ -64,7 +68,7 @@ setup(
         "Topic :: Scientific/Engineering :: Artificial Intelligence",
         "Typing :: Typed",
     ],
-    python_requires=">=3.7, !=3.8.*, !=3.9.*, !=3.10.*",
+    python_requires=">=3.7, !=3.8.*, !=3.9.*, !=3.10.*, <3.15",
     packages=find_packages(include=["trpo_kfac", "trpo_kfac.*"]),
     package_data={
         "trpo_kfac": ["py.typed", "config/shipped/*/*.yaml", "experiments/suites/*.yaml", "experiments/*/*.html"],
@@ -73,15 +77,15 @@ setup(
         *(f"{requirement}; python_version < '3.8'" for requirement in REFERENCE),
         *(f"{requirement}; python_version >= '3.8'" for requirement in CURRENT),
         # Held to known releases, because the hot loop calls the pool below its Python wrapper.
-        f"envpool==0.8.4; python_version < '3.8' and {ENVPOOL_PLATFORM}",
-        f"envpool~=1.2.5; python_version >= '3.8' and {ENVPOOL_PLATFORM}",
+        f"envpool==0.8.4; python_version < '3.8' and {X86_LINUX}",
+        f"envpool~=1.2.5; python_version >= '3.8' and (({X86_LINUX}) or ({ARM}))",
         *BOTH,
     ],
     extras_require={
         "ray": ["ray==2.7.2; python_version < '3.8'", "ray>=2.30; python_version >= '3.8'"],  # the last for 3.7
         "onnx": ["tf2onnx", "onnxruntime"],
-        # Twins of envpool's tasks that can be drawn in full. procgen has no build for newer Pythons.
-        "video": ["Box2D==2.3.10", f"procgen==0.10.7; python_version < '3.8' and {ENVPOOL_PLATFORM}"],
+        # Twins of envpool's tasks that can be drawn in full. Neither has a build for newer Pythons.
+        "video": ["Box2D==2.3.10; python_version < '3.14'", f"procgen==0.10.7; python_version < '3.8' and {X86_LINUX}"],
         "dev": [
             *("import-linter", "mypy", "psutil", "pytest", "pytest-xdist", "ruff", "types-PyYAML", "types-tabulate"),
             "minari; python_version >= '3.8'",  # the tests load our datasets with it

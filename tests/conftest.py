@@ -1,5 +1,7 @@
 import itertools
+import os
 import signal
+import tempfile
 
 import pytest
 
@@ -10,6 +12,9 @@ from tests.support.helpers import TINY
 
 def pytest_configure(config):
     """Under nohup, every process that a test starts would ignore SIGHUP, which some tests send."""
+    records = tempfile.TemporaryDirectory()  # the tests' runs must not be noted as the user's own
+    config.add_cleanup(records.cleanup)
+    os.environ["XDG_STATE_HOME"] = records.name
     if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
         signal.signal(signal.SIGHUP, lambda *arguments: None)  # unlike SIG_IGN, a handler is not inherited
 

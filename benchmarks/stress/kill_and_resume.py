@@ -1,8 +1,8 @@
 """Kills one run with SIGKILL at random moments, resuming each time, and checks what is left at the end.
 
 One kill in five comes at a random time after the process starts. The others come at a random time after its first
-new iteration. A checkpoint at every other iteration puts many of them in the middle of a save. With --sac, the run
-saves its replay pool, which must hold every step at every iteration.
+new iteration. A checkpoint at every other iteration puts many of them in the middle of a save. A replay buffer must
+hold every step at every iteration, and every row that was ever logged must be in a log or beside it.
 """
 
 import argparse
@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Dict, List
+from typing import Dict, List, Set
 
 import psutil
 
@@ -22,13 +22,20 @@ from trpo_kfac.storage.logs.run_logs import Event
 from trpo_kfac.storage.logs.table_readers import read_progress
 
 COMMAND = [sys.executable, str(Path(__file__).resolve().parents[2] / "run.py")]
-SETTINGS = ["env.backend=process", "env.workers=2", "checkpoint.every=2", "steps=2e6"]
-ACKTR, ACKTR_MARK = ["env.id=CartPole-v1", "rollout.steps=64"], 475
-SAC, SAC_MARK = ["env.id=Pendulum-v1", "algo=sac", "replay.save=true", "sac.random_steps=256"], -250
+SETTINGS = ["env.backend=process", "env.workers=2", "checkpoint.every=2", "steps=2e5"]
+TASKS = {  # the settings, and the return that the run must reach
+    "acktr": (["env.id=CartPole-v1", "rollout.steps=64", "steps=2e6"], 475),
+    "sac": (["env.id=Pendulum-v1", "algo=sac"], -250),
+    "knac": (["env.id=Pendulum-v1", "algo=knac"], -250),
+}
 
 
 def last_row(run: Path) -> Dict[str, float]:
     return (read_progress(run) or [{"iteration": 0, "timesteps": 0}])[-1]
+
+
+def whole_rows(run: Path, pattern: str) -> Set[str]:
+    return {line for path in run.glob(pattern) if path.name[0] != "." for line in path.read_text().split("\n")[1:-1]}
 
 
 def kill_once(run: Path, settings: List[str], rng: random.Random) -> List[psutil.Process]:
@@ -69,14 +76,14 @@ def event_steps(run: Path) -> List[int]:
     return steps
 
 
-def verdicts(run: Path, family: List[psutil.Process], is_sac: bool) -> Dict[str, bool]:
+def verdicts(run: Path, family: List[psutil.Process], algo: str, logged: Set[str]) -> Dict[str, bool]:
     rows = read_progress(run)
     lines = {name: len((run / f"{name}.csv").read_text().splitlines()) for name in ("progress", "monitor")}
     score = json.loads(subprocess.check_output([*COMMAND, "eval", str(run), "--json"]))["return_mean"]
-    mark = SAC_MARK if is_sac else ACKTR_MARK
-    pool = {"every step in the pool": all(row["replay_steps"] == row["timesteps"] for row in rows)} if is_sac else {}
+    mark, has_all = TASKS[algo][1], all(row.get("replay_steps", row["timesteps"]) == row["timesteps"] for row in rows)
     return {
-        **pool,
+        **({"every step in the replay buffer": has_all} if algo != "acktr" else {}),
+        f"none of {len(logged)} logged rows lost": logged <= whole_rows(run, "*.csv*"),
         f"each of {len(rows)} iterations once": [row["iteration"] for row in rows] == list(range(1, lines["progress"])),
         f"each of {rows[-1]['episodes']} episodes once": lines["monitor"] == rows[-1]["episodes"] + 2,
         "TensorBoard events match": event_steps(run) == [row["timesteps"] for row in rows],
@@ -90,18 +97,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--sac", action="store_true")
+    parser.add_argument("--algo", choices=list(TASKS), default="acktr")
     arguments = parser.parse_args()
     rng, family = random.Random(arguments.seed), []
+    logged: Set[str] = set()
     with tempfile.TemporaryDirectory() as folder:
         run = Path(folder)
         for kill in range(1, arguments.kills + 1):
-            family += kill_once(run, SAC if arguments.sac else ACKTR, rng)
+            family += kill_once(run, TASKS[arguments.algo][0], rng)
+            logged |= whole_rows(run, "*.csv")
             torn = ", during a write" if list(run.rglob("*.partial")) else ""
             print(f"kill {kill} after iteration {last_row(run)['iteration']}{torn}", flush=True)
         steps = last_row(run)["timesteps"] + 30_000
         subprocess.run([*COMMAND, "resume", str(run), f"steps={steps}"], check=True)
-        results = verdicts(run, family, arguments.sac)
+        results = verdicts(run, family, arguments.algo, logged)
     for claim, holds in results.items():
         print("ok    " if holds else "FAILED", claim)
     sys.exit(not all(results.values()))

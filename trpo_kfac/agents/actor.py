@@ -77,8 +77,8 @@ class Actor:
         return Choice(self._actions.to_env(outputs["samples"]), outputs)
 
     def expect_mask(self, first_observation: Observations) -> None:
-        if "mask" not in first_observation:
-            self._agent.warn_if_masked("this env gives none, or env.action_mask is off.")
+        if "mask" not in first_observation and self._agent.config.env.action_mask != "off":
+            self._agent.require_unmasked("this env gives no mask. To play it all the same, set env.action_mask=off.")
 
     def restart(self, rows: Any = slice(None)) -> None:
         for state in (self._previous, *self._memory.values()):

@@ -7,10 +7,10 @@ import numpy as np
 from trpo_kfac.config import Config
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces import ActionCodec, ObservationCodec, Spaces
-from trpo_kfac.envs.spaces.masks import KEY
+from trpo_kfac.envs.spaces.masks import NAMES
 from trpo_kfac.graph import Runtime, tf
 from trpo_kfac.graph.chunks import chunked
-from trpo_kfac.messages import InputError, say
+from trpo_kfac.messages import InputError
 from trpo_kfac.nets.building import BuildModels, build_sensors
 from trpo_kfac.rollouts.normalizers import ObservationNormalizer, RewardNormalizer
 from trpo_kfac.rollouts.trajectory import Inputs
@@ -26,7 +26,7 @@ class Agent:
         self.has_images = codec.image is not None
         # On the small matrices of a state task, more threads only spin on the cores that the simulator needs.
         self.threads = (config.threads or usable_cores()) if self.has_images else 1
-        self.runtime = runtime = Runtime(self.threads)
+        self.runtime = runtime = Runtime(self.threads, device=config.device)
         self.observations = ObservationNormalizer(config.inputs, codec.continuous, codec.category_counts)
         self.actions = ActionCodec(spaces.action, config.policy.rescale_actions)
         self.rewards = RewardNormalizer(config)
@@ -59,7 +59,6 @@ class Agent:
         self.parameters = {model.parameters.network.name: model.parameters for model in models}
         self.has_values = True  # False for an imported policy that came without its critics
         self.is_masked = False  # whether it has been trained with forbidden actions
-        self._has_warned = False
         self._parameter_names, self._kept_names = list(parameters), list(kept)
 
     @property
@@ -82,14 +81,13 @@ class Agent:
     @property
     def observes_mask(self) -> bool:
         """Whether its action mask is a part of the observation."""
-        has_key = any(key == KEY for key, _ in self.spaces.observation.parts)
+        has_key = any(key in NAMES for key, _ in self.spaces.observation.parts)
         return has_key and self.config.env.action_mask == "auto" and bool(self.spaces.action.categories)
 
-    def warn_if_masked(self, cause: str) -> None:
-        """Call when it acts without a mask. It has learnt nothing about the actions that were forbidden."""
-        if self.is_masked and not self._has_warned:
-            self._has_warned = True
-            say(f"warning: this policy was trained with action masks and may now choose forbidden actions: {cause}")
+    def require_unmasked(self, remedy: str) -> None:
+        """Call before it acts without a mask. It has learnt nothing about the actions that were forbidden."""
+        if self.is_masked:
+            raise InputError(f"This policy was trained with action masks, and would choose forbidden actions: {remedy}")
 
     def sample(self, inputs: Inputs, rng: np.random.Generator) -> Dict[str, np.ndarray]:
         """The "samples", each recurrent cell's next state, and what else an update needs to know of this step."""

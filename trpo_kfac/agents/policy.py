@@ -73,11 +73,11 @@ class Policy:
         return parameters if is_batch else {name: array[0] for name, array in parameters.items()}
 
     def reset(self, rows: Any = None) -> None:
-        """Forget the episode: of all rows of the batch, or of those that a mask or a list of indices picks."""
+        """Forget the episode: of all rows of the batch, or of those that flags or a list of indices pick."""
         if rows is None:
             self._actor = None
         elif self._actor is not None:
-            self._actor.restart(rows)
+            self._actor.restart(_picked(rows, self._actor.rows))
 
     def close(self) -> None:
         """Free its graph, as leaving `with load(...)` does. A callback's policy belongs to the run, and stays open."""
@@ -104,7 +104,7 @@ class Policy:
         if mask is not None and needs_mask:
             encoded["mask"] = checked_masks(mask, self._agent.spaces.action, rows if is_batch else None)
         elif needs_mask:
-            self._agent.warn_if_masked("none was given. Pass mask=...")
+            self._agent.require_unmasked("no mask was given. Pass mask=...")
         return actor, actor.inputs(encoded), is_batch
 
     def _mask_within(self, observation: Any) -> Any:
@@ -113,8 +113,25 @@ class Policy:
         return [mask_in(each) for each in observation] if isinstance(observation, list) else mask_in(observation)
 
 
-def _numbers(action: Any) -> np.ndarray:
+def _picked(rows: Any, count: int) -> np.ndarray:
+    """An index array. Numbers 0 and 1, one for each row, are flags, as `dones` are often passed."""
+    if isinstance(rows, slice):
+        return np.arange(count)[rows]
+    given, kind = _numbers(rows, "The choice of rows").ravel(), np.asarray(rows).dtype.kind
+    are_flags = len(given) == count and np.isin(given, (0, 1)).all()
+    if kind == "b" and (are_flags or not np.ndim(rows)):
+        return np.flatnonzero(np.broadcast_to(given, count))
+    if are_flags and (kind == "f" or len(set(given)) < count or given.all()):
+        return np.flatnonzero(given)
+    if are_flags and (isinstance(rows, np.ndarray) or given[0]):
+        raise InputError(f"reset({brief(rows)}) may hold flags or indices. Pass booleans, as dones.astype(bool) does.")
+    if len(given) and (kind not in "iu" or given.min() < -count or given.max() >= count):
+        raise InputError(f"reset({brief(rows)}) doesn't fit {count} rows. Give a flag for each, or their indices.")
+    return given.astype(int)
+
+
+def _numbers(given: Any, subject: str = "The action") -> np.ndarray:
     try:
-        return np.asarray(action, np.float64)
+        return np.asarray(given, np.float64)
     except (TypeError, ValueError):
-        raise InputError(f"The action {brief(action)} is no array of numbers.") from None
+        raise InputError(f"{subject} {brief(given)} is no array of numbers.") from None

@@ -75,8 +75,12 @@ class Learner(abc.ABC):
         """Write what is too large for a checkpoint. The checkpoint itself is written inside this."""
         return contextlib.nullcontext()
 
-    def load_files(self, run: Path, changed: Sequence[str]) -> None:  # noqa: B027 - most learners have none
-        """Read what `saving_files` wrote for the state that was loaded. `changed` are the keys that differ since."""
+    def load_files(self, run: Path, changed: Sequence[str]) -> bool:
+        """Read what `saving_files` wrote for the state that was loaded, and say whether it was all there.
+
+        `changed` are the keys that differ since.
+        """
+        return True
 
     def close(self) -> None:
         self.agent.runtime.close()

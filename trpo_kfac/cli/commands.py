@@ -18,13 +18,16 @@ def _config_and_overrides(arguments: Namespace) -> Tuple[Optional[str], List[str
     return arguments.config, arguments.overrides
 
 
-def _stored(arguments: Namespace, flags: List[str], section: Optional[str] = None) -> Tuple[Any, Any]:
+def _stored(
+    arguments: Namespace, flags: List[str], section: Optional[str] = None, makes_env: bool = True
+) -> Tuple[Any, Any]:
     """The SOURCE's checkpoint, and the config that it is played with."""
-    from trpo_kfac.playback.scoring import playing_config
+    from trpo_kfac.playback.scoring import PLAYED_CODE, TORSO_KEYS, playing_config
     from trpo_kfac.storage.store import open_source
 
     checkpoint = open_source(arguments.source, arguments.checkpoint)
-    return checkpoint, playing_config(checkpoint, [*flags, *arguments.overrides], section)
+    used = PLAYED_CODE if makes_env else TORSO_KEYS
+    return checkpoint, playing_config(checkpoint, [*flags, *arguments.overrides], section, arguments.trust, used)
 
 
 def _as_overrides(section: str, arguments: Namespace, *names: str) -> List[str]:
@@ -34,17 +37,17 @@ def _as_overrides(section: str, arguments: Namespace, *names: str) -> List[str]:
 
 
 def train(arguments: Namespace) -> Iterator[object]:
-    yield trpo_kfac.train(*_config_and_overrides(arguments), out=arguments.out).path
+    yield trpo_kfac.train(*_config_and_overrides(arguments), out=arguments.out, trust=arguments.trust).path
 
 
 def config(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.training.console.config_listing import config_listing
 
-    yield config_listing(*_config_and_overrides(arguments))
+    yield config_listing(*_config_and_overrides(arguments), arguments.trust)
 
 
 def resume(arguments: Namespace) -> Iterator[object]:
-    yield trpo_kfac.resume(arguments.folder, arguments.overrides).path
+    yield trpo_kfac.resume(arguments.folder, arguments.overrides, trust=arguments.trust).path
 
 
 def evaluate(arguments: Namespace) -> Iterator[object]:
@@ -57,7 +60,7 @@ def evaluate(arguments: Namespace) -> Iterator[object]:
         staging = arguments.csv and stack.enter_context(new_outputs([arguments.csv]))
         config = None
         for checkpoint in open_sources(arguments.source, arguments.checkpoint):
-            before, config = config, playing_config(checkpoint, overrides, "eval")
+            before, config = config, playing_config(checkpoint, overrides, "eval", arguments.trust)
             warn_of_another_task(before or config, config, checkpoint.iteration)
             results.append(score(checkpoint, config, arguments.stochastic))
             yield json.dumps(results[-1]) if arguments.json else _sentence(results[-1])
@@ -89,7 +92,7 @@ def _record_dataset(arguments: Namespace) -> Iterator[object]:
         raise trpo_kfac.InputError("Name a new folder for the dataset with --out, such as datasets/hopper-v0.")
     flags = _as_overrides("record", arguments, "episodes", "max_steps")
     checkpoint, config = _stored(arguments, flags, "record")
-    episodes = record_dataset(checkpoint, config, arguments.out, arguments.stochastic, arguments.frames)
+    episodes = record_dataset(checkpoint, config, arguments.out, bool(arguments.stochastic), arguments.frames)
     with contextlib.closing(episodes):
         for number, played in enumerate(episodes):
             yield f"episode_{number}: {_played(*played)}"
@@ -102,7 +105,7 @@ def _played(score: float, length: int, capped: bool) -> str:
 
 def export(arguments: Namespace) -> Iterator[object]:
 
-    checkpoint, config = _stored(arguments, [])
+    checkpoint, config = _stored(arguments, [], makes_env=arguments.format == "clarity")
     from trpo_kfac.interop.clarity import bundle
     from trpo_kfac.interop.export import exporting
 

@@ -68,10 +68,15 @@ def _overrides(parser: _Parser, example: str) -> None:
     parser.add_argument("overrides", nargs="*", default=[], metavar="key=value", help=f"settings, as in {example}")
 
 
+def _trust(parser: _Parser) -> None:
+    parser.add_argument("--trust", action="store_true", help="run code that a stored run names, and yours never has")
+
+
 def _settings(parser: _Parser) -> None:
     shipped = ", ".join(shipped_configs())
     parser.add_argument("config", nargs="?", metavar="CONFIG", help=f"a YAML file, or one of: {shipped}")
     _overrides(parser, "env.id=Hopper-v4 steps=2e6")
+    _trust(parser)
 
 
 def _config(parser: _Parser) -> None:
@@ -89,24 +94,33 @@ def _resume(parser: _Parser) -> None:
     """Continue a run from its last good checkpoint."""
     parser.add_argument("folder", metavar="RUN", help="the run's folder")
     _overrides(parser, "steps=2e6")
+    _trust(parser)
 
 
 def _source(parser: _Parser, example: str, checkpoints: str = "best|last|N") -> None:
     parser.add_argument("source", metavar="SOURCE", help="a run's folder, one checkpoint, or the result of `import`")
     _overrides(parser, example)
     parser.add_argument("--checkpoint", default="last", metavar=checkpoints, help="N is an iteration")
+    _trust(parser)
 
 
-def _playing(parser: _Parser, episodes: int, max_steps: str) -> None:
+def _playing(parser: _Parser, episodes: str, max_steps: str) -> None:
     parser.add_argument("--episodes", type=_count, metavar="N", help=f"default: {episodes}")
     parser.add_argument("--max-steps", type=_count, metavar="N", help=f"cut an episode here (default: {max_steps})")
-    parser.add_argument("--stochastic", action="store_true", help="sample actions")
+    parser.add_argument("--stochastic", action="store_true", default=None, help="sample actions")
 
 
 def _eval(parser: _Parser) -> None:
     """Score a trained policy."""
     _source(parser, "env.backend=gym seed=3", "best|last|all|N")
-    _playing(parser, 10, "eval.max_steps")
+    _playing(parser, "eval.episodes", "eval.max_steps")
+    parser.add_argument(
+        "--deterministic",
+        dest="stochastic",
+        action="store_false",
+        default=None,
+        help="even if the run's evaluations sample",
+    )
     parser.add_argument("--json", action="store_true", help="print a JSON object, one line for each checkpoint")
     parser.add_argument("--csv", type=_path, metavar="FILE", help="also write a row for each checkpoint to a new file")
 
@@ -114,7 +128,7 @@ def _eval(parser: _Parser) -> None:
 def _record(parser: _Parser) -> None:
     """Play a trained policy, and save videos, frames, values, saliency or a dataset."""
     _source(parser, "record.video_format=gif record.format=jpeg")
-    _playing(parser, 1, "record.max_steps")
+    _playing(parser, "record.episodes", "record.max_steps")
     parser.add_argument("--out", type=_path, metavar="DIR", help="new episodes are numbered after those in it")
     parser.add_argument("--video", action="store_true", help="a video of each episode (the default)")
     parser.add_argument("--frames", action="store_true", help="the full view and the agent's, at each step")

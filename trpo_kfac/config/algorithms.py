@@ -108,7 +108,7 @@ class SacConfig:
     updates_per_step: float = setting(0.25, "Updates of the critics for each env step.", above=0, most=1000)
     batch_size: int = setting(256, "Steps that one update draws from the buffer.", least=2, most=10**6)
     actor_every: int = setting(2, "Updates of the critics for each of the policy and the temperature.", least=1)
-    random_steps: int = setting(5000, "The first actions are uniform, and no update is made before this many.", least=0)
+    random_steps: int = setting(5000, "Uniform actions before the first update; at most a quarter of the run.", least=0)
     return_steps: int = setting(3, "Rewards that a target sums before it adds a Q value.", least=1, most=100)
     tau: float = setting(0.02, "How far the target networks move to the critics at each update.", above=0, most=1)
     twins: str = setting("min", "How the two Q values become one.", choices=("min", "mean"))
@@ -142,9 +142,9 @@ class KnacConfig:
 @dataclass(frozen=True)
 class ReplayConfig:
     size: int = setting(1_000_000, "The latest steps that the buffer keeps.", least=2)
-    save: bool = setting(False, "Checkpoints carry the buffer, so that `resume` is exact.")
+    save: bool = setting(True, "Checkpoints carry the buffer, so that `resume` is exact.")
     refill: int = setting(
-        50_000, "Steps that `resume` collects before it learns, if the buffer was not saved.", least=0
+        50_000, "Steps that `resume` collects first if the buffer is lost; at most a quarter of those left.", least=0
     )
 
 
@@ -271,7 +271,6 @@ ALGORITHMS = {
         defaults={
             "rollout.steps": 32,
             "checkpoint.every": 200,
-            "replay.save": True,
             "inputs.warmup_steps": 0,
             "rewards.scale": "largest",
             "exploration.novelty": 0.02,

@@ -39,6 +39,8 @@ def check_consistency(config: Config) -> None:
         if not key.isprintable():
             raise InputError(f"env.info_keys holds {brief(key)}, with a line break or control character. Remove that.")
     _check_losses(config.policy.losses)
+    for path in (path for path in config.callbacks if ":" not in path):
+        raise InputError(f"callbacks holds {brief(path)}. Write module:function or file.py:function.")
     config.algorithm.check(config)
     critic = config.critic
     if critic.optimizer == "eigen_adam" and "eigen_adam" not in config.algorithm.traits:

@@ -54,6 +54,7 @@ _ATARI = {"env.end_on_life_loss": True, "rewards.scale": "none", "rewards.clip":
 _FIRST_ORDER_CRITIC = {"critic.learning_rate": 1e-3, "critic.epochs": 10, "critic.minibatches": 16}
 _MOMENTUM_CRITIC = {"critic.learning_rate": 0.01, "critic.momentum": 0.9, "critic.max_gradient_norm": 1.0}
 _RECURRENT = {"policy.memory": Not("none"), "policy.torso": "mlp"}
+_EVALUATES = {"eval.every": 50}  # so that the best checkpoint is chosen on the evaluation env
 _BY_SHAPE = {"env.image.layout": "shape"}
 
 # A later rule wins, and its condition sees the defaults of the earlier ones. Whether an env has images or discrete
@@ -80,6 +81,8 @@ RULES: List[Rule] = [
     ({"critic.torso": "clear"}, {"critic.hidden": [256, 512]}),
     ({"policy.memory": "lstm"}, {"critic.memory": "lstm"}),
     ({"policy.memory": "gru"}, {"critic.memory": "gru"}),
+    ({"eval.env_id": Not(None)}, _EVALUATES),
+    ({"eval.env_kwargs": Not({})}, _EVALUATES),
     ({"record.video": True}, {"record.frames": False}),
     ({"critic.shared": True}, {"critic.ema_decay": 0.0}),
     *(

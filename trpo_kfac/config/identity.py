@@ -7,7 +7,8 @@ from typing import Any, Dict, List, NamedTuple
 from trpo_kfac.config.load import KEYS, flat_values
 from trpo_kfac.config.schema import Config
 
-MACHINE_KEYS = ("threads", "time_limit_minutes", "env.ray_address")  # they say how a run uses the machine, no more
+# They say how a run uses the machine, no more.
+MACHINE_KEYS = ("threads", "device", "time_limit_minutes", "env.ray_address")
 
 # What the agent faces, and so what its score means. Wrappers belong to the method: scores are taken below them.
 TASK_KEYS = ("env.id", "env.kwargs", "env.max_episode_steps", "env.pixels", "env.corruption", "env.severity")
@@ -18,6 +19,7 @@ _INCIDENTAL = (
     *MACHINE_KEYS,
     "seed",
     "python_path",
+    "callbacks",  # a report tells apart the runs whose callbacks changed their envs
     "env.backend",
     "env.workers",
     "env.info_keys",

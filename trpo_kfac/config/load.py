@@ -8,6 +8,7 @@ from typing import Any, Dict, Iterable, Iterator, List, Mapping, Sequence, Tuple
 
 from trpo_kfac.config import fields, yaml_text
 from trpo_kfac.config.algorithms import applies_to, owners_of, owners_text
+from trpo_kfac.config.code.stored_paths import located
 from trpo_kfac.config.consistency import check_consistency
 from trpo_kfac.config.defaults import defaults_for, without_stale_defaults
 from trpo_kfac.config.migrate import CONFIG_VERSION, is_stored, upgraded
@@ -120,6 +121,7 @@ def read_document(source: ConfigSource) -> Tuple[Mapping[str, Any], str]:
 
 def _file_values(source: ConfigSource) -> Dict[str, Any]:
     document, origin = read_document(source)
+    document = located(document, Path(source).parent if isinstance(source, (str, os.PathLike)) else None)
     version = fields.check("version", _VERSION, document.get("version", CONFIG_VERSION))
     if version > CONFIG_VERSION:
         raise InputError(f"{origin} has version {version}, and this release reads {CONFIG_VERSION}. Upgrade trpo_kfac.")

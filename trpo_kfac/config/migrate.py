@@ -15,6 +15,8 @@ _LEAST_STORED_KEYS = 100  # a run has always stored every key, and that is more 
 
 # The keys that older versions lacked, by section, each with the value that does what those releases did.
 _ADDED_KEYS: Sequence[Tuple[str, Values]] = [
+    ("", {"device": "cpu", "callbacks": []}),
+    ("critic", {"schedule": "constant"}),
     ("env", {"timeout_seconds": None, "action_mask": "off", "image.guess": "shape"}),
     ("rollout", {"sequence_steps": 32, "advantage_floor": 0.0, "advantage_decay": 0.0}),
     ("inputs", {"scale_categories": False, "subtract_background": False, "update_every_step": False, "stack": 1}),
@@ -51,9 +53,18 @@ def upgraded(values: Values, version: int) -> Values:
     if is_stored(values):
         for section, added in _ADDED_KEYS:
             for name, value in added.items() if applies_to(section, values.get("algo", Config.algo)) else ():
-                values.setdefault(f"{section}.{name}", value)
+                values.setdefault(f"{section}.{name}".lstrip("."), value)
         adapts = any(values.get(name, off) != off for name, off in NO_ADAPTATION.items())
         values.setdefault("exploration.adaptive", adapts)
+        if _walked_on_envpool(values):
+            values["env.backend"] = "envpool"
     if values.pop("env.image.guess", None) == "shape" and values.get("env.image.layout", "auto") == "auto":
         values["env.image.layout"] = "shape"
     return values
+
+
+def _walked_on_envpool(values: Values) -> bool:
+    """`auto` used to take envpool's BipedalWalker on both stacks, and on the reference stack that is another robot."""
+    plain = {"backend": "auto", "kwargs": {}, "wrappers": [], "info_keys": [], "pixels": False, "action_repeat": 1}
+    is_plain = all(values.get(f"env.{name}", value) == value for name, value in plain.items())
+    return is_plain and values.get("env.id") in ("BipedalWalker-v3", "BipedalWalkerHardcore-v3")

@@ -8,7 +8,14 @@ from dataclasses import dataclass, replace
 from typing import Any, Dict, List, Optional
 
 from trpo_kfac.config import needs
-from trpo_kfac.config.algorithms import ALGORITHMS, FIRST_ORDER, OWN_ALGORITHM, AlgorithmRecord, AlgorithmSections
+from trpo_kfac.config.algorithms import (
+    ALGORITHMS,
+    FIRST_ORDER,
+    OWN_ALGORITHM,
+    SCHEDULES,
+    AlgorithmRecord,
+    AlgorithmSections,
+)
 from trpo_kfac.config.fields import setting
 
 TORSOS = ("mlp", *needs.CONVOLUTIONS, "lstm")
@@ -59,7 +66,7 @@ class EnvConfig:
     )
     action_mask: str = setting(
         "auto",
-        'Play only what `action_masks()`, `info["action_mask"]` or the observation\'s key `action_mask` allows.',
+        "Play only what a method, `info` key or observation key `action_mask` or `action_masks` allows.",
         needs.CATEGORICAL_ACTIONS,
         needs.PYTHON_ENV,
         choices=("auto", "off"),
@@ -284,6 +291,9 @@ class CriticConfig(NetworkConfig):
         fixed=True,
     )
     learning_rate: float = setting(0.05, "Its step size; for K-FAC, the largest one.", needs.CRITIC_RATE, above=0)
+    schedule: str = setting(
+        "constant", "How that falls over the run.", needs.ON_POLICY, needs.CRITIC_RATE, choices=SCHEDULES
+    )
     momentum: float = setting(
         0.0, "Its decay.", needs.OWN_NETWORK, needs.given("optimizer", "kfac", "momentum"), least=0, below=1
     )
@@ -348,11 +358,9 @@ class KfacConfig:
 @dataclass(frozen=True)
 class EvalConfig:
     every: int = setting(0, "Iterations between evaluations while training; 0 is none.", least=0)
-    episodes: int = setting(10, "Episodes in one evaluation.", least=1)
+    episodes: int = setting(10, "Episodes in one evaluation.", least=1, most=10**6)
     max_steps: int = setting(10_000, "An episode is cut here and marked as capped.", least=1)
-    sample_actions: bool = setting(
-        False, "Evaluations while training sample actions, as procgen's protocol does.", needs.given("every")
-    )
+    sample_actions: bool = setting(False, "Evaluations sample actions, as procgen's protocol does.")
     target_return: Optional[float] = setting(None, "Stop the run when an evaluation's mean reaches this.")
     env_id: Optional[str] = setting(None, "Evaluate on this env, without `env.kwargs`.")
     env_kwargs: Dict[str, Any] = setting({}, "Arguments for the evaluation env, over the training env's.")
@@ -361,7 +369,7 @@ class EvalConfig:
 @dataclass(frozen=True)
 class RecordConfig:
     every: int = setting(0, "Iterations between recordings of the evaluation env; 0 is none.", least=0)
-    episodes: int = setting(1, "Episodes in one recording.", least=1)
+    episodes: int = setting(1, "Episodes in one recording.", least=1, most=10**6)
     max_steps: int = setting(10_000, "A recorded episode is cut here.", least=1)
     frames: bool = setting(True, "Save each step's frames.", needs.given("every"))
     video: bool = setting(False, "Save a video of each episode.", needs.given("every"))
@@ -400,6 +408,10 @@ class CommonKeys:
         "all", "What `init_from` takes.", needs.given("init_from"), choices=("all", "normalizers"), fixed=True
     )
     time_limit_minutes: Optional[float] = setting(None, "Each `train` or `resume` saves and exits after this.", above=0)
+    device: str = setting(
+        "cpu", "Where the networks run. No gain from a GPU has been measured.", choices=("cpu", "gpu")
+    )
+    callbacks: List[str] = setting([], "Import paths of functions that get each `Iteration`.")
     python_path: List[str] = setting([], "Folders to search for the modules that import paths name.")
     env: EnvConfig = EnvConfig()
     rollout: RolloutConfig = RolloutConfig()

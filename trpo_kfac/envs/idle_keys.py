@@ -5,9 +5,7 @@ from typing import Dict, Iterable, Iterator, Optional
 
 from trpo_kfac.config import KEYS, Config
 from trpo_kfac.config.needs import Facts
-from trpo_kfac.envs.backends.envpool_backend import own_time_limit
 from trpo_kfac.envs.factory import kind_of, runs_on_envpool
-from trpo_kfac.envs.games.arguments import ignored_arguments, in_envpools_terms
 from trpo_kfac.envs.spaces import Spaces
 
 
@@ -40,13 +38,5 @@ def _facts(config: Config, spaces: Optional[Spaces]) -> Facts:
 
 
 def idle_warnings(config: Config, names: Iterable[str], spaces: Optional[Spaces]) -> Iterator[str]:
-    env = config.env
     for name, needs in idle_keys(config, names, spaces).items():
         yield f"warning: {name} has no effect on this run. It needs {needs}."
-    if (env.kwargs or env.max_episode_steps) and runs_on_envpool(env):
-        for name in ignored_arguments(env.id, env.kwargs):
-            yield f"warning: env.kwargs.{name} has no effect on this run: envpool's {env.id} takes it and ignores it."
-        if kind_of(env) == "procgen":
-            limit = own_time_limit(in_envpools_terms(env).id)
-            if (env.max_episode_steps or env.kwargs.get("max_episode_steps") or 0) > limit:
-                yield f"warning: env.max_episode_steps has no effect on this run: the game ends at step {limit:,}."

@@ -1,10 +1,27 @@
 """Initialisers draw in NumPy, so one seed gives the same network on both stacks."""
 
-from typing import Callable, Sequence, Union
+import contextlib
+from typing import Any, Callable, Sequence, Union
 
 import numpy as np
 
+from trpo_kfac.graph.backend import tf
+
 Initializer = Callable[[Sequence[int], np.random.Generator], np.ndarray]  # the last axis of the shape is the outputs
+
+
+def initial_value(initializer: Any, shape: Sequence[int], rng: np.random.Generator) -> np.ndarray:
+    """From one of ours, or from one of TensorFlow or Keras. Theirs draws a seed from `rng` unless it has its own."""
+    kind = initializer if isinstance(initializer, type) else type(initializer)
+    if not any(each.__module__.startswith(("tensorflow", "keras", "tf_keras")) for each in kind.__mro__):
+        return initializer(shape, rng)
+    theirs, seed = initializer() if initializer is kind else initializer, int(rng.integers(2**31 - 1))
+    with contextlib.suppress(AttributeError, NotImplementedError):
+        if theirs.get_config().get("seed", 0) is None:
+            theirs = type(theirs).from_config({**theirs.get_config(), "seed": seed})
+    with tf.Graph().as_default(), tf.Session(config=tf.ConfigProto(device_count={"GPU": 0})) as session:
+        tf.set_random_seed(seed)
+        return session.run(tf.convert_to_tensor(theirs(list(shape), dtype=tf.float32)))
 
 
 def constant_initializer(value: Union[float, np.ndarray]) -> Initializer:

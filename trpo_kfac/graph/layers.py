@@ -65,7 +65,9 @@ class Conv2D(MatrixLayer):
         weight_decay: Optional[float] = None,
     ) -> None:
         super().__init__(network, name, network.conv_weight_decay if weight_decay is None else weight_decay)
-        self.size, self.strides, self.padding = _pair(size), [1, *_pair(stride), 1], padding
+        self.size, self.strides, self.padding = _pair(size), [1, *_pair(stride), 1], str(padding).upper()
+        if self.padding not in ("SAME", "VALID"):
+            raise InputError(f"Layer '{name}' has the padding {padding!r}. Use 'same' or 'valid'.")
         self._filters, self._has_bias = filters, bias
         self._initializer = initializer or ortho_init()
 
@@ -173,7 +175,7 @@ def _standardized(inputs: Tensor) -> Tensor:
 
 
 def _pair(value: Pair) -> Tuple[int, int]:
-    return (value, value) if isinstance(value, int) else (value[0], value[1])
+    return (value, value) if isinstance(value, (int, np.integer)) else (value[0], value[1])
 
 
 def _width(inputs: Tensor, name: str, wanted: Optional[int] = None) -> int:

@@ -5,7 +5,7 @@ from typing import Dict, List, Optional, Sequence
 import numpy as np
 
 from trpo_kfac.graph.backend import Tensor, Variable, tf
-from trpo_kfac.graph.initializers import Initializer
+from trpo_kfac.graph.initializers import Initializer, initial_value
 from trpo_kfac.graph.layer_types import Layer
 from trpo_kfac.graph.records import FreeParameter
 from trpo_kfac.messages import InputError
@@ -60,7 +60,7 @@ class Network:
                 f"{size * BYTES_PER_PARAMETER / 2**30:,.1f} GB to train, over the limit of {self._max_gigabytes:g} GB. "
                 f"Make it narrower ({self.name}.hidden), or raise limits.network_gb."
             )
-        self.initial_values[key] = np.asarray(initializer(shape, self.rng), np.float32).reshape(shape)
+        self.initial_values[key] = np.asarray(initial_value(initializer, shape, self.rng), np.float32).reshape(shape)
         return tf.Variable(self.initial_values[key], name=f"{self._scope}/{key}", use_resource=True)
 
     def add_layer(self, layer: Layer, weight_decay: Optional[float]) -> None:

@@ -4,6 +4,8 @@ from typing import NamedTuple, Tuple
 
 from trpo_kfac.graph.backend import Tensor, Variable
 
+REFUSAL = "The targets do not fit."  # starts the text of a check within the graph
+
 
 class Call(NamedTuple):
     """One application of a layer."""

@@ -1,12 +1,15 @@
 """A graph with its session, and functions that run parts of it with little overhead."""
 
 import atexit
+import re
 import weakref
 from typing import Any, List, Mapping, Optional, Sequence
 
 import numpy as np
 
-from trpo_kfac.graph.backend import CallableOptions, Tensor, tf
+from trpo_kfac.graph.backend import IS_REFERENCE_STACK, CallableOptions, Tensor, tf
+from trpo_kfac.graph.records import REFUSAL
+from trpo_kfac.messages import InputError
 
 Feed = Mapping[str, Any]
 _BUILT: "weakref.WeakSet[Function]" = weakref.WeakSet()
@@ -32,7 +35,13 @@ class Function:
         if self._callable is None:
             self._callable = self._session._make_callable_from_options(self._options)
             _BUILT.add(self)
-        return self._callable(*[np.asarray(feed[name], dtype) for name, dtype in self._inputs])
+        try:
+            return self._callable(*[np.asarray(feed[name], dtype) for name, dtype in self._inputs])
+        except tf.errors.InvalidArgumentError as error:
+            refusal = re.search(rf"{re.escape(REFUSAL)}[^]]*", error.message)
+            if refusal:
+                raise InputError(refusal[0]) from None
+            raise
 
 
 class Runtime:
@@ -41,8 +50,10 @@ class Runtime:
     With a `session` of your own, the graph is that session's, and you may initialise the variables yourself.
     """
 
-    def __init__(self, threads: int = 1, *, session: Optional[Any] = None) -> None:
-        self._session = session or _new_session(threads)
+    def __init__(self, threads: int = 1, *, session: Optional[Any] = None, device: str = "cpu") -> None:
+        if (session or device == "gpu") and not IS_REFERENCE_STACK:  # TF32 would round K-FAC's products to 10 bits
+            tf.config.experimental.enable_tensor_float_32_execution(False)
+        self._session = session or _new_session(threads, device)
         self.graph = self._session.graph
 
     def function(self, inputs: Mapping[str, Tensor], outputs: Sequence[Tensor], ops: Sequence[Any] = ()) -> Function:
@@ -106,9 +117,13 @@ def _release_callables() -> None:
         function._callable = None
 
 
-def _new_session(threads: int) -> Any:
+def _new_session(threads: int, device: str) -> Any:
     # -1 runs ops in the calling thread: no hand-over for each call, and always the same order of sums.
     options = tf.ConfigProto(inter_op_parallelism_threads=-1, intra_op_parallelism_threads=threads)
     options.graph_options.rewrite_options.disable_meta_optimizer = True
     options.gpu_options.allow_growth = True
+    if device == "cpu":
+        options.device_count["GPU"] = 0
+    elif not tf.config.experimental.list_physical_devices("GPU"):
+        raise InputError("device=gpu is set, and TensorFlow finds no GPU here. Set device=cpu.")
     return tf.Session(graph=tf.Graph(), config=options)

@@ -7,6 +7,7 @@ from typing import Iterator, NamedTuple, Optional, Tuple
 import numpy as np
 
 from trpo_kfac.config import load_config
+from trpo_kfac.config.code import trust
 from trpo_kfac.interop import zoo
 from trpo_kfac.interop.clarity import saved_model
 from trpo_kfac.interop.pickles import read_bytes, read_pickle
@@ -76,4 +77,5 @@ def import_file(file: str, out: Path, hints: Hints) -> Checkpoint:
 
         restore_agent(checkpoint, load_config(checkpoint.config)).runtime.close()
         write_checkpoint(staging / out.name, checkpoint)
+    trust.remember({"env.id": hints.env})
     return checkpoint

@@ -1,9 +1,10 @@
 """Writes Minari's HDF5 layout as the steps come, so that the RAM in use does not grow."""
 
 import json
+import os
 import re
 from pathlib import Path
-from typing import Any, Dict, List, Mapping
+from typing import Any, Dict, List, Mapping, Sequence
 
 import h5py
 import numpy as np
@@ -43,12 +44,14 @@ class DatasetFile:
         episode.require_group("infos")  # Minari can't print an episode without one
         self.episodes, self.steps = self.episodes + 1, self.steps + steps
 
-    def describe(self, name: str, spaces: Mapping[str, Any], notes: Mapping[str, Any]) -> None:
+    def describe(self, home: Path, spaces: Mapping[str, Any], notes: Mapping[str, Any]) -> None:
+        """`home` is where the dataset will lie, as the user has named it."""
         self._file.flush()
-        plain = re.sub(r"[^-\w]", "_", name)
-        dataset_id = plain if re.fullmatch(r".+-v\d+", plain) else f"{plain}-v0"
-        if dataset_id != name:
-            say(f"warning: Minari lists a dataset only in a folder named as its id. Rename {name} to {dataset_id}.")
+        plain = re.sub(r"[^-\w]", "_", home.name)
+        name = plain if re.fullmatch(r".+-v\d+", plain) else f"{plain}-v0"
+        if name != home.name:
+            say(f"warning: Minari lists a dataset only in a folder named as its id. Rename {home.name} to {name}.")
+        dataset_id = "/".join([*_namespace(home), name])
         metadata = {
             "dataset_id": dataset_id,
             "minari_version": MINARI_VERSION,
@@ -80,6 +83,15 @@ class DatasetFile:
             else:
                 episode.create_dataset(name, data=block, maxshape=None if is_whole else (None, *block.shape[1:]))
         self._buffer, self._bytes, self._rows = {}, 0, 0
+
+
+def _namespace(home: Path) -> Sequence[str]:
+    """Minari wants an id to be the path from its root. Failing that, the root is a folder `datasets`, or this one."""
+    folders = Path(os.path.abspath(home)).parents
+    roots = [Path(os.path.abspath(os.environ.get("MINARI_DATASETS_PATH") or os.path.expanduser("~/.minari/datasets")))]
+    roots += [folder for folder in folders if folder.name == "datasets"] + [Path.cwd()] * (not home.is_absolute())
+    parts = next((folders[0].relative_to(root).parts for root in roots if root in folders), ())
+    return parts if re.fullmatch(r"[-\w][-\w/]*[-\w]", "/".join(parts)) else ()
 
 
 def leaf_names(space: Space, name: str = "observations") -> List[str]:

@@ -29,7 +29,7 @@ class _Optimizer:
     ) -> None:
         if loss.shape.ndims != 0:
             raise InputError(f"The loss has the shape {loss.shape}. Take its mean over the batch.")
-        self._names, self._rng = list(inputs), np.random.default_rng(seed)
+        self._inputs, self._rng = dict(inputs), np.random.default_rng(seed)
         with runtime.graph.as_default():
             trainable = tf.trainable_variables()
             used = [each for each, gradient in zip(trainable, tf.gradients(loss, trainable)) if gradient is not None]
@@ -38,9 +38,15 @@ class _Optimizer:
             self._outputs = distribution.records(self._noise(distribution))
 
     def _require_inputs(self, feed: Feed) -> None:
-        missing = [name for name in self._names if name not in feed]
+        missing = [name for name in self._inputs if name not in feed]
         if missing:
-            raise InputError(f"The batch has no '{missing[0]}'. Give an array for each of {self._names}.")
+            raise InputError(f"The batch has no '{missing[0]}'. Give an array for each of {list(self._inputs)}.")
+        for name, tensor in self._inputs.items():  # the graph's quick calls don't check shapes themselves
+            if not tensor.shape.is_compatible_with(np.shape(feed[name])):
+                raise InputError(
+                    f"The batch's '{name}' has the shape {np.shape(feed[name])}, and its placeholder {tensor.shape}. "
+                    "Reshape it. Labels are numbers from 0, not one-hot."
+                )
 
     def _noise(self, distribution: Any) -> Tensor:
         """For drawing targets. NumPy draws it, so that one seed gives the same steps on both stacks."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from trpo_kfac.graph import Tensor, tf
 from trpo_kfac.graph.records import OutputRecord
+from trpo_kfac.nets.target_checks import as_labels, required, shaped_as, width
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 _NEARLY_ONE = 1 - 1e-6
@@ -61,7 +62,7 @@ class Gaussian(Distribution):
 
     def __init__(self, mean: Tensor, log_std: Tensor) -> None:
         self.mean, self.log_std = tf.convert_to_tensor(mean), tf.convert_to_tensor(log_std)
-        self.noise_width = int(self.mean.shape[1])
+        self.noise_width = width(self.mean)
 
     def parameters(self) -> Dict[str, Tensor]:
         return {"mean": self.mean, "log_std": self.log_std + tf.zeros_like(self.mean)}
@@ -79,7 +80,7 @@ class Gaussian(Distribution):
         return self.mean
 
     def log_likelihood(self, samples: Tensor) -> Tensor:
-        z = (samples - self.mean) * tf.exp(-self.log_std)
+        z = (shaped_as(self.mean, samples) - self.mean) * tf.exp(-self.log_std)
         return -tf.reduce_sum(0.5 * tf.square(z) + (self.log_std + _HALF_LOG_TWO_PI), axis=1)
 
     def kl(self, other: Distribution) -> Tensor:
@@ -161,7 +162,7 @@ class Categorical(Distribution):
 
     def __init__(self, logits: Tensor, sizes: Optional[Sequence[int]] = None) -> None:
         self.logits = tf.convert_to_tensor(logits)
-        self.noise_width = int(self.logits.shape[1])
+        self.noise_width = width(self.logits)
         self.sizes = list(sizes or [self.noise_width])
         self._log_probabilities = tf.concat([tf.nn.log_softmax(part) for part in self._split(self.logits)], axis=1)
 
@@ -183,9 +184,10 @@ class Categorical(Distribution):
         return self._argmax(self.logits)
 
     def log_likelihood(self, samples: Tensor) -> Tensor:
-        samples = tf.convert_to_tensor(samples)
-        samples = samples[:, None] if samples.shape.ndims == 1 else samples  # labels of one choice
-        chosen = tf.concat([tf.one_hot(samples[:, index], size) for index, size in enumerate(self.sizes)], axis=1)
+        return self._log_likelihood(as_labels(samples, self.sizes))
+
+    def _log_likelihood(self, labels: Tensor) -> Tensor:
+        chosen = tf.concat([tf.one_hot(labels[:, index], size) for index, size in enumerate(self.sizes)], axis=1)
         return tf.reduce_sum(chosen * self._log_probabilities, axis=1)
 
     def kl(self, other: Distribution) -> Tensor:
@@ -203,7 +205,7 @@ class Categorical(Distribution):
         for logits, part_noise in zip(self._split(self.logits), self._split(noise)):
             part = Categorical(logits)
             targets = part.sample(part_noise)
-            records.append(OutputRecord("categorical", (logits,), targets[:, 0], part.log_likelihood(targets)))
+            records.append(OutputRecord("categorical", (logits,), targets[:, 0], part._log_likelihood(targets)))
         return records
 
     def _split(self, columns: Tensor) -> List[Tensor]:
@@ -218,7 +220,7 @@ class Bernoulli(Distribution):
 
     def __init__(self, logits: Tensor) -> None:
         self.logits = tf.convert_to_tensor(logits)
-        self.noise_width = int(self.logits.shape[1])
+        self.noise_width = width(self.logits)
 
     def parameters(self) -> Dict[str, Tensor]:
         return {"logits": self.logits}
@@ -238,17 +240,24 @@ class Bernoulli(Distribution):
         return tf.cast(self.logits > 0, tf.float32)
 
     def log_likelihood(self, samples: Tensor) -> Tensor:
+        samples = shaped_as(self.logits, samples)
+        return self._log_likelihood(
+            required((samples >= 0) & (samples <= 1), samples, "Those of a Bernoulli run from 0 to 1.")
+        )
+
+    def _log_likelihood(self, samples: Tensor) -> Tensor:
         return tf.reduce_sum(samples * self.logits - tf.nn.softplus(self.logits), axis=1)
 
     def kl(self, other: Distribution) -> Tensor:
-        return self.log_likelihood(self.features()) - other.log_likelihood(self.features())
+        assert isinstance(other, Bernoulli)
+        return self._log_likelihood(self.features()) - other._log_likelihood(self.features())
 
     def entropy(self) -> Tensor:
-        return -self.log_likelihood(self.features())
+        return -self._log_likelihood(self.features())
 
     def features(self) -> Tensor:
         return tf.sigmoid(self.logits)
 
     def records(self, noise: Tensor) -> List[OutputRecord]:
         targets = tf.stop_gradient(self.sample(noise))
-        return [OutputRecord("bernoulli", (self.logits,), targets, self.log_likelihood(targets))]
+        return [OutputRecord("bernoulli", (self.logits,), targets, self._log_likelihood(targets))]

@@ -20,7 +20,7 @@ Played = Tuple[float, int, bool]  # the return, the length, and whether `record.
 def record_dataset(
     checkpoint: Checkpoint, config: Config, out: Path, stochastic: bool, frames: bool
 ) -> Generator[Played, None, None]:
-    seed, out = env_seed(config.seed, "playing"), out.absolute()
+    seed, home, out = env_seed(config.seed, "playing"), out, out.absolute()
     with contextlib.ExitStack() as stack:
         staging = stack.enter_context(new_outputs([out], over_empty_folders=True))
         stack.enter_context(global_generators(seed))
@@ -41,7 +41,7 @@ def record_dataset(
             "observation_space": described(spaces.observation, raw.observation_space),
             "action_space": described(spaces.action),
         }
-        file.describe(out.name, own, _notes(checkpoint, config, stochastic))
+        file.describe(home if home.name else out, own, _notes(checkpoint, config, stochastic))
 
 
 def _notes(checkpoint: Checkpoint, config: Config, stochastic: bool) -> Dict[str, Any]:

@@ -3,13 +3,15 @@
 import csv
 import dataclasses
 from pathlib import Path
-from typing import Any, Dict, Optional, Sequence, Union
+from typing import Any, Dict, Optional, Sequence, Tuple, Union
 
 import numpy as np
 
 from trpo_kfac.agents.policy import Policy
 from trpo_kfac.config import TASK_KEYS, Config, anchored, changes
-from trpo_kfac.config.load import Overrides, load_config, nested_values, override_names, reusable
+from trpo_kfac.config.code.stored_paths import TORSO_KEYS
+from trpo_kfac.config.code.trust import vetted
+from trpo_kfac.config.load import Overrides, load_config, nested_values, override_names, override_values, reusable
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.idle_keys import idle_warnings
 from trpo_kfac.envs.python.single import EnvFactory, require_factory
@@ -21,28 +23,44 @@ from trpo_kfac.storage.checkpoint import Checkpoint
 from trpo_kfac.storage.logs.table_readers import inert
 from trpo_kfac.storage.store import PathLike, open_source
 
-_PLAYING_KEYS = ("env.", "seed", "threads", "python_path", "eval.episodes", "eval.max_steps", "record.")
-_MOVABLE_KEYS = ("policy.torso", "critic.torso")  # for a file that has moved
+PLAYED_CODE = ("env.id", "env.wrappers", *TORSO_KEYS)
+_PLAYING_KEYS: Tuple[str, ...] = (
+    "env.",
+    "seed",
+    "threads",
+    "python_path",
+    "eval.episodes",
+    "eval.max_steps",
+    "record.",
+)
+_PLAYING_KEYS += ("device", "eval.sample_actions", *TORSO_KEYS)  # the last two for a file that has moved
 
 
-def playing_config(checkpoint: Checkpoint, overrides: Overrides, section: Optional[str] = None) -> Config:
+def playing_config(
+    checkpoint: Checkpoint,
+    overrides: Overrides,
+    section: Optional[str] = None,
+    trust: bool = False,
+    used: Sequence[str] = PLAYED_CODE,
+) -> Config:
     """The stored config with its evaluation env as the env, and the overrides that suit a trained policy.
 
     Another `env.id` starts without the stored arguments. Playing needs no cluster unless it is asked for again.
-    `section` is "eval" or "record", if the command reads one of them.
+    `section` is "eval" or "record", if the command reads one of them. `used` are the keys whose code it runs.
     """
     stored, names = load_config(checkpoint.config), override_names(overrides)
     env = stored.evaluation_env
     if "env.id" in names:
-        wanted = anchored(load_config(checkpoint.config, overrides)).env.id
+        wanted = anchored(load_config({"env.id": override_values(overrides)["env.id"]})).env.id
         env = next(
             (each for each in (env, stored.env) if each.id == wanted), dataclasses.replace(stored.env, kwargs={})
         )
     env = dataclasses.replace(env, backend="auto") if env.backend == "ray" else env
-    config = load_config(nested_values(dataclasses.replace(stored, env=env)), overrides)
+    settings = nested_values(dataclasses.replace(stored, env=env, device="cpu"))
+    config = load_config(vetted(settings, used, names, trust), overrides)
     for name in names:
-        if not name.startswith(_PLAYING_KEYS + _MOVABLE_KEYS):
-            allowed = ", ".join(key + "*" * key.endswith(".") for key in _PLAYING_KEYS + _MOVABLE_KEYS)
+        if not name.startswith(_PLAYING_KEYS):
+            allowed = ", ".join(key + "*" * key.endswith(".") for key in _PLAYING_KEYS)
             raise InputError(
                 f"{name} is a setting of training, and can't change a trained policy. You can set {allowed}."
             )
@@ -66,30 +84,33 @@ def warn_of_another_task(before: Config, config: Config, iteration: int) -> None
 
 def evaluate(
     source: PathLike,
-    episodes: int = 10,
+    episodes: Optional[int] = None,
     *,
     checkpoint: Union[str, int] = "last",
-    stochastic: bool = False,
+    stochastic: Optional[bool] = None,
     overrides: Overrides = None,
     env: Optional[EnvFactory] = None,
+    trust: bool = False,
 ) -> Dict[str, Any]:
     """Score a stored policy. Returns what `eval --json` prints.
 
     `overrides` takes the keys that `eval` does, such as `seed` and `env.id`. `env` makes one env in place of `env.id`.
+    Left out, `episodes` and `stochastic` are as in the run's own evaluations. `trust` runs code that the checkpoint
+    names, and that none of your own runs has.
     """
     if env is not None:
         require_factory(env)
     stored, overrides = open_source(source, checkpoint), reusable(overrides)
-    config = playing_config(stored, overrides, "eval")
-    if "eval.episodes" not in override_names(overrides):
+    config = playing_config(stored, overrides, "eval", trust, PLAYED_CODE[env is not None :])
+    if episodes is not None and "eval.episodes" not in override_names(overrides):
         config = load_config(nested_values(config), {"eval.episodes": episodes})
     return score(stored, config, stochastic, env)
 
 
 def score(
-    checkpoint: Checkpoint, config: Config, stochastic: bool, factory: Optional[EnvFactory] = None
+    checkpoint: Checkpoint, config: Config, stochastic: Optional[bool], factory: Optional[EnvFactory] = None
 ) -> Dict[str, Any]:
-    episodes = config.eval.episodes
+    episodes, stochastic = config.eval.episodes, config.eval.sample_actions if stochastic is None else stochastic
     env = dataclasses.replace(config.env, num_envs=min(episodes, config.env.num_envs))
     seed = env_seed(config.seed, "playing")
     with global_generators(seed), make_envs(env, seed, config.threads, factory) as envs:
@@ -123,12 +144,14 @@ def _row(result: Dict[str, Any]) -> Dict[str, Any]:
     return {**row, "capped": sum(result["capped"]), **{f"info_{key}": value for key, value in result["info"].items()}}
 
 
-def load(source: PathLike, checkpoint: Union[str, int] = "last", *, seed: int = 0) -> Policy:
+def load(source: PathLike, checkpoint: Union[str, int] = "last", *, seed: int = 0, trust: bool = False) -> Policy:
     """The policy in a checkpoint file, or in a run's folder: its "last" or "best" checkpoint, or an iteration's.
 
-    The env need not be installed. `seed` is for sampled actions.
+    The env need not be installed. `seed` is for sampled actions. `trust` runs a torso that the checkpoint names, and
+    that none of your own runs has.
     """
     stored = open_source(source, checkpoint)
+    config = playing_config(stored, None, trust=trust, used=TORSO_KEYS)
     from trpo_kfac.algorithms.learner import restore_agent
 
-    return Policy(restore_agent(stored, load_config(stored.config)), seed, owns_agent=True)
+    return Policy(restore_agent(stored, config), seed, owns_agent=True)

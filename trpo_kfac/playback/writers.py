@@ -127,7 +127,7 @@ class ValueWriter(Writer):
             arrays = {name: np.concatenate([row[name] for row in self._rows]) for name in self._rows[0]}
             normalizer = self._agent.rewards  # the returns are those that the critic was trained to predict
             gamma = 1 - (1 - self._agent.config.gamma) / normalizer.horizon_factor
-            rewards = normalizer(np.array(self._rewards)) * normalizer.scale
+            rewards = normalizer(np.array(self._rewards), np.array(False)) * normalizer.scale + normalizer.offset
             no_values = np.zeros_like(rewards)
             arrays["returns"] = gae(rewards, no_values, no_values, np.array(self._ends), gamma, gae_lambda=1)
             np.savez_compressed(self._beside_stem("_values.npz"), version=VALUES_VERSION, **arrays)

@@ -6,6 +6,7 @@ from trpo_kfac.config import Config
 from trpo_kfac.envs.spaces import ActionCodec, ObservationCodec, Spaces
 from trpo_kfac.messages import InputError
 from trpo_kfac.rollouts.trajectory import input_width
+from trpo_kfac.system.ram import room
 
 BYTES_PER_INPUT = 32  # raw and normalised, for this batch and the next, and in float64 for the moments
 BYTES_PER_ACTIVATION = 16  # before and after the non-linearity, and the gradients of both
@@ -30,4 +31,8 @@ def require_batch_memory(config: Config, spaces: Spaces, activations: int = 0) -
             f"A batch of {config.env.num_envs:,} envs x {config.rollout.steps:,} steps needs {gigabytes:,.1f} GB, "
             f"over the limit of {config.limits.batch_gb:g} GB. "
             "Lower rollout.steps or env.num_envs, or raise limits.batch_gb."
+        )
+    if gigabytes > max(room().gigabytes, 0.1):
+        raise InputError(
+            f"A batch needs {gigabytes:,.1f} GB, more than {room().text}. Lower rollout.steps or env.num_envs."
         )

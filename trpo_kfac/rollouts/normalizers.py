@@ -101,7 +101,7 @@ class RewardNormalizer:
         self._centres = is_endless and config.rewards.scale != "none" and config.rewards.clip is None
         self.moments, self._usual = Moments(), UsualRange()
         self._median = self._largest = 0.0  # the second is of the discounted sums' sizes
-        self._sums: Any = 0.0  # [N], the discounted rewards of the episodes under way
+        self._sums = np.zeros(1)  # [N], the discounted rewards of the episodes under way
         self.horizon_factor = 1.0  # under a longer horizon, rewards shrink by this so that values keep their size
 
     @property
@@ -136,6 +136,7 @@ class RewardNormalizer:
             self._median = float(np.sort(rewards, axis=None)[rewards.size // 2])
         self._usual.update(rewards.ravel())
         rewards, sums = self.centred(rewards.astype(np.float64), terminated), np.empty(rewards.shape)
+        self._sums = np.resize(self._sums, rewards.shape[1])  # env.num_envs changes only where all episodes begin
         for t, carry in enumerate(self._gamma * (steps > 0).astype(np.float64)):
             sums[t] = self._sums = carry * self._sums + rewards[t]
         measured = sums if self._config.scale == "return" else rewards
@@ -163,7 +164,7 @@ class RewardNormalizer:
         return np.clip(centred / scale, -clip, clip) / self.horizon_factor
 
     def state(self) -> Dict[str, Any]:
-        own = {"stretch": self.horizon_factor, "largest": self._largest, "offset": self._median}
+        own = {"stretch": self.horizon_factor, "largest": self._largest, "offset": self._median, "sums": self._sums}
         return {**self.moments.state(), **self._usual.state(), **own}
 
     def load_state(self, state: Dict[str, Any]) -> None:
@@ -172,6 +173,7 @@ class RewardNormalizer:
         self._usual.load_state(state)
         self.horizon_factor = state.get("stretch", 1.0)
         self._largest, self._median = state.get("largest", 0.0), state.get("offset", 0.0)
+        self._sums = state.get("sums", self._sums)
 
 
 class AdvantageNormalizer:

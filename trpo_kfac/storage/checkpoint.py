@@ -7,11 +7,13 @@ from typing import Any, Dict, NamedTuple
 
 import numpy as np
 
+from trpo_kfac.config.code.stored_paths import located
 from trpo_kfac.messages import InputError, RunError, brief
 from trpo_kfac.storage.atomic import replacing
 
 FORMAT = "trpo_kfac checkpoint"
 FORMAT_VERSION = 1
+FOLDER = "checkpoints"  # within a run's
 _MANIFEST = "manifest"
 _ARRAY = "$array"
 
@@ -41,8 +43,8 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint, kind: str = FORMAT) -> 
                 np.lib.format.write_array(entry, array, allow_pickle=False)
 
 
-def read_checkpoint(path: Path, kind: str = FORMAT) -> Checkpoint:
-    """Reads every byte, so the archive's checksums are all verified."""
+def read_checkpoint(path: Path, kind: str = FORMAT, with_arrays: bool = True) -> Checkpoint:
+    """`with_arrays`, it reads every byte, so the archive's checksums are all verified."""
     try:
         with path.open("rb") as file:
             if file.read(2) != b"PK":
@@ -54,7 +56,10 @@ def read_checkpoint(path: Path, kind: str = FORMAT) -> Checkpoint:
                     raise ValueError(f"its format is {brief(document['format'])}")
                 if document["version"] <= FORMAT_VERSION:
                     stored = Checkpoint(*(document[name] for name in Checkpoint._fields))
-                    return stored._replace(state=_put_arrays(stored.state, archive))
+                    run = path.absolute().parent
+                    config = dict(located(stored.config, run.parent if run.name == FOLDER else run))
+                    state = _put_arrays(stored.state, archive) if with_arrays else stored.state
+                    return stored._replace(config=config, state=state)
     except PermissionError as error:
         raise InputError(f"{path} can't be read: {error.strerror}.") from None
     except Exception as error:  # zipfile, zlib and NumPy raise a dozen kinds on torn input

@@ -1,8 +1,6 @@
 """Claims a run's folder, and keeps its config and its record of commands and versions."""
 
 import contextlib
-import errno
-import fcntl
 import itertools
 import json
 import os
@@ -11,15 +9,17 @@ import re
 import sys
 import time
 from pathlib import Path
-from typing import Any, Dict, Iterator, List, Sequence
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence
 
 from trpo_kfac.config import Config, nested_values, yaml_text
-from trpo_kfac.config.user_files import source_digest
-from trpo_kfac.messages import InputError, RunError, say
+from trpo_kfac.config.code.stored_paths import CODE_KEYS, entries, relative_to, without_absolute_paths
+from trpo_kfac.config.code.user_files import source_digest
+from trpo_kfac.messages import InputError, RunError
 from trpo_kfac.storage.atomic import PARTIAL_SUFFIX, write_text
+from trpo_kfac.storage.locks import HOLDER, LOCK, holding
 
 FOLDER_VERSION = 1
-CONFIG, RECORD, LOCK = "config.yaml", "run.json", ".lock"
+CONFIG, RECORD = "config.yaml", "run.json"
 _PACKAGES = ("trpo_kfac", "tensorflow", "numpy", "scipy", "gym", "gymnasium", "mujoco", "envpool")
 
 
@@ -37,7 +37,7 @@ def new_default_folder(config: Config) -> Path:
 
 def is_content(name: str) -> bool:
     """A lock and a half-written file are not, so a folder with only those counts as empty."""
-    return name != LOCK and not name.endswith(PARTIAL_SUFFIX)
+    return name not in (LOCK, HOLDER) and not name.endswith(PARTIAL_SUFFIX)
 
 
 def require_unused(path: Path) -> None:
@@ -51,21 +51,10 @@ def require_unused(path: Path) -> None:
 
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """The system drops the lock when its process ends, however that happens, so it is never stale.
-
-    filelock can't do this where a file system has no locks. Its release for Python 3.7 then reports the folder as in
-    use, and later ones switch to a marker file that outlives a kill and that they delete on release.
-    """
     with _writable(path):
         path.mkdir(parents=True, exist_ok=True)
         file = (path / LOCK).open("ab")
-    with file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            if error.errno in (errno.EAGAIN, errno.EACCES):
-                raise InputError(f"{path} is in use by another process. Wait for that run, or stop it.") from None
-            say(f"warning: {path} can't be locked ({error.strerror}). See that no second run uses it.")
+    with file, holding(path, file.fileno()):
         yield
 
 
@@ -107,24 +96,42 @@ def read_record(path: Path) -> Dict[str, Any]:
     return record
 
 
-def record_start(path: Path, config: Config, backend: str, iteration: int, changed: Sequence[str] = ()) -> None:
-    """Write the config, and add this command to the record. `changed` are the keys that a resume has changed."""
-    record = read_record(path)
+class Command(NamedTuple):
+    """One `train` or `resume`, as run.json holds it."""
+
+    argv: Sequence[str]  # its own arguments, and never those of a program that calls it
+    from_iteration: int
+    changed: Sequence[str]  # the keys that a resume has changed
+    lost_replay: bool  # whether it resumed without all of its replay buffer
+    backend: str
+    env_digest: Optional[str]
+
+
+def record_start(path: Path, config: Config, command: Command) -> None:
+    """Write the config, and add the command to the record. That has the config too, because users edit the file."""
+    record, settings = read_record(path), nested_values(config)
     versions = {name: getattr(sys.modules[name], "__version__", None) for name in _PACKAGES if name in sys.modules}
+    method = set(CODE_KEYS) - {"env.id", "eval.env_id", "callbacks"}
     record["commands"].append(
         {
-            "argv": sys.argv,
+            **command._asdict(),
+            "argv": [without_absolute_paths(word, path) for word in command.argv],
             "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-            "from_iteration": iteration,
-            "changed": list(changed),
-            "backend": backend,
-            "env_digest": source_digest(config.env.id),
+            "code_digests": list(
+                filter(None, (source_digest(text) for key, text in entries(settings) if key in method))
+            ),
             "versions": {"python": platform.python_version(), **versions},
         }
     )
-    write_text(path / CONFIG, yaml_text.dump(nested_values(config)))
+    record["config"] = relative_to(path, settings)
+    write_text(path / CONFIG, yaml_text.dump(record["config"]))
     write_text(path / RECORD, json.dumps(record, indent=2) + "\n")
-    for leftover in [*path.glob(f".*{PARTIAL_SUFFIX}"), *path.glob(f"checkpoints/.*{PARTIAL_SUFFIX}")]:
+    for leftover in [
+        each
+        for folder in ("", "checkpoints", "replay")
+        for each in (path / folder).glob(f".*{PARTIAL_SUFFIX}")
+        if each.is_file()
+    ]:
         leftover.unlink()
 
 
@@ -132,7 +139,7 @@ def record_failure(path: Path, message: str) -> None:
     """Note in the latest command's entry why it failed, if the disk allows."""
     record = read_record(path)
     with contextlib.suppress(OSError, IndexError):
-        record["commands"][-1]["failure"] = message
+        record["commands"][-1]["failure"] = without_absolute_paths(message, path)
         write_text(path / RECORD, json.dumps(record, indent=2) + "\n")
 
 

@@ -1,12 +1,15 @@
 """The checkpoints/ folder of a run, and a SOURCE on the command line: a run's folder, or one checkpoint."""
 
+import contextlib
+import itertools
 import os
 import re
 from pathlib import Path
-from typing import Dict, Iterator, Optional, Union
+from typing import Dict, Iterator, Optional, Sequence, Union
 
+from trpo_kfac.config.code.stored_paths import relative_to
 from trpo_kfac.messages import InputError, nearest, say
-from trpo_kfac.storage.checkpoint import Checkpoint, Damaged, read_checkpoint, write_checkpoint
+from trpo_kfac.storage.checkpoint import FOLDER, Checkpoint, Damaged, read_checkpoint, write_checkpoint
 
 _NUMBERED = re.compile(r"iteration_(\d+)\.npz")
 
@@ -17,7 +20,7 @@ def numbered_name(iteration: int) -> str:
 
 class CheckpointStore:
     def __init__(self, run: Path) -> None:
-        self.folder = run / "checkpoints"
+        self.folder = run / FOLDER
         self.best_path = self.folder / "best.npz"
 
     def numbered(self) -> Dict[int, Path]:
@@ -26,29 +29,57 @@ class CheckpointStore:
         return dict(sorted((int(match[1]), path) for match, path in matches if match))
 
     def save(self, checkpoint: Checkpoint, keep: Optional[int]) -> None:
-        """Older ones go only once the new one is safe on disk."""
+        """Older ones go only once the new one is safe on disk. One that ended a run's budget of steps never goes."""
         self.folder.mkdir(exist_ok=True)
-        write_checkpoint(self.folder / numbered_name(checkpoint.iteration), checkpoint)
+        self._write(self.folder / numbered_name(checkpoint.iteration), checkpoint)
         so_far = [path for iteration, path in self.numbered().items() if iteration <= checkpoint.iteration]
         for path in so_far[:-keep] if keep else []:
-            path.unlink()
+            summary = _summary(path)
+            if summary is None or summary.timesteps < summary.config["steps"]:
+                path.unlink()
 
     def save_best(self, checkpoint: Checkpoint) -> None:
-        write_checkpoint(self.best_path, checkpoint)
+        self._write(self.best_path, checkpoint)
 
     def last_good(self) -> Optional[Checkpoint]:
-        """The newest that can be read, saying which were passed over. The best one is the last resort."""
-        paths = [*reversed(list(self.numbered().values())), *self.folder.glob(self.best_path.name)]
-        for path in paths:
+        """The newest that can be read, saying which were passed over."""
+        newest = list(self.numbered().values())[-1:]
+        for path in itertools.chain(newest, self._newest_first(but=newest)):
             try:
                 checkpoint = read_checkpoint(path)
             except Damaged as damage:
                 say(f"warning: {damage}")
                 continue
-            if path != paths[0] or path == self.best_path:
+            if path not in newest:
                 say(f"Using the last good checkpoint, {path} (iteration {checkpoint.iteration}).")
             return checkpoint
         return None
+
+    def last_summary(self) -> Optional[Checkpoint]:
+        """The newest that has a readable manifest, without its arrays."""
+        return next(filter(None, map(_summary, [*reversed(list(self.numbered().values())), self.best_path])), None)
+
+    def _newest_first(self, but: Sequence[Path]) -> Iterator[Path]:
+        """Of any name. A file that was put here from another run is left out."""
+        own, iterations = self.last_summary(), {path: iteration for iteration, path in self.numbered().items()}
+        for path in sorted(set(self.folder.glob("*.npz")) - set(iterations)):
+            summary = _summary(path)
+            if summary and _start_time(summary) and _start_time(summary) == _start_time(own or summary):
+                iterations[path] = summary.iteration
+        yield from (path for path in sorted(iterations, key=lambda path: -iterations[path]) if path not in but)
+
+    def _write(self, path: Path, checkpoint: Checkpoint) -> None:
+        write_checkpoint(path, checkpoint._replace(config=relative_to(self.folder.parent, checkpoint.config)))
+
+
+def _summary(path: Path) -> Optional[Checkpoint]:
+    with contextlib.suppress(Damaged):
+        return read_checkpoint(path, with_arrays=False)
+    return None
+
+
+def _start_time(checkpoint: Checkpoint) -> Optional[float]:
+    return checkpoint.state.get("tally", {}).get("start_time")
 
 
 PathLike = Union[str, "os.PathLike[str]"]
@@ -98,7 +129,7 @@ def open_source(source: PathLike, which: Union[str, int] = "last") -> Checkpoint
 
 
 def _store(run: Path) -> CheckpointStore:
-    store = CheckpointStore(run.parent if run.name == "checkpoints" else run)
+    store = CheckpointStore(run.parent if run.name == FOLDER else run)
     if not any(store.folder.glob("*.npz")):
         inside = sorted(str(folder.parent) for folder in run.glob("*/checkpoints"))
         advice = (

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from typing import Iterator
+from typing import Dict, Iterator
 
 
 def usable_cores() -> int:
@@ -10,6 +10,12 @@ def usable_cores() -> int:
     import joblib  # it takes about 50 ms to load, and many commands count no cores
 
     return joblib.cpu_count()
+
+
+def thread_variables(threads: int) -> Dict[str, str]:
+    """For a new process. Unlike a limit that it sets itself, these hold for the libraries that it loads later too."""
+    libraries = ("OMP", "OPENBLAS", "MKL", "NUMEXPR")
+    return dict.fromkeys([*(f"{name}_NUM_THREADS" for name in libraries), "VECLIB_MAXIMUM_THREADS"], str(threads))
 
 
 def owns_machine(threads: int) -> bool:

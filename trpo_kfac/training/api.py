@@ -2,11 +2,13 @@
 
 import contextlib
 import dataclasses
+import os
 from pathlib import Path
-from typing import Iterator, Optional, Sequence, Tuple, Union
+from typing import Iterator, List, Optional, Sequence, Tuple, Union
 
 from trpo_kfac.config import Config, Values, anchored, changes, given_values, load_config
-from trpo_kfac.config.load import ConfigSource, Overrides, override_values, reusable, users_keys
+from trpo_kfac.config.load import ConfigSource, Overrides, override_names, override_values, reusable, users_keys
+from trpo_kfac.config.yaml_text import one_line
 from trpo_kfac.envs.idle_keys import idle_warnings
 from trpo_kfac.envs.python.single import EnvFactory
 from trpo_kfac.envs.rendering.viewing import recording_obstacle
@@ -18,9 +20,10 @@ from trpo_kfac.storage import folder
 from trpo_kfac.storage.checkpoint import Checkpoint
 from trpo_kfac.storage.logs.table_readers import last_row
 from trpo_kfac.storage.store import PathLike, open_source
+from trpo_kfac.training.callbacks.stored import require_callbacks, require_restorable, with_callbacks
 from trpo_kfac.training.environments import factory_id
 from trpo_kfac.training.results import Callback, RunResult
-from trpo_kfac.training.resume import resume_point, run_folder
+from trpo_kfac.training.resume import resume_point, resumed_config, run_folder
 from trpo_kfac.training.start import Start, with_stored_architecture
 from trpo_kfac.training.stopping import StopRequests
 from trpo_kfac.training.trainer import run_training
@@ -36,17 +39,21 @@ def train(
     env: Optional[EnvFactory] = None,
     callbacks: Sequence[Callback] = (),
     progress: bool = True,
+    trust: bool = False,
 ) -> RunResult:
     """Train a new run into the folder `out`, which must be new or empty; by default one under runs/.
 
     `config` is a YAML file, a shipped name such as "mujoco/acktr", or a dict. `overrides` is a list of
     "key=value" or a dict. `env`, or a callable given as `config`, makes one env in place of `env.id`.
     SIGINT and SIGTERM save the run, and then raise KeyboardInterrupt and SystemExit.
+    `trust` runs code that `init_from` names, and that none of your own runs has.
     """
     stop = StopRequests()
     source, env = (None, config) if callable(config) else (config, env)
     overrides = reusable(overrides)
-    given, weights = new_run_settings(source, overrides, env)
+    require_callbacks(callbacks)
+    given, weights = new_run_settings(source, overrides, env, trust)
+    given = with_callbacks(given, callbacks)
     base, wanted = anchored(resolve(given, None)), None if out is None else Path(out).expanduser()
     if wanted:
         folder.require_unused(wanted)
@@ -66,7 +73,8 @@ def train(
             folder.require_unused(path)
             yield path
 
-    return run_training(Start(base, complete, env, claim_folder, weights), stop, callbacks, progress)
+    words = ["train", *([os.fspath(source)] if isinstance(source, (str, os.PathLike)) else []), *_words(overrides)]
+    return run_training(Start(base, complete, env, claim_folder, words, weights), stop, callbacks, progress)
 
 
 def resume(
@@ -74,16 +82,25 @@ def resume(
     overrides: Overrides = None,
     *,
     env: Optional[EnvFactory] = None,
-    callbacks: Sequence[Callback] = (),
+    callbacks: Optional[Sequence[Callback]] = None,
     progress: bool = True,
+    trust: bool = False,
 ) -> RunResult:
-    """Continue a run from its last good checkpoint. `env` is needed only for a factory with no import path."""
+    """Continue a run from its last good checkpoint.
+
+    `env` and `callbacks` are needed only where the run's own have no import path. `callbacks` replaces them all, so
+    [] goes on without. `trust` runs code that the run names, and that none of your own runs has.
+    """
+    require_callbacks(callbacks or [])
     stop, path, overrides = StopRequests(), run_folder(run), reusable(overrides)
     with folder.locked(path):
-        settings, checkpoint = resume_point(path, overrides)
+        given, checkpoint = resume_point(path, overrides, env, callbacks, trust)
+        settings = resumed_config(given, checkpoint)
         if checkpoint and checkpoint.timesteps >= settings.steps:
             say(f"{path} has finished, with {checkpoint.timesteps:,} steps. Set steps higher to extend it.")
             return RunResult(path, "steps", last_row(path))
+        if checkpoint and callbacks is None and "callbacks" not in override_names(overrides):
+            require_restorable(path, checkpoint.state)
         if checkpoint and progress:
             say(f"Resuming after iteration {checkpoint.iteration}. Episodes that were in progress start again.")
         if env is not None:
@@ -96,16 +113,21 @@ def resume(
             return settings
 
         weights = checkpoint or (open_source(settings.init_from) if settings.init_from else None)
-        start = Start(settings, complete, env, lambda: contextlib.nullcontext(path), weights, checkpoint)
-        return run_training(start, stop, callbacks, progress)
+        words = ["resume", *_words(overrides)]
+        start = Start(settings, complete, env, lambda: contextlib.nullcontext(path), words, weights, checkpoint)
+        return run_training(start, stop, callbacks or [], progress)
 
 
 def new_run_settings(
-    source: ConfigSource, overrides: Overrides, env: Optional[EnvFactory] = None
+    source: ConfigSource, overrides: Overrides, env: Optional[EnvFactory] = None, trust: bool = False
 ) -> Tuple[Values, Optional[Checkpoint]]:
     """All that a new run is given, by dotted key, and the weights of its `init_from`."""
     given = given_values(in_our_keys(source, overrides), overrides)
-    return with_stored_architecture(given if env is None else {**given, "env.id": factory_id(env)})
+    return with_stored_architecture(given if env is None else {**given, "env.id": factory_id(env)}, trust)
+
+
+def _words(overrides: Overrides) -> List[str]:
+    return [f"{name}={one_line(value)}" for name, value in override_values(overrides).items()]
 
 
 def _warn(config: Config, names: Sequence[str], spaces: Spaces, factory: Optional[EnvFactory]) -> None:

@@ -71,15 +71,28 @@ class RunState:
 
     def __init__(self, learner: "Learner", envs: VectorEnv) -> None:
         self.learner, self.counters, self.env_control = learner, Counters(), EnvControl(envs)
-        self.backend = envs.backend
+        self.unnamed_callbacks: List[str] = []  # those that a resume needs and can't import
+        self.callbacks: List[str] = []  # the digests of all the user's
+        self.curricula: List[str] = []  # and of those that have changed the env
+        self.stage_began = self.stage_iteration = 0  # the count of episodes when one last did, and the iteration
         self._plain_config, self._spaces = nested_values(learner.config), learner.agent.spaces.to_json()
+
+    def begin_stage(self, callback: str) -> None:
+        """The callback with this digest has changed the training envs."""
+        self.curricula = sorted({*self.curricula, callback})
+        self.stage_began, self.stage_iteration = self.counters.episodes, self.counters.iteration
 
     def snapshot(self, score: Optional[Dict[str, Any]] = None) -> Checkpoint:
         state = {
             "agent": self.learner.agent.state(),
             "learner": copy.deepcopy(self.learner.state()),
             "tally": self.counters.state(),
-            "env_settings": self.env_control.state(),
+            **self.env_control.state(),
+            "unnamed_callbacks": self.unnamed_callbacks,
+            "callbacks": self.callbacks,
+            "curricula": self.curricula,
+            "stage_began": self.stage_began,
+            "stage_iteration": self.stage_iteration,
             "score": score,
         }
         return Checkpoint(self.counters.iteration, self.counters.timesteps, self._plain_config, self._spaces, state)
@@ -95,7 +108,11 @@ class RunState:
             return []
         self.learner.load_state(resumed.state["learner"])
         self.counters.load_state(resumed.iteration, resumed.timesteps, resumed.state["tally"])
-        self.env_control.load_state(resumed.state.get("env_settings", []))
+        self.env_control.load_state(resumed.state)
+        self.curricula = resumed.state.get("curricula", [])
+        self.stage_began, self.stage_iteration = (
+            resumed.state.get(name, 0) for name in ("stage_began", "stage_iteration")
+        )
         old = load_config(resumed.config)
         moved = [change.name for change in changes(old, config) if change.is_move]
         changed = [name for name in differing_keys(old, config) if resumed.iteration and name not in moved]
@@ -118,14 +135,16 @@ class Checkpointer:
 
     def consider(self, row: Mapping[str, float]) -> None:
         """Keep the learner as it is now if the row's score is the best so far."""
+        self._leave_earlier_stage()
         value, best = row[self._column], self._best
-        may_be_first = self._column != "return_mean" or holds_most_steps(row)
+        may_be_first = self._column != "return_mean" or (holds_most_steps(row) and self._window_is_of_this_stage())
         if math.isfinite(value) and (value >= best["value"] if best else may_be_first):
             self._best = {"column": self._column, "value": value}
             self._unsaved_best = self._state.snapshot(self._best)
 
     def save(self) -> None:
         state = self._state
+        self._leave_earlier_stage()
         if self.saved_iteration != state.counters.iteration:
             with state.learner.saving_files(self._run):
                 self._store.save(state.snapshot(), self._config.checkpoint.keep)
@@ -133,6 +152,15 @@ class Checkpointer:
         if self._unsaved_best or self._best is None:  # with no score yet, the last is the best
             self._store.save_best(self._unsaved_best or state.snapshot())
             self._unsaved_best = None
+
+    def _leave_earlier_stage(self) -> None:
+        """Once a callback has changed the training envs, the returns from before are of another task."""
+        if self._column == "return_mean" and not self._window_is_of_this_stage():
+            self._best = self._unsaved_best = None
+
+    def _window_is_of_this_stage(self) -> bool:
+        state = self._state
+        return not state.curricula or state.counters.episodes - state.stage_began >= WINDOW + self._config.env.num_envs
 
     def _take_over(self, best: Checkpoint) -> None:
         """A best that was chosen by another score, or on another task, can't be compared. It is kept beside the new."""

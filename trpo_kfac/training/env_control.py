@@ -6,7 +6,7 @@ import numpy as np
 
 from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.vector import VectorEnv
-from trpo_kfac.messages import InputError, brief, say
+from trpo_kfac.messages import InputError, brief
 
 
 class EnvControl:
@@ -15,41 +15,66 @@ class EnvControl:
     def __init__(self, envs: VectorEnv) -> None:
         self._envs = envs
         self._settings: Dict[str, Any] = {}  # in their stored form
-        self._unstorable: Set[str] = set()
+        self._calls: Dict[str, Any] = {}  # the latest arguments of each method set_..., likewise
+        self._unkept: Set[str] = set()  # the names whose changes a checkpoint can't hold
+        self.changes = 0  # the orders so far that have changed the env
 
     def call(self, name: str, *arguments: Any, **keywords: Any) -> List[Any]:
-        """Call a method of each copy, or read an attribute. Returns their answers, in the order of the envs."""
-        return self._carry_out(Order("call", name, arguments, keywords))
+        """Call a method of each copy, or read an attribute. Returns their answers, in the order of the envs.
+
+        If its name starts with "set", `resume` repeats the latest call.
+        """
+        order = Order("call", name, arguments, keywords)
+        answers = self._carry_out(order)
+        if order.is_setter:
+            self._keep(self._calls, name, (arguments, keywords))
+        elif all(answer is None for answer in answers):  # a method that tells nothing is there to change something
+            self._keep({}, name, NotImplemented)
+        return answers
 
     def set(self, name: str, value: Any) -> None:
         """Set an attribute that each copy has. Checkpoints keep the value, and `resume` sets it again."""
         self._carry_out(Order("set", name, (value,), {}))
-        self._settings.pop(name, None)
+        self._keep(self._settings, name, value)
+
+    def state(self) -> Dict[str, Any]:
+        """For a checkpoint: what has been set, in that order."""
+        settings, calls = ([list(entry) for entry in each.items()] for each in (self._settings, self._calls))
+        return {
+            "env_settings": settings,
+            "env_calls": calls,
+            "unkept": sorted(self._unkept),
+            "env_changes": self.changes,
+        }
+
+    def load_state(self, state: Dict[str, Any]) -> None:
         try:
-            self._settings[name] = to_stored(value)
-        except TypeError:
-            if name not in self._unstorable:
-                self._unstorable.add(name)
-                say(
-                    f"warning: a checkpoint can't hold {brief(value)}, so `resume` won't set '{name}' again. "
-                    "Use numbers, text, arrays, lists, tuples and dicts."
-                )
+            for name, stored in state.get("env_settings", []):
+                self.set(name, from_stored(stored))
+            for name, stored in state.get("env_calls", []):
+                arguments, keywords = from_stored(stored)
+                self.call(name, *arguments, **keywords)
+        except InputError as error:
+            raise InputError(
+                f"A callback had changed the env by '{name}', and that can't be done again. {error} "
+                "Resume on the env that it was trained on, or start a new run with init_from."
+            ) from None
+        self.changes = state.get("env_changes", self.changes)
 
     def _carry_out(self, order: Order) -> List[Any]:
         if not isinstance(order.name, str):
             raise InputError(f"env.{order.verb} takes a name first, and got {brief(order.name)}.")
         return self._envs.carry_out(order)
 
-    def state(self) -> List[Any]:
-        """What has been `set`, in that order, for a checkpoint."""
-        return [list(entry) for entry in self._settings.items()]
-
-    def load_state(self, settings: List[Any]) -> None:
-        for name, stored in settings:
-            try:
-                self.set(name, from_stored(stored))
-            except InputError as error:
-                say(f"warning: a callback had set '{name}', which can't be set again. {error}")
+    def _keep(self, kept: Dict[str, Any], name: str, value: Any) -> None:
+        before = kept.pop(name, NotImplemented)
+        try:
+            kept[name] = to_stored(value)
+            self._unkept.discard(name)
+        except TypeError:
+            self._unkept.add(name)
+        if name not in kept or kept[name] != before:
+            self.changes += 1
 
 
 _COLLECTIONS = {"list": list, "tuple": tuple}

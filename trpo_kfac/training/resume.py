@@ -1,10 +1,22 @@
 """Finds the checkpoint and the config that a run resumes with, and refuses what it can't resume from."""
 
 from pathlib import Path
-from typing import Optional, Tuple
+from typing import Optional, Sequence, Tuple
 
-from trpo_kfac.config import ALGORITHMS, Config, anchored, applies_to, changes
-from trpo_kfac.config.load import KEYS, ConfigSource, Overrides, flat_values, given_values, load_config
+from trpo_kfac.config import ALGORITHMS, Config, Values, anchored, applies_to, changes
+from trpo_kfac.config.code.stored_paths import CODE_KEYS
+from trpo_kfac.config.code.trust import vetted
+from trpo_kfac.config.load import (
+    KEYS,
+    ConfigSource,
+    Overrides,
+    flat_values,
+    given_values,
+    load_config,
+    override_names,
+    override_values,
+)
+from trpo_kfac.envs.python.single import EnvFactory
 from trpo_kfac.envs.resolver import resolve
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.messages import InputError, say
@@ -12,6 +24,8 @@ from trpo_kfac.storage import folder
 from trpo_kfac.storage.checkpoint import Checkpoint
 from trpo_kfac.storage.logs.table_readers import MONITOR, has_lines, read_monitor, read_progress
 from trpo_kfac.storage.store import CheckpointStore, PathLike, existing
+from trpo_kfac.training.callbacks.stored import with_callbacks
+from trpo_kfac.training.results import Callback
 
 
 def run_folder(run: PathLike) -> Path:
@@ -24,11 +38,13 @@ def run_folder(run: PathLike) -> Path:
     return path
 
 
-def resume_point(path: Path, overrides: Overrides) -> Tuple[Config, Optional[Checkpoint]]:
-    """The config to resume with, and the checkpoint; None if the run ended before its first."""
+def resume_point(
+    path: Path, overrides: Overrides, env: Optional[EnvFactory], callbacks: Optional[Sequence[Callback]], trust: bool
+) -> Tuple[Values, Optional[Checkpoint]]:
+    """The settings to resume with, and the checkpoint; None if the run ended before its first."""
     checkpoint = CheckpointStore(path).last_good()
     rows = read_progress(path)  # a log that can't be read is refused before anything is written
-    if checkpoint and checkpoint.iteration and has_lines(path / MONITOR):
+    if checkpoint and rows and has_lines(path / MONITOR):
         read_monitor(path / MONITOR)
     if checkpoint is None and rows:
         raise InputError(
@@ -37,7 +53,7 @@ def resume_point(path: Path, overrides: Overrides) -> Tuple[Config, Optional[Che
     if checkpoint and rows and rows[-1]["iteration"] > checkpoint.iteration and not CheckpointStore(path).numbered():
         raise InputError(
             f"{path} has only its best checkpoint, of iteration {checkpoint.iteration}, and resuming from there would "
-            "erase the logs' later rows. Restore its last one, or start a new run with init_from."
+            "undo all that came later. Restore its last one, or start a new run with init_from."
         )
     file = path / folder.CONFIG
     source: ConfigSource = checkpoint.config if checkpoint and not file.exists() else file
@@ -46,10 +62,20 @@ def resume_point(path: Path, overrides: Overrides) -> Tuple[Config, Optional[Che
     fixed = {name: value for name, value in stored.items() if KEYS[name].rule.fixed}
     given = given_values(source, overrides)
     given = {**{name: fixed[name] for name in fixed if applies_to(name, given.get("algo"))}, **given}
+    named = [*override_names(overrides), *["env.id"] * (env is not None), *["callbacks"] * (callbacks is not None)]
+    given = vetted(given, CODE_KEYS, named, trust)
+    given.update({name: value for name, value in override_values(overrides).items() if name == "python_path"})
+    if callbacks is not None:
+        given = with_callbacks({**given, "callbacks": override_values(overrides).get("callbacks", [])}, callbacks)
+    return given, checkpoint
+
+
+def resumed_config(given: Values, checkpoint: Optional[Checkpoint]) -> Config:
+    """It says what differs from the checkpoint's, and refuses what may not."""
     config = anchored(resolve(given, Spaces.from_json(checkpoint.spaces) if checkpoint else None))
     if checkpoint:
         _report_changes(load_config(checkpoint.config), config, checkpoint.timesteps)
-    return config, checkpoint
+    return config
 
 
 def _report_changes(old: Config, new: Config, timesteps: int) -> None:

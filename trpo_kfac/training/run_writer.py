@@ -17,21 +17,21 @@ from trpo_kfac.training.checkpoints import Checkpointer, RunState
 
 
 class RunWriter:
-    def __init__(self, path: Path, state: RunState, changed: Sequence[str], resumed: Optional[Checkpoint]) -> None:
+    def __init__(self, path: Path, state: RunState, command: folder.Command, resumed: Optional[Checkpoint]) -> None:
         self._path, self._config, self._counters = path, state.learner.config, state.counters
         self._guard = folder.FolderGuard(path)
         self._checkpointer = Checkpointer(path, state, resumed.iteration if resumed else None)
         self._unlogged: Optional[Tuple[Metrics, Sequence[Episode]]] = None
         self._logged_iteration = self._counters.iteration
         self.is_updating = False
-        self._backend, self._changed = state.backend, changed
+        self._command = command
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
         """Leaving it saves the last whole iteration, draws the curve, and adds to an error how to resume."""
         path, config, counters = self._path, self._config, self._counters
         with self._explaining_failures(), contextlib.ExitStack() as stack:
-            folder.record_start(path, config, self._backend, counters.iteration, self._changed)
+            folder.record_start(path, config, self._command)
             stack.callback(self._draw)
             self._logs = Logs(path, config.env.id, counters.start_time, counters.iteration, counters.episodes)
             stack.callback(self._logs.close)

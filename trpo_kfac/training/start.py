@@ -2,12 +2,15 @@
 
 import json
 from pathlib import Path
-from typing import Any, Callable, ContextManager, Dict, NamedTuple, Optional, Tuple
+from typing import Any, Callable, ContextManager, Dict, NamedTuple, Optional, Sequence, Tuple
 
-from trpo_kfac.config import Config, EnvConfig, flat_values, load_config
-from trpo_kfac.envs.python.single import EnvFactory
+from trpo_kfac.config import MACHINE_KEYS, Config, flat_values, load_config, owners_of
+from trpo_kfac.config.code.stored_paths import CODE_KEYS, entries
+from trpo_kfac.config.code.trust import vetted
+from trpo_kfac.config.code.user_files import function_digest, source_digest
+from trpo_kfac.envs.python.single import UNNAMED_FACTORY, EnvFactory
 from trpo_kfac.envs.spaces import Spaces
-from trpo_kfac.messages import InputError, say
+from trpo_kfac.messages import InputError
 from trpo_kfac.storage.checkpoint import Checkpoint
 from trpo_kfac.storage.store import open_source
 
@@ -17,12 +20,19 @@ class Start(NamedTuple):
     complete: Callable[[Spaces], Config]  # gives the whole config, once the env has been made
     factory: Optional[EnvFactory]
     claim_folder: Callable[[], ContextManager[Path]]
+    words: Sequence[str]  # the command and its arguments
     weights: Optional[Checkpoint]  # gives the agent
     resumed: Optional[Checkpoint] = None  # gives the rest of the run
 
     @property
     def iteration(self) -> int:
         return self.resumed.iteration if self.resumed else 0
+
+    @property
+    def env_digest(self) -> Optional[str]:
+        """Of the code that defines the env, if that is the user's."""
+        is_unnamed = self.config.env.id == UNNAMED_FACTORY
+        return function_digest(self.factory) if is_unnamed else source_digest(self.config.env.id)
 
     def resolve(self, spaces: Spaces) -> Config:
         """The whole config. Stored weights that don't fit the spaces are refused."""
@@ -43,6 +53,7 @@ _MEANING = (
     *("critic.step_feature", "critic.shared", "policy.rescale_actions"),
 )
 _READING = ("env.image.layout", "inputs.clip", "inputs.min_std")
+_OF_THE_RUN = ("env.num_envs", "env.backend", "env.workers", *MACHINE_KEYS)  # and not of its env
 _NETWORK_SHAPES = ("torso", "torso_kwargs", "hidden", "filters", "memory", "memory_size")
 _SHAPES = (
     *(f"{network}.{key}" for network in ("policy", "critic") for key in _NETWORK_SHAPES),
@@ -51,29 +62,30 @@ _SHAPES = (
 )
 
 
-def with_stored_architecture(given: Dict[str, Any]) -> Tuple[Dict[str, Any], Optional[Checkpoint]]:
-    """The weights that `init_from` names, and `given` over the settings that those weights need."""
+def with_stored_architecture(given: Dict[str, Any], trust: bool = False) -> Tuple[Dict[str, Any], Optional[Checkpoint]]:
+    """The weights that `init_from` names, and `given` over the settings that those weights need.
+
+    Unless `given` names others, those include the env and the algorithm.
+    """
     if given.get("init_from") is None:
         return given, None
     checkpoint = open_source(given["init_from"])
     source = load_config(checkpoint.config)
     stored, takes_all = flat_values(source), given.get("init_parts", "all") == "all"
-    if "env.id" not in given and stored["env.id"] != EnvConfig.id:
-        say(
-            f"warning: env.id is not set, so this run trains on {EnvConfig.id}, and init_from was made for "
-            f"{stored['env.id']}. Set env.id."
-        )
+    own = [name for name in stored if name.startswith("env.") and name not in _OF_THE_RUN] * ("env.id" not in given)
+    own += ["algo", "algo_kwargs"] * (takes_all and "algo" not in given and not any(map(owners_of, given)))
+    inherited = {name: stored[name] for name in own}
     meaning: Tuple[str, ...] = _MEANING if takes_all else ("rewards.scale",)
-    if takes_all and stored["algo"] == given.get("algo"):
+    if takes_all and stored["algo"] == given.get("algo", inherited.get("algo")):
         meaning += source.algorithm.weight_meaning
     clashes = [name for name in meaning if given.get(name, stored[name]) != stored[name]]
     if clashes:
         needed = " ".join(f"{name}={json.dumps(stored[name])}" for name in clashes).replace('"', "")
         raise InputError(f"What init_from brings was made under other settings. Add: {needed}")
-    inherited = {name: stored[name] for name in (*meaning, *_READING, *(_SHAPES if takes_all else ()))}
+    inherited.update({name: stored[name] for name in (*meaning, *_READING, *(_SHAPES if takes_all else ()))})
     for network in ("policy", "critic"):
         if given.get(f"{network}.torso", stored[f"{network}.torso"]) != stored[f"{network}.torso"]:
             inherited.pop(f"{network}.torso_kwargs", None)
-    if takes_all and ":" in stored["policy.torso"] + stored["critic.torso"]:  # so that a torso's module is found
-        inherited["python_path"] = stored["python_path"]
-    return {**inherited, **given}, checkpoint
+    if any(key in CODE_KEYS and key not in given and ":" in path for key, path in entries(inherited)):
+        inherited["python_path"] = stored["python_path"]  # so that its modules are found
+    return {**vetted(inherited, CODE_KEYS, given, trust), **given}, checkpoint

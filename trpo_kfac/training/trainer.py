@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, Iterator, Optional, Sequence
 import threadpoolctl
 
 from trpo_kfac.agents.collector import Collector
-from trpo_kfac.config import Config
+from trpo_kfac.config import Config, flat_values
+from trpo_kfac.config.code import trust
+from trpo_kfac.storage.folder import Command
 from trpo_kfac.storage.logs.columns import Metrics
-from trpo_kfac.training.callbacks.chain import CallbackChain, require_callbacks
+from trpo_kfac.system.cores import usable_cores
+from trpo_kfac.training.callbacks.chain import CallbackChain
 from trpo_kfac.training.callbacks.notices import warn_of_dim_images
 from trpo_kfac.training.checkpoints import RunState
 from trpo_kfac.training.console.display import Display
@@ -25,7 +28,6 @@ if TYPE_CHECKING:
 
 
 def run_training(start: Start, stop: StopRequests, callbacks: Sequence[Callback], progress: bool) -> RunResult:
-    require_callbacks(callbacks)
     with contextlib.ExitStack() as stack:
         # Open the envs. Their spaces decide the last defaults.
         training = stack.enter_context(open_training_envs(start.config, start.factory, start.iteration))
@@ -34,7 +36,9 @@ def run_training(start: Start, stop: StopRequests, callbacks: Sequence[Callback]
 
         # Build the learner, and give it what a checkpoint holds.
         learner = stack.enter_context(contextlib.closing(_build_learner(config, envs)))
-        stack.enter_context(threadpoolctl.threadpool_limits(learner.agent.threads, "blas"))
+        stack.enter_context(
+            threadpoolctl.threadpool_limits({"blas": learner.agent.threads, "openmp": config.threads or usable_cores()})
+        )
         state = RunState(learner, training)
         changed = state.restore(start)
         display = Display(config, state.counters.timesteps, progress)
@@ -42,10 +46,11 @@ def run_training(start: Start, stop: StopRequests, callbacks: Sequence[Callback]
 
         # Nothing is left to refuse, so claim the folder.
         path = stack.enter_context(start.claim_folder())
-        if start.resumed:
-            learner.load_files(path, changed)
+        trust.remember(flat_values(config))
+        is_whole = not start.resumed or learner.load_files(path, changed)
         display.begin(learner, training, path)
-        writer = RunWriter(path, state, changed, start.resumed)
+        command = Command(start.words, start.iteration, changed, not is_whole, training.backend, start.env_digest)
+        writer = RunWriter(path, state, command, start.resumed)
         with stop, writer.opened(), display:
             result = _train(state, envs, writer, chain, stop, path)
         display.end(result, state.counters, writer.how_to_resume())

@@ -138,18 +138,18 @@ def test_a_bad_mask_is_named_with_its_env_and_step(train, mask, cause):
         train(env=lambda: Strict(sizes=(4, 3), spoilt=mask))
 
 
-def test_a_mask_that_reset_does_not_give_gets_a_warning(train, capsys):
+def test_a_mask_that_reset_does_not_give_is_refused(train):
     class Late(Toy):
         action_space = spaces.Discrete(2)
 
         def info(self):
             return {"action_mask": [True, False]}
 
-    train(env=Late)
-    assert capsys.readouterr().err.count("at some steps only") == 1
+    with pytest.raises(InputError, match="at some steps only"):
+        train(env=Late)
 
 
-def test_a_loaded_policy_and_each_graph_keep_to_a_mask(train, tmp_path, capsys):
+def test_a_loaded_policy_and_each_graph_keep_to_a_mask(train, tmp_path):
     run = train(STRICT)
     policy, masks, observations = trpo_kfac.load(run), np.eye(6, dtype=bool), np.ones((6, 2), np.float32)
     assert policy.act(observations, mask=masks).tolist() == [1, 2, 3, 4, 5, 6]
@@ -158,9 +158,8 @@ def test_a_loaded_policy_and_each_graph_keep_to_a_mask(train, tmp_path, capsys):
     assert (policy.distribution([0, 1], mask=masks[0])["logits"][1:] == -1e9).all()
     with pytest.raises(InputError, match="doesn't fit 6 observations"):
         policy.act(observations, mask=masks[:4])
-    assert "warning" not in capsys.readouterr().err
-    policy.act([0, 1])
-    assert "trained with action masks" in capsys.readouterr().err
+    with pytest.raises(InputError, match="trained with action masks"):
+        policy.act([0, 1])
     for kind, graph in GRAPH_FORMATS.items():
         assert export(run.path, kind, tmp_path / kind) == 0
         (actions,) = graph.run(tmp_path / kind, {"observation": observations, "action_mask": masks}, ["action"])

@@ -10,6 +10,7 @@ from tests.support.helpers import ALGORITHMS, SAC, Rig, assert_finite, assert_id
 from tests.support.toy_envs import AnySpaces, Target
 from tests.unit.graph.test_graph import gru_step, lstm_step
 from trpo_kfac import InputError
+from trpo_kfac.agents.policy import _picked
 from trpo_kfac.cli.main import main
 from trpo_kfac.interop.export.graph_files import GRAPH_FORMATS
 from trpo_kfac.rollouts.trajectory import as_rows, as_sequences
@@ -189,3 +190,17 @@ def test_a_stack_holds_the_latest_observations_of_the_episode_in_the_actor_and_i
 def test_refusals(train, settings, cause):
     with pytest.raises(InputError, match=cause):
         train(*settings.split())
+
+
+@pytest.mark.parametrize(
+    ("rows", "forgotten"),
+    [([0, 0, 1], [2]), ([0.0, 1.0, 0.0], [1]), ([False, True, True], [1, 2]), ([0, 1], [0, 1]), (2, [2]), ([], [])],
+)
+def test_reset_takes_flags_or_indices(rows, forgotten):
+    assert _picked(np.array(rows), 3).tolist() == forgotten
+
+
+@pytest.mark.parametrize("rows", [[0, 1], [1, 0], [2], [True, False, True]])
+def test_reset_refuses_what_could_be_either_or_neither(rows):
+    with pytest.raises(InputError, match="indices"):
+        _picked(np.array(rows), 2)

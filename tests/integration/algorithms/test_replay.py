@@ -126,7 +126,7 @@ def test_rendered_frames_are_kept_once_as_bytes_and_stacked_again():
     pixels = "env.id=Reacher-v4 env.pixels=true env.image.size=12 env.image.stack=3 env.max_episode_steps=5"
     rig = Rig(*RAW, *pixels.split(), "env.backend=gym", "replay.size=40", "sac.return_steps=2")
     steps = played(rig, 3)
-    frames = rig.learner.buffer.latest(4).arrays["image"]
+    frames = rig.learner.buffer.steps(rig.learner.buffer.added - 4, 4).arrays["image"]
     assert (frames.shape, frames.dtype, steps[0]["inputs"]["image"].shape) == ((4, 12, 12, 3), np.uint8, (12, 12, 9))
     assert not np.array_equal(steps[-1]["inputs"]["image"][..., :3], steps[-1]["inputs"]["image"][..., 6:])
     assert_pool_matches(rig, steps)
@@ -139,11 +139,11 @@ def test_each_kept_step_is_drawn_equally_often_and_normalised_as_of_now():
     drawn = buffer.sample(40_000, np.random.default_rng(0))
     vectors, counts = np.unique(drawn.inputs["vector"], axis=0, return_counts=True)
     np.testing.assert_array_equal(
-        vectors, np.unique(rig.agent.observations(buffer.latest(40).arrays["vector"]), axis=0)
+        vectors, np.unique(rig.agent.observations(buffer.steps(buffer.added - 40, 40).arrays["vector"]), axis=0)
     )
     assert counts.min() > 880 and counts.max() < 1120
     rewards = buffer.transitions(np.arange(56, 96)).returns * rig.agent.rewards.scale
-    np.testing.assert_allclose(rewards, buffer.latest(40).arrays["reward"], rtol=1e-5)
+    np.testing.assert_allclose(rewards, buffer.steps(buffer.added - 40, 40).arrays["reward"], rtol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -157,7 +157,7 @@ def test_the_first_actions_are_uniform_and_nothing_is_learnt_until_they_are_over
     rig = Rig(*SAC, "steps=1e4", "sac.random_steps=1024", "policy.log_std=-5")
     rows = rig.iterate(33)
     assert [row["updates"] for row in rows[-3:]] == [0, 8, 16]
-    actions = rig.learner.buffer.latest(1056).arrays["action"][:, 0]
+    actions = rig.learner.buffer.steps(rig.learner.buffer.added - 1056, 1056).arrays["action"][:, 0]
     assert stats.kstest(actions[:1024], stats.uniform(-1, 2).cdf).pvalue > 0.01 and actions[1024:].std() < 0.1
 
 

@@ -1,4 +1,4 @@
-"""One contract for every back end, and envpool's tasks against gym's."""
+"""One contract for every back end."""
 
 import numpy as np
 import pytest
@@ -11,7 +11,6 @@ from trpo_kfac.envs.backends import envpool_backend
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.python.library import libraries
 from trpo_kfac.envs.seeding import env_seed
-from trpo_kfac.envs.spaces.actions import ActionCodec
 
 BACKENDS = ["envpool", "gym", "process", pytest.param("ray", marks=on_ray)]
 
@@ -126,48 +125,12 @@ def test_deepmind_control_is_what_a_plain_pool_gives():
             assert not step.terminated.any() and step.truncated.all() == (t == 500)
 
 
-def shared_tasks():
-    tasks = [*envpool_backend.MUJOCO_TASKS, *envpool_backend.CONTROL_TASKS]
-    return [task for task in tasks if task in libraries()[0].envs.registry]
-
-
-@pytest.mark.parametrize("task", shared_tasks())
-def test_envpools_task_looks_like_gyms(task):
-    """Spaces, and the statistics of observations and rewards over the first steps of the same actions."""
-    rng, results = np.random.default_rng(0), []
-    with make(f"env.id={task}", "env.num_envs=8") as pool, make(
-        f"env.id={task}", "env.num_envs=8", "env.backend=gym"
-    ) as twin:
-        assert pool.backend == "envpool"
-        pool.spaces.require_fit(twin.spaces, task)
-        space = pool.spaces.action
-        samples = rng.integers(2, size=(5, 8, 1)) if space.categories else rng.uniform(-1, 1, (5, 8, space.size))
-        for envs in (pool, twin):
-            rows = []
-            for _ in range(12):
-                envs.reset()
-                steps = [envs.step(ActionCodec(space).to_env(each)) for each in samples]
-                rows += [np.column_stack([step.observation["vector"], step.reward]) for step in steps]
-            results.append(np.concatenate(rows))
-    ours, theirs = results
-    spread = np.maximum(ours.std(axis=0), theirs.std(axis=0)) + 1e-4
-    assert (np.abs(ours.mean(axis=0) - theirs.mean(axis=0)) < 0.6 * spread).all()
-    for one, other in (results, results[::-1]):  # a rare contact may show in one alone
-        assert other.any(axis=0)[(one != 0).mean(axis=0) > 0.05].all()
-
-
-@pytest.mark.parametrize("task", ["LunarLander-v2", "LunarLanderContinuous-v2", "BipedalWalker-v3"])
-def test_box2d_tasks_need_only_envpool(task):
-    with make(f"env.id={task}") as envs:
-        first, space = envs.reset()["vector"], envs.spaces.action
-        assert (envs.step(np.zeros((3, *space.shape), space.dtype)).observation["vector"] != first).any()
-
-
 @pytest.mark.parametrize(
     "settings",
     [
         ["env.id=Blackjack-v1"],
         ["env.id=Pendulum-v1", "env.kwargs.g=3"],
+        ["env.id=Ant-v4", "env.kwargs.contact_cost_weight=3"],
         ["env.wrappers=tests.support.toy_envs:TimesHundred"],
     ],
 )
@@ -210,6 +173,7 @@ def test_an_old_env_registered_in_either_library_keeps_its_time_limit(library):
         (["env.id=CheetahRun-v1", "env.backend=gym"], "runs only on envpool"),
         (["env.id=CheetaRun-v1"], "Did you mean 'CheetahRun-v1'"),
         (["env.kwargs.colour=3"], "colour"),
+        (["env.id=Ant-v4", "env.backend=envpool", "env.kwargs.contact_cost_weight=3"], "and ignores it"),
         (["env.id=Hopper-v4", "env.backend=envpool", "env.kwargs.healthy_rewart=3"], "Did you mean 'healthy_reward'"),
         (["env.id=Hopper-v4", "env.kwargs.healthy_reward=much"], "env.kwargs"),
     ],

@@ -79,12 +79,6 @@ def test_a_sweep_counts_a_trial_that_exits_with_0_as_failed(tmp_path, capsys):
     assert "exited with code 0 before the run's end" in capsys.readouterr().err
 
 
-def test_a_huge_reward_gets_one_warning_with_its_step_and_env(train, capsys):
-    train(*odd("a huge reward"))
-    said = capsys.readouterr().err
-    assert said.count("warning") == 1 and "Env 0 returned 1e+30 as its reward at step 76" in said
-
-
 @pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper])
 @pytest.mark.parametrize("settings", [[], ["env.num_envs=1", "eval.every=1"]])
 def test_one_object_given_twice_is_refused_and_can_be_used_afterwards(train, wrap, settings):

@@ -88,7 +88,7 @@ def test_three_lives_are_one_logged_episode_with_its_raw_score(train):
     rig = Rig(*settings, "rollout.steps=12", "inputs.normalize=false")
     batch = rig.collector.collect()
     np.testing.assert_array_equal(batch.terminated[:, 0], [0, 1] * 6)
-    np.testing.assert_array_equal(rig.agent.rewards(batch.rewards)[:, 0], [1, 0] * 6)
+    np.testing.assert_array_equal(rig.agent.rewards(batch.rewards, batch.terminated)[:, 0], [1, 0] * 6)
     np.testing.assert_array_equal(monitor(train(*settings))[:, :2], [[30, 6]] * 20)
 
 

@@ -1,5 +1,6 @@
 """What we assume of envpool, ffmpeg, TensorBoard and Ray, tried on the real ones."""
 
+import dataclasses
 import os
 import subprocess
 import sys
@@ -13,9 +14,9 @@ from tests.support.helpers import ROOT, column, on_ray
 from trpo_kfac import InputError
 from trpo_kfac.cli.main import main
 from trpo_kfac.config.load import load_config
+from trpo_kfac.envs.backends.envpool_backend import make_pool
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.games.arguments import ignored_arguments
-from trpo_kfac.envs.idle_keys import idle_warnings
 from trpo_kfac.envs.rendering.viewing import open_viewed, recording_obstacle
 from trpo_kfac.playback.video import Video
 from trpo_kfac.system.ray.cluster import actor_class
@@ -48,14 +49,15 @@ def test_breakout_ends_for_a_player_who_never_fires():
         assert any(envs.step(np.array([0])).terminated[0] for _ in range(600))
 
 
-def test_procgens_own_time_limit_is_a_truncation_and_a_longer_one_gets_a_warning():
-    config = load_config({"env": {"id": "MazeEasy-v0", "num_envs": 1, "max_episode_steps": 2000}})
+def test_procgens_own_time_limit_is_a_truncation_and_a_longer_one_is_refused():
+    config = load_config({"env": {"id": "MazeEasy-v0", "num_envs": 1}})
     with make_envs(config.env, 0) as envs:
         envs.reset()
         *_, before, last = [envs.step(np.array([4])) for _ in range(500)]
     assert (before.truncated[0], last.truncated[0], last.terminated[0]) == (False, True, False)
     np.testing.assert_array_equal(last.final_observation["image"], before.observation["image"])
-    assert "ends at step 500" in "".join(idle_warnings(config, [], None))
+    with pytest.raises(InputError, match="ends at step 500"):
+        make_envs(dataclasses.replace(config.env, max_episode_steps=2000), 0)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +70,7 @@ def test_procgens_own_time_limit_is_a_truncation_and_a_longer_one_gets_a_warning
 )
 def test_an_argument_is_called_ignored_only_if_envpool_ignores_it(task, name, value):
     def rewards(**kwargs):
-        with make_envs(env_config(task, **kwargs), 0) as envs:
+        with make_pool(env_config(task, **kwargs), 0, 1) as envs:
             envs.reset()
             return [envs.step(np.zeros((1, *envs.spaces.action.shape))).reward[0] for _ in range(20)]
 

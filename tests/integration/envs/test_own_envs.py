@@ -10,7 +10,6 @@ from trpo_kfac.config.load import load_config
 from trpo_kfac.envs import gym
 from trpo_kfac.envs.python.single import make_single
 from trpo_kfac.playback.evaluation import play
-from trpo_kfac.storage.folder import read_record
 
 
 class Scenarios(Toy):
@@ -80,12 +79,6 @@ def test_a_registered_env_and_its_wrappers_can_read_the_time_limit(settings, lim
     assert gym.spec("Pendulum-v1").max_episode_steps == 200
 
 
-def test_a_wrapper_with_running_statistics_gets_a_warning(capsys):
-    make = f"env.wrappers={gym.__name__}.wrappers:NormalizeObservation"
-    Rig(make)
-    assert "NormalizeObservation keeps running statistics" in capsys.readouterr().err
-
-
 def write_env(folder, reward):
     folder.mkdir(exist_ok=True)
     (folder / "own_rewards.py").write_text(f"REWARD = {reward}\n")
@@ -95,15 +88,10 @@ def write_env(folder, reward):
     return f"env.id={folder / 'env.py'}:make"
 
 
-def test_each_env_file_gets_its_own_neighbours_and_an_edit_gets_a_warning(train, tmp_path, capsys):
+def test_each_env_file_gets_its_own_neighbours(train, tmp_path):
     easy, hard = write_env(tmp_path / "easy", 10), write_env(tmp_path / "hard", 1)
     runs = [train(easy), train(hard)]
     assert [run.metrics["return_mean"] for run in runs] == [50, 5]
-    (tmp_path / "easy/env.py").write_text("make = None\n")
-    again = train(easy)
-    assert "has changed, but this process runs the code it first imported" in capsys.readouterr().err
-    first, second = (read_record(run.path)["commands"][0]["env_digest"] for run in (runs[0], again))
-    assert first == second
 
 
 def test_an_edit_anywhere_in_an_envs_package_is_noticed(train, tmp_path, capsys):

@@ -26,7 +26,11 @@ NASTY = "=1+<script>alert(1)</script> $\\frac{$ | 50%_&"
 def write_run(path, score, steps=1000, **settings):
     """A run of 1,000 steps whose return rises to `score`, or the part of one up to `steps`."""
     path.mkdir(parents=True)
-    folder.record_start(path, load_config({"steps": 1000, "env.id": "CartPole-v1", **settings}), "gym", 0)
+    folder.record_start(
+        path,
+        load_config({"steps": 1000, "env.id": "CartPole-v1", **settings}),
+        folder.Command([], 0, [], False, "gym", None),
+    )
     rows = [f"{t // 100},{t},{t * 0.12},{score * t / 1000},0.5,0.01\n" for t in range(100, steps + 1, 100)]
     (path / "progress.csv").write_text(
         "iteration,timesteps,elapsed,return_mean,explained_variance,kl\n" + "".join(rows)

@@ -7,6 +7,7 @@ import trpo_kfac
 from tests.integration.experiments.test_report import Page, rows_of, write_monitor, write_run
 from trpo_kfac import InputError
 from trpo_kfac.cli.main import main
+from trpo_kfac.config.code import trust
 from trpo_kfac.experiments.reports.drawing import figures, fonts
 from trpo_kfac.experiments.reports.groups import grouped
 from trpo_kfac.experiments.reports.runs import find_runs
@@ -63,13 +64,6 @@ def test_the_evaluation_env_separates_evaluation_scores_and_not_training_ones(tm
     write_run(tmp_path / "b", 20, seed=1, **other)
     assert list(summary(tmp_path).values()) == [[10, 20]]
     assert sorted(summary(tmp_path, is_evaluated=True).values()) == [[10], [20]]
-
-
-def test_an_env_file_that_was_edited_between_seeds_gets_a_warning(tmp_path):
-    for seed, text in enumerate(["PAY = 1", "PAY = 1", "PAY = 2"]):
-        (tmp_path / "env.py").write_text(text)
-        write_run(tmp_path / str(seed), 1, seed=seed, **{"env.id": f"{tmp_path}/env.py:Env"})
-        assert ("not the same for all its runs" in warnings_of(tmp_path)) == (seed == 2)
 
 
 def test_a_report_plots_what_it_scores(train, tmp_path, monkeypatch):
@@ -245,6 +239,7 @@ def test_a_sweeps_unstarted_seeds_join_their_method_and_another_env_file_is_refu
     assert [(group.method, len(group.runs)) for group in grouped(find_runs([out]))] == [("acktr", 3)]
     assert sweep_folder.with_stored_names(out, trials) == trials
     monkeypatch.chdir(tmp_path / "second")
+    trust.remember(trials[0].settings)  # as the sweep's command does
     with pytest.raises(InputError, match=r"trained with .*first.* name .*second"):
         sweep_folder.with_stored_names(out, trials)
 

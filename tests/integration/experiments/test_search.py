@@ -136,3 +136,26 @@ def test_a_search_is_killed_goes_on_and_writes_a_config_that_trains(tmp_path, ca
     run = trpo_kfac.train(out / "best.yaml", ["seed=1", "threads=1"], tmp_path / "best")
     assert len(finalists) == 2 and run.metrics["return_mean"] == pytest.approx(max(finalists))
     assert main([*words, "gamma=0.5", "--out", str(out)]) == 2 and "another gamma" in capsys.readouterr().err
+
+
+def test_the_sampler_learns_to_avoid_what_fails(tmp_path):
+    with study_in(tmp_path, "gamma=uniform(0,1)", prunes=False) as study:
+        for trial in map(study.prepared, study.remaining(24)):
+            gamma = trial.settings["gamma"]
+            play(study, tmp_path, trial, math.nan if gamma > 0.5 else -abs(gamma - 0.2))
+        states = [each.state for each in study.tried()]
+    assert FAILED in states[:6] and states[12:].count(FAILED) <= 4
+
+
+def test_a_trial_that_its_time_limit_ended_is_marked_and_so_is_the_winner(tmp_path):
+    with study_in(tmp_path, "gamma=0.5,0.9") as study:
+        play(study, tmp_path, study.prepared(study.remaining(1)[0]), 100, overrun=-60)
+        (tried,) = study.tried()
+    assert (tried.state, tried.steps) == ("cut", 40)
+    _write_best(tmp_path, plans.from_words(None, ["gamma=0.5,0.9"], "training"), Finalist(tried, [1], tried.steps))
+    assert "cut by time_limit_minutes, at as few as 40 steps" in (tmp_path / "best.yaml").read_text()
+
+
+def test_a_key_with_no_effect_is_not_searched(tmp_path, capsys):
+    assert main(["search", "algo=ppo", "kfac.damping=0.01,0.1,1", "--out", str(tmp_path / "out")]) == 2
+    assert "kfac.damping has no effect on any trial" in capsys.readouterr().err and not (tmp_path / "out").exists()

@@ -67,7 +67,7 @@ def test_an_agent_is_played_exported_and_trained_further(tmp_path, name, algo):
     settings = {"env.id": env, "algo": algo, "init_from": str(agent), "steps": 1, "checkpoint.keep": None}
     run = trpo_kfac.train(settings, ["rollout.steps=4"], tmp_path / "run", progress=False)
     for part in ("policy", "critic", "observations"):
-        assert_identical(weights(run, 0)[part], weights(agent)[part])
+        assert_identical({name: weights(run, 0)[part][name] for name in weights(agent)[part]}, weights(agent)[part])
 
 
 @pytest.mark.parametrize(
@@ -169,3 +169,20 @@ def test_upstreams_agents_score_as_their_zoos_say(tmp_path, name, least):
         pytest.skip("set TRPO_KFAC_SAMPLES to a folder of upstream's files")
     (agent,) = (SAMPLES / "stable-baselines" / name).glob("*.[zp][ik][pl]")
     assert trpo_kfac.evaluate(imported(agent, tmp_path))["return_mean"] > least
+
+
+def test_the_weights_of_a_compiled_policy_are_found(monkeypatch):
+    def compiled(data):
+        return {f"_orig_mod.{name}": array for name, array in read_state_dict(data).items()}
+
+    plain = read_foreign(AGENTS / "sb3_a2c.zip").state
+    monkeypatch.setattr("trpo_kfac.interop.stable_baselines.files.read_state_dict", compiled)
+    assert_identical(read_foreign(AGENTS / "sb3_a2c.zip").state, plain)
+
+
+def test_a_maskable_policy_does_not_act_without_a_mask(tmp_path):
+    named = b"csb3_contrib.common.maskable.policies\nMaskableActorCriticPolicy\n."
+    policy_class = {":serialized:": base64.b64encode(named).decode()}
+    out = imported(rewritten(AGENTS / "sb3_a2c.zip", tmp_path / "agent.zip", policy_class=policy_class), tmp_path)
+    with trpo_kfac.load(out) as policy, pytest.raises(InputError, match="Pass mask="):
+        policy.act(np.load(AGENTS / "sb3_a2c.npz")["observations"])

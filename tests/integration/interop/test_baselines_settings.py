@@ -1,5 +1,7 @@
 """A zoo's hyperparameter file as CONFIG."""
 
+import json
+
 import pytest
 
 import trpo_kfac
@@ -94,3 +96,42 @@ def test_an_entry_trains_without_a_warning(tmp_path, capsys, name):
 def test_refusals(tmp_path, name, overrides, change, cause):
     with pytest.raises(InputError, match=cause):
         settings(tmp_path, name, *overrides.split(), text=ENTRIES.replace("nn.ReLU", change or "nn.ReLU"))
+
+
+def entry(name, **values):
+    return json.dumps({name: {"policy": "MlpPolicy", "n_timesteps": 640, **values}})[1:-1] + "\n"
+
+
+@pytest.mark.parametrize(("env", "torso"), [("FrozenLake-v1", "mlp"), ("Pusher-v5", "mlp"), ("Pong-v5", "nature")])
+def test_only_atari_gets_its_entry_and_any_other_env_the_default(tmp_path, env, torso):
+    assert settings(tmp_path, "ppo.yml", f"env.id={env}", text=ENTRIES + entry("default"))["policy.torso"] == torso
+    with pytest.raises(InputError, match="no entry for Pusher-v5"):
+        settings(tmp_path, "ppo.yml", "env.id=Pusher-v5")
+
+
+@pytest.mark.parametrize(
+    ("name", "theirs", "ours"),
+    [
+        ("ppo_lstm", {"policy": "MlpLstmPolicy", "n_envs": 4}, {"rollout.steps": 128, "ppo.minibatches": 4}),
+        ("sac", {"train_freq": [64, "step"], "gradient_steps": 64}, {"sac.updates_per_step": 1}),
+        ("sac", {"train_freq": [1, "episode"], "gradient_steps": -1}, {"sac.updates_per_step": 1}),
+        (
+            "sac",
+            {"ent_coef": "0.01", "n_steps": 3},
+            {"sac.temperature": 0.01, "sac.temperature_rate": 0, "sac.return_steps": 3},
+        ),
+        ("sac", {"ent_coef": "auto_0.1"}, {"sac.temperature": 0.1, "sac.temperature_rate": 3e-4}),
+        ("a2c", {"learning_rate": "lin_0.001"}, {"critic.schedule": "linear", "critic.max_gradient_norm": 0.5}),
+        ("ppo", {"max_grad_norm": 5}, {"ppo.max_gradient_norm": 5, "critic.max_gradient_norm": 5}),
+        ("trpo", {"learning_rate": "lin_0.001"}, {"critic.schedule": "linear", "trpo.kl_schedule": "constant"}),
+    ],
+)
+def test_a_setting_means_what_it_means_there(tmp_path, name, theirs, ours):
+    found = settings(tmp_path, f"{name}.yml", "env.id=Pendulum-v1", text=entry("Pendulum-v1", **theirs))
+    assert {key: found[key] for key in ours} == ours
+
+
+def test_updates_for_each_episode_are_refused(tmp_path):
+    text = entry("Pendulum-v1", train_freq=[1, "episode"], gradient_steps=50)
+    with pytest.raises(InputError, match=r"train_freq.*gradient_steps=50"):
+        settings(tmp_path, "sac.yml", "env.id=Pendulum-v1", text=text)

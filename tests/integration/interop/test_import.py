@@ -104,13 +104,13 @@ def test_an_import_is_an_ordinary_source(train, tmp_path, capsys):
     assert main(["eval", str(mlp)]) == 2 and "env.id" in capsys.readouterr().err
     run = trpo_kfac.train("zoo/acktr", [env, f"init_from={mlp}", "steps=1", "rollout.steps=4"], tmp_path / "tuned")
     stored = weights(mlp)
-    assert_identical(weights(run, 0), {**stored, "rewards": {**stored["rewards"], "stretch": 1}})
+    assert_identical({part: {name: weights(run, 0)[part][name] for name in stored[part]} for part in stored}, stored)
     further = [env, f"init_from={lstm}", "steps=1", "rollout.steps=4", "env.num_envs=2", "checkpoint.keep=null"]
     run = trpo_kfac.train(None, further, tmp_path / "further")
     assert_identical(weights(run, 0)["policy"], weights(lstm)["policy"])
     assert (weights(run)["policy"]["lstm/weight"] != weights(lstm)["policy"]["lstm/weight"]).any()
     run = train(env, f"init_from={lstm}", "init_parts=normalizers")
-    assert_identical(weights(run, 0)["observations"], weights(lstm)["observations"])
+    assert_identical(weights(run, 0)["observations"]["mean"], weights(lstm)["observations"]["mean"])
     assert main(["export", str(lstm), "--format", "onnx", "--out", str(tmp_path / "x")]) == 0
 
 

@@ -110,3 +110,14 @@ def test_evaluate_returns_what_eval_prints(train, capsys):
     ):
         with pytest.raises(InputError, match=cause):
             trpo_kfac.evaluate(**{"source": run, **wrong})
+
+
+@pytest.mark.parametrize(
+    "place", ["{root}/classic/toy/expert-v0", "classic/toy/expert-v0", "datasets/classic/toy/expert-v0"]
+)
+def test_the_id_has_the_namespace(train, tmp_path, monkeypatch, place):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "root"))
+    run, out = train().path, place.format(root=tmp_path / "root")
+    monkeypatch.chdir(tmp_path)
+    assert main(["record", str(run), "--dataset", "--out", out]) == 0
+    assert json.loads((tmp_path / out / "data/metadata.json").read_text())["dataset_id"] == "classic/toy/expert-v0"

@@ -6,6 +6,7 @@ import yaml
 import trpo_kfac
 from tests.support.helpers import TINY_WORDS
 from trpo_kfac.cli.main import main
+from trpo_kfac.config import nested_values
 from trpo_kfac.config.load import load_config
 
 
@@ -25,8 +26,8 @@ def test_the_listing_is_the_config_of_the_run(printed, tmp_path, words):
     (tmp_path / "listed.yaml").write_text(printed(*TINY_WORDS, *words))
     run = trpo_kfac.train(None, [*TINY_WORDS, *words], tmp_path / "run", progress=False)
     assert load_config(tmp_path / "listed.yaml") == load_config(run.path / "config.yaml")
-    assert yaml.safe_load((tmp_path / "listed.yaml").read_text()) == yaml.safe_load(
-        (run.path / "config.yaml").read_text()
+    assert yaml.safe_load((tmp_path / "listed.yaml").read_text()) == nested_values(
+        load_config(run.path / "config.yaml")
     )
 
 

@@ -74,14 +74,13 @@ def test_a_new_ray_worker_gets_all_that_the_lost_one_was_told():
         assert envs.step(np.zeros((2, 1))).reward.tolist() == [12, 12]
 
 
-def test_resume_sets_again_what_was_set_and_says_what_it_cannot(train, capsys):
+def test_resume_sets_again_what_was_set_also_without_the_callback(train):
     def change(iteration):
         iteration.env.set("reward", np.float32(3))
         iteration.env.set("steps", object())
 
     run = train(TUNABLE, "rollout.steps=5", "steps=40", callbacks=[change])
-    assert capsys.readouterr().err.count("won't set 'steps' again") == 1
-    trpo_kfac.resume(run, ["steps=60"])
+    trpo_kfac.resume(run, ["steps=60"], callbacks=[])
     assert monitor(run)[-4:, 0].tolist() == [15] * 4
 
 

@@ -11,7 +11,6 @@ from tests.support.toy_envs import AnySpaces, box, spaces
 from trpo_kfac import InputError
 from trpo_kfac.cli.main import main
 from trpo_kfac.config.load import KEYS, flat_values
-from trpo_kfac.envs import gym
 from trpo_kfac.envs.idle_keys import idle_keys
 from trpo_kfac.experiments.sweeps import sweep_folder
 from trpo_kfac.experiments.sweeps.grid import axes_of, expand, warn_of_idle_keys
@@ -142,7 +141,6 @@ def test_a_learners_key_changes_the_weights_unless_it_is_called_idle(run):
     [
         ("algo=ppo kfac.damping=0.03", "kfac.damping"),
         ("env.image.stack=4", "env.image.stack"),
-        ("env.id=InvertedPendulum-v4 env.kwargs.healthy_reward=5", "env.kwargs.healthy_reward"),
         ("env.end_on_life_loss=true", "env.end_on_life_loss"),
     ],
 )
@@ -156,7 +154,7 @@ def test_resume_a_sweep_and_a_callback_warn_too_and_a_stored_config_does_not(tra
     assert capsys.readouterr().err.count("metrics['mine'], which has no effect") == 1
     trpo_kfac.train(run.path / "config.yaml", None, tmp_path / "again")
     assert "no effect" not in capsys.readouterr().err
-    trpo_kfac.resume(run, ["steps=160", "kfac.decay=0.5"])
+    trpo_kfac.resume(run, ["steps=160", "kfac.decay=0.5", "callbacks=[]"])
     assert "kfac.decay has no effect" in capsys.readouterr().err
     axes = axes_of(["env.id=CartPole-v1", "algo=acktr,ppo", "kfac.damping=1,2"])
     warn_of_idle_keys(expand(None, axes, 2), axes)
@@ -174,11 +172,6 @@ def test_playing_keeps_the_envs_arguments_and_names_another_commands_keys(train,
 def test_a_gamma_that_a_resume_sets_stays(train):
     run = train("env.id=tests.support.toy_envs:Constant", "steps=32")
     assert trpo_kfac.resume(run, ["gamma=0.5", "steps=1600"]).metrics["gamma"] == 0.5
-
-
-def test_a_longer_time_limit_than_a_factorys_own_gets_a_warning(train, capsys):
-    train("env.max_episode_steps=300", "steps=32", env=lambda: gym.make("MountainCar-v0"))
-    assert "has its own limit of 200" in capsys.readouterr().err
 
 
 def test_recorded_returns_are_in_the_critics_units(train, tmp_path):

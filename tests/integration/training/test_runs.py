@@ -95,7 +95,7 @@ def test_checkpoint_at_10_kill_at_14_resume_equals_the_unbroken_run(train, tmp_p
     for name in ("progress.csv", "monitor.csv"):
         with (run / name).open("a") as file:
             file.write("15,48")
-    trpo_kfac.resume(run, progress=False)
+    trpo_kfac.resume(run, callbacks=[], progress=False)
     assert_whole_logs(run, 20)
     unbroken = train(*settings, env=Predictable)
     for part in ("agent", "learner"):
@@ -152,7 +152,7 @@ def test_a_full_disk_stops_the_run_and_the_last_good_checkpoint_serves(train, tm
                 patch.setattr(np.lib.format, "write_array", no_space)
 
         train(f"algo={algo}", "checkpoint.every=2", callbacks=[fill])
-    assert_whole_logs(trpo_kfac.resume(tmp_path / "run0", progress=False).path, 4)
+    assert_whole_logs(trpo_kfac.resume(tmp_path / "run0", callbacks=[], progress=False).path, 4)
 
 
 def test_with_no_readable_checkpoint_nothing_is_touched(train):
@@ -245,12 +245,6 @@ def test_init_from_takes_weights_and_normalisers_and_nothing_else(train):
     ]:
         with pytest.raises(InputError, match=message):
             train(f"init_from={source.path}", change)
-
-
-def test_init_from_warns_if_it_leaves_its_env_for_the_default_one(train, tmp_path, capsys):
-    with pytest.raises(trpo_kfac.InputError):
-        trpo_kfac.train({"init_from": str(train("steps=1").path)}, out=tmp_path / "further")
-    assert "env.id is not set, so this run trains on HalfCheetah-v4" in capsys.readouterr().err
 
 
 def test_pruning_keeps_the_newest_and_the_best(train):

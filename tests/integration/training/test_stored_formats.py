@@ -64,7 +64,7 @@ def test_a_released_run_acts_and_resumes_as_it_did_there(tmp_path, capsys, name)
         np.testing.assert_allclose(policy.value(observations), values, rtol=1e-4, atol=1e-6)
         np.testing.assert_allclose(policy.act(observations), actions, atol=1e-5)
     before = weights(run)
-    trpo_kfac.resume(run, ["steps=128", "kfac.engine=builtin"] if "classic" in name else ["steps=128"])
+    trpo_kfac.resume(run, ["steps=128", "kfac.engine=builtin"] if "classic" in name else ["steps=128"], trust=True)
     changed = set(re.findall(r"^Changed ([\w.]+)", capsys.readouterr().err, re.MULTILINE))
     assert changed - {"python_path", "kfac.engine"} == {"steps"}
     after = weights(run)

@@ -10,7 +10,6 @@ from tests.support.helpers import ENGINES, TINY, Rig, assert_identical
 from tests.unit.kfac.test_kfac import Bench, factors
 from trpo_kfac.algorithms.on_policy.paper.filters import stepwise_rewards
 from trpo_kfac.config.load import flat_values, load_config
-from trpo_kfac.config.schema import RewardsConfig
 from trpo_kfac.graph import conv2d, flatten, tf
 from trpo_kfac.graph.initializers import uniform_initializer
 from trpo_kfac.kfac.preconditioner import KfacSettings
@@ -162,11 +161,11 @@ def test_each_observation_is_standardised_by_all_up_to_its_own_step():
 
 def test_each_reward_is_divided_by_the_deviation_up_to_its_own_step():
     rewards = np.random.default_rng(0).normal(1000, np.arange(1, 13)[:, None], (12, 3))
-    normalizer = RewardNormalizer(RewardsConfig("reward", update_every_step=True))
+    normalizer = RewardNormalizer(load_config({"rewards.scale": "reward", "rollout.bootstrap_time_limits": False}))
     scaled = []
     for part in np.split(rewards, [5, 6]):
-        scaled.extend(stepwise_rewards(normalizer, SimpleNamespace(rewards=part, discounted_sums=0 * part)))
-        normalizer.update(part, 0 * part)
+        batch = SimpleNamespace(rewards=part, terminated=part < 0, inputs={"step": 0 * part})
+        scaled.extend(stepwise_rewards(normalizer, batch))
     np.testing.assert_allclose(scaled, [rewards[t] / rewards[: t + 1].std() for t in range(12)], rtol=1e-9)
 
 

@@ -56,6 +56,17 @@ def test_the_line_search_needs_a_finite_gain_and_a_kl_within_the_limit(parameter
     np.testing.assert_allclose(parameters.values, before + 0.8**5, rtol=1e-6)
 
 
+def test_a_step_that_is_too_long_for_one_sample_shrinks_until_it_fits(parameters):
+    start = parameters.values
+
+    def fits():
+        return (parameters.values - start).max() < 0.015
+
+    search = line_search(parameters, np.ones(3), lambda: Trial(1, 0), 1, 2, needs_gain=True, last_check=fits)
+    assert search.fraction == pytest.approx(0.8**2 / 64)
+    assert fits() and (parameters.values > start).all()
+
+
 @pytest.mark.parametrize("kind", ["adam", "momentum", "rmsprop"])
 def test_first_order_optimisers_match_tensorflows(parameters, kind):
     gradients = np.random.default_rng(0).normal(size=(20, 3)).astype(np.float32)

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from trpo_kfac.config.schema import InputsConfig, RewardsConfig
+from trpo_kfac.config.schema import InputsConfig
 from trpo_kfac.rollouts import discount, explained_variance, gae
-from trpo_kfac.rollouts.normalizers import Moments, ObservationNormalizer, RewardNormalizer
+from trpo_kfac.rollouts.normalizers import Moments, ObservationNormalizer
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -47,13 +47,3 @@ def test_only_continuous_columns_are_normalised_and_clipped():
     normalizer = ObservationNormalizer(InputsConfig(clip=3), np.array([True, True, False]))
     normalizer.update(np.array([[0.0, 0.0, 0.0], [4.0, 4.0, 1.0]]))
     np.testing.assert_allclose(normalizer(np.array([[4.0, 100.0, 1.0]])), [[1, 3, 1]], rtol=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("scale", "rewards", "expected"),
-    [("return", [1, 5], 10), ("reward", [1, 5], 2), ("none", [1, 5], 1), ("reward", [7, 7], 7), ("reward", [0, 0], 1)],
-)
-def test_reward_scale(scale, rewards, expected):
-    normalizer = RewardNormalizer(RewardsConfig(scale=scale))
-    normalizer.update(np.array(rewards), np.array([0.0, 20.0]))
-    assert normalizer.scale == expected

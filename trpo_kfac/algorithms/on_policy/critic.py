@@ -13,7 +13,7 @@ from trpo_kfac.graph import tf
 from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.nets.model import Model, Rows
 from trpo_kfac.optim.first_order import FirstOrder
-from trpo_kfac.optim.schedules import moving_average
+from trpo_kfac.optim.schedules import moving_average, scheduled
 
 
 class CriticStats(NamedTuple):
@@ -45,9 +45,10 @@ class Critic:
         self._live: Optional[np.ndarray] = None  # before the first fit, the variables' own values
         self._steps = 0
 
-    def fit(self, rows: Rows) -> CriticStats:
+    def fit(self, rows: Rows, progress: float = 0.0) -> CriticStats:
         """`rows` holds the inputs and `targets`."""
         config, average = self._config, self._parameters.values
+        rate = scheduled(config.learning_rate, config.schedule, progress)
         self._parameters.assign(self._live_weights())
         losses, failures = [], 0
         for part in minibatches(rows, config.epochs, config.minibatches, self._rng):
@@ -55,7 +56,7 @@ class Critic:
             losses.append(float(loss))
             if self._kfac and config.kfac.restart_ratio and loss > config.kfac.restart_ratio * min(losses):
                 self._kfac.rule.scale_momentum(0)
-            if self._step(gradient, part):
+            if self._step(gradient, part, rate):
                 self._steps += 1
                 average = moving_average(average, self._parameters.values, config.ema_decay, self._steps)
             else:
@@ -79,11 +80,11 @@ class Critic:
     def _live_weights(self) -> np.ndarray:
         return self._parameters.values if self._live is None else self._live
 
-    def _step(self, gradient: np.ndarray, rows: Rows) -> bool:
+    def _step(self, gradient: np.ndarray, rows: Rows, rate: float) -> bool:
         config = self._config
         if self._kfac is None:
-            return self._first_order.step(gradient, config.learning_rate)
+            return self._first_order.step(gradient, rate)
         if self._steps < config.kfac.warmup_steps:
-            rate = config.learning_rate * config.kfac.warmup_share
+            rate *= config.kfac.warmup_share
             return self._kfac.curvature.observe(rows) and self._first_order.step(gradient, rate)
-        return self._kfac.step(gradient, rows, config.learning_rate, config.kfac.kl_target) is not None
+        return self._kfac.step(gradient, rows, rate, config.kfac.kl_target) is not None

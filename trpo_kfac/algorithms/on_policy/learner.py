@@ -54,7 +54,7 @@ class OnPolicyLearner(Learner):
         targets = values.ravel() + advantages
         rows = self._rows(batch, advantages, targets)
 
-        critic_result = self._begin_critic(rows, advantages)
+        critic_result = self._begin_critic(rows, advantages, progress)
         try:
             stats, measured = self._update_policy(rows, progress)
             if not self.config.inputs.update_every_step:
@@ -132,7 +132,7 @@ class OnPolicyLearner(Learner):
             self.agent.is_masked = True
         return rows
 
-    def _begin_critic(self, rows: Rows, advantages: np.ndarray) -> Callable[[], CriticStats]:
+    def _begin_critic(self, rows: Rows, advantages: np.ndarray, progress: float) -> Callable[[], CriticStats]:
         """A separate critic shares no weights and no random numbers with the policy, so another core can fit it.
 
         The function that it returns waits for that fit, or does it if there is no other core.
@@ -141,7 +141,7 @@ class OnPolicyLearner(Learner):
             return lambda: CriticStats(value_loss=0.5 * float(np.mean(advantages**2)))
         model, inputs = self._models.critic, self.agent.critic_inputs(rows)
         batch = self._batch_for(model, {name: inputs[name] for name in [*model.inputs, "targets"]})
-        fit = functools.partial(self._critic.fit, batch)
+        fit = functools.partial(self._critic.fit, batch, progress)
         if self._helper is None:
             return fit
         return self._helper.submit(fit).result

@@ -5,7 +5,6 @@ is the next step's observation. Only where an episode was cut is its last observ
 """
 
 import itertools
-import os
 from typing import Callable, Dict, NamedTuple, Tuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from trpo_kfac.messages import InputError
 from trpo_kfac.nets.model import take
 from trpo_kfac.rollouts.normalizers import ObservationNormalizer, RewardNormalizer
 from trpo_kfac.rollouts.trajectory import Arrays, Inputs, Trajectory, as_rows
+from trpo_kfac.system.ram import room
 
 Normalize = Callable[[np.ndarray], np.ndarray]
 Layout = Dict[str, Tuple[Tuple[int, ...], str]]  # the shape and dtype of one step's entry, by name
@@ -87,13 +87,14 @@ def require_buffer_memory(config: Config, spaces: Spaces) -> None:
     """The buffer's pages are touched only as it fills, so without this a run would die late."""
     step = sum(np.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout(config, spaces).values())
     gigabytes = capacity(config) * float(step) / 2**30
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    limit = min(config.limits.replay_gb, installed)
+    machine = room()
+    limit = min(config.limits.replay_gb, machine.gigabytes)
     if gigabytes > limit:
-        bound = f"this machine's {installed:,.1f} GB" if limit == installed else f"limits.replay_gb={limit:g}"
+        is_ours = limit < machine.gigabytes
+        bound = f"limits.replay_gb={limit:g}" if is_ours else machine.text
         raise InputError(
             f"A replay buffer of {capacity(config):,} steps needs {gigabytes:,.1f} GB, more than {bound}. "
-            f"Lower replay.size to {int(limit * 2**30 / step)} or less{', or raise that limit' * (limit < installed)}."
+            f"Lower replay.size to {int(limit * 2**30 / step)} or less{', or raise that limit' * is_ours}."
         )
 
 
@@ -117,9 +118,6 @@ class ReplayBuffer:
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
-
-    def clear(self) -> None:
-        self.added, self._finals = 0, {}
 
     def add_trajectory(self, batch: Trajectory) -> None:
         ends = {"terminated": batch.terminated, "truncated": batch.truncated}
@@ -145,12 +143,31 @@ class ReplayBuffer:
         for number in list(itertools.takewhile(lambda number: number < self.added - self.span, self._finals)):
             del self._finals[number]
 
-    def latest(self, count: int) -> Steps:
-        """At most `span` steps, in whole rounds of the envs."""
-        numbers = np.arange(self.added - count, self.added)
+    def steps_in(self, size: int) -> int:
+        """The steps that fit into this many bytes, in whole rounds of the envs; at least one round."""
+        return max(1, size // sum(array[: self._envs].nbytes for array in self._arrays.values())) * self._envs
+
+    def first_of(self, steps: Steps, count: int) -> Steps:
+        arrays = steps.arrays
+        if count >= len(arrays["step"]):
+            return steps
+        cut, following = np.count_nonzero(arrays["truncated"][:count]), slice(count, count + self._envs)
+        finals = {name: np.concatenate([steps.finals[name][:cut], arrays[name][following]]) for name in self._observed}
+        return Steps(take(arrays, slice(count)), finals)
+
+    def as_new_episodes(self, steps: Steps) -> Steps:
+        """For steps that follow a gap, so that no target and no stack of observations reaches across it."""
+        indices = steps.arrays["step"]
+        return steps._replace(
+            arrays={**steps.arrays, "step": np.minimum(indices, np.arange(len(indices)) // self._envs)}
+        )
+
+    def steps(self, first: int, count: int) -> Steps:
+        """Within the latest `span`, in whole rounds of the envs."""
+        numbers = np.arange(first, first + count)
         arrays = {name: self._take(name, numbers) for name in self._arrays}
         cut = [self._finals[number] for number in numbers[arrays["truncated"]].tolist()]
-        following = self.added + np.arange(self._envs)
+        following = first + count + np.arange(self._envs)
         finals = {
             name: np.stack([*(each[name] for each in cut), *self._take(name, following)]) for name in self._observed
         }
@@ -209,7 +226,7 @@ class ReplayBuffer:
         return float(self._rewards.limited(rewards).mean(dtype=np.float64))
 
     def recent_survival(self, steps: int) -> float:
-        """Of the episodes that ended in about this many of the newest steps, the share that reached a time limit."""
+        """Of the episodes that ended in this many of the newest steps, the share that reached a time limit."""
         numbers = self.added - 1 - np.arange(min(steps, len(self)))
         cut, terminated = (np.count_nonzero(self._take(name, numbers)) for name in ("truncated", "terminated"))
         return cut / (cut + terminated) if terminated else 1.0

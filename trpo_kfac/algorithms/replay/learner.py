@@ -14,17 +14,21 @@ from trpo_kfac.rollouts.batch_memory import bytes_per_sample
 from trpo_kfac.rollouts.trajectory import Trajectory, as_rows
 from trpo_kfac.rollouts.trend import Trend
 
+LARGEST_WARMUP_SHARE = 0.25  # of the steps that are left
+
 
 class ReplayLearner(Learner):
     def __init__(self, config: Config, spaces: Spaces, generators: Sequence[str], least_steps: int) -> None:
-        """It learns once the buffer holds `least_steps`."""
+        """It learns once the buffer holds `least_steps`, or sooner in a short run."""
         super().__init__(config, spaces, generators)
         require_buffer_memory(config, spaces)
-        self.trend, self.timesteps, self._least_steps = Trend(), 0, least_steps
+        self.trend, self.timesteps = Trend(), 0
+        self._least_steps = self.warmup_steps = min(least_steps, int(LARGEST_WARMUP_SHARE * config.steps))
         self.buffer = ReplayBuffer(config, spaces, self.agent.observations, self.agent.rewards)
         reading = {"env.num_envs": config.env.num_envs, "env.image.stack": stacked_frames(config, spaces)}
         self._files = ReplayFiles(self.buffer, reading)
         self._listed_pieces: List[Piece] = []
+        self._unsaved_from = 0
 
     @property
     def has_enough_steps(self) -> bool:
@@ -57,31 +61,42 @@ class ReplayLearner(Learner):
         self.timesteps += batch.rewards.size
 
     def state(self) -> Dict[str, Any]:
-        own = {"timesteps": self.timesteps, "pieces": self._files.pieces, "trend": self.trend.state()}
-        return {**own, **super().state()}
+        own = {
+            "timesteps": self.timesteps,
+            "pieces": self._files.pieces,
+            "trend": self.trend.state(),
+            "warmup_steps": self.warmup_steps,
+        }
+        return {**own, "unsaved_from": self.timesteps - self._files.unsaved_steps, **super().state()}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self.trend.load_state(state["trend"])
         self.timesteps, self._listed_pieces = state["timesteps"], state["pieces"]
+        self._unsaved_from = state.get("unsaved_from", self._listed_pieces[-1][1] if self._listed_pieces else 0)
+        if self.timesteps >= state.get("warmup_steps", self.warmup_steps):  # a longer budget doesn't start it again
+            self._least_steps = self.warmup_steps = state.get("warmup_steps", self.warmup_steps)
         super().load_state(state)
 
-    def load_files(self, run: Path, changed: Sequence[str]) -> None:
-        replay = self.config.replay
-        self._files.load(run, self._listed_pieces if replay.save else [])
+    def load_files(self, run: Path, changed: Sequence[str]) -> bool:
+        config = self.config
         of_the_env = [name for name in changed if name in (*TASK_KEYS, "env.wrappers", "env.action_repeat")]
-        if len(self.buffer) and of_the_env:
-            say(
-                f"warning: the replay buffer's {len(self.buffer):,} steps are from before {', '.join(of_the_env)} "
-                "changed, and the Q values will mix both tasks. To drop them, resume with replay.save=false."
-            )
+        if config.replay.save and not of_the_env:
+            self._files.load(run, self._listed_pieces, self._unsaved_from, self.timesteps)
         had = min(self.timesteps, self.buffer.capacity)
-        if len(self.buffer) < had:
-            self._least_steps = max(self._least_steps, min(replay.refill, had))
-            found = f"Only {len(self.buffer):,} of the replay buffer's {had:,} steps were saved"
-            cause = found if len(self.buffer) else "The replay buffer was not saved (replay.save)"
-            missing = self._least_steps - len(self.buffer)
-            refill = f" It collects {missing:,} steps before it learns again." if missing > 0 else ""
-            say(f"{cause}, so this run won't continue exactly as it would have.{refill}")
+        if len(self.buffer) >= had:
+            return True
+        most = len(self.buffer) + int(LARGEST_WARMUP_SHARE * (config.steps - self.timesteps))
+        self._least_steps = min(max(self._least_steps, min(config.replay.refill, had)), most)
+        if of_the_env:
+            cause = f"The replay buffer's steps are from before {', '.join(of_the_env)} changed, and are not used"
+        elif len(self.buffer):
+            cause = f"Only {len(self.buffer):,} of the replay buffer's {had:,} steps can be read"
+        else:
+            cause = "The replay buffer was not saved (replay.save)"
+        missing = self._least_steps - len(self.buffer)
+        refill = f" It collects {missing:,} steps before it learns again." if missing > 0 else ""
+        say(f"{cause}, so this run won't continue exactly as it would have.{refill}")
+        return False
 
     def saving_files(self, run: Path) -> ContextManager[None]:
         return self._files.saving(run, self.timesteps) if self.config.replay.save else contextlib.nullcontext()

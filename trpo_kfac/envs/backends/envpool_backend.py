@@ -2,13 +2,14 @@
 
 import dataclasses
 import functools
+import sys
 import warnings
 from typing import Any, Dict, List, Optional
 
 import numpy as np
 
 from trpo_kfac.config import EnvConfig
-from trpo_kfac.envs.games.arguments import require_safe_atari, uses_contact_forces
+from trpo_kfac.envs.games.arguments import ignored_arguments, require_safe_atari, uses_contact_forces
 from trpo_kfac.envs.python.contract import summed_key
 from trpo_kfac.envs.spaces import ObservationCodec, Observations, Spaces
 from trpo_kfac.envs.vector import Step, VectorEnv
@@ -21,12 +22,10 @@ _ROBOTS = (
 MUJOCO_TASKS = tuple(f"{robot}-v{version}" for robot in _ROBOTS.split() for version in (4, 5))
 # Not Pendulum: at top speed, envpool's moves the pole by the unclipped velocity, and gym's by the clipped one.
 CONTROL_TASKS = ("Acrobot-v1", "CartPole-v0", "CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0")
-BOX2D_TASKS = (
-    *(f"LunarLander{kind}-v{version}" for kind in ("", "Continuous") for version in (2, 3)),
-    "BipedalWalker-v3",
-    "BipedalWalkerHardcore-v3",
-)
-AUTOMATIC_TASKS = (*MUJOCO_TASKS, *CONTROL_TASKS, *BOX2D_TASKS)
+_LANDERS = tuple(f"LunarLander{kind}-v{version}" for kind in ("", "Continuous") for version in (2, 3))
+_WALKERS = ("BipedalWalker-v3", "BipedalWalkerHardcore-v3")  # those of Python 3.7's envpool move otherwise than gym's
+BOX2D_TASKS = (*_LANDERS, *_WALKERS)
+AUTOMATIC_TASKS = (*MUJOCO_TASKS, *CONTROL_TASKS, *(BOX2D_TASKS if sys.version_info >= (3, 8) else _LANDERS))
 _POSITION_KEYS = ("x_position", "y_position", "distance_from_origin")
 State = Dict[str, np.ndarray]  # all that a pool returns, by its own names
 FIRE = 1  # Breakout's action
@@ -82,6 +81,11 @@ def obstacle(config: EnvConfig) -> Optional[str]:
     arguments = set(spec.config._fields) - _RESERVED
     for name in sorted(set(config.kwargs) - arguments):
         return f"its {config.id} takes no argument '{name}'. {nearest(name, arguments)}"
+    for name in ignored_arguments(config.id, config.kwargs):
+        return f"its {config.id} takes the argument '{name}' and ignores it. Leave that out."
+    limit = config.max_episode_steps or config.kwargs.get("max_episode_steps")
+    if game_ids().get(config.id) == "procgen" and isinstance(limit, int) and limit > spec.config.max_episode_steps:
+        return f"the game ends at step {spec.config.max_episode_steps:,}. Leave out the longer max_episode_steps."
     for key in config.wanted_info:
         if _state_key(key) not in spec.state_array_spec:
             return f"its {config.id} has no '{key}' in info."
@@ -124,10 +128,6 @@ def make_pool(config: EnvConfig, seed: int, threads: int) -> "PoolEnvs":
         return ProcgenEnvs(pool, config, time_limit, defaults.max_episode_steps)
     presses_fire = config.id == "Breakout-v5" and kwargs.get("use_fire_reset", True)
     return (BreakoutEnvs if presses_fire else PoolEnvs)(pool, config, time_limit)
-
-
-def own_time_limit(task: str) -> int:
-    return _envpool().make_spec(task).config.max_episode_steps
 
 
 class PoolEnvs(VectorEnv):

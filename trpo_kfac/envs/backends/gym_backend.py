@@ -7,7 +7,8 @@ from typing import Any, Callable, List, Optional
 import numpy as np
 
 from trpo_kfac.config import EnvConfig
-from trpo_kfac.envs.python.contract import ExitsRaise, checked_step, info_number, layers, used_once
+from trpo_kfac.envs.python.contract import ExitsRaise, checked_step, info_number, used_once
+from trpo_kfac.envs.python.hidden_state import HiddenState
 from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.python.single import SingleEnv
 from trpo_kfac.envs.python.watchdog import Watchdog
@@ -40,19 +41,21 @@ class GymEnvs(VectorEnv):
                 stack.enter_context(used_once(env.adapter.env, env.adapter, config.id))
                 stack.callback(self._close, row)
                 self._envs.append(env)
-            if indices.start == 0:
-                _warn_of_an_inner_time_limit(self._envs[0], config)
-                _warn_of_running_statistics(self._envs[0])
+            self._hidden = HiddenState([env.outer for env in self._envs], config.id)
             self.spaces = Spaces.of(self._envs[0].outer, config.image)
             self._codec = ObservationCodec(self.spaces.observation)
-            self._masks = EnvMasks(self._envs, self.spaces.action, config.id) if config.action_mask == "auto" else None
+            self._masks = EnvMasks(self._envs, self.spaces.action) if config.action_mask == "auto" else None
             self._open = stack.pop_all()
 
     def reset(self) -> Observations:
-        return self._guarded(self._reset_all)
+        observations = self._guarded(self._reset_all)
+        self._hidden.look()
+        return observations
 
     def step(self, actions: np.ndarray) -> Step:
-        return self._guarded(self._step_all, actions)
+        step = self._guarded(self._step_all, actions)
+        self._hidden.check()
+        return step
 
     def carry_out(self, order: Order) -> List[Any]:
         return self._guarded(self._carry_out_all, order)
@@ -86,12 +89,12 @@ class GymEnvs(VectorEnv):
         What steps inside a wrapper's reset earn counts for the new episode.
         """
         adapter = self._envs[self._row].adapter
-        resets = adapter.resets
-        adapter.take_score()
+        resets = adapter.episode_books.resets
+        adapter.episode_books.take_score()
         parts = self._reset_one(**arguments)
-        if adapter.resets != resets:
+        if adapter.episode_books.resets != resets:
             return parts
-        adapter.take_score()
+        adapter.episode_books.take_score()
         adapter.reset(**arguments)
         return self._reset_one()
 
@@ -110,18 +113,20 @@ class GymEnvs(VectorEnv):
         info = {key: np.zeros(self.num_envs) for key in self._info_keys}
         finals = []
         for row, (env, action) in enumerate(zip(self._envs, self._each(actions))):
-            self._row, self._watchdog.call, resets = row, (self._names[row], "step"), env.adapter.resets
+            self._row, self._watchdog.call, resets = row, (self._names[row], "step"), env.adapter.episode_books.resets
             result = env.outer.step(action)
             result = result if env.outer is env.adapter else checked_step(result)
             observation, rewards[row], terminated[row], truncated[row], details = result
-            scores[row] = env.adapter.take_score()
+            scores[row] = env.adapter.episode_books.take_score()
             for key, column in info.items():
                 column[row] = info_number(details, key)
             parts = self._codec.copy_parts(observation)
             if result[2] or result[3]:
-                finals.append(self._before_its_own_reset() if env.adapter.lost_last_observation else parts)
+                finals.append(
+                    self._before_its_own_reset() if env.adapter.episode_books.lost_last_observation else parts
+                )
                 parts = self._reset_one()
-                over[row] = env.adapter.resets != resets
+                over[row] = env.adapter.episode_books.resets != resets
             elif self._masks:
                 self._masks.read(row, observation, details)
             self._latest[row] = parts
@@ -167,7 +172,7 @@ class GymEnvs(VectorEnv):
             raise RunError(f"{self._names[self._row]} raised an exception:\n{users_traceback(error)}") from error
 
     def _place(self) -> str:
-        steps = self._envs[self._row].adapter.steps
+        steps = self._envs[self._row].adapter.episode_books.steps
         return (
             f"{self._names[self._row]} of {self._id}, at {f'step {steps:,} of its episode' if steps else 'its reset'}"
         )
@@ -194,22 +199,3 @@ def _made(make: Callable[[], SingleEnv], is_first: bool) -> SingleEnv:
             f"{error} The first copy could be made. If its simulator opens only once in a process, set "
             "env.backend=process, with as many env.workers as env.num_envs."
         ) from error
-
-
-def _warn_of_an_inner_time_limit(env: SingleEnv, config: EnvConfig) -> None:
-    """A factory that calls gym.make brings gym's own time limit along."""
-    for layer in layers(env.adapter.env):
-        limit = getattr(layer, "__dict__", {}).get("_max_episode_steps")
-        if isinstance(limit, int) and limit < (config.max_episode_steps or 0):
-            say(
-                f"warning: env.max_episode_steps has no effect on this run: {config.id} has its own limit of {limit:,}."
-            )
-
-
-def _warn_of_running_statistics(env: SingleEnv) -> None:
-    for layer in layers(env.outer):
-        if "obs_rms" in getattr(layer, "__dict__", {}):  # gym's and gymnasium's NormalizeObservation
-            say(
-                f"warning: {type(layer).__name__} keeps running statistics that no checkpoint holds. They start anew "
-                "in evaluation and after a resume, which changes the scores. Remove it, and use inputs.normalize."
-            )

@@ -11,7 +11,6 @@ from multiprocessing.connection import Connection
 from typing import Any, List, Optional
 
 import numpy as np
-import threadpoolctl
 
 from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.backends.shares import Share, answer, joined, joined_answers, packed_order, split, trainers_watchdog
@@ -20,6 +19,7 @@ from trpo_kfac.envs.python.single import EnvFactory
 from trpo_kfac.envs.spaces import Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages import InputError, RunError
+from trpo_kfac.system.cores import thread_variables
 
 # A fresh interpreter: a fork would inherit TensorFlow's threads, and `spawn` would run the user's script again.
 # It ignores the signals sent to a whole process group, so that the trainer can finish its iteration first.
@@ -37,7 +37,6 @@ _GRACE_SECONDS = 2.0
 def serve(descriptor: int) -> None:
     """The worker's program. It answers requests until the trainer hangs up."""
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
-    threadpoolctl.threadpool_limits(1)
     with Connection(descriptor) as pipe, contextlib.suppress(EOFError, ConnectionError):
         try:
             with pipe.recv().open() as envs:
@@ -62,7 +61,9 @@ class _Worker:
         self.pipe, theirs = multiprocessing.Pipe()
         with theirs:
             command = [sys.executable, "-c", _BOOT, str(theirs.fileno()), *map(str, sys.path)]
-            self.process = subprocess.Popen(command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL)
+            self.process = subprocess.Popen(
+                command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL, env={**os.environ, **thread_variables(1)}
+            )
 
     def send(self, message: Any) -> None:
         try:

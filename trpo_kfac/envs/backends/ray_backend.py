@@ -11,7 +11,7 @@ import numpy as np
 import threadpoolctl
 
 from trpo_kfac.config import EnvConfig
-from trpo_kfac.config.imports import extend_search_path
+from trpo_kfac.config.code.imports import extend_search_path
 from trpo_kfac.envs.backends import shares
 from trpo_kfac.envs.backends.gym_backend import GymEnvs
 from trpo_kfac.envs.backends.shares import PROTOCOL, Share, joined
@@ -24,6 +24,7 @@ from trpo_kfac.messages import InputError, RunError, say
 from trpo_kfac.system.ray.cluster import actor_class, connected, node_cpus
 
 MOST_LOSSES = 3  # of one worker in a row, with no step between them
+MOST_CALLS, MOST_CALL_BYTES = 1000, 2**26  # that are kept to repeat on a new worker
 _GRACE_SECONDS = 2.0
 
 
@@ -67,7 +68,8 @@ class RayEnvs(VectorEnv):
 
     def __init__(self, config: EnvConfig, factory: Optional[EnvFactory], seed: int) -> None:
         self.num_envs, self._info_keys = config.num_envs, config.wanted_info
-        self._orders: Dict[Any, bytes] = {}  # all calls so far and each name's latest value, for a replacement
+        self._orders: Dict[Any, bytes] = {}  # for a replacement: each setter's latest, and the other calls that act
+        self._has_forgotten = False
         with contextlib.ExitStack() as stack:
             self._ray = ray = stack.enter_context(connected(config.ray_address))
             self._host = actor_class(ray, _Host, cpus=0)
@@ -110,13 +112,20 @@ class RayEnvs(VectorEnv):
                 worker.first_observation = self._replace(worker, "reset")
                 (replies[index],) = self._replies([worker], [packed])
         answers = shares.joined_answers(replies)
-        key = order.name if order.verb == "set" else object()
-        self._orders.pop(key, None)
-        self._orders[key] = packed
+        if order.is_setter or order.arguments or order.keywords or all(answer is None for answer in answers):
+            self._remember(order.name if order.is_setter else object(), packed)
         return answers
 
     def close(self) -> None:
         self._open.close()
+
+    def _remember(self, key: Any, packed: bytes) -> None:
+        self._orders.pop(key, None)
+        self._orders[key] = packed
+        calls = [each for each in self._orders if not isinstance(each, str)]
+        while calls and (len(calls) > MOST_CALLS or sum(len(self._orders[each]) for each in calls) > MOST_CALL_BYTES):
+            del self._orders[calls.pop(0)]
+            self._has_forgotten = True
 
     def _replies(self, workers: List[_Worker], requests: List[Any]) -> List[Any]:
         messages = [cloudpickle.dumps(request, PROTOCOL) for request in requests]
@@ -152,6 +161,8 @@ class RayEnvs(VectorEnv):
             worker.losses += 1
             if worker.losses >= MOST_LOSSES:
                 raise RunError(f"The Ray worker of {worker.share} was lost {MOST_LOSSES} times: {worker.last_loss}")
+            if self._has_forgotten:
+                raise RunError(f"The Ray worker of {worker.share} was lost, after too many `env.call`s to repeat them.")
             say(f"warning: the Ray worker of {worker.share} was lost. A new one takes over, with new episodes.")
             self._ray.kill(worker.actor)
             worker.share = worker.share._replace(seed=env_seed(worker.share.seed, "training envs", 1))

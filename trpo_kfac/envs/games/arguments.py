@@ -63,7 +63,6 @@ def uses_contact_forces(task: str) -> bool:
 def ignored_arguments(task: str, kwargs: Mapping[str, Any]) -> Iterator[str]:
     """Those that envpool's task accepts and never reads."""
     ignored = ["reward_threshold", "gymnasium_v5_render_camera"]
-    ignored += [] if uses_contact_forces(task) else ["post_constraint"]
     ignored += ["healthy_reward"] if task.startswith("InvertedPendulum") else []
     if task in ("Ant-v4", "Humanoid-v4") and not kwargs.get("use_contact_force"):
         ignored += ["contact_cost_weight", "contact_cost_max", "contact_force_min", "contact_force_max"]

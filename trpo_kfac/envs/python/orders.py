@@ -13,6 +13,11 @@ class Order(NamedTuple):
     arguments: Tuple[Any, ...]  # for "set", the value alone
     keywords: Dict[str, Any]
 
+    @property
+    def is_setter(self) -> bool:
+        """Whether a later order of this name undoes it."""
+        return self.verb == "set" or (self.name.startswith("set") and bool(self.arguments or self.keywords))
+
     def carry_out(self, env: Any) -> Any:
         """On the wrapper or env that has the name. Set on the outermost wrapper, an attribute would change nothing."""
         owner = owner_of(env, self.name)

@@ -6,10 +6,10 @@ import warnings
 from typing import Any, Callable, Dict, NamedTuple, Optional, Tuple
 
 from trpo_kfac.config import EnvConfig
+from trpo_kfac.config.code.imports import import_location, import_object
 from trpo_kfac.config.consistency import wrapper_entries
-from trpo_kfac.config.imports import import_location, import_object
 from trpo_kfac.envs.backends.envpool_backend import control_suite_ids, game_ids, is_control_suite
-from trpo_kfac.envs.python.contract import ExitsRaise, require_single_env
+from trpo_kfac.envs.python.contract import ExitsRaise, layers, require_single_env
 from trpo_kfac.envs.python.library import libraries
 from trpo_kfac.envs.rendering.cameras import agent_camera
 from trpo_kfac.envs.wrappers.action_repeat import ActionRepeat
@@ -36,6 +36,9 @@ def make_single(config: EnvConfig, factory: Optional[EnvFactory] = None) -> Sing
     require_single_env(env, config.id)
     time_limit = config.max_episode_steps or time_limit
     _show_time_limit(env, time_limit)
+    for layer in layers(env) if config.max_episode_steps else ():  # a factory that calls gym.make brings a limit along
+        if isinstance(getattr(layer, "__dict__", {}).get("_max_episode_steps"), int):
+            layer._max_episode_steps = config.max_episode_steps
     adapter = Adapter(env, time_limit)
     outer: Any = adapter
     if config.action_repeat > 1:

@@ -1,5 +1,6 @@
 """Action masks: where an env in Python shows them, and what they must look like. True means allowed."""
 
+import inspect
 import operator
 from typing import Any, Optional, Sequence, Tuple
 
@@ -7,63 +8,68 @@ import numpy as np
 
 from trpo_kfac.envs.python.contract import owner_of
 from trpo_kfac.envs.spaces.space import Space
-from trpo_kfac.messages import InputError, brief, say
+from trpo_kfac.messages import InputError, brief
 
-KEY, METHOD = "action_mask", "action_masks"
+NAMES = ("action_masks", "action_mask")  # of a method, and of a key in the info or the observation
 
 
 def mask_in(*places: Any) -> Any:
     """What the first of these infos or observations that has a mask holds as one; or None."""
     for place in places:
-        if isinstance(place, dict) and place.get(KEY) is not None:
-            return place[KEY]
+        for name in NAMES[::-1] if isinstance(place, dict) else ():
+            if place.get(name) is not None:
+                return place[name]
     return None
 
 
+def _offers_masks(owner: Any, name: str) -> bool:
+    """A plain attribute `action_mask` may be a constant of the env's own. Taxi's method of that name needs a state."""
+    if owner is None or name == "action_masks":
+        return owner is not None
+    method = getattr(owner, name)
+    parameters = inspect.signature(method).parameters.values() if callable(method) else None
+    return parameters is not None and all(each.default is not each.empty for each in parameters)
+
+
 class MaskFinder:
-    """Looks for one env's mask in `action_masks()`, then in the info, and then in the observation."""
+    """Looks for one env's mask in a method, then in the info, and then in the observation."""
 
     def __init__(self, env: Any, adapter: Any) -> None:
         """A wrapper between the two may drop the mask. It is then taken from below, unless the actions differ there."""
-        self._owner = owner_of(env, METHOD)
+        owners = [(owner_of(env, name), name) for name in NAMES]
+        self._owner: Any
+        self._owner, self._name = next((each for each in owners if _offers_masks(*each)), (None, ""))
         self._adapter = adapter if env is not adapter and env.action_space == adapter.action_space else None
 
     def __call__(self, observation: Any, info: Any) -> Any:
         if self._owner is not None:
-            found = getattr(self._owner, METHOD)
+            found = getattr(self._owner, self._name)
             return found() if callable(found) else found
-        return mask_in(info, observation, *(self._adapter.latest if self._adapter is not None else ()))
+        return mask_in(info, observation, *(self._adapter.episode_books.latest if self._adapter is not None else ()))
 
 
 class EnvMasks:
     """The masks of N envs, as of their latest step or reset."""
 
-    def __init__(self, envs: Sequence[Tuple[Any, Any]], action: Space, env_id: str) -> None:
+    def __init__(self, envs: Sequence[Tuple[Any, Any]], action: Space) -> None:
         """`envs` holds each env with its adapter."""
-        self._finders, self._action, self._id = [MaskFinder(*env) for env in envs], action, env_id
+        self._finders, self._action = [MaskFinder(*env) for env in envs], action
         self.latest = np.ones((len(envs), sum(action.categories)), bool)
-        self.were_given = self._were_missing = self._has_warned = False
+        self.were_given = self._were_missing = False
 
     def read(self, index: int, observation: Any, info: Any) -> None:
         given = self._finders[index](observation, info)
         if given is None:
             self._were_missing = True
-            if self.were_given:
-                self.latest[index] = True
         elif self._action.categories:
             self.were_given, self.latest[index] = True, checked_mask(given, self._action)
         else:
-            self._warn(f"gives action masks, which are not used: they don't apply to {self._action}.")
+            raise InputError(f"it gives action masks, which don't apply to {self._action}. Set env.action_mask=off.")
         if self.were_given and self._were_missing:
-            self._warn(
-                "gives an action mask at some steps only, and at the others every action may be sent. "
-                "Give one from `reset` and from every `step`, or define action_masks()."
+            raise InputError(
+                "it gives an action mask at some steps only, so at the others a forbidden action could be sent. "
+                "Give one from `reset` and from every `step`, or define action_masks(), or set env.action_mask=off."
             )
-
-    def _warn(self, text: str) -> None:
-        if not self._has_warned:
-            self._has_warned = True
-            say(f"warning: {self._id} {text}")
 
 
 def checked_mask(given: Any, action: Space) -> np.ndarray:

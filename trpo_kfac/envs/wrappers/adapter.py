@@ -4,97 +4,148 @@ import contextlib
 import inspect
 from typing import Any, Dict, Optional, Tuple
 
-from trpo_kfac.envs.python.contract import checked_step, layers
+import numpy as np
+
+from trpo_kfac.envs.python.contract import checked_step, layers, owner_of
 from trpo_kfac.envs.python.library import gym
 
 _LAST_OBSERVATION_KEYS = ("final_observation", "final_obs", "terminal_observation")  # gym's, gymnasium's and SB3's
 
 
-class Adapter(gym.Env):
-    """Lies between the env and the user's wrappers, which therefore see five-valued steps whatever is below."""
-
-    is_adapter = True  # its attributes, such as `steps`, must not hide the env's
+class Books:
+    """What the adapter knows of the episodes."""
 
     def __init__(self, env: Any, time_limit: Optional[int]) -> None:
-        self.env = env
-        self.observation_space, self.action_space = env.observation_space, env.action_space
-        self.metadata = getattr(env, "metadata", {})
-        self.spec = getattr(env, "spec", None)
+        self.time_limit, self.takes_seed = time_limit, _reset_takes_seed(env)
         self.resets = 0
         self.steps = 0  # in this episode
         self.lost_last_observation = False  # the step that met the time limit gave the next episode's first
         self.latest: Tuple[Any, Any] = (None, None)  # the info and the observation, before any wrapper
-        self._time_limit = time_limit
-        self._takes_seed = self._reset_takes_seed()
-        self._own_resets = _ResetCounter(env)
-        self._own_resets.install()
-        self._score = 0.0
+        self.score = 0.0
+        self.own_resets = _ResetCounter(env)
+
+    def take_score(self) -> float:
+        """The raw reward since the last call."""
+        score, self.score = self.score, 0.0
+        return score
+
+
+def _passed_on(name: str) -> Any:
+    """For an attribute that gym.Env has a default of, which would hide the env's."""
+
+    def get(adapter: "Adapter") -> Any:
+        try:
+            return getattr(adapter.env, name)
+        except AttributeError:  # the env is of no gym class
+            default = getattr(gym.Env, name)
+            return default.__get__(adapter) if isinstance(default, property) else default
+
+    return property(get)
+
+
+class Adapter(gym.Env):
+    """Lies between the env and the user's wrappers, which therefore see five-valued steps whatever is below.
+
+    They read and set every other attribute as they would on the env itself.
+    """
+
+    is_adapter = True
+    env: Any
+    episode_books: Books
+    metadata, spec, render_mode, reward_range = map(_passed_on, ("metadata", "spec", "render_mode", "reward_range"))
+    np_random, _np_random = map(_passed_on, ("np_random", "_np_random"))
+    np_random_seed, _np_random_seed = map(_passed_on, ("np_random_seed", "_np_random_seed"))
+
+    def __init__(self, env: Any, time_limit: Optional[int]) -> None:
+        self.__dict__.update(env=env, episode_books=Books(env, time_limit))
+        self.__dict__.update(observation_space=env.observation_space, action_space=env.action_space)
+        self.episode_books.own_resets.install()
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name == "env":
+        if name.startswith("__") or name == "env":
             raise AttributeError(name)
         return getattr(self.env, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self) or name in ("step", "reset", "render", "close"):
+            self.__dict__[name] = value
+        else:
+            setattr(self.env, name, value)
 
     @property
     def unwrapped(self) -> Any:
         return getattr(self.env, "unwrapped", self.env)
 
-    def take_score(self) -> float:
-        """The raw reward since the last call."""
-        score, self._score = self._score, 0.0
-        return score
+    def get_wrapper_attr(self, name: str) -> Any:
+        return getattr(owner_of(self.env, name) or self, name)
+
+    def has_wrapper_attr(self, name: str) -> bool:
+        return owner_of(self.env, name) is not None
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        is_set = force or self.has_wrapper_attr(name)
+        if is_set:
+            setattr(owner_of(self.env, name) or self.env, name, value)
+        return is_set
 
     def reset(self, *, seed: Optional[int] = None, options: Any = None) -> Tuple[Any, Dict[str, Any]]:
-        self.resets += 1
-        self.steps, self.lost_last_observation = 0, False
+        books = self.episode_books
+        books.resets += 1
+        books.steps, books.lost_last_observation = 0, False
         arguments = {} if options is None else {"options": options}
-        if seed is not None and self._takes_seed:
+        if seed is not None and books.takes_seed:
             arguments["seed"] = seed
         elif seed is not None and hasattr(self.env, "seed"):
             self.env.seed(seed)
+        if seed is not None and getattr(self.unwrapped, "_np_random", None) is None:  # the env itself may never seed it
+            with contextlib.suppress(AttributeError):
+                self.unwrapped._np_random = np.random.default_rng(seed)
         result = self.env.reset(**arguments)
-        observation, info = result if self._has_info(result) else (result, {})
-        self.latest = info, observation
+        observation, info = result if _has_info(result, self.observation_space) else (result, {})
+        books.latest = info, observation
         return observation, info
 
     def step(self, action: Any) -> Tuple[Any, float, bool, bool, Dict[str, Any]]:
-        self.steps += 1
-        own_resets = self._own_resets.count
+        books = self.episode_books
+        books.steps += 1
+        own_resets = books.own_resets.count
         observation, reward, terminated, truncated, info = checked_step(self.env.step(action))
-        self._score += reward
+        books.score += reward
         if terminated or truncated:
             ending = _reported_ending(info)
             observation, info = ending or (observation, info)
-            self.lost_last_observation = not (ending or terminated) and self._own_resets.count != own_resets
-        self.latest = info, observation
-        is_out_of_time = self._time_limit is not None and self.steps >= self._time_limit
+            books.lost_last_observation = not (ending or terminated) and books.own_resets.count != own_resets
+        books.latest = info, observation
+        is_out_of_time = books.time_limit is not None and books.steps >= books.time_limit
         return observation, reward, terminated, truncated or is_out_of_time, info
 
     def render(self) -> Any:
         return self.env.render()
 
     def close(self) -> None:
-        self._own_resets.remove()
+        self.episode_books.own_resets.remove()
         if hasattr(self.env, "close"):
             self.env.close()
 
-    def _reset_takes_seed(self) -> bool:
-        """Wrappers pass on any keyword, so the innermost env decides."""
-        for env in (self.env, self.unwrapped):
-            parameters = inspect.signature(env.reset).parameters
-            if "seed" in parameters:
-                return True
-            if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
-                return False
-        return not hasattr(self.env, "seed")
 
-    def _has_info(self, result: Any) -> bool:
-        """Tell (observation, info) from an old env's observation in a space such as Tuple(Box, Dict)."""
-        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+def _reset_takes_seed(outer: Any) -> bool:
+    """Wrappers pass on any keyword, so the innermost env decides."""
+    for env in (outer, getattr(outer, "unwrapped", outer)):
+        parameters = inspect.signature(env.reset).parameters
+        if "seed" in parameters:
+            return True
+        if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
             return False
-        parts = getattr(self.observation_space, "spaces", None)
-        second = getattr(parts[1], "spaces", None) if isinstance(parts, (tuple, list)) and len(parts) == 2 else None
-        return not (isinstance(second, dict) and set(second) == set(result[1]))
+    return not hasattr(outer, "seed")
+
+
+def _has_info(result: Any, observation_space: Any) -> bool:
+    """Tell (observation, info) from an old env's observation in a space such as Tuple(Box, Dict)."""
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        return False
+    parts = getattr(observation_space, "spaces", None)
+    second = getattr(parts[1], "spaces", None) if isinstance(parts, (tuple, list)) and len(parts) == 2 else None
+    return not (isinstance(second, dict) and set(second) == set(result[1]))
 
 
 def _reported_ending(info: Dict[str, Any]) -> Optional[Tuple[Any, Dict[str, Any]]]:

@@ -1,5 +1,6 @@
 """Sorts runs into groups, the seeds of one method on one task, and names both."""
 
+import collections
 import os
 from pathlib import PurePath
 from typing import Any, Dict, List, NamedTuple, Sequence, Tuple
@@ -7,8 +8,10 @@ from typing import Any, Dict, List, NamedTuple, Sequence, Tuple
 import numpy as np
 
 from trpo_kfac.config import KEYS, Config, flat_values, identity
+from trpo_kfac.experiments.reports import curricula
 from trpo_kfac.experiments.reports.runs import Run
 from trpo_kfac.interop.stable_baselines.run_names import shortest_ending
+from trpo_kfac.system.user_records import key_of
 
 Settings = Dict[str, str]
 _EVALUATION_ENV = ("eval.env_id", "eval.env_kwargs")  # if set, a task's name has them: its score is not the env's own
@@ -18,6 +21,7 @@ class Group(NamedTuple):
     task: str
     method: str
     runs: List[Run]
+    repeats: Sequence[Run] = ()  # further runs of those seeds, which don't count
 
     def scored(self, column: str) -> List[Run]:
         """The runs that have a value in this column, whether they finished or not."""
@@ -29,7 +33,8 @@ class Group(NamedTuple):
 
 def grouped(runs: Sequence[Run], is_evaluated: bool = False) -> List[Group]:
     """By task and then method. With `is_evaluated`, the evaluation env is part of the task."""
-    tasks, swept = _task_names(runs, is_evaluated), swept_keys(runs)
+    tasks = _with_versions(_task_names(runs, is_evaluated), [run.env_digests for run in runs], "env file")
+    swept = swept_keys(runs)
     methods = [f"{run.family} (monitor.csv)" for run in runs]
     for family in {run.family for run in runs if run.config}:
         members = [index for index, run in enumerate(runs) if run.config and run.family == family]
@@ -38,10 +43,32 @@ def grouped(runs: Sequence[Run], is_evaluated: bool = False) -> List[Group]:
         for index, own in zip(members, settings):
             changed = [key for key in runs[index].changed if is_evaluated or key not in identity.EVALUATION_KEYS]
             methods[index] = _label(family, own, keys) + (f" ({', '.join(changed)} changed mid-run)" if changed else "")
+    methods = _with_versions(methods, [run.code_digests for run in runs], "code")
+    for index, curriculum in enumerate(curricula.labels([run.curriculum for run in runs])):
+        methods[index] += curriculum + " (replay buffer lost mid-run)" * runs[index].lost_replay
     groups: Dict[Tuple[str, str], List[Run]] = {}
     for task, method, run in sorted(zip(tasks, methods, runs), key=lambda each: (each[2].seed or 0, each[2].name)):
         groups.setdefault((task, method), []).append(run)
-    return [Group(task, method, groups[task, method]) for task, method in sorted(groups)]
+    return [Group(task, method, *_each_seed_once(groups[task, method])) for task, method in sorted(groups)]
+
+
+def _with_versions(names: Sequence[str], digests: Sequence[Sequence[str]], subject: str) -> List[str]:
+    """Runs of one name get the digest of their code too, if it is not the same for all."""
+    versions = [tuple(dict.fromkeys(own)) for own in digests]
+    counts = collections.Counter(name for name, own in set(zip(names, versions)) if len(own) == 1)
+    result = []
+    for name, own in zip(names, versions):
+        mark = "changed mid-run" if len(own) > 1 else key_of(own[0])[:6] if own and counts[name] > 1 else ""
+        result.append(f"{name} ({subject} {mark})" if mark else name)
+    return result
+
+
+def _each_seed_once(runs: Sequence[Run]) -> Tuple[List[Run], List[Run]]:
+    """Of the runs with one seed, the longest counts, or else the first by name. The second list has the others."""
+    longest_first = sorted(runs, key=lambda run: -np.nan_to_num(run.last("timesteps")))
+    chosen = {run.seed: run for run in reversed(longest_first)}
+    counts = [run.seed is None or chosen[run.seed] is run for run in runs]
+    return [run for run, own in zip(runs, counts) if own], [run for run, own in zip(runs, counts) if not own]
 
 
 def method_settings(run: Run, swept: Sequence[str]) -> Settings:

@@ -38,6 +38,10 @@ _COMPARISONS_NOTE = (
     "The probability that a seed of the method scores above a seed of the other, with ties counting half. For all "
     "tasks, it is the mean over those that both ran. The interval is Wilson's, for the smaller number of seeds."
 )
+_AIDS_NOTE = (
+    "A novelty bonus is listed if it was paid, a growing horizon if gamma grew, and an entropy bonus if the settings "
+    "have one. They change what is learnt from. Returns are always the env's own."
+)
 _BANDS = (
     "Lines are means over seeds. Bands are their 95 % intervals, as in the table, where there are three seeds or more. "
     "A line is dashed where only some of the seeds have data. No run is extended past its last step. "
@@ -82,6 +86,7 @@ def write_report(
     sections = [
         Section("results", "Final returns", f"{_SCORE_NOTES[score]} {_RESULTS_NOTE}", summaries.results_table(results)),
         *extra,
+        Section("aids", "Aids to exploration", _AIDS_NOTE, summaries.aids_table(groups)),
         Section("comparisons", "Which method is better", _COMPARISONS_NOTE, summaries.comparisons_table(found)),
     ]
     numbers = {

@@ -9,7 +9,9 @@ from typing import Any, Dict, List, Optional, Sequence, Tuple
 import numpy as np
 
 from trpo_kfac.config import EVALUATION_KEYS, TASK_KEYS, Config, load_config
+from trpo_kfac.config.code.stored_paths import located
 from trpo_kfac.envs.backends.envpool_backend import game_ids
+from trpo_kfac.experiments.reports.curricula import Curriculum, curriculum_of
 from trpo_kfac.interop.stable_baselines import monitors
 from trpo_kfac.interop.stable_baselines.run_names import name_methods
 from trpo_kfac.messages import InputError
@@ -35,6 +37,9 @@ class Run:
     swept: Sequence[str] = ()
     changed: Sequence[str] = ()  # the keys of its task and method that a resume has changed
     env_digests: Sequence[str] = ()  # of the file that defines its env, at each start
+    code_digests: Sequence[str] = ()  # of its other code, such as wrappers and torsos, likewise
+    curriculum: Curriculum = dataclasses.field(default_factory=Curriculum)
+    lost_replay: bool = False  # whether a resume went without steps of its replay buffer
     reading: str = ""  # for a peer: how its files were read
     caveats: List[str] = dataclasses.field(default_factory=list)
 
@@ -85,9 +90,7 @@ def _our_run(path: Path, root: Path) -> Run:
     commands = folder.read_record(path)["commands"]  # refuses a newer format
     try:
         has_started = (path / folder.CONFIG).exists()
-        config = (
-            _expected_config(path, record.trial) if record and not has_started else load_config(path / folder.CONFIG)
-        )
+        config = _expected_config(path, record.trial) if record and not has_started else _config_that_ran(path)
     except InputError as error:
         raise InputError(f"The run {path} can't be reported. {error}") from None
     logged = [name for name in (rows[0] if rows else ()) if name not in COLUMNS]
@@ -97,11 +100,24 @@ def _our_run(path: Path, root: Path) -> Run:
     run = Run(path.resolve(), name, task_of(config), family, config.seed, columns, config=config)
     run.changed = folder.changed_keys(path)
     run.env_digests = [entry["env_digest"] for entry in commands if entry.get("env_digest")]
+    run.code_digests = ["".join(entry["code_digests"]) for entry in commands if entry.get("code_digests")]
+    run.curriculum = curriculum_of(CheckpointStore(path).last_summary())
+    keeps_none = "replay" in config.algorithm.traits and not config.replay.save
+    run.lost_replay = any(entry.get("lost_replay", keeps_none and entry.get("from_iteration")) for entry in commands)
     if not trial_records.reached_its_end(config, rows[-1] if rows else {}):
         run.failure = (record.failure if record else None) or folder.read_failure(path)
         run.state = FAILED if run.failure else UNFINISHED
     run.swept = record.trial.swept if record else ()
     return run
+
+
+def _config_that_ran(path: Path) -> Config:
+    """Users edit config.yaml, as the start of their next run. Older releases kept it only in their checkpoints."""
+    stored = folder.read_record(path).get("config")
+    if stored:
+        return load_config(located(stored, path))
+    summary = CheckpointStore(path).last_summary()
+    return load_config(summary.config if summary else path / folder.CONFIG)
 
 
 def _expected_config(path: Path, trial: trial_records.Trial) -> Config:
@@ -110,7 +126,7 @@ def _expected_config(path: Path, trial: trial_records.Trial) -> Config:
         other = trial_records.read_record(file.parent)
         is_alike = other and {**other.trial.settings, "seed": 0} == {**trial.settings, "seed": 0}
         if is_alike and not folder.changed_keys(file.parent):
-            return dataclasses.replace(load_config(file), seed=trial.config.seed)
+            return dataclasses.replace(_config_that_ran(file.parent), seed=trial.config.seed)
     return trial.config
 
 

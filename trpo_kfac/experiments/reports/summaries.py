@@ -28,6 +28,7 @@ class Result(NamedTuple):
     steps: float
     minutes: float
     runs: int
+    aids: str
 
     @property
     def seeds_text(self) -> str:
@@ -57,7 +58,7 @@ def result_of(group: Group, column: str) -> Result:
     scored = group.scored(column)
     steps, seconds = (np.mean([run.last(name) for run in scored] or [np.nan]) for name in ("timesteps", "elapsed"))
     counts = len(scores), states.count(FAILED), states.count(UNFINISHED)
-    values: List[Any] = [*map(float, figures), *counts, float(steps), float(seconds) / 60, len(states)]
+    values: List[Any] = [*map(float, figures), *counts, float(steps), float(seconds) / 60, len(states), aids_of(group)]
     return Result(group.task, group.method, *values)
 
 
@@ -92,6 +93,23 @@ def comparisons_table(found: Sequence[Comparison]) -> Table:
         spread, seeds = interval(row.interval_low, row.interval_high, 2), Figure(f"{row.seeds} and {row.other_seeds}")
         rows.append([*row[:3], figure(row.probability, 2), spread, seeds])
     return Table(["Task", "Method", "Against", "P(better)", "95 % interval", "Seeds"], rows)
+
+
+def aids_table(groups: Sequence[Group]) -> Table:
+    rows = [[group.task, group.method, aids_of(group)] for group in groups if group.runs[0].config]
+    return Table(["Task", "Method", "Aids"], rows)
+
+
+def aids_of(group: Group) -> str:
+    """The aids to exploration that were on in any of its runs."""
+    aids = {"novelty bonus": False, "entropy bonus": False, "growing horizon": False}
+    for run in group.runs:
+        if run.config:
+            own, is_on_policy = run.config.exploration, "on-policy" in run.config.algorithm.traits
+            aids["novelty bonus"] |= bool((run.columns.get("novelty_weight", np.zeros(0)) > 0).any())
+            aids["entropy bonus"] |= bool(own.entropy or run.config.policy.entropy_bonus or not is_on_policy)
+            aids["growing horizon"] |= bool(run.last("gamma") > run.config.gamma + 1e-8)
+    return ", ".join(name for name in aids if aids[name]) or ("none" if group.runs[0].config else "")
 
 
 def readings_table(groups: Sequence[Group]) -> Table:
@@ -150,16 +168,13 @@ def caveats(groups: Sequence[Group], is_evaluated: bool = False) -> Iterator[str
             if run.state == FINISHED and steps < SHORT_SHARE * longest:
                 yield f"{run.name} ends at {steps:,.0f} steps, and another seed at {longest:,.0f}. It counts as it is."
         yield from (f"{run.name}: {caveat}." for run in group.runs for caveat in run.caveats)
-        seeds = [run.seed for run in group.runs if run.seed is not None]
-        if len(set(seeds)) < len(seeds):
-            yield f"{group.method} on {group.task} has a seed twice, so its intervals are too narrow."
+        for run in group.repeats:
+            yield f"{run.name} is left out: {group.method} on {group.task} has seed {run.seed} twice."
     for task in dict.fromkeys(group.task for group in groups):
         runs = [run for group in groups if group.task == task for run in group.runs]
         ours = [run.config for run in runs if run.config]
         if len(ours) > 1 and ours[0].env.id == UNNAMED_FACTORY:
             yield f"The runs on {task} got their envs from Python, unnamed, so nothing shows that these are one task."
-        if len({digest for run in runs for digest in run.env_digests}) > 1:
-            yield f"The file that defines {task} was not the same for all its runs. They are compared as one task."
 
 
 def _about_its_evaluation(run: Run) -> Iterator[str]:

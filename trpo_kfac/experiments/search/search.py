@@ -1,13 +1,15 @@
 """The `search` command's work: the trials, the finalists on fresh seeds, best.yaml and the report."""
 
+import contextlib
 import itertools
 import math
 import os
 from pathlib import Path
-from typing import List, NamedTuple, Optional, Sequence
+from typing import Dict, List, NamedTuple, Optional, Sequence
 
 from trpo_kfac.config import (
     CONFIG_VERSION,
+    KEYS,
     anchored,
     applies_to,
     flat_values,
@@ -16,12 +18,14 @@ from trpo_kfac.config import (
 )
 from trpo_kfac.config.identity import MACHINE_KEYS, fingerprint
 from trpo_kfac.envs.factory import require_known
+from trpo_kfac.envs.idle_keys import idle_keys
+from trpo_kfac.envs.resolver import probed_spaces, resolve
 from trpo_kfac.experiments.reports.report import PAGE, SCORES
 from trpo_kfac.experiments.search import plan as plans
 from trpo_kfac.experiments.search import search_page
 from trpo_kfac.experiments.search.plan import Plan
-from trpo_kfac.experiments.search.search_page import COMPLETE, Finalist, Tried
-from trpo_kfac.experiments.sweeps.grid import MAX_TRIALS, warn_of_idle_keys
+from trpo_kfac.experiments.search.search_page import COMPLETE, CUT, Finalist, Tried
+from trpo_kfac.experiments.sweeps.grid import MAX_TRIALS
 from trpo_kfac.experiments.sweeps.machines import open_machines
 from trpo_kfac.experiments.sweeps.scheduler import Scheduler
 from trpo_kfac.experiments.sweeps.sweep import sweep
@@ -30,10 +34,11 @@ from trpo_kfac.messages import InputError, RunError, say
 from trpo_kfac.storage import folder
 from trpo_kfac.storage.atomic import write_text
 from trpo_kfac.storage.logs.table_readers import last_row
-from trpo_kfac.storage.trial_records import Trial
+from trpo_kfac.storage.trial_records import Trial, reached_its_end
 from trpo_kfac.system.ray.cluster import LOCAL
 
 BEST, TRIALS, FINALISTS = "best.yaml", "trials", "finalists"
+MOST_CORNERS = 256  # of the ranges, that are tried for a key with no effect
 
 
 class Effort(NamedTuple):
@@ -76,13 +81,13 @@ def _check(plan: Plan, effort: Effort, out: Path, ray: Optional[str]) -> None:
             raise InputError(f"{out} is not an empty folder, and holds no search. Choose a new or empty --out.")
     if ray in (None, LOCAL):
         require_known(anchored(load_config(plan.settings({}))).env)
+    _refuse_idle_keys(plan)
 
 
 def _run_trials(plan: Plan, effort: Effort, out: Path, jobs: Optional[int], ray: Optional[str]) -> List[Tried]:
     from trpo_kfac.experiments.search.study import open_study  # Optuna takes a second to load
 
     (out / TRIALS).mkdir(exist_ok=True)
-    _warn_of_idle_keys(plan)
     with open_study(out, out / TRIALS, plan, effort.prunes) as study:
         waiting = study.remaining(effort.trials)
         say(f"{len(waiting)} trials to do in {out}.")
@@ -92,19 +97,29 @@ def _run_trials(plan: Plan, effort: Effort, out: Path, jobs: Optional[int], ray:
         return study.tried()
 
 
-def _warn_of_idle_keys(plan: Plan) -> None:
-    """A key can be idle under one value of another and work under the next, so only the algorithms are tried here."""
-    if all(each.kind != "choice" or name == "algo" for name, each in plan.ranges.items()):
-        trials = []
-        for algo in plan.ranges["algo"].values if "algo" in plan.ranges else [plan.settings({})["algo"]]:
-            last = {name: each.values[-1] for name, each in plan.ranges.items() if applies_to(name, algo)}
-            trials.append(Trial(f"{algo}/", plan.settings({**last, "algo": algo}), []))
-        warn_of_idle_keys(trials, list(plan.ranges))
+def _refuse_idle_keys(plan: Plan) -> None:
+    """A key can be idle under one value of another and work under the next, so their choices and ends are tried."""
+    waiting = set(plan.ranges)
+    needs: Dict[str, str] = {}
+    corners = itertools.product(*(each.values[::-1] for each in plan.ranges.values()))
+    for values in itertools.islice(corners, MOST_CORNERS):
+        chosen = dict(zip(plan.ranges, values))
+        algo = chosen.get("algo", plan.settings({})["algo"])
+        with contextlib.suppress(InputError):  # values that don't go together fail as a trial
+            settings = plan.settings({name: value for name, value in chosen.items() if applies_to(name, algo)})
+            own = [name for name in waiting if applies_to(name, algo)]
+            spaces = probed_spaces(settings) if any(KEYS[name].rule.needs for name in own if name in KEYS) else None
+            idle = idle_keys(resolve(settings, spaces), own, spaces)
+            waiting, needs = waiting - (set(own) - set(idle)), {**needs, **idle}
+        if not waiting:
+            return
+    for name in sorted(waiting & set(needs)) if next(corners, None) is None else ():
+        raise InputError(f"{name} has no effect on any trial, so a winner would be chance. It needs {needs[name]}.")
 
 
 def _best_few(tried: Sequence[Tried], count: int) -> List[Tried]:
     """Trials with equal settings count once."""
-    complete = sorted((each for each in tried if each.state == COMPLETE), key=lambda each: -each.score)
+    complete = sorted((each for each in tried if each.state in (COMPLETE, CUT)), key=lambda each: -each.score)
     distinct = {fingerprint(each.chosen): each for each in reversed(complete)}
     return sorted(distinct.values(), key=lambda each: (-each.score, each.number))[:count]
 
@@ -123,13 +138,13 @@ def _run_finalists(
         return []
     say(f"The best {len(best)} trials are trained again on the seeds {', '.join(map(str, fresh))}.")
     outcome = sweep(runs, out / FINALISTS, jobs, ray)
-    scores = [
-        math.nan
-        if run.name in outcome.failures
-        else last_row(out / FINALISTS / run.name).get(SCORES[plan.score], math.nan)
-        for run in outcome.trials
-    ]
-    finalists = [Finalist(each, scores[index * seeds :][:seeds]) for index, each in enumerate(best)]
+    rows = [{} if run.name in outcome.failures else last_row(out / FINALISTS / run.name) for run in outcome.trials]
+    finalists = []
+    for index, each in enumerate(best):
+        own = list(zip(outcome.trials, rows))[index * seeds :][:seeds]
+        cuts = [int(row["timesteps"]) for run, row in own if row and not reached_its_end(run.config, row)]
+        cut_at = min(cuts + [each.steps] * (each.state == CUT), default=None)
+        finalists.append(Finalist(each, [row.get(SCORES[plan.score], math.nan) for _, row in own], cut_at))
     return sorted(finalists, key=lambda each: math.inf if math.isnan(each.mean) else -each.mean)
 
 
@@ -139,7 +154,8 @@ def _write_best(out: Path, plan: Plan, best: Finalist) -> None:
     settings = {name: value for name, value in winner.items() if name not in ("seed", *MACHINE_KEYS)}
     typed, from_anywhere = flat_values(config), flat_values(anchored(config))
     settings.update({name: value for name, value in from_anywhere.items() if value != typed[name]})
-    heading = f"# Trial {best.tried.number} of a search. Its mean {plan.score} return on fresh seeds: {best.mean:.6g}\n"
+    mean = f"{best.mean:.6g}{best.note}"
+    heading = f"# Trial {best.tried.number} of a search. Its mean {plan.score} return on fresh seeds: {mean}\n"
     text, path = heading + yaml_text.dump({"version": CONFIG_VERSION, **settings}), out / BEST
     if path.exists() and path.read_bytes() != text.encode("utf-8"):
         earlier = (out / f"earlier_best_{number}.yaml" for number in itertools.count(1))

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Dict, List, Mapping, NamedTuple, Sequence, Tuple
+from typing import Dict, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -14,19 +14,20 @@ from trpo_kfac.messages import silenced
 from trpo_kfac.storage.atomic import write_text
 
 COMPLETE, PRUNED, FAILED = "complete", "pruned", "failed"
+CUT = "cut"  # by time_limit_minutes
 PICTURE = "keys.png"
 _FINALISTS_NOTE = (
     "The best trials, trained again on seeds that the search has not seen. best.yaml is the first. Its mean was "
     "chosen as the highest of these, so report on yet other seeds."
 )
 _KEYS_NOTE = (
-    "Trials are ranked: complete ones by their score, then pruned ones by the tenth of the steps that they reached "
+    "Trials are ranked: complete and cut ones by their score, then pruned ones by the tenth of the steps they reached "
     "and by their return, then failed ones. Each key groups them by its choices, or by the thirds of its values. "
     "The share is that of the ranks' variance which lies between the groups, and p is Kruskal and Wallis's. Both are "
     "rough: there are few trials, later ones were chosen for being promising, and keys that act only together are "
     "missed."
 )
-_MARKS = {COMPLETE: ("o", "#0072B2"), PRUNED: ("v", "#7F7F7F"), FAILED: ("x", "#D55E00")}
+_MARKS = {COMPLETE: ("o", "#0072B2"), CUT: ("s", "#E69F00"), PRUNED: ("v", "#7F7F7F"), FAILED: ("x", "#D55E00")}
 
 
 class Tried(NamedTuple):
@@ -42,10 +43,15 @@ class Tried(NamedTuple):
 class Finalist(NamedTuple):
     tried: Tried
     scores: List[float]  # on the fresh seeds; NaN for one that failed
+    cut_at: Optional[int] = None  # the fewest steps at which time_limit_minutes ended one of its runs
 
     @property
     def mean(self) -> float:
         return float(np.mean(self.scores))
+
+    @property
+    def note(self) -> str:
+        return "" if self.cut_at is None else f" (cut by time_limit_minutes, at as few as {self.cut_at:,} steps)"
 
 
 class Importance(NamedTuple):
@@ -84,7 +90,7 @@ def finalists_table(finalists: Sequence[Finalist]) -> Table:
         scores = ", ".join("failed" if math.isnan(score) else figure(score, decimals) for score in each.scores)
         chosen = " ".join(f"{name}={text}" for name, text in each.tried.chosen.items())
         figures = figure(each.mean, decimals), Figure(scores), figure(each.tried.score, decimals)
-        rows.append([str(each.tried.number), *figures, chosen])
+        rows.append([str(each.tried.number), *figures, chosen + each.note])
     return Table(["Trial", "Mean", "Fresh seeds", "In the search", "Settings"], rows)
 
 

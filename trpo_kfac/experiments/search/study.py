@@ -12,7 +12,7 @@ from optuna.trial import TrialState
 from trpo_kfac.config import Config, load_config
 from trpo_kfac.experiments.reports.report import SCORES
 from trpo_kfac.experiments.search.plan import Plan
-from trpo_kfac.experiments.search.search_page import COMPLETE, FAILED, PRUNED, Tried
+from trpo_kfac.experiments.search.search_page import COMPLETE, CUT, FAILED, PRUNED, Tried
 from trpo_kfac.experiments.sweeps.jobs import Status
 from trpo_kfac.experiments.sweeps.scheduler import Guide
 from trpo_kfac.messages import InputError
@@ -25,6 +25,7 @@ RANDOM_TRIALS = 6  # before the sampler learns from the scores
 CHECKS = 10  # of each trial's return, at equal shares of its steps
 FIRST_PRUNING_CHECK = 3
 COMPLETE_BEFORE_PRUNING = 4
+WORST = -1e300  # a failed trial's score. The sampler would ignore the state FAIL, and propose its settings again.
 _STATES = {TrialState.COMPLETE: COMPLETE, TrialState.PRUNED: PRUNED, TrialState.FAIL: FAILED}
 
 
@@ -91,7 +92,7 @@ class Study(Guide):
         if self._checks[trial.name] < check < CHECKS and math.isfinite(status.return_mean):
             self._checks[trial.name] = check
             theirs.report(status.return_mean, check)
-            if self._prunes and theirs.should_prune():
+            if self._prunes and self._scored() >= COMPLETE_BEFORE_PRUNING and theirs.should_prune():
                 theirs.set_user_attr("pruned", True)
         return "pruned" in theirs.user_attrs
 
@@ -104,17 +105,21 @@ class Study(Guide):
             self._study.tell(theirs, state=TrialState.PRUNED)
         elif failure or not math.isfinite(score):
             theirs.set_user_attr("failure", failure or "It ended with no score. Raise steps, so that episodes end.")
-            self._study.tell(theirs, state=TrialState.FAIL)
+            self._study.tell(theirs, WORST)
         else:
+            theirs.set_user_attr("cut", not trial_records.reached_its_end(trial.config, row))
             self._study.tell(theirs, score)
+
+    def _scored(self) -> int:
+        return sum(each.value != WORST for each in self._study.get_trials(False, [TrialState.COMPLETE]))
 
     def tried(self) -> List[Tried]:
         """A pruned trial's score is its last training return."""
         return [
             Tried(
                 each.number,
-                _STATES[each.state],
-                each.user_attrs.get("last_return", math.nan if each.value is None else each.value),
+                FAILED if "failure" in each.user_attrs else CUT if each.user_attrs.get("cut") else _STATES[each.state],
+                each.user_attrs.get("last_return", math.nan if each.value in (None, WORST) else each.value),
                 each.user_attrs.get("steps", 0),
                 {name: self._plan.text(name, value) for name, value in each.params.items()},
                 each.user_attrs.get("failure", ""),

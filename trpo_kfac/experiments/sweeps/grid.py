@@ -15,6 +15,7 @@ from trpo_kfac.envs.resolver import probed_spaces, resolve
 from trpo_kfac.interop.foreign_configs import in_our_keys
 from trpo_kfac.messages import InputError, brief, say
 from trpo_kfac.storage.trial_records import Trial
+from trpo_kfac.training.start import with_stored_architecture
 
 MAX_TRIALS = 10_000
 _LONGEST_NAME = 120
@@ -103,6 +104,8 @@ def warn_of_idle_keys(trials: Sequence[Trial], names: Iterable[str]) -> None:
 def _cell(source: Optional[str], chosen: Dict[str, str], swept: List[str], named: bool) -> Tuple[str, Dict[str, Any]]:
     common = [f"{name}={text}" for name, text in chosen.items() if not owners_of(name)]
     ours = in_our_keys(source, common)
+    inherited = _from_its_source(given_values(ours, common))
+    ours = {**inherited, **given_values(ours, common)} if inherited else ours
     config = load_config(ours, common)
     for name in chosen:
         if owners_of(name):
@@ -115,6 +118,13 @@ def _cell(source: Optional[str], chosen: Dict[str, str], swept: List[str], named
     parts += [f"{name}={text}" for name, text in chosen.items() if name in swept and name not in ("algo", "env.id")]
     name = f"{_folder_name(config.env.id, config.env.id.rpartition(':')[2])}_{_folder_name(','.join(parts))}"
     return name, given_values(ours, [f"{name}={text}" for name, text in chosen.items()])
+
+
+def _from_its_source(given: Dict[str, Any]) -> Dict[str, Any]:
+    """The env and the algorithm that `init_from` brings, so that a trial's name and record show them."""
+    settings, _ = with_stored_architecture(given)
+    wanted = ("algo", "python_path", *["env."] * ("env.id" not in given))
+    return {name: value for name, value in settings.items() if name not in given and name.startswith(wanted)}
 
 
 def _folder_name(whole: str, short: Optional[str] = None) -> str:

@@ -13,8 +13,7 @@ from typing import Any, Dict, NamedTuple, Optional
 
 from trpo_kfac.storage.logs.table_readers import live_progress
 from trpo_kfac.storage.trial_records import log_path
-
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+from trpo_kfac.system.cores import thread_variables
 
 
 class Status(NamedTuple):
@@ -41,10 +40,12 @@ class Job(abc.ABC):
 class LocalJob(Job):
     """A process of its own, so that a crash in a simulator costs one trial."""
 
-    def __init__(self, run: Path, settings: Dict[str, Any], threads: int, scratch: Optional[str] = None) -> None:
-        """`scratch` is a folder to remove if this process dies first."""
+    def __init__(
+        self, run: Path, settings: Dict[str, Any], threads: int, scratch: Optional[str] = None, home: str = ""
+    ) -> None:
+        """`scratch` is a folder to remove if this process dies first. A run in it is copied to `home`."""
         self._run, self._interrupted = run, False
-        environment = {**os.environ, **dict.fromkeys(_THREAD_VARIABLES, str(threads))}
+        environment = {**os.environ, **thread_variables(threads)}
         environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
         self._outcome = tempfile.TemporaryFile()  # noqa: SIM115
         with log_path(run).open("ab") as log:
@@ -58,7 +59,7 @@ class LocalJob(Job):
                 start_new_session=True,  # or Ctrl-C would reach it twice
             )
         order: Dict[str, Any] = {"run": str(run), "settings": settings, "threads": threads, "scratch": scratch}
-        order["outcome"] = self._outcome.fileno()
+        order.update(outcome=self._outcome.fileno(), home=home)
         assert self._process.stdin
         with contextlib.suppress(BrokenPipeError):
             self._process.stdin.write(json.dumps(order).encode("ascii") + b"\n")

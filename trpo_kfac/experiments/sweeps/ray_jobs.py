@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, Dict, List, Optional, Tuple
 
-from trpo_kfac.config.imports import extend_search_path
+from trpo_kfac.config.code.imports import extend_search_path
 from trpo_kfac.experiments.sweeps.jobs import Job, LocalJob, Status
 from trpo_kfac.experiments.sweeps.mirror import Changes, Watcher
 from trpo_kfac.storage import folder
@@ -20,17 +20,17 @@ class _Host:
     """The far end."""
 
     def start(
-        self, name: str, files: Changes, settings: Dict[str, Any], threads: int, search_path: List[str], cwd: str
+        self, home: str, files: Changes, settings: Dict[str, Any], threads: int, search_path: List[str], cwd: str
     ) -> Tuple[Status, None]:
         with contextlib.suppress(OSError):  # where the node has it, relative paths mean what they did to the sweep
             os.chdir(cwd)
         extend_search_path(search_path)
         self._scratch = tempfile.mkdtemp(prefix="trpo_kfac_")
-        run = Path(self._scratch, name)
+        run = Path(self._scratch, os.path.basename(home))
         files.apply(run.parent)
         self._watcher = Watcher(run)
         self._watcher.skip()
-        self._job = LocalJob(run, settings, threads, self._scratch)
+        self._job = LocalJob(run, settings, threads, self._scratch, home)
         return Status(live_timesteps(run)), None
 
     def poll(self, interrupt: bool) -> Tuple[Status, Optional[Changes]]:
@@ -53,7 +53,9 @@ class RayJob(Job):
             stack.callback(ray.kill, self._actor)
             search_path = [str(Path(entry).absolute()) for entry in sys.path]
             files = Watcher(run).changes()
-            self._call = self._actor.start.remote(run.name, files, settings, threads, search_path, os.getcwd())
+            self._call = self._actor.start.remote(
+                str(run.resolve()), files, settings, threads, search_path, os.getcwd()
+            )
             self._open = stack.pop_all()
 
     def poll(self) -> Status:

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
-from trpo_kfac.config import anchored
+from trpo_kfac.config import anchored, flat_values
+from trpo_kfac.config.code import trust
 from trpo_kfac.envs.factory import require_known
 from trpo_kfac.experiments.sweeps import sweep_folder
 from trpo_kfac.experiments.sweeps.machines import open_machines
@@ -33,6 +34,8 @@ def sweep(trials: Sequence[Trial], out: Path, jobs: Optional[int] = None, ray: O
     """SIGINT and SIGTERM save the running trials, and then raise KeyboardInterrupt and SystemExit."""
     sweep_folder.require_usable(out)
     configs = [trial.config for trial in trials]
+    for config in {trial.name.rpartition("/")[0]: config for trial, config in zip(trials, configs)}.values():
+        trust.remember(flat_values(anchored(config)))
     if ray in (None, LOCAL):  # elsewhere, an env may be installed on the other nodes alone
         for config in {config.env.id: config for config in configs}.values():
             require_known(anchored(config).env)

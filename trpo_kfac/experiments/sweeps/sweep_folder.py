@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Dict, List, Sequence, Tuple
 
 from trpo_kfac.config import MACHINE_KEYS, Values, changes, load_config
-from trpo_kfac.config.imports import named_files
+from trpo_kfac.config.code.imports import named_files
+from trpo_kfac.config.code.trust import is_trusted
 from trpo_kfac.config.migrate import CONFIG_VERSION, is_older
 from trpo_kfac.envs.resolver import probed_spaces, resolve
 from trpo_kfac.experiments.sweeps.grid import trial_key
@@ -104,4 +105,11 @@ def _method(name: str) -> str:
 
 def _stored_trials(out: Path) -> Dict[str, Trial]:
     records = filter(None, (read_record(run_of(path)) for path in sorted(out.glob(f"*/*{SUFFIX}"))))
-    return {record.trial.name: record.trial for record in records}
+    stored = {record.trial.name: record.trial for record in records}
+    for method, trial in {_method(name): trial for name, trial in stored.items()}.items():  # comparing makes their envs
+        if not is_trusted(trial.settings):
+            raise InputError(
+                f"The runs in {out / method} name code that none of your own runs has named, and neither does this "
+                "command. Read it, and list it in the command too; or choose another --out."
+            )
+    return stored

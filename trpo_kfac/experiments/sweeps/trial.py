@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any, Dict, Optional
 
 import trpo_kfac
-from trpo_kfac.config import MACHINE_KEYS
+from trpo_kfac.config import KEYS, MACHINE_KEYS, anchored, flat_values, load_config
+from trpo_kfac.config.code import stored_paths, trust
 from trpo_kfac.messages import RESUME_ADVICE, InputError, RunError, gist, one_line
 from trpo_kfac.storage import folder
 
@@ -29,7 +30,10 @@ def _exit_with_sweep(scratch: Optional[str]) -> None:
 
 def _run(order: Dict[str, Any]) -> None:
     run, settings = Path(order["run"]), order["settings"]
-    machine = {**{name: settings.get(name) for name in MACHINE_KEYS}, "threads": order["threads"]}
+    machine = {**{name: settings.get(name, KEYS[name].default) for name in MACHINE_KEYS}, "threads": order["threads"]}
+    trust.remember(flat_values(anchored(load_config(settings))))  # the sweep's command named it, maybe on another node
+    if order["home"]:
+        stored_paths.stand_in(run, order["home"])
     if (run / folder.CONFIG).exists():
         trpo_kfac.resume(run, machine)
     else:

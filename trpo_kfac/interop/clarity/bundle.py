@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import json
+import os
 from pathlib import Path
 from typing import Any, Dict, Iterator, NamedTuple
 
@@ -21,6 +22,7 @@ from trpo_kfac.graph import tf
 from trpo_kfac.interop.export.frozen import Frozen, finish, networks
 from trpo_kfac.messages import InputError
 
+MOST_ENVS, MOST_STEPS = 4096, 10**8
 SUFFIXES = (".model.pb", ".metadata.jd", ".observations.jd", ".trajectories.jd")
 _MOVES = [tuple(filter(None, pair)) for pair in itertools.product(("LEFT", "", "RIGHT"), ("DOWN", "", "UP"))]
 PROCGEN_COMBOS = [*_MOVES, *((button,) for button in "DAWSQE")]
@@ -34,6 +36,10 @@ class Sampling(NamedTuple):
     obs_every: int = 128
     trajectory_envs: int = 8
     trajectory_steps: int = 512
+
+    @property
+    def steps(self) -> int:
+        return self.num_envs * self.num_obs * self.obs_every + self.trajectory_envs * self.trajectory_steps
 
     def paths(self, stem: Path) -> Dict[str, Path]:
         wanted = (True, True, self.num_obs, self.trajectory_steps)
@@ -64,12 +70,14 @@ def model(agent: Agent) -> Frozen:
 def write_data(agent: Agent, stem: Path, sampling: Sampling) -> None:
     """The three .jd files."""
     config, paths = agent.config, sampling.paths(stem)
+    if max(sampling.num_envs, sampling.trajectory_envs) > MOST_ENVS or sampling.steps > MOST_STEPS:
+        raise InputError(f"The samples may take {MOST_ENVS:,} envs and {MOST_STEPS:,} steps in all. Ask for fewer.")
     game = procgen_game(config.env.id)
     contents: Dict[str, Any] = {
         ".metadata.jd": {
             "policy_logits_name": "logits",
             "value_function_name": "value",
-            "env_name": game or config.env.id,
+            "env_name": game or os.path.basename(config.env.id),
             "gae_gamma": config.gamma,
             "gae_lambda": config.gae_lambda,
             "action_combos": PROCGEN_COMBOS if game else None,

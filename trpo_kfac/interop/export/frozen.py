@@ -6,6 +6,7 @@ from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 from trpo_kfac.agents import actor_ops
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.envs.spaces import Space
+from trpo_kfac.envs.spaces.masks import NAMES
 from trpo_kfac.graph import Tensor, tf
 
 MASK, MEMORY, NEXT_MEMORY = "action_mask", "memory", "next_memory"
@@ -53,7 +54,7 @@ def _observed_mask(agent: Agent, raw: List[Tensor]) -> Optional[Tensor]:
 def mask_leaves(agent: Agent) -> List[int]:
     """Which of the observation's leaves are its action mask."""
     paths = [path for path, _ in agent.spaces.observation.leaves()]
-    return [place for place, path in enumerate(paths) if agent.observes_mask and path[0] == MASK]
+    return [place for place, path in enumerate(paths) if agent.observes_mask and path[0] in NAMES]
 
 
 def networks(agent: Agent, inputs: Dict[Tensor, Tensor]) -> Dict[str, Tensor]:

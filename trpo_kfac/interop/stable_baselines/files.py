@@ -45,7 +45,8 @@ def _from_archive(files: Dict[str, bytes]) -> Saved:
         if isinstance(settings.get(name), dict) and ":serialized:" in settings[name]:
             settings[name] = pickles.describe(io.BytesIO(base64.b64decode(settings[name][":serialized:"])))
     if "policy.pth" in files:
-        return Saved(settings, read_state_dict(files["policy.pth"]), True)
+        weights = read_state_dict(files["policy.pth"]).items()  # torch.compile puts a prefix before a module's names
+        return Saved(settings, {name.replace("_orig_mod.", ""): array for name, array in weights}, True)
     arrays = _unpacked(files["parameters"])
     names = json.loads(files["parameter_list"])
     return Saved(settings, {name: np.load(io.BytesIO(arrays[f"{name}.npy"])) for name in names}, False)

@@ -53,6 +53,7 @@ def _checkpoint(saved: Saved, beside: Neighbours, env_id: Optional[str], given: 
     settings["env.id"] = _env_id(env_id, beside, spaces, settings)
     config = load_config(variants.RECIPE if networks.is_sac else None, settings, kinds_of(spaces))
     agent = {**_weights(networks, spaces, saved.is_sb3), **_moments(normalizers, spaces)}
+    agent.update({"is_masked": True} if networks.is_masked else {})
     if normalizers.file:
         say(f"Its normalisers are those of {normalizers.file}.")
     elif not (beside.settings or given == NONE):

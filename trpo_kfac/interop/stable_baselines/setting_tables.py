@@ -30,6 +30,7 @@ SB3_DEFAULTS: Dict[str, Values] = {
     },
     "sac": {"learning_starts": 100, "learning_rate": 3e-4},
 }
+RECURRENT_PPO_DEFAULTS = {"n_steps": 128, "batch_size": 128}  # over PPO's
 OLD_DEFAULTS: Dict[str, Values] = {
     "acktr": {
         "n_steps": 20,
@@ -66,14 +67,14 @@ OUR_KEYS: Dict[str, Dict[str, List[str]]] = {
     "a2c": {
         **_ON_POLICY,
         "learning_rate": ["a2c.learning_rate", "critic.learning_rate"],
-        "lr_schedule": ["a2c.schedule"],
-        "max_grad_norm": ["a2c.max_gradient_norm"],
+        "lr_schedule": ["a2c.schedule", "critic.schedule"],
+        "max_grad_norm": ["a2c.max_gradient_norm", "critic.max_gradient_norm"],
     },
     "ppo": {
         **_ON_POLICY,
         "learning_rate": ["ppo.learning_rate", "critic.learning_rate"],
-        "lr_schedule": ["ppo.schedule"],
-        "max_grad_norm": ["ppo.max_gradient_norm"],
+        "lr_schedule": ["ppo.schedule", "critic.schedule"],
+        "max_grad_norm": ["ppo.max_gradient_norm", "critic.max_gradient_norm"],
         "clip_range": ["ppo.clip"],
         "n_epochs": ["ppo.epochs", "critic.epochs"],
         "nminibatches": ["ppo.minibatches", "critic.minibatches"],
@@ -81,6 +82,7 @@ OUR_KEYS: Dict[str, Dict[str, List[str]]] = {
     "trpo": {
         **_ON_POLICY,
         "learning_rate": ["critic.learning_rate"],
+        "lr_schedule": ["critic.schedule"],
         "n_critic_updates": ["critic.epochs"],
         "nminibatches": ["critic.minibatches"],
         "target_kl": ["trpo.kl_target"],
@@ -95,6 +97,7 @@ OUR_KEYS: Dict[str, Dict[str, List[str]]] = {
         "buffer_size": ["replay.size"],
         "learning_starts": ["sac.random_steps"],
         "tau": ["sac.tau"],
+        "n_steps": ["sac.return_steps"],
     },
 }
 ALWAYS_SO = {"use_sde": False, "sub_sampling_factor": 1, "target_entropy": "auto", "target_update_interval": 1}
@@ -111,8 +114,8 @@ ON_POLICY_BASE = {
 }
 BASES: Dict[str, Values] = {
     "acktr": {"acktr.kl_schedule": "constant", "acktr.momentum": 0.9, "kfac.damping": 0.01, "kfac.decay": 0.99},
-    "a2c": {"a2c.schedule": "constant", "critic.epochs": 1},
-    "ppo": {"ppo.schedule": "constant"},
+    "a2c": {"a2c.schedule": "constant", "critic.epochs": 1, "critic.max_gradient_norm": 0.5},
+    "ppo": {"ppo.schedule": "constant", "critic.max_gradient_norm": 0.5},
     "trpo": {
         "trpo.kl_schedule": "constant",
         "trpo.preconditioner": "none",

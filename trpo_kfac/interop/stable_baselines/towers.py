@@ -39,6 +39,7 @@ class Networks(NamedTuple):
     is_sac: bool = False
     is_shared: bool = False  # the policy and the critic have one torso
     log_std: Optional[np.ndarray] = None
+    is_masked: bool = False
 
 
 def read_networks(saved: Saved) -> Networks:
@@ -61,7 +62,7 @@ def read_networks(saved: Saved) -> Networks:
         raise InputError(f"its policy is {name}. {_READ}")
     if arrays:
         raise InputError(f"it has the weights {next(iter(arrays))}, which have no counterpart here. {_READ}")
-    return _with_one_activation(networks)
+    return _with_one_activation(networks)._replace(is_masked=policy.startswith(_SB3_MASKABLE))
 
 
 def _last_name(described: Described) -> str:

@@ -7,6 +7,7 @@ from typing import Any, Dict, List, Mapping, Optional
 
 from trpo_kfac.config import Values
 from trpo_kfac.config.schema import ACTIVATIONS
+from trpo_kfac.envs.backends.envpool_backend import game_ids
 from trpo_kfac.interop.stable_baselines import setting_tables
 from trpo_kfac.messages import InputError, brief, nearest, say_once
 
@@ -47,7 +48,8 @@ def settings_of(document: Mapping[Any, Any], origin: str, algo: str, env_id: Opt
         if is_old and algo in setting_tables.OLD_DEFAULTS
         else setting_tables.SB3_DEFAULTS[algo]
     )
-    left = {"n_envs": 1, **defaults, **theirs}
+    is_recurrent_ppo = algo == "ppo" and not is_old and "Lstm" in str(entry.get("policy"))
+    left = {"n_envs": 1, **defaults, **(setting_tables.RECURRENT_PPO_DEFAULTS if is_recurrent_ppo else {}), **theirs}
     ours = {"algo": algo, **({} if algo == "sac" else {**setting_tables.ON_POLICY_BASE, **setting_tables.BASES[algo]})}
     try:
         for take in (_take_schedules, _take_batches, _take_optimizer, _take_normalizers, _take_networks):
@@ -70,8 +72,9 @@ def _entry_for(document: Mapping[Any, Any], env_id: str, origin: str) -> Mapping
     entries = {str(name): entry for name, entry in document.items() if isinstance(entry, Mapping)}
     task = env_id.rpartition(":")[2]
     same = [name for name in entries if name.rpartition("-v")[0] == (task.rpartition("-v")[0] or None)]
-    atari = ["atari"] * (task.endswith("-v5") and "atari" in entries)
-    name = task if task in entries else max(same or atari, default="")
+    is_atari = task.startswith("ALE/") or "NoFrameskip" in task or game_ids().get(task) == "atari"
+    shared = [name for name in ["atari" if is_atari else "default"] if name in entries]
+    name = task if task in entries else max(same or shared, default="")
     if not name:
         raise InputError(f"{origin} has no entry for {task}. Add one, or change env.id. {nearest(task, entries, 0.6)}")
     if name != task:
@@ -94,12 +97,20 @@ def _take_schedules(left: Values, algo: str) -> Values:
 
 def _take_batches(left: Values, algo: str) -> Values:
     if algo in ("ppo", "trpo") and "batch_size" in left:
-        left.setdefault("nminibatches", max(1, left["n_steps"] * left["n_envs"] // left.pop("batch_size")))
+        steps = left["n_steps"] * left["n_envs"]  # they make a last, smaller minibatch of what is left
+        left.setdefault("nminibatches", -(-steps // (left.pop("batch_size") or steps)))
     if algo != "sac":
         return {}
-    every = left.pop("train_freq") if isinstance(left.get("train_freq"), int) else 1
-    updates, steps = left.pop("gradient_steps", 1), every * left["n_envs"]
-    return {"sac.updates_per_step": 1 if updates == -1 else updates / steps}
+    frequency, updates = left.pop("train_freq", 1), left.pop("gradient_steps", 1)
+    every, unit = frequency if isinstance(frequency, (list, tuple)) else (frequency, "step")
+    if updates < 0:  # as many as there were steps
+        return {"sac.updates_per_step": 1}
+    if unit != "step":
+        raise InputError(
+            f"train_freq={brief(frequency)} with gradient_steps={updates} depends on the episodes' length, and here "
+            "updates are counted by the step. Write train_freq as the usual number of steps in that many episodes."
+        )
+    return {"sac.updates_per_step": updates / (every * left["n_envs"])}
 
 
 def _take_optimizer(left: Values, algo: str) -> Values:
@@ -110,11 +121,11 @@ def _take_optimizer(left: Values, algo: str) -> Values:
     if algo != "sac":
         return {}
     weight = left.pop("ent_coef", "auto")
-    if isinstance(weight, str):
+    if isinstance(weight, str) and weight.startswith("auto"):
         return {"sac.temperature": float(weight.partition("_")[2] or 1)}
     rate = left.pop("learning_rate")
     return {
-        "sac.temperature": weight,
+        "sac.temperature": float(weight),
         "sac.temperature_rate": 0,
         "sac.learning_rate": rate,
         "critic.learning_rate": rate,

@@ -6,6 +6,8 @@ from typing import Any, Dict, Mapping
 import numpy as np
 
 from trpo_kfac.messages import InputError, brief
+from trpo_kfac.storage.logs.csv_reader import plain_name
+from trpo_kfac.storage.logs.table_readers import READ_BACK
 
 Metrics = Dict[str, float]
 WINDOW = 100  # the latest episodes, which `return_mean` and `length_mean` cover
@@ -32,7 +34,8 @@ def with_own_columns(row: Metrics, own: Mapping[Any, Any], source: str) -> Metri
     for name, value in own.items():
         if not (isinstance(name, str) and name.isprintable() and name[:1].isalpha() and name == name.strip()):
             raise InputError(f"{source} logs a column named {brief(name)}. Use one line that starts with a letter.")
-        if name in row or name in _ADDED_LATER or name.startswith(("eval_return", "eval_length")):
+        taken = plain_name(name) if plain_name(name) in READ_BACK else name  # those are read in any spelling
+        if taken in (*row, *_ADDED_LATER, *READ_BACK) or name.startswith(("eval_return", "eval_length", "eval_capped")):
             raise InputError(f"{source} logs a column named '{name}', and the run has its own. Choose another name.")
         if not isinstance(value.item() if getattr(value, "size", 0) == 1 else value, numbers.Real):
             raise InputError(f"{source} logs {brief(value)} as '{name}'. A column takes one number.")

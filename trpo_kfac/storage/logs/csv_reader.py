@@ -99,7 +99,7 @@ class CsvFile:
                 names = [
                     cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
                 ]
-                plain = [re.sub(r"[\s-]+", "_", name.lower()) for name in names]
+                plain = list(map(plain_name, names))
                 if set(needed) <= set(plain):
                     is_respelt = not set(needed) <= set(names)
                     columns = [new if is_respelt or new in known else old for old, new in zip(names, plain)]
@@ -137,6 +137,10 @@ class CsvFile:
         texts = (_SPACES.sub("", cells[index].strip()) for _, cells in self._first for index in columns)
         marks = set(map(_plain_mark, texts)) - {None}
         return marks.pop() if len(marks) == 1 else None
+
+
+def plain_name(column: str) -> str:
+    return re.sub(r"[\s-]+", "_", column.lower())
 
 
 def _plain_mark(text: str) -> Optional[str]:

@@ -19,6 +19,7 @@ MONITOR_COLUMNS = ("r", "l", "t")
 _COUNTS = ("iteration", "timesteps")
 # Reports and resumes read these, so text in them is an error. Any other column may hold a user's notes.
 _NUMBERS = ("episodes", "elapsed", "return_mean", "length_mean", "eval_return_mean", "explained_variance", "kl")
+READ_BACK = (*_COUNTS, *_NUMBERS)
 _TRAINERS_COLUMNS = """iteration timesteps episodes return_mean length_mean steps_per_second elapsed
     explained_variance gain kl entropy step_size kl_predicted backtracks rejected_steps non_finite_steps
     factor_condition inversion_failures value_loss critic_non_finite_steps critic_factor_condition

@@ -6,14 +6,13 @@ import itertools
 import json
 import math
 import os
-import shutil
 from pathlib import Path
 from typing import Any, Iterable, List, Mapping, Sequence, Tuple
 
 import numpy as np
 
 from trpo_kfac.messages import say
-from trpo_kfac.storage.atomic import write_text
+from trpo_kfac.storage.atomic import replacing, write_text
 from trpo_kfac.storage.logs import table_readers
 from trpo_kfac.storage.logs.table_readers import MONITOR, PROGRESS, Row, has_lines, read_progress_with_notes
 
@@ -28,12 +27,27 @@ def _cell(value: Any) -> str:
     return str(value) if isinstance(value, (int, str)) else f"{value:.9g}"
 
 
-def _keep_if_edited(path: Path, text: str) -> None:
-    """A file that is only being cut back starts with the new text. Any other is copied aside before it is replaced."""
-    if has_lines(path) and not path.read_bytes().startswith(text.encode("utf-8")):
-        copies = (path.with_name(f"{path.name}.edited_{number}") for number in itertools.count(1))
-        copy = shutil.copyfile(path, next(each for each in copies if not each.exists()))
+def _keep_what_goes(path: Path, text: str, header_lines: int = 0) -> None:
+    """Call before `text` replaces the file. One that is only cut back starts with it, and its later rows are kept.
+
+    Any other was saved by another program, and is kept whole.
+    """
+    old, new = path.read_bytes() if has_lines(path) else b"", text.encode("utf-8")
+    if old and not old.startswith(new):
+        copy = _write_beside(path, "edited", old)
         say(f"{path} was saved by another program. It is written in the plain form again, and kept as {copy.name}.")
+    elif header_lines and old.count(b"\n", len(new)) > header_lines * (not new):
+        header = b"".join(new.splitlines(keepends=True)[:header_lines])
+        copy = _write_beside(path, "dropped", header + old[len(new) :])
+        say(f"The rows of {path} that are later than the checkpoint are moved to {copy.name}.")
+
+
+def _write_beside(path: Path, kind: str, content: bytes) -> Path:
+    copies = (path.with_name(f"{path.name}.{kind}_{number}") for number in itertools.count(1))
+    copy = next(each for each in copies if not each.exists())
+    with replacing(copy) as file:
+        file.write(content)
+    return copy
 
 
 class _AppendedFile:
@@ -50,7 +64,7 @@ class _AppendedFile:
         if not (self._path.exists() and os.path.samestat(self._path.stat(), os.fstat(self._file.fileno()))):
             self._file.seek(0)
             text = self._file.read().decode("utf-8")
-            _keep_if_edited(self._path, text)
+            _keep_what_goes(self._path, text)
             self._file.close()
             self._start(text)
 
@@ -78,7 +92,7 @@ class ProgressTable:
     def __init__(self, run: Path, rows: Sequence[Row]) -> None:
         self._run, self._columns = run, list(rows[0]) if rows else []
         text = self._text(rows)
-        _keep_if_edited(run / PROGRESS, text)
+        _keep_what_goes(run / PROGRESS, text, header_lines=1)
         self.file = _AppendedFile(run / PROGRESS, text)
 
     def add(self, row: Mapping[str, float]) -> None:
@@ -108,12 +122,14 @@ class MonitorTable:
 
     def __init__(self, run: Path, env_id: str, start_time: float, episodes: int) -> None:
         path, rows = run / MONITOR, ""
-        if episodes and has_lines(path):
+        if has_lines(path) and (episodes or path.read_bytes().count(b"\n") > 2):
             old = table_readers.read_monitor(path)
             kept = np.argsort(old.seconds, kind="stable")[:episodes]
             rows = "".join(map(_episode_line, old.scores[kept], old.lengths[kept], old.seconds[kept]))
-            _keep_if_edited(path, _monitor_header(old.env_id, old.start) + rows)
-        self.file = _AppendedFile(path, _monitor_header(env_id, start_time) + rows)
+            _keep_what_goes(path, _monitor_header(old.env_id, old.start) + rows, header_lines=2)
+        self.file = _AppendedFile(
+            path, _monitor_header(os.path.basename(env_id) if ".py:" in env_id else env_id, start_time) + rows
+        )
 
     def add(self, episodes: Iterable[Tuple[float, int]], elapsed: float) -> None:
         self.file.append("".join(_episode_line(score, length, elapsed) for score, length in episodes))

@@ -10,7 +10,7 @@ import threading
 from typing import Any, Dict, Iterator, Optional
 
 from trpo_kfac.messages import InputError, import_if_installed, one_line, silenced
-from trpo_kfac.system.cores import usable_cores
+from trpo_kfac.system.cores import thread_variables, usable_cores
 
 LOCAL = "local"
 _CONNECT_SECONDS = 5.0
@@ -71,7 +71,7 @@ def connected(address: Optional[str]) -> Iterator[Any]:
 
 def actor_class(ray: Any, host: type, cpus: int) -> Any:
     """Its actors see their node's GPUs. Ray 2.7 would hide those from an actor that reserves none."""
-    variables = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
+    variables = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1", **thread_variables(cpus or 1)}
     return ray.remote(num_cpus=cpus, runtime_env={"env_vars": variables})(host)
 
 

@@ -15,9 +15,9 @@ from trpo_kfac.messages import say
 from trpo_kfac.training.api import new_run_settings
 
 
-def config_listing(source: Optional[str], overrides: Sequence[str]) -> str:
+def config_listing(source: Optional[str], overrides: Sequence[str], trust: bool = False) -> str:
     """It makes one env, because the spaces decide some defaults."""
-    given, _ = new_run_settings(source, overrides)
+    given, _ = new_run_settings(source, overrides, trust=trust)
     env = anchored(resolve(given, None)).env
     backend = "gym" if env.backend == "ray" else env.backend  # the spaces are the same without a cluster
     with make_envs(dataclasses.replace(env, num_envs=1, backend=backend), 0, 1) as envs:

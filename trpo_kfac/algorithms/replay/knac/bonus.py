@@ -16,13 +16,13 @@ class NoveltyBonus:
 
     def __init__(self, config: Config, width: int, rng: np.random.Generator) -> None:
         self._own, self._novelty = config.exploration, Novelty(width, rng, np.exp(-config.batch_size / MEMORY_STEPS))
-        self._is_guided: Optional[bool] = None
+        self.is_guided: Optional[bool] = None
         self.weight = 0.0
 
     def follow(self, batch: Trajectory, progress: float) -> None:
-        if self._is_guided is None:
-            self._is_guided = gives_guidance(batch.rewards, batch.episodes)
-        self.weight = 0.0 if self._is_guided else self._own.novelty * max(0.0, 1 - progress / self._own.until)
+        if self.is_guided is None:
+            self.is_guided = gives_guidance(batch.rewards, batch.episodes)
+        self.weight = 0.0 if self.is_guided else self._own.novelty * max(0.0, 1 - progress / self._own.until)
         if self.weight:
             self._novelty.remember(as_rows(batch.inputs)["vector"])
 
@@ -31,8 +31,8 @@ class NoveltyBonus:
         return self.weight * self._novelty.measure(vectors) if self.weight else np.zeros(len(vectors))
 
     def state(self) -> Dict[str, Any]:
-        return {"is_guided": self._is_guided, **self._novelty.state()}
+        return {"is_guided": self.is_guided, **self._novelty.state()}
 
     def load_state(self, state: Dict[str, Any]) -> None:
-        self._is_guided = state["is_guided"]
+        self.is_guided = state["is_guided"]
         self._novelty.load_state(state)

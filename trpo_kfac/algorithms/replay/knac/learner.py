@@ -164,7 +164,9 @@ class KnacLearner(ReplayLearner):
         living_pays = self._has_terminated and self.buffer.recent_mean_reward() > 0
         longest = max(self.trend.lengths, default=0)
         survival = self.buffer.recent_survival(longest * self.config.env.num_envs) if living_pays else 0.0
-        task = Task(self.agent.spaces.action.kind == "Box", longest, living_pays, survival)
+        task = Task(
+            self.agent.spaces.action.kind == "Box", longest, living_pays, survival * bool(self._bonus.is_guided)
+        )
         return schedule_at(self.config, progress, self.timesteps, task)
 
     def _learn_while_playing(self, schedule: Schedule, collect_ahead: Optional[Callable[[], None]]) -> Metrics:

@@ -11,7 +11,8 @@ BOX_ENTROPIES = (-0.5, -1.0)  # for each element of the action
 DISCRETE_ENTROPIES = (0.3, 0.03)  # as a share of the most that the allowed actions can have
 LAST_STEP_SHARE = 0.1  # steps keep their length for half of the run, and then fall to this share
 SETTLING_STEPS = 100_000  # each new batch changes a larger buffer less, so steps shorten with the run's age too
-SURVIVORS_STEP = 3  # multiplies the KL while no episode terminates: short steps stay with standing still
+SHORTENING = 0.7  # of the horizon while no episode terminates: standing still is safe, and a long horizon clings to it
+SHORTENING_STEPS = 400_000  # by then, that has faded
 EPISODE_SHARE = 0.25  # of the longest episode, which the horizon grows to
 LEAST_GROWTH_STEPS = 600_000  # where staying alive pays, a horizon that grows sooner teaches standing still
 
@@ -32,7 +33,7 @@ class Task(NamedTuple):
     has_box_actions: bool
     longest_episode: int
     living_pays: bool  # episodes can terminate, and the recent mean reward is positive
-    survival: float  # if so, the share of the latest episodes that reached their time limit; else 0
+    survival: float  # the share of the latest episodes that reached their time limit; 0 if rewards give no guidance
 
 
 def schedule_at(config: Config, progress: float, timesteps: int, task: Task) -> Schedule:
@@ -44,6 +45,8 @@ def schedule_at(config: Config, progress: float, timesteps: int, task: Task) -> 
     last_horizon = min(EPISODE_SHARE * task.longest_episode, config.exploration.longest_horizon or 0)
     growth = progress * (min(1.0, config.steps / LEAST_GROWTH_STEPS) if task.living_pays else 1.0)
     horizon_factor = 1 + growth * max(0.0, last_horizon * (1 - config.gamma) - 1)
+    if task.living_pays and task.has_box_actions and config.exploration.longest_horizon:
+        horizon_factor *= 1 - SHORTENING * task.survival * max(0.0, 1 - timesteps / SHORTENING_STEPS)
     share = min(1.0, LAST_STEP_SHARE + 2 * (1 - LAST_STEP_SHARE) * (1 - progress))
     age = 1 + timesteps / SETTLING_STEPS
     return Schedule(
@@ -53,5 +56,5 @@ def schedule_at(config: Config, progress: float, timesteps: int, task: Task) -> 
         pessimism=between(PESSIMISMS) if task.living_pays else 0.0,
         entropy=between(BOX_ENTROPIES if task.has_box_actions else DISCRETE_ENTROPIES),
         critic_share=share / age**0.5,
-        policy_share=share / age * (1 + (SURVIVORS_STEP - 1) * task.survival * task.has_box_actions),
+        policy_share=share / age,
     )

@@ -38,7 +38,7 @@ class SacLearner(ReplayLearner):
     def describe(self) -> Description:
         config, own = self.config, self.config.sac
         updates = f"{own.updates_per_step:g} update{'s' * (own.updates_per_step != 1)}"
-        start = f"uniformly for {own.random_steps:,} steps, and then " * config.starts_afresh
+        start = f"uniformly for {self.warmup_steps:,} steps, and then " * config.starts_afresh
         more_entropy = f"a sac.target_entropy above {own.target_entropy:g}, or more sac.random_steps"
         return Description(
             box_noise=self.box_noise,
@@ -78,7 +78,7 @@ class SacLearner(ReplayLearner):
     def _choose_who_acts(self) -> None:
         config = self.config
         if self._actor:
-            self._actor.is_uniform = self.timesteps < config.sac.random_steps and config.starts_afresh
+            self._actor.is_uniform = self.timesteps < self.warmup_steps and config.starts_afresh
 
     def _minibatches(self, count: int) -> Iterator[Transitions]:
         size = self.config.sac.batch_size

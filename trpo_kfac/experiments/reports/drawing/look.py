@@ -58,7 +58,10 @@ def arranged(groups: Sequence[Group], look: Look) -> Arranged:
     ordered = sorted(groups, key=lambda group: (place(group.task), place(group.method)))
     styles = _styles({labels.get(name, name): name for name in methods}, {labels.get(a, a): b for a, b in look.color})
     return Arranged(
-        [Group(labels.get(task, task), labels.get(method, method), runs) for task, method, runs in ordered],
+        [
+            each._replace(task=labels.get(each.task, each.task), method=labels.get(each.method, each.method))
+            for each in ordered
+        ],
         {labels.get(name, name): styles[labels.get(name, name)] for name in sorted(methods, key=place)},
     )
 

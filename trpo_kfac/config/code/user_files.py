@@ -1,9 +1,11 @@
 """A user's own Python files: importing one by its path, and noticing that it has changed."""
 
+import contextlib
 import hashlib
 import importlib.util
 import os
 import sys
+import sysconfig
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Dict, Optional, Set
@@ -15,10 +17,15 @@ _digests: Dict[Path, str] = {}  # of each file, as this process runs it
 
 
 def import_file(file: Path) -> ModuleType:
+    """A file that has been edited since its last import is run again."""
     name = f"{file.stem}_{hashlib.sha256(os.fsencode(file)).hexdigest()[:8]}"
+    if name in sys.modules and _digests.get(file) != file_digest(file):
+        with contextlib.suppress(OSError):  # it would be used again after an edit within the same second
+            os.unlink(importlib.util.cache_from_source(str(file)))
+        del sys.modules[name]
     if name not in sys.modules:
         _prefer_neighbours(file.parent)
-        _digests[file] = _digest(file)
+        _digests[file] = file_digest(file)
         spec: Any = importlib.util.spec_from_file_location(name, str(file))
         sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
@@ -36,15 +43,27 @@ def source_digest(path: str) -> Optional[str]:
     if not (found and os.path.isfile(found)):
         return None
     file = Path(found).resolve()
-    now = _digest(file)
-    if location.endswith(".py") and file not in _digests:  # not imported yet
+    now = file_digest(file)
+    if location.endswith(".py"):
         return now
     if _digests.setdefault(file, now) != now:
         say(f"warning: {location} has changed, but this process runs the code it first imported. Restart Python.")
     return _digests[file]
 
 
-def _digest(file: Path) -> str:
+def function_digest(function: Any) -> str:
+    """A short hash that tells apart functions with no import path, such as two lambdas."""
+    code = getattr(function, "__code__", None)
+    constants = [each for each in code.co_consts if not hasattr(each, "co_code")] if code else []
+    parts = getattr(function, "__qualname__", type(function).__qualname__), code and code.co_names, constants
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def is_installed(path: str) -> bool:
+    return path.startswith(tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
+
+
+def file_digest(file: Path) -> str:
     files = sorted(file.parent.rglob("*.py")) if file.name == "__init__.py" else [file]
     return hashlib.sha256(b"".join(each.read_bytes() for each in files if each.is_file())).hexdigest()[:16]
 

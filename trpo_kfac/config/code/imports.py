@@ -10,9 +10,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Iterable, List
 
+from trpo_kfac.config.code.stored_paths import CODE_KEYS, entries
+from trpo_kfac.config.code.user_files import import_file
 from trpo_kfac.config.consistency import wrapper_entries
+from trpo_kfac.config.load import flat_values
 from trpo_kfac.config.schema import Config
-from trpo_kfac.config.user_files import import_file
 from trpo_kfac.messages import InputError, nearest, one_line
 
 
@@ -47,9 +49,7 @@ def import_location(location: str) -> ModuleType:
 
 def named_files(config: Config) -> List[str]:
     """The Python files that the config names, as it names them."""
-    wrappers = [path for path, _ in wrapper_entries(config.env)]
-    paths = [config.algo, config.env.id, config.eval.env_id or "", config.policy.torso, config.critic.torso, *wrappers]
-    paths += config.policy.losses
+    paths = [path for key, path in entries(flat_values(config)) if key in CODE_KEYS]
     return [location for location, _, _ in (path.rpartition(":") for path in paths) if location.endswith(".py")]
 
 
@@ -75,6 +75,7 @@ def anchored(config: Config) -> Config:
     config = replace(
         config,
         algo=anchor(config.algo),
+        callbacks=list(dict.fromkeys(map(anchor, config.callbacks))),
         env=replace(config.env, id=anchor(config.env.id), wrappers=wrappers),
         policy=replace(
             config.policy, torso=anchor(config.policy.torso), losses=list(map(anchor, config.policy.losses))

@@ -1,0 +1,76 @@
+"""The normalisers against plain loops, and what they make of outliers."""
+
+import numpy as np
+import pytest
+
+from trpo_kfac.config import load_config
+from trpo_kfac.config.schema import InputsConfig
+from trpo_kfac.rollouts import discount
+from trpo_kfac.rollouts.normalizers import ObservationNormalizer, RewardNormalizer
+from trpo_kfac.rollouts.outliers import UsualRange
+
+
+def taking_in(rewards, settings=None, terminated=False):
+    """One episode in each column, in two batches."""
+    normalizer, rewards = RewardNormalizer(load_config(settings)), np.float64(rewards).reshape(len(rewards), -1)
+    steps = np.indices(rewards.shape)[0]
+    for part in np.array_split(np.arange(len(rewards)), 2):
+        normalizer.update(rewards[part], np.full(rewards[part].shape, terminated), steps[part])
+    return normalizer
+
+
+@pytest.mark.parametrize(
+    ("scale", "rewards", "expected"),
+    [("return", [2, 5], 2), ("reward", [1, 5], 2), ("none", [1, 5], 1), ("reward", [7, 7], 7), ("reward", [0, 0], 1)],
+)
+def test_reward_scale(scale, rewards, expected):
+    assert taking_in(rewards, {"rewards.scale": scale, "gamma": 0.5}, terminated=True).scale == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_return_of_an_episode_that_terminates_is_the_same_after_centring(seed):
+    rng = np.random.default_rng(seed)
+    normalizer = taking_in(rng.normal(5, 1, (20, 3)), {"gamma": 0.9})
+    normalizer.horizon_factor = 1 + seed
+    gamma, rewards = 1 - 0.1 / normalizer.horizon_factor, rng.normal(5, 1, 7)
+    returns = discount(normalizer(rewards, np.arange(7) == 6), gamma)
+    assert 4 < normalizer.offset < 6
+    np.testing.assert_allclose(normalizer.in_env_units(returns), discount(rewards, gamma))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"gamma": 1}, {"rewards.clip": 10}, {"rewards.scale": "none"}, {"rollout.bootstrap_time_limits": False}],
+)
+def test_rewards_are_not_centred_where_that_would_change_the_task(settings):
+    assert taking_in([3, 4, 5, 6], settings).offset == 0
+
+
+def test_the_usual_range_is_that_of_a_sort():
+    values, usual = np.random.default_rng(0).standard_cauchy((200, 4)), UsualRange((4,))
+    for piece in np.split(values, [1, 2, 50]):
+        usual.update(piece)
+    np.testing.assert_array_equal(usual.bounds, np.sort(values, axis=0)[[2, -3]])
+
+
+def test_a_large_reward_counts_in_full_once_it_has_come_three_times():
+    rewards, counted = np.arange(40.0) % 2, []
+    for times in (1, 2, 3):
+        rewards[30 + times] = 1e5
+        normalizer = taking_in(rewards, terminated=True)
+        counted.append(normalizer(np.array(1e5), np.array(False)) * normalizer.scale)
+    assert counted == pytest.approx([11, 11, 1e5])
+
+
+def test_each_column_is_standardised_whatever_its_size_and_a_constant_stays_zero():
+    noise = np.random.default_rng(0).normal(size=(300, 1))
+    vectors = np.float32(noise * [1, 1e-9, 1e9, 0] + [0, 0, 0, 0.1])
+    normalizer = ObservationNormalizer(InputsConfig(), np.ones(4, bool))
+    normalizer.update(vectors)
+    np.testing.assert_allclose(normalizer(vectors), (noise - noise.mean()) / noise.std() * [1, 1, 1, 0], atol=1e-3)
+
+
+def test_stored_moments_without_the_mark_keep_their_epsilon():
+    normalizer = ObservationNormalizer(InputsConfig(), np.ones(1, bool))
+    normalizer.load_state({"count": 9, "mean": np.zeros(1), "variance": np.zeros(1)})
+    assert normalizer(np.array([[1e-4]])) == pytest.approx(1)

@@ -1,0 +1,111 @@
+"""The paths in a stored config. They start from the run's folder, so a shared run says nothing of where it was made.
+
+Such a config has the header `origin`, a hash of that folder. With it, this user's own records still find the files
+after the run alone has moved, or after one checkpoint has been copied out of it.
+"""
+
+import os
+import re
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any, Callable, Dict, List, Mapping, Optional, Tuple
+
+from trpo_kfac.system import user_records
+
+ORIGIN = "origin"
+TORSO_KEYS = ("policy.torso", "critic.torso")
+CODE_KEYS = ("algo", "env.id", "env.wrappers", "eval.env_id", *TORSO_KEYS, "policy.losses", "callbacks")
+_PATH_KEYS = (*CODE_KEYS, "python_path", "init_from")
+_homes: Dict[str, str] = {}  # of the runs that this process trains in a scratch folder
+
+
+def stand_in(scratch: Path, home: str) -> None:
+    """Say that a run is trained in one folder, and copied to another where it stays."""
+    _homes[os.path.realpath(scratch)] = home
+
+
+def entries(settings: Mapping[str, Any]) -> List[Tuple[str, str]]:
+    """Each text that may be a path or an import path, with its key."""
+    found: List[Tuple[str, str]] = []
+
+    def note(key: str, text: str) -> str:
+        found.append((key, text))
+        return text
+
+    _with_each(settings, note)
+    return found
+
+
+def relative_to(run: Path, settings: Mapping[str, Any]) -> Dict[str, Any]:
+    home = _home(run)
+    stored = _with_places(settings, lambda key, place: os.path.relpath(place, home) if os.path.isabs(place) else place)
+    if stored == settings:
+        return stored
+    user_records.write(ORIGIN, user_records.key_of(home), home)
+    return {"version": settings["version"], ORIGIN: user_records.key_of(home), **stored}
+
+
+def located(settings: Mapping[str, Any], run: Optional[Path]) -> Mapping[str, Any]:
+    """The reverse of `relative_to`. The working folder serves a path that was typed into a stored config."""
+    if ORIGIN not in settings:
+        return settings
+    own = {name: value for name, value in settings.items() if name != ORIGIN}
+    homes = filter(None, [_home(run) if run else None, user_records.read(ORIGIN, str(settings[ORIGIN]))])
+    return max([_from(home, own) for home in homes] or [own], key=_count_found)
+
+
+def without_absolute_paths(text: str, run: Path) -> str:
+    return re.sub(r"(?<![\w.:/~-])/[^\s,:;'\"()\[\]{}]+", lambda match: os.path.relpath(match[0], _home(run)), text)
+
+
+def _home(run: Path) -> str:
+    return _homes.get(os.path.realpath(run), os.path.realpath(run))
+
+
+def _from(home: str, settings: Mapping[str, Any]) -> Dict[str, Any]:
+    def locate(key: str, place: str) -> str:
+        path = os.path.normpath(os.path.join(home, place))
+        was_typed = not os.path.exists(path) and (key == "init_from" or os.path.exists(place))
+        return place if was_typed and (key == "init_from" or not place.startswith("..")) else path
+
+    return _with_places(settings, locate)
+
+
+def _count_found(settings: Mapping[str, Any]) -> int:
+    folders = [text for key, text in entries(settings) if key == "python_path"]
+    locations = [text.rpartition(":")[0] for key, text in entries(settings) if key in CODE_KEYS]
+    return sum(
+        os.path.isfile(each) if each.endswith(".py") else bool(PathFinder.find_spec(each.split(".")[0], folders))
+        for each in filter(None, locations)
+    )
+
+
+def _with_places(settings: Mapping[str, Any], change: Callable[[str, str], str]) -> Dict[str, Any]:
+    """`change` gets each file and folder."""
+
+    def change_place(key: str, text: str) -> str:
+        if key not in CODE_KEYS:
+            return change(key, text)
+        location, _, name = text.rpartition(":")
+        return f"{change(key, location)}:{name}" if location.endswith(".py") else text
+
+    return _with_each(settings, change_place)
+
+
+def _with_each(settings: Mapping[str, Any], change: Callable[[str, str], str], prefix: str = "") -> Dict[str, Any]:
+    """The settings may be nested or dotted, and need not have been checked."""
+
+    def changed(key: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [changed(key, item) for item in value]
+        if isinstance(value, Mapping) and "id" in value:  # a wrapper
+            return {**value, "id": changed(key, value["id"])}
+        return change(key, value) if isinstance(value, str) else value
+
+    result = dict(settings)
+    for part, value in settings.items():
+        if f"{prefix}{part}" in _PATH_KEYS:
+            result[part] = changed(f"{prefix}{part}", value)
+        elif isinstance(value, Mapping) and not prefix:
+            result[part] = _with_each(value, change, f"{part}.")
+    return result
