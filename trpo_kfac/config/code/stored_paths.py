@@ -55,7 +55,7 @@ def located(settings: Mapping[str, Any], run: Optional[Path]) -> Mapping[str, An
 
 
 def without_absolute_paths(text: str, run: Path) -> str:
-    return re.sub(r"(?<![\w.:/~-])/[^\s,:;'\"()\[\]{}]+", lambda match: os.path.relpath(match[0], _home(run)), text)
+    return re.sub(r"(?<![\w.:/~<-])/[^\s,:;'\"()\[\]{}]+", lambda match: os.path.relpath(match[0], _home(run)), text)
 
 
 def _home(run: Path) -> str:
