@@ -84,7 +84,7 @@ class Collector:
             self._observation = step.observation
         finals.append((without_mask(self._observation), self._actor.inputs(self._observation)))
         by_step = rest.filled()
-        self._outliers.add(by_step["vector"], by_step["rewards"], inputs.filled()["step"], self._tracker)
+        self._outliers.add(by_step, inputs.filled()["step"], self._tracker)
         images = {name: array for name, array in inputs.filled().items() if name == "image"}
         return Trajectory(
             observations={"vector": by_step.pop("vector"), **images},

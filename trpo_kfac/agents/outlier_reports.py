@@ -7,7 +7,8 @@ import numpy as np
 from trpo_kfac.envs.spaces import ObservationCodec, Spaces
 from trpo_kfac.messages import say
 from trpo_kfac.rollouts.episodes import EpisodeTracker
-from trpo_kfac.rollouts.outliers import UsualRange
+from trpo_kfac.rollouts.outliers import UsualRange, with_terminal_reward
+from trpo_kfac.rollouts.trajectory import Arrays
 
 LEAST_SIZE = 100  # times the largest usual observation in any column: a contact force that is seldom large is no freak
 
@@ -20,8 +21,9 @@ class OutlierReports:
         self._observations, self._rewards = UsualRange((self._codec.width,)), UsualRange()
         self._reported: Set[str] = set()
 
-    def add(self, vectors: np.ndarray, rewards: np.ndarray, steps: np.ndarray, tracker: EpisodeTracker) -> None:
+    def add(self, by_step: Arrays, steps: np.ndarray, tracker: EpisodeTracker) -> None:
         """Take in the tracker's latest steps [T, N, ...]. `steps` are their indices in their episodes."""
+        vectors, rewards = by_step["vector"], by_step["rewards"]
 
         def report(field: str, value: float, time: int, env: int, taken: int) -> None:
             """`taken` is 1 if the value came from the step at that time, and 0 if that step began with it."""
@@ -34,7 +36,7 @@ class OutlierReports:
                     "it in full unless its like keeps coming."
                 )
 
-        self._rewards.update(rewards.ravel())
+        self._rewards.update(with_terminal_reward(rewards, by_step["terminated"]))
         for time, env in np.argwhere(self._rewards.outliers(rewards)):
             report("reward", rewards[time, env], time, env, 1)
         self._observations.update(vectors.reshape(rewards.size, self._codec.width))

@@ -41,7 +41,7 @@ class VectorEnv(abc.ABC):
         """`actions` is [N, *shape], ready for the env. The arrays that come back are the caller's."""
 
     def carry_out(self, order: Order) -> List[Any]:
-        """Each copy's answer."""
+        """Each copy's `Answer`."""
         raise InputError(
             f"A callback can't {order.verb} '{order.name}' on {self.backend}, whose simulators are not written in "
             "Python. Set env.backend=gym, process or ray."

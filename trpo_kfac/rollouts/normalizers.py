@@ -5,7 +5,7 @@ from typing import Any, Dict, Tuple
 import numpy as np
 
 from trpo_kfac.config.schema import Config, InputsConfig
-from trpo_kfac.rollouts.outliers import UsualRange
+from trpo_kfac.rollouts.outliers import UsualRange, with_terminal_reward
 from trpo_kfac.rollouts.returns import standardize
 
 LARGEST_ADVANTAGE_SPREAD = 2.0  # of a normalised batch
@@ -66,8 +66,12 @@ class ObservationNormalizer:
         return np.minimum(np.maximum(scaled, -clip, out=scaled), clip, out=scaled)
 
     def update(self, vectors: np.ndarray) -> None:
-        self._usual.update(vectors)
-        self._moments.update(self._usual.limited(vectors))
+        is_spoilt, moments = self._usual.update(vectors), self._moments
+        vectors = self._usual.limited(vectors)
+        if is_spoilt.any():
+            moments.mean = np.where(is_spoilt, vectors.mean(axis=0), moments.mean)
+            moments.variance = np.where(is_spoilt, vectors.var(axis=0), moments.variance)
+        moments.update(vectors)
         self._refresh()
 
     def state(self) -> Dict[str, Any]:
@@ -98,7 +102,8 @@ class RewardNormalizer:
     def __init__(self, config: Config) -> None:
         self._config, self._gamma = config.rewards, config.gamma
         is_endless = config.gamma < 1 and config.rollout.bootstrap_time_limits
-        self._centres = is_endless and config.rewards.scale != "none" and config.rewards.clip is None
+        is_a_recipe = config.rewards.clip is not None and not config.exploration.adaptive  # as other trainers' are
+        self._centres = is_endless and config.rewards.scale != "none" and not is_a_recipe
         self.moments, self._usual = Moments(), UsualRange()
         self._median = self._largest = 0.0  # the second is of the discounted sums' sizes
         self._sums = np.zeros(1)  # [N], the discounted rewards of the episodes under way
@@ -128,14 +133,15 @@ class RewardNormalizer:
         return values * self.scale + self.value_offset
 
     def __call__(self, rewards: np.ndarray, terminated: np.ndarray) -> np.ndarray:
-        return self.scaled(self.centred(rewards, terminated), self.scale_for(self.moments.mean, self.moments.variance))
+        return self.scaled(rewards, terminated, self.scale_for(self.moments.mean, self.moments.variance))
 
     def update(self, rewards: np.ndarray, terminated: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Take in the next steps [T, N], with their indices in their episodes. Returns what the moments got."""
         if not self.moments.count and not terminated.any():
             self._median = float(np.sort(rewards, axis=None)[rewards.size // 2])
-        self._usual.update(rewards.ravel())
-        rewards, sums = self.centred(rewards.astype(np.float64), terminated), np.empty(rewards.shape)
+        if self._usual.update(with_terminal_reward(rewards, terminated)):
+            self.moments, self._largest, self._sums = Moments(), 0.0, np.zeros(1)
+        rewards, sums = self._centred(rewards.astype(np.float64), terminated), np.empty(rewards.shape)
         self._sums = np.resize(self._sums, rewards.shape[1])  # env.num_envs changes only where all episodes begin
         for t, carry in enumerate(self._gamma * (steps > 0).astype(np.float64)):
             sums[t] = self._sums = carry * self._sums + rewards[t]
@@ -147,7 +153,7 @@ class RewardNormalizer:
     def limited(self, rewards: np.ndarray) -> np.ndarray:
         return rewards if self._config.scale == "none" else self._usual.limited(rewards, OUTLYING_REWARD)
 
-    def centred(self, rewards: np.ndarray, terminated: np.ndarray) -> np.ndarray:
+    def _centred(self, rewards: np.ndarray, terminated: np.ndarray) -> np.ndarray:
         rewards = self.limited(rewards)
         return rewards - np.where(terminated, self.value_offset, self.offset) if self.offset else rewards
 
@@ -159,9 +165,13 @@ class RewardNormalizer:
             return np.full_like(size, self._largest / LARGEST_RETURN or 1.0)
         return np.where(spread > 1e-4 * size, spread, np.where(size, size, 1))  # a constant has no spread to divide by
 
-    def scaled(self, centred: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        clip = self._config.clip or np.inf
-        return np.clip(centred / scale, -clip, clip) / self.horizon_factor
+    def scaled(self, rewards: np.ndarray, terminated: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        """What a true end gets back is not clipped."""
+        scaled, clip = self._centred(rewards, terminated) / scale, self._config.clip
+        if clip:
+            returned = terminated * (self.offset - self.value_offset) / scale
+            scaled = np.clip(scaled - returned, -clip, clip) + returned
+        return scaled / self.horizon_factor
 
     def state(self) -> Dict[str, Any]:
         own = {"stretch": self.horizon_factor, "largest": self._largest, "offset": self._median, "sums": self._sums}

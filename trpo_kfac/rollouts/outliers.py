@@ -24,13 +24,19 @@ class UsualRange:
         high, negated_low = self._highest[0].reshape(2, *self._shape)
         return -negated_low, high
 
-    def update(self, rows: np.ndarray) -> None:
-        """`rows` is [B, *shape]."""
+    def update(self, rows: np.ndarray) -> np.ndarray:
+        """`rows` is [B, *shape]. It returns the columns in which an earlier value now turns out to be an outlier.
+
+        That happens only as a column stops being constant, because the range never narrows.
+        """
+        (low, high), extremes = self.bounds, self._highest[-1].reshape(2, *self._shape).copy()
+        may_show = (low == high) & ((extremes[0] > high) | (-extremes[1] < low))
         rows = rows.reshape(len(rows), self._highest.shape[1] // 2)
         columns = np.flatnonzero(np.concatenate([rows.max(axis=0), -rows.min(axis=0)]) > self._highest[0])
         if len(columns):
             signed = rows[:, columns % rows.shape[1]] * np.where(columns < rows.shape[1], 1.0, -1.0)
             self._highest[:, columns] = np.sort(np.vstack([self._highest[:, columns], signed]), axis=0)[-FREAKS - 1 :]
+        return may_show & (self.outliers(extremes[0]) | self.outliers(-extremes[1])) if may_show.any() else may_show
 
     def outliers(self, values: np.ndarray) -> np.ndarray:
         low, high = self.bounds
@@ -51,6 +57,11 @@ class UsualRange:
     def load_state(self, state: Dict[str, Any]) -> None:
         """Imported and older checkpoints have none."""
         self._highest = np.array(state.get("extremes", np.full_like(self._highest, _UNSEEN)))
+
+
+def with_terminal_reward(rewards: np.ndarray, terminated: np.ndarray) -> np.ndarray:
+    """Flat, for `UsualRange`. All that follows a true end pays 0, which gives even a constant reward a size."""
+    return np.concatenate([rewards.ravel(), np.zeros((FREAKS + 1) * bool(terminated.any()))])
 
 
 def without_outliers(values: np.ndarray) -> np.ndarray:

@@ -8,6 +8,8 @@ from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages import InputError, brief
 
+MOST_CALLS = 100  # of setters, that a checkpoint holds
+
 
 class EnvControl:
     """`Iteration.env`. It reaches every copy of the training env, and not those for evaluation or recording."""
@@ -15,22 +17,22 @@ class EnvControl:
     def __init__(self, envs: VectorEnv) -> None:
         self._envs = envs
         self._settings: Dict[str, Any] = {}  # in their stored form
-        self._calls: Dict[str, Any] = {}  # the latest arguments of each method set_..., likewise
+        self._calls: Dict[str, Any] = {}  # the latest arguments of each setter, by its slot
         self._unkept: Set[str] = set()  # the names whose changes a checkpoint can't hold
         self.changes = 0  # the orders so far that have changed the env
 
     def call(self, name: str, *arguments: Any, **keywords: Any) -> List[Any]:
         """Call a method of each copy, or read an attribute. Returns their answers, in the order of the envs.
 
-        If its name starts with "set", `resume` repeats the latest call.
+        If its name starts with "set", `resume` repeats the latest call for each thing that it sets.
         """
         order = Order("call", name, arguments, keywords)
         answers = self._carry_out(order)
-        if order.is_setter:
-            self._keep(self._calls, name, (arguments, keywords))
-        elif all(answer is None for answer in answers):  # a method that tells nothing is there to change something
+        if order.slot and (order.slot in self._calls or len(self._calls) < MOST_CALLS):
+            self._keep(self._calls, order.slot, (arguments, keywords))
+        elif order.slot or any(answer.has_changed for answer in answers):
             self._keep({}, name, NotImplemented)
-        return answers
+        return [answer.value for answer in answers]
 
     def set(self, name: str, value: Any) -> None:
         """Set an attribute that each copy has. Checkpoints keep the value, and `resume` sets it again."""
@@ -53,7 +55,7 @@ class EnvControl:
                 self.set(name, from_stored(stored))
             for name, stored in state.get("env_calls", []):
                 arguments, keywords = from_stored(stored)
-                self.call(name, *arguments, **keywords)
+                self.call(name.split()[0], *arguments, **keywords)
         except InputError as error:
             raise InputError(
                 f"A callback had changed the env by '{name}', and that can't be done again. {error} "

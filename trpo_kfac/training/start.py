@@ -88,4 +88,6 @@ def with_stored_architecture(given: Dict[str, Any], trust: bool = False) -> Tupl
             inherited.pop(f"{network}.torso_kwargs", None)
     if any(key in CODE_KEYS and key not in given and ":" in path for key, path in entries(inherited)):
         inherited["python_path"] = stored["python_path"]  # so that its modules are found
+    if inherited.get("env.kwargs") and given.get("env.kwargs"):
+        given = {**given, "env.kwargs": {**inherited["env.kwargs"], **given["env.kwargs"]}}
     return {**vetted(inherited, CODE_KEYS, given, trust), **given}, checkpoint

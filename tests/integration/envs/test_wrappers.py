@@ -59,7 +59,22 @@ def test_running_statistics_are_refused_with_ours_named(name):
         play(config(f"env.wrappers={module}:{name}"))
 
 
-def test_fixed_statistics_are_not():
+class Welford(gym.Wrapper):
+    def __init__(self, env, only_logs=False):
+        super().__init__(env)
+        self.mu, self.n, self.only_logs = 0.0, 0, only_logs
+
+    def step(self, action):
+        observation, *rest = self.env.step(action)
+        self.n += 1
+        self.mu = self.mu + (observation - self.mu) / self.n
+        return (observation if self.only_logs else observation - self.mu, *rest)
+
+
+def test_statistics_that_are_fixed_or_only_logged_are_not():
+    with pytest.raises(InputError, match="Welford keeps running statistics"):
+        play(config(f"env.wrappers={__name__}:Welford"))
+    assert play(config(f"env.wrappers=[{{id: '{__name__}:Welford', kwargs: {{only_logs: true}}}}]"))
     assert len(play(config(f"env.wrappers=[{{id: '{__name__}:OwnStatistics', kwargs: {{rate: 0}}}}]"))) == 4
 
 

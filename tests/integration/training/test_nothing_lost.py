@@ -28,6 +28,13 @@ class Levels(Toy):
 
     def level_up(self):
         self.level += 1
+        return self.level
+
+    def set_any(self, name, value):
+        setattr(self, name, value)
+
+    def doubled(self):
+        return 2 * self.level
 
 
 def harder_from_the_third(iteration):
@@ -37,6 +44,13 @@ def harder_from_the_third(iteration):
 def by_setter(iteration):
     if iteration.metrics["iteration"] == 1:
         iteration.env.call("set_level", 4)
+
+
+def by_name(iteration):
+    if iteration.metrics["iteration"] == 1:
+        iteration.env.call("set_any", "level", 3)
+        iteration.env.call("set_any", "colour", 5)
+    iteration.log("doubled", iteration.env.call("doubled")[0])
 
 
 def by_any_call(iteration):
@@ -67,7 +81,7 @@ def test_the_end_of_every_finished_budget_is_kept(train):
     assert list(CheckpointStore(run).numbered()) == [2, 5, 8]
 
 
-@pytest.mark.parametrize(("callback", "score"), [(harder_from_the_third, 9), (by_setter, 6)])
+@pytest.mark.parametrize(("callback", "score"), [(harder_from_the_third, 9), (by_setter, 6), (by_name, 7)])
 def test_a_callback_with_an_import_path_comes_back(train, callback, score):
     run = train("steps=64", env=Levels, callbacks=[callback]).path
     assert main(["resume", str(run), "steps=128"]) == 0 and monitor(run)[-1, 0] == score
@@ -105,10 +119,16 @@ def test_a_column_that_could_not_be_read_back_is_refused_at_the_call(train, name
 
 
 def test_init_from_brings_its_env_and_algorithm(train, tmp_path):
-    source = train("algo=ppo", "env.kwargs.length=3", "steps=32").path
+    source = train("algo=ppo", "env.kwargs={length: 3, offset: 1}", "steps=32").path
     settings = {name: value for name, value in TINY.items() if name != "env.id"}
-    config = open_source(trpo_kfac.train(settings, {"init_from": source}, tmp_path / "new", progress=False)).config
-    assert (config["algo"], config["env"]["id"], config["env"]["kwargs"]) == ("ppo", TINY["env.id"], {"length": 3})
+    config = open_source(
+        trpo_kfac.train(settings, {"init_from": source, "env.kwargs.offset": 2}, tmp_path / "new", progress=False)
+    ).config
+    assert (config["algo"], config["env"]["id"], config["env"]["kwargs"]) == (
+        "ppo",
+        TINY["env.id"],
+        {"length": 3, "offset": 2},
+    )
 
 
 def test_a_report_goes_by_what_ran_and_keeps_curricula_apart(train, tmp_path):

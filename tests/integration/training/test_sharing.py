@@ -11,6 +11,7 @@ from tests.support.helpers import TINY, TINY_WORDS, column
 from trpo_kfac import InputError
 from trpo_kfac.cli.main import main
 from trpo_kfac.config import load_config
+from trpo_kfac.config.code.stored_paths import located, relative_to
 from trpo_kfac.config.code.trust import vetted
 from trpo_kfac.experiments.sweeps import sweep_folder
 from trpo_kfac.storage.trial_records import Trial, write_record
@@ -49,6 +50,16 @@ def test_no_file_holds_an_absolute_path_or_the_programs_arguments(project):
         "steps=32",
     ]
     assert load_config(second.path / "config.yaml").policy.torso == f"{project}/mine.py:torso"
+
+
+def test_a_path_among_the_envs_arguments_is_stored_from_the_run_too(tmp_path):
+    settings = {
+        "version": 4,
+        "env": {"kwargs": {"model": f"{tmp_path}/a.xml", "data": [f"{tmp_path}/"], "topic": "/arm/x"}},
+    }
+    stored = relative_to(tmp_path / "runs/one", settings)
+    assert stored["env"]["kwargs"] == {"model": "{run}/../../a.xml", "data": ["{run}/../../"], "topic": "/arm/x"}
+    assert located(stored, tmp_path / "runs/one") == settings
 
 
 def test_its_author_finds_the_code_after_the_run_a_checkpoint_or_the_project_has_moved(project, tmp_path):

@@ -40,7 +40,12 @@ def test_the_return_of_an_episode_that_terminates_is_the_same_after_centring(see
 
 @pytest.mark.parametrize(
     "settings",
-    [{"gamma": 1}, {"rewards.clip": 10}, {"rewards.scale": "none"}, {"rollout.bootstrap_time_limits": False}],
+    [
+        {"gamma": 1},
+        {"rewards.clip": 10, "exploration.adaptive": False},
+        {"rewards.scale": "none"},
+        {"rollout.bootstrap_time_limits": False},
+    ],
 )
 def test_rewards_are_not_centred_where_that_would_change_the_task(settings):
     assert taking_in([3, 4, 5, 6], settings).offset == 0
@@ -60,6 +65,29 @@ def test_a_large_reward_counts_in_full_once_it_has_come_three_times():
         normalizer = taking_in(rewards, terminated=True)
         counted.append(normalizer(np.array(1e5), np.array(False)) * normalizer.scale)
     assert counted == pytest.approx([11, 11, 1e5])
+
+
+@pytest.mark.parametrize(("usual", "later"), [(1, 1), (0, 1), (-1, -1)])
+def test_a_freak_among_constant_rewards_is_forgotten_once_the_task_shows_its_scale(usual, later):
+    def scale(freak):
+        normalizer, steps = RewardNormalizer(load_config({"rewards.scale": "largest"})), np.zeros((8, 1))
+        normalizer.update(np.r_[[usual] * 7, freak][:, None], steps > 0, steps)
+        normalizer.update(np.full((8, 1), later), steps == 0, steps)
+        return normalizer.scale
+
+    assert scale(-99_999) == pytest.approx(scale(usual))
+
+
+def test_a_freak_in_a_constant_column_is_forgotten_once_that_varies():
+    normalizer, later = ObservationNormalizer(InputsConfig(), np.ones(1, bool)), np.arange(8.0)[:, None]
+    normalizer.update(np.r_[[0.0] * 7, 1e9][:, None])
+    normalizer.update(later)
+    assert normalizer(later).std() == pytest.approx(1)
+
+
+def test_a_clip_bounds_the_reward_less_its_offset_and_not_what_a_true_end_gets_back():
+    normalizer = taking_in([-1, -1, -1, -1], {"rewards.clip": 2})
+    assert normalizer(np.array([-1.0, 9, -1]), np.array([False, False, True])) == pytest.approx([0, 2, 99])
 
 
 def test_each_column_is_standardised_whatever_its_size_and_a_constant_stays_zero():

@@ -16,6 +16,7 @@ ORIGIN = "origin"
 TORSO_KEYS = ("policy.torso", "critic.torso")
 CODE_KEYS = ("algo", "env.id", "env.wrappers", "eval.env_id", *TORSO_KEYS, "policy.losses", "callbacks")
 _PATH_KEYS = (*CODE_KEYS, "python_path", "init_from")
+_RUN = "{run}/"  # starts a path among the arguments for the user's code, where any other text stays as it is
 _homes: Dict[str, str] = {}  # of the runs that this process trains in a scratch folder
 
 
@@ -39,6 +40,7 @@ def entries(settings: Mapping[str, Any]) -> List[Tuple[str, str]]:
 def relative_to(run: Path, settings: Mapping[str, Any]) -> Dict[str, Any]:
     home = _home(run)
     stored = _with_places(settings, lambda key, place: os.path.relpath(place, home) if os.path.isabs(place) else place)
+    stored = _with_arguments(stored, lambda text: _RUN + _relative(text, home) if _is_a_place(text) else text)
     if stored == settings:
         return stored
     user_records.write(ORIGIN, user_records.key_of(home), home)
@@ -51,7 +53,7 @@ def located(settings: Mapping[str, Any], run: Optional[Path]) -> Mapping[str, An
         return settings
     own = {name: value for name, value in settings.items() if name != ORIGIN}
     homes = filter(None, [_home(run) if run else None, user_records.read(ORIGIN, str(settings[ORIGIN]))])
-    return max([_from(home, own) for home in homes] or [own], key=_count_found)
+    return max([_from(home, own) for home in homes] or [_from(os.getcwd(), own)], key=_count_found)
 
 
 def without_absolute_paths(text: str, run: Path) -> str:
@@ -68,13 +70,42 @@ def _from(home: str, settings: Mapping[str, Any]) -> Dict[str, Any]:
         was_typed = not os.path.exists(path) and (key == "init_from" or os.path.exists(place))
         return place if was_typed and (key == "init_from" or not place.startswith("..")) else path
 
-    return _with_places(settings, locate)
+    def locate_argument(text: str) -> str:
+        path = os.path.normpath(os.path.join(home, text[len(_RUN) :])) + "/" * text.endswith("/")
+        return path if text.startswith(_RUN) else text
+
+    return _with_arguments(_with_places(settings, locate), locate_argument)
+
+
+def _is_a_place(text: str) -> bool:
+    return (
+        os.path.isabs(text)
+        and os.path.dirname(text.rstrip("/")) not in ("", "/")
+        and os.path.exists(os.path.dirname(text))
+    )
+
+
+def _relative(path: str, home: str) -> str:
+    return os.path.relpath(path, home) + "/" * path.endswith("/")
+
+
+def _with_arguments(value: Any, change: Callable[[str], str], is_inside: bool = False) -> Any:
+    """`change` gets each text under a key such as `env.kwargs`."""
+    if isinstance(value, Mapping):
+        return {
+            key: _with_arguments(each, change, is_inside or str(key).endswith("kwargs")) for key, each in value.items()
+        }
+    if isinstance(value, list):
+        return [_with_arguments(each, change, is_inside) for each in value]
+    return change(value) if is_inside and isinstance(value, str) else value
 
 
 def _count_found(settings: Mapping[str, Any]) -> int:
     folders = [text for key, text in entries(settings) if key == "python_path"]
     locations = [text.rpartition(":")[0] for key, text in entries(settings) if key in CODE_KEYS]
-    return sum(
+    arguments: List[str] = []
+    _with_arguments(settings, lambda text: arguments.append(text) or text)  # type: ignore[func-returns-value]
+    return sum(map(os.path.exists, arguments)) + sum(
         os.path.isfile(each) if each.endswith(".py") else bool(PathFinder.find_spec(each.split(".")[0], folders))
         for each in filter(None, locations)
     )

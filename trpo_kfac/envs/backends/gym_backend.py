@@ -54,7 +54,7 @@ class GymEnvs(VectorEnv):
 
     def step(self, actions: np.ndarray) -> Step:
         step = self._guarded(self._step_all, actions)
-        self._hidden.check()
+        self._hidden.check(lambda: self._is_altered(step))
         return step
 
     def carry_out(self, order: Order) -> List[Any]:
@@ -67,6 +67,14 @@ class GymEnvs(VectorEnv):
 
     def close(self) -> None:
         self._open.close()
+
+    def _is_altered(self, step: Step) -> bool:
+        raw = self._envs[0].adapter.episode_books.latest[1]
+        try:
+            is_same = all(map(np.array_equal, self._codec.copy_parts(raw), self._latest[0]))
+        except InputError:  # it is of another space
+            return True
+        return not (is_same and np.array_equal(step.reward, step.score))
 
     def _reset_all(self) -> Observations:
         self._latest = []

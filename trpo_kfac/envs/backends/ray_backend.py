@@ -24,7 +24,7 @@ from trpo_kfac.messages import InputError, RunError, say
 from trpo_kfac.system.ray.cluster import actor_class, connected, node_cpus
 
 MOST_LOSSES = 3  # of one worker in a row, with no step between them
-MOST_CALLS, MOST_CALL_BYTES = 1000, 2**26  # that are kept to repeat on a new worker
+MOST_CALLS, MOST_CALL_BYTES = 1000, 2**28  # that are kept to repeat on a new worker
 _GRACE_SECONDS = 2.0
 
 
@@ -112,8 +112,8 @@ class RayEnvs(VectorEnv):
                 worker.first_observation = self._replace(worker, "reset")
                 (replies[index],) = self._replies([worker], [packed])
         answers = shares.joined_answers(replies)
-        if order.is_setter or order.arguments or order.keywords or all(answer is None for answer in answers):
-            self._remember(order.name if order.is_setter else object(), packed)
+        if order.slot or any(answer.has_changed for answer in answers):
+            self._remember(order.slot or object(), packed)
         return answers
 
     def close(self) -> None:
@@ -122,9 +122,8 @@ class RayEnvs(VectorEnv):
     def _remember(self, key: Any, packed: bytes) -> None:
         self._orders.pop(key, None)
         self._orders[key] = packed
-        calls = [each for each in self._orders if not isinstance(each, str)]
-        while calls and (len(calls) > MOST_CALLS or sum(len(self._orders[each]) for each in calls) > MOST_CALL_BYTES):
-            del self._orders[calls.pop(0)]
+        while len(self._orders) > MOST_CALLS or sum(map(len, self._orders.values())) > MOST_CALL_BYTES:
+            del self._orders[next(iter(self._orders))]
             self._has_forgotten = True
 
     def _replies(self, workers: List[_Worker], requests: List[Any]) -> List[Any]:

@@ -1,7 +1,8 @@
 """Refuses state that would make scores wrong: running statistics that no checkpoint holds, and a shared simulator."""
 
 import inspect
-from typing import Any, Dict, List, Sequence, Tuple
+import re
+from typing import Any, Callable, Dict, List, Sequence, Tuple
 
 import numpy as np
 
@@ -10,21 +11,24 @@ from trpo_kfac.messages import InputError
 
 CHECKED_STEPS = 8  # the first of a run
 _GYMS_STATISTICS = ("obs_rms", "return_rms")  # of NormalizeObservation and NormalizeReward
-_COUNTS = ("count", "n", "num_steps", "num_samples")
+_MEAN = re.compile(r"(mean|avg|average|(^|_)(mu|m1?|sum|min|low))s?_?$", re.IGNORECASE)
+_SPREAD_OR_COUNT = re.compile(
+    r"(var|variance|std|sigma|count|sq|squares|(^|_)(n|m2|s|max|high|steps))_?$", re.IGNORECASE
+)
 
 
 class HiddenState:
     """Call `look` after a reset, and `check` after a step. What looks like such state is refused if it has changed."""
 
     def __init__(self, envs: Sequence[Any], env_id: str) -> None:
-        self._suspects: List[Tuple[Any, str]] = []
-        for layer in _real_layers(envs[0]):
+        self._suspects: List[Tuple[Any, str, bool]] = []  # with the refusal, and whether a change alone is enough
+        for layer in real_layers(envs[0]):
             own = getattr(layer, "__dict__", {})
             if any(name in own for name in _GYMS_STATISTICS) and getattr(layer, "update_running_mean", True):
                 raise InputError(_statistics_message(layer))
             is_wrapper = layer is not layers(envs[0])[-1]
             for part in [layer, *own.values()] if is_wrapper else ():
-                self._suspects += [(part, _statistics_message(layer))] * _has_moments(part)
+                self._suspects += [(part, _statistics_message(layer), _is_a_filter(layer))] * _has_moments(part)
         others = {id(part) for part in _parts(envs[1]).values()} if len(envs) > 1 else set()
         for name, part in _parts(envs[0]).items():
             if id(part) in others and _may_simulate(part):
@@ -34,17 +38,20 @@ class HiddenState:
                 )
                 if not hasattr(part, "__dict__"):  # written in C, so its changes can't be seen
                     raise InputError(message)
-                self._suspects.append((part, message))
+                self._suspects.append((part, message, True))
         self._seen: List[Dict[str, Any]] = []
         self._steps = 0
 
     def look(self) -> None:
-        self._seen = [_numbers(part) for part, _ in self._suspects]
+        self._seen = [_watched(part) for part, *_ in self._suspects]
 
-    def check(self) -> None:
+    def check(self, is_altered: Callable[[], bool]) -> None:
+        """`is_altered` tells whether the wrappers change observations or rewards. If not, they only keep a log."""
         self._steps += 1
-        for (part, message), before in zip(self._suspects if self._steps <= CHECKED_STEPS else (), self._seen):
-            if _numbers(part) != before:
+        for (part, message, is_enough), before in zip(
+            self._suspects if self._steps <= CHECKED_STEPS else (), self._seen
+        ):
+            if _watched(part) != before and (is_enough or is_altered()):
                 raise InputError(message)
 
 
@@ -55,14 +62,17 @@ def _statistics_message(layer: Any) -> str:
     )
 
 
-def _real_layers(env: Any) -> List[Any]:
+def real_layers(env: Any) -> List[Any]:
     return [layer for layer in layers(env) if not getattr(type(layer), "is_adapter", False)]
 
 
+def _is_a_filter(layer: Any) -> bool:
+    return any(callable(getattr(type(layer), name, None)) for name in ("observation", "reward"))
+
+
 def _has_moments(part: Any) -> bool:
-    names = [str(name).lower().strip("_") for name in getattr(part, "__dict__", {})]
-    has_mean = any(name.endswith("mean") for name in names)
-    return has_mean and any(name in _COUNTS or name.endswith(("count", "var", "std")) for name in names)
+    names = list(map(str, getattr(part, "__dict__", {})))
+    return any(map(_MEAN.search, names)) and any(map(_SPREAD_OR_COUNT.search, names))
 
 
 def _parts(env: Any) -> Dict[str, Any]:
@@ -79,10 +89,19 @@ def _may_simulate(part: Any) -> bool:
     return is_object and any(callable(getattr(type(part), name, None)) for name in ("step", "reset"))
 
 
-def _numbers(part: Any) -> Dict[str, Any]:
-    """Its plain attributes, in a form that can be compared."""
-    own = {
-        name: each for name, each in vars(part).items() if isinstance(each, (int, float, np.generic, np.ndarray, list))
-    }
-    own = {name: own[name] for name in own if "mean" in name.lower() or not _has_moments(part)}
-    return {name: each.tobytes() if isinstance(each, np.ndarray) else repr(each) for name, each in own.items()}
+def _watched(part: Any) -> Dict[str, Any]:
+    """Of running statistics, the mean alone: a count may rise while they stay fixed."""
+    return {name: each for name, each in plain_state(part).items() if _MEAN.search(name) or not _has_moments(part)}
+
+
+def plain_state(part: Any, depth: int = 1) -> Dict[str, Any]:
+    """An object's numbers, texts, arrays and collections, and those of its objects, in a form that can be compared."""
+    state: Dict[str, Any] = {}
+    for name, each in getattr(part, "__dict__", {}).items():
+        if isinstance(each, np.ndarray):
+            state[name] = hash(each.tobytes())
+        elif isinstance(each, (int, float, str, np.generic, list, tuple, dict)):
+            state[name] = repr(each)
+        elif depth > 1 and name != "env" and not (inspect.isclass(each) or inspect.ismodule(each)):
+            state[name] = plain_state(each, depth - 1)
+    return state

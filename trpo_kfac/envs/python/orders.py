@@ -1,10 +1,16 @@
 """What a callback asks of every copy of the env: to call a method, or to set an attribute."""
 
 import inspect
-from typing import Any, Dict, NamedTuple, Tuple
+from typing import Any, Dict, NamedTuple, Optional, Tuple
 
 from trpo_kfac.envs.python.contract import layers, owner_of
+from trpo_kfac.envs.python.hidden_state import plain_state, real_layers
 from trpo_kfac.messages import InputError, nearest
+
+
+class Answer(NamedTuple):
+    value: Any
+    has_changed: bool  # the env, as far as can be seen. A method that tells nothing is there to change something.
 
 
 class Order(NamedTuple):
@@ -14,11 +20,17 @@ class Order(NamedTuple):
     keywords: Dict[str, Any]
 
     @property
-    def is_setter(self) -> bool:
-        """Whether a later order of this name undoes it."""
-        return self.verb == "set" or (self.name.startswith("set") and bool(self.arguments or self.keywords))
+    def slot(self) -> Optional[str]:
+        """What it sets, such that a later order with the same slot undoes it. None if it is no setter."""
+        if self.verb == "set":
+            return self.name
+        if not (self.name.startswith("set") and (self.arguments or self.keywords)):
+            return None
+        names = [f"{key}={value}" if isinstance(value, str) else key for key, value in sorted(self.keywords.items())]
+        chosen = self.arguments if self.keywords else self.arguments[:-1]  # as in set_parameter("mass", 2)
+        return " ".join([self.name, *map(repr, chosen), *names])
 
-    def carry_out(self, env: Any) -> Any:
+    def carry_out(self, env: Any) -> Answer:
         """On the wrapper or env that has the name. Set on the outermost wrapper, an attribute would change nothing."""
         owner = owner_of(env, self.name)
         sets_data = self.verb == "set" and not callable(self.arguments[0])
@@ -28,8 +40,13 @@ class Order(NamedTuple):
             names = [name for name in dir(getattr(env, "unwrapped", env)) if not name.startswith("__")]
             raise InputError(f"it has no attribute '{self.name}' to {self.verb}. {nearest(self.name, names)}")
         if self.verb == "set":
-            return setattr(owner, self.name, *self.arguments)
+            setattr(owner, self.name, *self.arguments)
+            return Answer(None, True)
         found = getattr(owner, self.name)
         if not callable(found) and (self.arguments or self.keywords):
             raise InputError(f"its '{self.name}' is no method, and takes no arguments. Use `set` to change it.")
-        return found(*self.arguments, **self.keywords) if callable(found) else found
+        if not callable(found):
+            return Answer(found, False)
+        before = [plain_state(layer, depth=2) for layer in real_layers(env)]
+        value = found(*self.arguments, **self.keywords)
+        return Answer(value, value is None or before != [plain_state(layer, depth=2) for layer in real_layers(env)])

@@ -105,7 +105,7 @@ def _cell(source: Optional[str], chosen: Dict[str, str], swept: List[str], named
     common = [f"{name}={text}" for name, text in chosen.items() if not owners_of(name)]
     ours = in_our_keys(source, common)
     inherited = _from_its_source(given_values(ours, common))
-    ours = {**inherited, **given_values(ours, common)} if inherited else ours
+    ours = {**given_values(ours, common), **inherited} if inherited else ours
     config = load_config(ours, common)
     for name in chosen:
         if owners_of(name):
@@ -123,8 +123,8 @@ def _cell(source: Optional[str], chosen: Dict[str, str], swept: List[str], named
 def _from_its_source(given: Dict[str, Any]) -> Dict[str, Any]:
     """The env and the algorithm that `init_from` brings, so that a trial's name and record show them."""
     settings, _ = with_stored_architecture(given)
-    wanted = ("algo", "python_path", *["env."] * ("env.id" not in given))
-    return {name: value for name, value in settings.items() if name not in given and name.startswith(wanted)}
+    wanted = ("algo", "python_path", *["env."] * ("env.id" not in given)) if given.get("init_from") else ()
+    return {name: value for name, value in settings.items() if name.startswith(wanted)}
 
 
 def _folder_name(whole: str, short: Optional[str] = None) -> str:

@@ -13,8 +13,7 @@ def stepwise_rewards(normalizer: RewardNormalizer, batch: Trajectory) -> np.ndar
     """The rewards [T, N], each over the scale up to its step. The normaliser takes in the batch."""
     before = copy.copy(normalizer.moments)
     means, variances = running_moments(before, normalizer.update(batch.rewards, batch.terminated, batch.inputs["step"]))
-    rewards = normalizer.centred(batch.rewards, batch.terminated)
-    return normalizer.scaled(rewards, normalizer.scale_for(means, variances)[:, None])
+    return normalizer.scaled(batch.rewards, batch.terminated, normalizer.scale_for(means, variances)[:, None])
 
 
 def running_moments(moments: Moments, numbers: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
