@@ -12,7 +12,7 @@ MEMORY_STEPS = 100_000  # after this many steps, a visit counts 1 / e as much
 
 
 class NoveltyBonus:
-    """It pays only in a run whose first batch's rewards give no guidance, and fades until `exploration.until`."""
+    """It pays only if the first batch's rewards are sparse or give no guidance, and fades until `exploration.until`."""
 
     def __init__(self, config: Config, width: int, rng: np.random.Generator) -> None:
         self._own, self._novelty = config.exploration, Novelty(width, rng, np.exp(-config.batch_size / MEMORY_STEPS))
@@ -21,7 +21,8 @@ class NoveltyBonus:
 
     def follow(self, batch: Trajectory, progress: float) -> None:
         if self.is_guided is None:
-            self.is_guided = gives_guidance(batch.rewards, batch.episodes)
+            is_sparse = 0.5 < np.mean(batch.rewards == batch.rewards.min()) < 1  # one lucky start looks like guidance
+            self.is_guided = not is_sparse and gives_guidance(batch.rewards, batch.episodes)
         self.weight = 0.0 if self.is_guided else self._own.novelty * max(0.0, 1 - progress / self._own.until)
         if self.weight:
             self._novelty.remember(as_rows(batch.inputs)["vector"])
