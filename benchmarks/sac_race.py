@@ -26,7 +26,7 @@ EPISODES, ENVS = 16, 16
 KNAC = {"algo": "knac", "steps": 200_000}
 OURS = {"ACKTR": "mujoco/acktr", "our SAC": "mujoco/sac"}
 PEERS = {"SBX SAC": "sbx", "SB3 SAC": "stable_baselines3"}
-PATIENCE = {"ACKTR": 6, "our SAC": 6, "SBX SAC": 8, "SB3 SAC": 20}  # it is stopped after this many times KNAC's time
+PATIENCE = {"ACKTR": 6, "our SAC": 6, "SBX SAC": 5, "SB3 SAC": 20}  # it is stopped after this many times KNAC's time
 Result = Dict[str, Any]  # that of `peers.py`, with a "curve" of [seconds, steps, return]
 
 
