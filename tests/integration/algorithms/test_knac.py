@@ -1,6 +1,7 @@
 """KNAC's equations against NumPy and known answers, and what it shares with the other algorithms."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,8 +15,11 @@ from tests.support.helpers import KNAC, Rig, assert_finite, assert_identical, co
 from tests.support.toy_envs import AnySpaces, box, spaces
 from trpo_kfac import InputError, RunError
 from trpo_kfac.algorithms.replay.knac.actions import BARRIER
+from trpo_kfac.algorithms.replay.knac.bonus import NoveltyBonus
 from trpo_kfac.algorithms.replay.knac.learner import AVERAGING
+from trpo_kfac.algorithms.replay.knac.schedule import Task, schedule_at
 from trpo_kfac.cli.main import main
+from trpo_kfac.config import load_config
 from trpo_kfac.nets.distributions import SquashedGaussian
 from trpo_kfac.storage.store import open_source
 
@@ -265,3 +269,20 @@ def test_what_it_cannot_do_is_refused(train, tmp_path, settings, env, message):
     with pytest.raises(InputError, match=message):
         train(*KNAC, *settings.split(), env=env)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("timesteps", "survival", "settings", "horizon"),
+    [(0, 1, [], 30), (0, 0, [], 100), (200_000, 0.5, [], 82.5), (400_000, 1, [], 100), (0, 1, ["gamma=0.98"], 50)],
+)
+def test_the_horizon_is_short_only_while_a_young_agent_survives(timesteps, survival, settings, horizon):
+    schedule = schedule_at(load_config({"algo": "knac"}, settings), 0, timesteps, Task(True, 1000, True, survival))
+    assert 1 / (1 - schedule.gamma) == pytest.approx(horizon)
+
+
+@pytest.mark.parametrize(("paying_envs", "is_paid"), [(1, True), (3, False)])
+def test_one_lucky_start_does_not_turn_the_novelty_bonus_off(paying_envs, is_paid):
+    rewards = np.tile(np.arange(4.0) < paying_envs, (8, 1)).astype(float)
+    bonus = NoveltyBonus(load_config({"algo": "knac"}), 2, np.random.default_rng(0))
+    bonus.follow(SimpleNamespace(rewards=rewards, episodes=[], inputs={"vector": np.zeros((8, 4, 2))}), 0)
+    assert (bonus.weight > 0) == is_paid

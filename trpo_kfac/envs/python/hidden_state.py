@@ -48,9 +48,9 @@ class HiddenState:
     def check(self, is_altered: Callable[[], bool]) -> None:
         """`is_altered` tells whether the wrappers change observations or rewards. If not, they only keep a log."""
         self._steps += 1
-        for (part, message, is_enough), before in zip(
-            self._suspects if self._steps <= CHECKED_STEPS else (), self._seen
-        ):
+        if self._steps > CHECKED_STEPS:
+            return
+        for (part, message, is_enough), before in zip(self._suspects, self._seen):
             if _watched(part) != before and (is_enough or is_altered()):
                 raise InputError(message)
 

@@ -38,7 +38,7 @@ def labels(curricula: Sequence[Curriculum]) -> List[str]:
     names = {key: ", ".join(sorted({name for each in own for name in each.names})) for key, own in kinds.items()}
     texts = []
     for key, each in zip(keys, curricula):
-        text = each.constants if all(other.constants for other in kinds[key]) else names[key]
+        text = each.constants if all(other.constants for other in kinds[key]) else names[key] or "the env"
         alike = sorted(sorted(other) for other in kinds if names[other] == names[key])
         number = f" {alike.index(sorted(key)) + 1}" * (len(alike) > 1)
         texts.append(f" (callback{number} sets {text})" if key else "")
