@@ -123,7 +123,7 @@ def _picked(rows: Any, count: int) -> np.ndarray:
         return np.flatnonzero(np.broadcast_to(given, count))
     if are_flags and (kind == "f" or len(set(given)) < count or given.all()):
         return np.flatnonzero(given)
-    if are_flags and np.ndim(rows):
+    if are_flags and np.ndim(rows) and not (count == 1 and isinstance(rows, list)):  # [0] is the only index there is
         raise InputError(f"reset({brief(rows)}) may hold flags or indices. Pass booleans, as dones.astype(bool) does.")
     if len(given) and (kind not in "iu" or given.min() < -count or given.max() >= count):
         raise InputError(f"reset({brief(rows)}) doesn't fit {count} rows. Give a flag for each, or their indices.")
