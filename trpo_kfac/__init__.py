@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from trpo_kfac.config.schema import Config
     from trpo_kfac.playback.scoring import evaluate, load
     from trpo_kfac.training.api import resume, train
+    from trpo_kfac.training.clone import clone
     from trpo_kfac.training.results import Iteration, RunResult
 
 _choose_kernels()
 
 __version__ = "0.3.0"
 __all__ = ["Config", "InputError", "Iteration", "Policy", "RunError", "RunResult"]
-__all__ += ["evaluate", "load", "resume", "train"]
+__all__ += ["clone", "evaluate", "load", "resume", "train"]
 _HOMES = {
     "Config": "config.schema",
     "Policy": "agents.policy",
@@ -29,6 +30,7 @@ _HOMES = {
     "evaluate": "playback.scoring",
     "train": "training.api",
     "resume": "training.api",
+    "clone": "training.clone",
     "Iteration": "training.results",
     "RunResult": "training.results",
 }

@@ -56,7 +56,8 @@ class Rig:
     """A learner and its collector, without a folder."""
 
     def __init__(self, *overrides, env=None, source=TINY):
-        self.envs = make_envs(load_config(source, overrides).env, seed=0, threads=1, factory=env)
+        first = load_config(source, overrides)
+        self.envs = make_envs(first.reporting_cost(first.env), seed=0, threads=1, factory=env)
         self.config = load_config(source, overrides, kinds_of(self.envs.spaces))
         self.learner = make_learner(self.config, self.envs.spaces)
         self.agent = self.learner.agent

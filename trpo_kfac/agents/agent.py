@@ -57,7 +57,7 @@ class Agent:
                 self._q_values = chunked(runtime.function(twins[0].inputs, [q_values]), average=False)
         models = (self.policy, self.critic, *twins)
         self.parameters = {model.parameters.network.name: model.parameters for model in models}
-        self.has_values = True  # False for an imported policy that came without its critics
+        self.has_values = True  # False for a cloned policy, and an imported one that came without its critics
         self.is_masked = False  # whether it has been trained with forbidden actions
         self._parameter_names, self._kept_names = list(parameters), list(kept)
 
@@ -123,7 +123,8 @@ class Agent:
     def require_values(self) -> None:
         if not self.has_values:
             raise InputError(
-                "This policy was imported without its critics, so it has no values. Train on from it with init_from."
+                "This policy was cloned, or imported without its critics, so it has no values. "
+                "Train on from it with init_from."
             )
 
     def state(self) -> Dict[str, Any]:
@@ -136,7 +137,7 @@ class Agent:
         }
 
     def load_state(self, state: Dict[str, Any]) -> None:
-        self.has_values = self.config.critic.shared or "critic" in state
+        self.has_values = state.get("has_values", self.config.critic.shared or "critic" in state)
         self.is_masked = state.get("is_masked", False)
         for name in self.parameters if self.has_values else ["policy"]:
             self.parameters[name].assign(self.parameters[name].join(state[name]))

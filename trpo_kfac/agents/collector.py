@@ -19,7 +19,8 @@ LONGEST_OVERRUN = 100_000  # steps that `whole_episodes` waits for an episode's 
 class Collector:
     def __init__(self, config: Config, envs: VectorEnv, actor: Actor, timesteps: int = 0) -> None:
         self._config, self._envs, self._actor = config, envs, actor
-        self._info_keys = config.algorithm.info_keys(config)
+        self._cost_key = config.constraint.cost_key
+        self._info_keys = [*config.algorithm.info_keys(config), *filter(None, [self._cost_key])]
         self._outliers = OutlierReports(envs.spaces)
         self._expects_lives = True  # until the first step has shown
         self._ahead: Union[Trajectory, Exception, None] = None
@@ -55,7 +56,7 @@ class Collector:
             self._actor.warm_up(self._collect(length, length).observations)
 
     def _restart(self, activity: str, timesteps: int) -> None:
-        self._tracker = EpisodeTracker(self._envs, self._config.env.info_keys, activity, timesteps)
+        self._tracker = EpisodeTracker(self._envs, self._config.env.info_keys, activity, timesteps, self._cost_key)
         self._observation = self._tracker.reset()
         self._actor.restart()
         self._lives = np.full(self._envs.num_envs, -np.inf)

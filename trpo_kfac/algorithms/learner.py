@@ -3,11 +3,12 @@
 import abc
 import contextlib
 from pathlib import Path
-from typing import Any, Callable, ContextManager, Dict, NamedTuple, Optional, Sequence, Type
+from typing import Any, Callable, ContextManager, Dict, Mapping, NamedTuple, Optional, Sequence, Type
 
 from trpo_kfac.agents.actor import Actor
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.config import Config, anchored, import_object
+from trpo_kfac.config.algorithms import learner_of
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.envs.vector import VectorEnv
@@ -30,6 +31,7 @@ class Description(NamedTuple):
     more_entropy: str
     more_history: str
     larger_batch: str
+    more_lines: Mapping[str, str] = {}  # by their first word
 
 
 class Learner(abc.ABC):
@@ -59,6 +61,14 @@ class Learner(abc.ABC):
         actor uses is up to date.
         """
 
+    def check(self, envs: VectorEnv, iteration: int, is_last: bool) -> Metrics:
+        """Under a constraint, after each update: try the deterministic policy in these spare copies of the env."""
+        return {}
+
+    def last_warnings(self) -> Sequence[str]:
+        """What to say when the run ends."""
+        return ()
+
     def actor(self, envs: VectorEnv) -> Actor:
         """One that explores, with random numbers that checkpoints keep."""
         return Actor(self.agent, envs.num_envs, self.rngs["actions"], envs)
@@ -69,7 +79,7 @@ class Learner(abc.ABC):
 
     def load_state(self, state: Dict[str, Any]) -> None:
         for name, rng in self.rngs.items():
-            rng.bit_generator.state = state["rng"][name]
+            rng.bit_generator.state = state["rng"].get(name, rng.bit_generator.state)  # a resume may add a constraint
 
     def saving_files(self, run: Path) -> ContextManager[None]:
         """Write what is too large for a checkpoint. The checkpoint itself is written inside this."""
@@ -90,7 +100,7 @@ def make_learner(config: Config, spaces: Spaces) -> Learner:
     """Ready for its first update."""
     if config.kfac.engine == "package":
         require_package()
-    learner: Learner = import_object(config.algorithm.learner)(config, spaces)
+    learner: Learner = import_object(learner_of(config))(config, spaces)
     if learner.agent.has_images:
         keep_freed_memory()
     learner.agent.runtime.start()

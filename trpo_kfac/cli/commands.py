@@ -50,6 +50,10 @@ def resume(arguments: Namespace) -> Iterator[object]:
     yield trpo_kfac.resume(arguments.folder, arguments.overrides, trust=arguments.trust).path
 
 
+def clone(arguments: Namespace) -> Iterator[object]:
+    yield trpo_kfac.clone(arguments.dataset, arguments.overrides, out=arguments.out)
+
+
 def evaluate(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.playback.scoring import playing_config, score, warn_of_another_task, write_results
     from trpo_kfac.storage.atomic import new_outputs
@@ -158,8 +162,8 @@ def report(arguments: Namespace) -> Iterator[object]:
     out = arguments.out or report.free_folder(Path())
     title = ", ".join(dict.fromkeys(folder.resolve().name for folder in arguments.folders))
     look = Look(*(getattr(arguments, name) for name in Look._fields))
-    table = report.write_report(find_runs(arguments.folders), out, title, arguments.score, look=look)
-    yield f"{table.as_text()}\n{out / report.PAGE}"
+    tables = report.write_report(find_runs(arguments.folders), out, title, arguments.score, look=look)
+    yield f"{tables}\n{out / report.PAGE}"
 
 
 def reproduce(arguments: Namespace) -> Iterator[object]:
@@ -185,6 +189,8 @@ def reproduce(arguments: Namespace) -> Iterator[object]:
 def _sentence(result: Dict[str, Any]) -> str:
     kind = "deterministic" if result["deterministic"] else "stochastic"
     info = "".join(f", {key} {value:.4g}" for key, value in result["info"].items() if value is not None)
+    if "cost_mean" in result:
+        info = f", cost {result['cost_mean']:.4g} (the limit is {result['cost_limit']:g}){info}"
     capped = f" ({sum(result['capped'])} capped at eval.max_steps)" if any(result["capped"]) else ""
     return (
         f"{result['env_id']} at {result['timesteps']:,} steps: return {short_score(result['return_mean'])} "

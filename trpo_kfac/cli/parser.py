@@ -97,8 +97,17 @@ def _resume(parser: _Parser) -> None:
     _trust(parser)
 
 
+def _clone(parser: _Parser) -> None:
+    """Fit a policy to the actions in a dataset."""
+    parser.add_argument("dataset", metavar="DATASET", help="a Minari id or folder, as `record --dataset` writes")
+    _overrides(parser, "policy.memory=lstm eval.every=10")
+    parser.add_argument("--out", required=True, type=_path, metavar="DIR", help="a new or empty folder")
+
+
 def _source(parser: _Parser, example: str, checkpoints: str = "best|last|N") -> None:
-    parser.add_argument("source", metavar="SOURCE", help="a run's folder, one checkpoint, or the result of `import`")
+    parser.add_argument(
+        "source", metavar="SOURCE", help="a run's folder, one checkpoint, or the result of `import` or `clone`"
+    )
     _overrides(parser, example)
     parser.add_argument("--checkpoint", default="last", metavar=checkpoints, help="N is an iteration")
     _trust(parser)
@@ -224,6 +233,7 @@ _COMMANDS: Dict[str, Tuple[Callable[[_Parser], None], Callable[[argparse.Namespa
     "train": (_train, commands.train),
     "config": (_config, commands.config),
     "resume": (_resume, commands.resume),
+    "clone": (_clone, commands.clone),
     "eval": (_eval, commands.evaluate),
     "record": (_record, commands.record),
     "export": (_export, commands.export),
@@ -257,7 +267,7 @@ def _answer_without_command(argv: Sequence[str]) -> NoReturn:
     parser = _Parser(
         "trpo-kfac",
         usage="%(prog)s COMMAND ...",
-        description="Natural-gradient policy training: ACKTR, TRPO and KNAC, with PPO, A2C and SAC beside them.",
+        description="Natural-gradient policy training: ACKTR, TRPO and KNAC, with CPO, PPO, A2C and SAC beside them.",
         epilog="commands:\n" + "\n".join(f"  {name:11}{add.__doc__}" for name, (add, _) in _COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -79,6 +79,11 @@ class TrpoConfig:
 
 
 @dataclass(frozen=True)
+class CpoConfig(TrpoConfig):
+    """Its step is TRPO's, kept within the limit."""
+
+
+@dataclass(frozen=True)
 class FirstOrderConfig:
     optimizer: str = setting("adam", "The policy's optimiser.", choices=FIRST_ORDER, fixed=True)
     learning_rate: float = setting(3e-3, "Its step size.", above=0)
@@ -154,6 +159,7 @@ class AlgorithmSections:
 
     acktr: AcktrConfig = AcktrConfig()
     trpo: TrpoConfig = TrpoConfig()
+    cpo: CpoConfig = CpoConfig()
     a2c: A2cConfig = A2cConfig()
     ppo: PpoConfig = PpoConfig()
     sac: SacConfig = SacConfig()
@@ -171,8 +177,17 @@ def _acktr(config: Any) -> str:
     return "trpo_kfac.algorithms.on_policy." + ("paper.steps:PaperAcktr" if as_in_paper else "acktr:Acktr")
 
 
+def _check_cpo(config: Any) -> None:
+    if config.constraint.limit is None:
+        raise InputError("algo=cpo keeps an episode's cost within a limit. Set constraint.limit, or use algo=trpo.")
+
+
 def _check_replay(config: Any, least_steps: int = 0) -> None:
     name = config.algo.upper()
+    if config.constraint.limit is not None:
+        raise InputError(f"{name} has no cost critic, so it can't keep constraint.limit. Use algo=acktr or cpo.")
+    if config.imitation.dataset:
+        raise InputError("imitation.dataset trains an on-policy algorithm. Use algo=acktr, trpo, ppo or a2c.")
     if config.critic.shared or config.critic.action_features:
         raise InputError(
             f"{name}'s critics are networks of their own, which get the action itself. "
@@ -215,6 +230,14 @@ ALGORITHMS = {
         uses_kfac=lambda config: config.trpo.preconditioner == "kfac",
         defaults={"kfac.damping": 0.2},
         choices={("trpo.preconditioner", "none"): {"trpo.cg_iterations": 10}},
+    ),
+    "cpo": AlgorithmRecord(
+        policy_step=lambda config: "trpo_kfac.algorithms.constrained.cpo:Cpo",
+        traits=("on-policy", "line search", "constrained step"),
+        uses_kfac=lambda config: config.cpo.preconditioner == "kfac",
+        check=_check_cpo,
+        defaults={"kfac.damping": 0.2},
+        choices={("cpo.preconditioner", "none"): {"cpo.cg_iterations": 10}},
     ),
     "a2c": AlgorithmRecord(
         policy_step=lambda config: "trpo_kfac.algorithms.on_policy.a2c:A2c",
@@ -293,6 +316,14 @@ ALGORITHMS = {
 }
 # A user's `Algorithm`, named by its import path. It may read any key of the policy.
 OWN_ALGORITHM = AlgorithmRecord(traits=("on-policy", "line search"), uses_kfac=lambda config: True)
+
+
+def learner_of(config: Any) -> str:
+    """Its import path. A constraint and imitation each add to the on-policy learner."""
+    is_constrained = config.constraint.limit is not None
+    if config.imitation.dataset:
+        return "trpo_kfac.algorithms.imitation.learner:" + "Constrained" * is_constrained + "ImitationLearner"
+    return "trpo_kfac.algorithms.constrained.learner:ConstrainedLearner" if is_constrained else config.algorithm.learner
 
 
 def owners_of(name: str) -> List[str]:

@@ -55,6 +55,8 @@ _FIRST_ORDER_CRITIC = {"critic.learning_rate": 1e-3, "critic.epochs": 10, "criti
 _MOMENTUM_CRITIC = {"critic.learning_rate": 0.01, "critic.momentum": 0.9, "critic.max_gradient_norm": 1.0}
 _RECURRENT = {"policy.memory": Not("none"), "policy.torso": "mlp"}
 _EVALUATES = {"eval.every": 50}  # so that the best checkpoint is chosen on the evaluation env
+# A learnt reward guides from the start, and its plateaus say nothing of the task.
+_LEARNT_REWARD = {"exploration.novelty": 0.0, "exploration.entropy": 0.0, "exploration.longest_horizon": None}
 _BY_SHAPE = {"env.image.layout": "shape"}
 
 # A later rule wins, and its condition sees the defaults of the earlier ones. Whether an env has images or discrete
@@ -66,6 +68,8 @@ RULES: List[Rule] = [
     *(({"algo": algo}, record.defaults) for algo, record in ALGORITHMS.items()),
     ({"gamma": Not(Config.gamma)}, {"exploration.longest_horizon": None}),
     ({"env": "discrete actions"}, {"exploration.entropy": 0.03}),
+    ({"constraint.limit": Not(None)}, {"exploration.longest_horizon": None}),  # the limit makes the return plateau
+    ({"imitation.dataset": Not(None)}, _LEARNT_REWARD),
     ({"env": "images"}, _IMAGES),
     ({"env": "large images"}, for_both_networks(torso="nature", hidden=[512])),
     ({"env": "atari"}, {**_GAMES, **_ATARI}),

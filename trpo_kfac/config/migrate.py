@@ -32,7 +32,9 @@ _ADDED_KEYS: Sequence[Tuple[str, Values]] = [
     ("acktr", {"warmup_steps": 0, "warmup_share": 1.0}),
     ("a2c", {"adaptive_kl": 0.002}),
     ("eval", {"sample_actions": False}),
-    ("limits", {"replay_gb": 4.0}),
+    ("limits", {"replay_gb": 4.0, "dataset_gb": 4.0}),
+    ("constraint", {"limit": None, "cost": "cost"}),
+    ("imitation", {"dataset": None}),
 ]
 
 

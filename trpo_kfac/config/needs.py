@@ -65,7 +65,8 @@ REPLAY = Need("algo=sac or knac", lambda run: "replay" in run.config.algorithm.t
 EXPLORES = Need(
     "an on-policy algorithm, or algo=knac", lambda run: {"on-policy", "explores"} & set(run.config.algorithm.traits)
 )
-LINE_SEARCH = Need("algo=acktr or trpo", lambda run: "line search" in run.config.algorithm.traits)
+LINE_SEARCH = Need("algo=acktr, trpo or cpo", lambda run: "line search" in run.config.algorithm.traits)
+CONSTRAINED = Need("a constraint.limit", lambda run: run.own.limit is not None)
 
 PYTHON_ENV = Need("an env in Python, and this one runs on envpool", lambda run: not run.is_on_envpool)
 WORKERS = Need("env.backend=process or ray", lambda run: run.own.backend in ("process", "ray") or run.own.pixels)
@@ -105,7 +106,7 @@ ANY_CELL = Need(
 )
 
 POLICY_KFAC = Need(
-    "K-FAC for the policy: algo=acktr, trpo with its preconditioner, or sac or knac with its optimizer at kfac",
+    "K-FAC for the policy: algo=acktr, trpo or cpo with its preconditioner, or sac or knac with its optimizer at kfac",
     _policy_uses_kfac,
 )
 CRITIC_KFAC = Need("critic.optimizer=kfac and critic.shared=false", _critic_uses_kfac)

@@ -356,6 +356,22 @@ class KfacConfig:
 
 
 @dataclass(frozen=True)
+class ConstraintConfig:
+    limit: Optional[float] = setting(None, "The most that an episode may cost on average; null is no constraint.")
+    cost: str = setting("cost", "The key of each step's cost in `info`.", needs.CONSTRAINED)
+
+    @property
+    def cost_key(self) -> Optional[str]:
+        """As `env.info_keys` would name an episode's cost. None with no constraint."""
+        return None if self.limit is None else f"sum({self.cost})"
+
+
+@dataclass(frozen=True)
+class ImitationConfig:
+    dataset: Optional[str] = setting(None, "A Minari id or folder. The reward is then learnt from it, by GAIL.")
+
+
+@dataclass(frozen=True)
 class EvalConfig:
     every: int = setting(0, "Iterations between evaluations while training; 0 is none.", least=0)
     episodes: int = setting(10, "Episodes in one evaluation.", least=1, most=10**6)
@@ -390,6 +406,7 @@ class LimitsConfig:
     batch_gb: float = setting(4.0, "RAM that a batch and its activations may ask for.", above=0)
     network_gb: float = setting(2.0, "RAM that a network may ask for, and again its K-FAC factors.", above=0)
     replay_gb: float = setting(4.0, "RAM that a replay buffer may ask for.", needs.REPLAY, above=0)
+    dataset_gb: float = setting(4.0, "RAM that the dataset of `clone` or `imitation.dataset` may ask for.", above=0)
 
 
 @dataclass(frozen=True)
@@ -421,6 +438,8 @@ class CommonKeys:
     policy: PolicyConfig = PolicyConfig()
     critic: CriticConfig = CriticConfig()
     kfac: KfacConfig = KfacConfig()
+    constraint: ConstraintConfig = ConstraintConfig()
+    imitation: ImitationConfig = ImitationConfig()
     eval: EvalConfig = EvalConfig()
     record: RecordConfig = RecordConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
@@ -443,6 +462,11 @@ class Config(AlgorithmSections, CommonKeys):
     @property
     def batch_size(self) -> int:
         return self.rollout.steps * self.env.num_envs
+
+    def reporting_cost(self, env: EnvConfig) -> EnvConfig:
+        """The env, with the constraint's cost among the values that it reads from `info`."""
+        keys = filter(None, [*env.info_keys, self.constraint.cost_key])
+        return replace(env, info_keys=list(dict.fromkeys(keys)))
 
     @property
     def evaluation_env(self) -> EnvConfig:

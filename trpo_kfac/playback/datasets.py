@@ -6,10 +6,11 @@ from typing import Any, Dict, Generator, List, Optional, Tuple
 
 from trpo_kfac.agents.actor import Actor
 from trpo_kfac.config import Config
+from trpo_kfac.datasets.layout import described, leaf_names
+from trpo_kfac.datasets.writing import DatasetFile
 from trpo_kfac.envs.python.raw import Raw, open_raw
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
 from trpo_kfac.envs.spaces import Observations, Spaces
-from trpo_kfac.interop.minari_files import DatasetFile, described, leaf_names
 from trpo_kfac.rollouts.episodes import EpisodeTracker
 from trpo_kfac.storage.atomic import new_outputs
 from trpo_kfac.storage.checkpoint import Checkpoint
@@ -47,10 +48,20 @@ def record_dataset(
 def _notes(checkpoint: Checkpoint, config: Config, stochastic: bool) -> Dict[str, Any]:
     algo, env = (name.rpartition(":")[2] for name in (config.algo, config.env.id))  # without this machine's paths
     actions = "Sampled" if stochastic else "Deterministic"
+    own = config.env
+    settings = {"kwargs": own.kwargs, "wrappers": own.wrappers, "max_episode_steps": own.max_episode_steps}
+    settings.update(pixels=own.pixels, action_repeat=own.action_repeat > 1, corruption=own.corruption != "none")
+    changed = [f"env.{name}" for name, value in settings.items() if value]  # their values may hold paths
     return {
         "algorithm_name": algo,
         "description": f"{actions} actions on {env}, recorded by trpo_kfac.",
-        "trpo_kfac": {"version": 1, "env_id": env, "seed": config.seed, "timesteps": checkpoint.timesteps},
+        "trpo_kfac": {
+            "version": 1,
+            "env_id": env,
+            "env_keys": changed,
+            "seed": config.seed,
+            "timesteps": checkpoint.timesteps,
+        },
     }
 
 

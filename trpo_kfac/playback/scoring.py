@@ -7,6 +7,7 @@ from typing import Any, Dict, Optional, Sequence, Tuple, Union
 
 import numpy as np
 
+from trpo_kfac.agents.evaluation import play, summarize
 from trpo_kfac.agents.policy import Policy
 from trpo_kfac.config import TASK_KEYS, Config, anchored, changes
 from trpo_kfac.config.code.stored_paths import TORSO_KEYS
@@ -18,7 +19,6 @@ from trpo_kfac.envs.python.single import EnvFactory, require_factory
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.messages import InputError, say
-from trpo_kfac.playback.evaluation import play, summarize
 from trpo_kfac.storage.checkpoint import Checkpoint
 from trpo_kfac.storage.logs.table_readers import inert
 from trpo_kfac.storage.store import PathLike, open_source
@@ -33,7 +33,7 @@ _PLAYING_KEYS: Tuple[str, ...] = (
     "eval.max_steps",
     "record.",
 )
-_PLAYING_KEYS += ("device", "eval.sample_actions", *TORSO_KEYS)  # the last two for a file that has moved
+_PLAYING_KEYS += ("constraint.", "device", "eval.sample_actions", *TORSO_KEYS)  # the last two for a file that has moved
 
 
 def playing_config(
@@ -113,23 +113,24 @@ def score(
     episodes, stochastic = config.eval.episodes, config.eval.sample_actions if stochastic is None else stochastic
     env = dataclasses.replace(config.env, num_envs=min(episodes, config.env.num_envs))
     seed = env_seed(config.seed, "playing")
-    with global_generators(seed), make_envs(env, seed, config.threads, factory) as envs:
+    with global_generators(seed), make_envs(config.reporting_cost(env), seed, config.threads, factory) as envs:
         Spaces.from_json(checkpoint.spaces).require_fit(envs.spaces, env.id, config.policy.rescale_actions)
         from trpo_kfac.algorithms.learner import restore_agent  # TensorFlow loads only once the input is good
 
         agent = restore_agent(checkpoint, config)
         rng = generator(config.seed, "playing") if stochastic else None
-        played = play(agent, envs, episodes, config.eval.max_steps, env.info_keys, rng)
+        played = play(agent, envs, episodes, config.eval.max_steps, env.info_keys, rng, config.constraint.cost_key)
         agent.runtime.close()
     origin = {"env_id": env.id, "iteration": checkpoint.iteration, "timesteps": checkpoint.timesteps}
-    return {**summarize(played, env.info_keys), "deterministic": not stochastic, **origin}
+    limit = {} if config.constraint.limit is None else {"cost_limit": config.constraint.limit}
+    return {**summarize(played, env.info_keys), **limit, "deterministic": not stochastic, **origin}
 
 
 def write_results(path: Path, results: Sequence[Dict[str, Any]]) -> None:
     """Write CSV, with a row for each checkpoint."""
     rows = [_row(result) for result in results]
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(rows[0]) if rows else [], lineterminator="\n")
+        writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)), lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
 
@@ -137,7 +138,7 @@ def write_results(path: Path, results: Sequence[Dict[str, Any]]) -> None:
 def _row(result: Dict[str, Any]) -> Dict[str, Any]:
     row = {name: result[name] for name in ("env_id", "iteration", "timesteps", "episodes")}
     row["env_id"] = inert(row["env_id"])
-    for name in ("return", "length"):
+    for name in ("return", "length", *["cost"] * ("costs" in result)):
         row.update(
             {f"{name}_{kind}": float(getattr(np, kind)(result[f"{name}s"])) for kind in ("mean", "min", "max", "std")}
         )

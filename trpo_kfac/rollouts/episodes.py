@@ -1,13 +1,13 @@
 """Raw scores of whole episodes, and the check that an env's numbers are finite."""
 
-from typing import Any, Dict, List, NamedTuple, Sequence, Set
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Set
 
 import numpy as np
 
 from trpo_kfac.envs.python.contract import summed_key
 from trpo_kfac.envs.spaces import ObservationCodec, Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
-from trpo_kfac.messages import RunError, say
+from trpo_kfac.messages import InputError, RunError, say
 
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -16,13 +16,21 @@ class Episode(NamedTuple):
     score: float
     length: int
     info: Dict[str, float]  # at its last step, or summed
+    cost: Optional[float] = None  # under a constraint
 
 
 class EpisodeTracker:
     """Steps the envs, keeps the score, and stops at a number that is NaN, infinite or beyond float32."""
 
-    def __init__(self, envs: VectorEnv, info_keys: Sequence[str], activity: str, timesteps: int = 0) -> None:
-        self.envs = envs
+    def __init__(
+        self,
+        envs: VectorEnv,
+        info_keys: Sequence[str],
+        activity: str,
+        timesteps: int = 0,
+        cost_key: Optional[str] = None,
+    ) -> None:
+        self.envs, self._cost_key, self._costs = envs, cost_key, np.zeros(envs.num_envs)
         self.timesteps = timesteps
         self._info_keys, self.activity = info_keys, activity
         self._rows = np.arange(envs.num_envs)
@@ -46,6 +54,8 @@ class EpisodeTracker:
         if step.score is not step.reward:
             self._check_rewards(step.score)
         self._scores += step.score
+        if self._cost_key:
+            self._costs += self._checked_costs(step.info[self._cost_key], str(summed_key(self._cost_key)))
         for key, sums in self._sums.items():
             is_given = ~np.isnan(step.info[key])
             sums[is_given] += step.info[key][is_given]
@@ -62,10 +72,11 @@ class EpisodeTracker:
 
     def so_far(self, row: int, step: Step) -> Episode:
         info = {key: float(self._sums.get(key, step.info[key])[row]) for key in self._info_keys}
-        return Episode(float(self._scores[row]), int(self.lengths[row]), info)
+        cost = float(self._costs[row]) if self._cost_key else None
+        return Episode(float(self._scores[row]), int(self.lengths[row]), info, cost)
 
     def _forget(self, rows: Any) -> None:
-        for totals in (self._scores, self.lengths, *self._sums.values()):
+        for totals in (self._scores, self._costs, self.lengths, *self._sums.values()):
             totals[rows] = 0
 
     def _check_info(self) -> None:
@@ -88,6 +99,17 @@ class EpisodeTracker:
         if np.count_nonzero(fits) < fits.size:  # several times quicker than all() on small arrays
             row = int(np.argmin(fits))
             raise self._failure(row, "reward", rewards[row])
+
+    def _checked_costs(self, costs: np.ndarray, name: str) -> np.ndarray:
+        fits = np.abs(costs) <= _LARGEST
+        if np.count_nonzero(fits) < fits.size:
+            row = int(np.argmin(fits))
+            raise InputError(
+                f"Env {row} gave no finite number in info[{name!r}] at step {self.lengths[row]:,} of an episode of "
+                f"{self.activity}. A constraint needs a cost at every step, be it 0. If it has another key, set "
+                "constraint.cost."
+            )
+        return costs
 
     def _check_observation(self, observation: Observations, rows: np.ndarray) -> None:
         image = observation.get("image")
@@ -113,5 +135,9 @@ def mean_info(episodes: Sequence[Episode], keys: Sequence[str]) -> Dict[str, flo
     return {key: mean([value for value in column if np.isfinite(value)]) for key, column in columns.items()}
 
 
-def mean(values: List[float]) -> float:
+def costs_of(episodes: Sequence[Episode]) -> List[float]:
+    return [episode.cost for episode in episodes if episode.cost is not None]
+
+
+def mean(values: Sequence[float]) -> float:
     return sum(values) / len(values) if values else float("nan")

@@ -1,6 +1,7 @@
 """A sweep's folder: beside each trial's run lie its record, `<run>.trial.json`, and its messages, `<run>.log`."""
 
 import json
+import math
 import os
 from pathlib import Path
 from typing import Any, Dict, List, NamedTuple, Optional
@@ -8,6 +9,7 @@ from typing import Any, Dict, List, NamedTuple, Optional
 from trpo_kfac.config import CONFIG_VERSION, Config, load_config
 from trpo_kfac.messages import InputError
 from trpo_kfac.storage.atomic import write_text
+from trpo_kfac.storage.logs.table_readers import read_progress
 
 RECORD_VERSION = 1
 SUFFIX = ".trial.json"
@@ -61,7 +63,20 @@ def run_of(record_path: Path) -> Path:
     return record_path.with_name(record_path.name[: -len(SUFFIX)])
 
 
+def reached_its_target(config: Config, row: Dict[str, float]) -> bool:
+    """Whether the row's evaluation has `eval.target_return`, within any limit on the cost."""
+    target, limit = config.eval.target_return, config.constraint.limit
+    is_allowed = limit is None or row.get("eval_cost_mean", math.nan) <= limit
+    return target is not None and row.get("eval_return_mean", math.nan) >= target and is_allowed
+
+
 def reached_its_end(config: Config, last_row: Dict[str, float]) -> bool:
-    target = config.eval.target_return
-    reached_target = target is not None and last_row.get("eval_return_mean", float("nan")) >= target
-    return reached_target or last_row.get("timesteps", 0) >= config.steps
+    return reached_its_target(config, last_row) or last_row.get("timesteps", 0) >= config.steps
+
+
+def excess_cost(config: Config, run: Path) -> float:
+    """How far the last check of the run's deterministic policy was above its limit; 0 if it was within."""
+    if config.constraint.limit is None:
+        return 0.0
+    costs = [row["checked_cost"] for row in read_progress(run) if math.isfinite(row.get("checked_cost", math.nan))]
+    return max(0.0, costs[-1] - config.constraint.limit) if costs else 0.0

@@ -28,7 +28,7 @@ from trpo_kfac.training.start import Start, with_stored_architecture
 from trpo_kfac.training.stopping import StopRequests
 from trpo_kfac.training.trainer import run_training
 
-_DECIDE_THE_DEFAULTS = ("algo", "env.id")
+_DECIDE_THE_DEFAULTS = ("algo", "env.id", "constraint.limit", "imitation.dataset")
 
 
 def train(

@@ -9,11 +9,13 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Deque, Dict, List, Mapping, Optional, Sequence
 
-from trpo_kfac.config import load_config, nested_values
+import numpy as np
+
+from trpo_kfac.config import Config, load_config, nested_values
 from trpo_kfac.config.identity import TASK_KEYS, changes, differing_keys, task_settings
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages import say
-from trpo_kfac.rollouts.episodes import Episode, mean, mean_info
+from trpo_kfac.rollouts.episodes import Episode, costs_of, mean, mean_info
 from trpo_kfac.storage.checkpoint import Checkpoint, Damaged, read_checkpoint
 from trpo_kfac.storage.logs.columns import WINDOW, holds_most_steps
 from trpo_kfac.storage.store import CheckpointStore
@@ -38,7 +40,7 @@ class Counters:
         """For when the task has changed, so that its mean holds no score of the old one."""
         self._recent.clear()
 
-    def columns(self, info_keys: List[str]) -> Dict[str, float]:
+    def columns(self, config: Config) -> Dict[str, float]:
         recent = list(self._recent)
         return {
             "iteration": self.iteration,
@@ -46,13 +48,14 @@ class Counters:
             "episodes": self.episodes,
             "return_mean": mean([episode.score for episode in recent]),
             "length_mean": mean([episode.length for episode in recent]),
-            **{f"info_{key}": value for key, value in mean_info(recent, info_keys).items()},
+            **({"cost_mean": mean(costs_of(recent))} if config.constraint.cost_key else {}),
+            **{f"info_{key}": value for key, value in mean_info(recent, config.env.info_keys).items()},
         }
 
     def state(self) -> Dict[str, Any]:
         recent = [
-            [score, length, {key: value for key, value in info.items() if math.isfinite(value)}]
-            for score, length, info in self._recent
+            [score, length, {key: value for key, value in info.items() if math.isfinite(value)}, cost]
+            for score, length, info, cost in self._recent
         ]
         return {"episodes": self.episodes, "elapsed": self.elapsed, "start_time": self.start_time, "recent": recent}
 
@@ -116,7 +119,7 @@ class RunState:
         old = load_config(resumed.config)
         moved = [change.name for change in changes(old, config) if change.is_move]
         changed = [name for name in differing_keys(old, config) if resumed.iteration and name not in moved]
-        if set(changed) & set(TASK_KEYS):
+        if set(changed) & {*TASK_KEYS, "constraint.cost"}:
             self.counters.forget_episodes()
         return changed
 
@@ -134,12 +137,13 @@ class Checkpointer:
             self._take_over(read_checkpoint(self._store.best_path))
 
     def consider(self, row: Mapping[str, float]) -> None:
-        """Keep the learner as it is now if the row's score is the best so far."""
+        """Keep the learner as it is now if the row's score is the best so far. A smaller excess of cost comes first."""
         self._leave_earlier_stage()
-        value, best = row[self._column], self._best
+        value, excess, best = row[self._column], self._excess(row), self._best
         may_be_first = self._column != "return_mean" or (holds_most_steps(row) and self._window_is_of_this_stage())
-        if math.isfinite(value) and (value >= best["value"] if best else may_be_first):
-            self._best = {"column": self._column, "value": value}
+        is_better = (-excess, value) >= (-best.get("excess", 0.0), best["value"]) if best else may_be_first
+        if math.isfinite(value + excess) and is_better:
+            self._best = {"column": self._column, "value": value, **({"excess": excess} if excess else {})}
             self._unsaved_best = self._state.snapshot(self._best)
 
     def save(self) -> None:
@@ -153,6 +157,12 @@ class Checkpointer:
             self._store.save_best(self._unsaved_best or state.snapshot())
             self._unsaved_best = None
 
+    def _excess(self, row: Mapping[str, float]) -> float:
+        """Over the limit, of the deterministic policy and of the noisy one whose return is compared. NaN if unknown."""
+        limit = self._config.constraint.limit
+        names = ["eval_cost_mean"] if self._config.eval.every else ["checked_cost", "cost_mean"]
+        return 0.0 if limit is None else float(np.max([0.0, *(row[name] - limit for name in names)]))
+
     def _leave_earlier_stage(self) -> None:
         """Once a callback has changed the training envs, the returns from before are of another task."""
         if self._column == "return_mean" and not self._window_is_of_this_stage():
@@ -165,7 +175,8 @@ class Checkpointer:
     def _take_over(self, best: Checkpoint) -> None:
         """A best that was chosen by another score, or on another task, can't be compared. It is kept beside the new."""
         score, is_evaluated = best.state["score"], bool(self._config.eval.every)
-        old, new = (task_settings(each, is_evaluated) for each in (load_config(best.config), self._config))
+        configs = load_config(best.config), self._config
+        old, new = ((task_settings(each, is_evaluated), each.constraint) for each in configs)
         if score is None or (score["column"] == self._column and old == new):
             self._best = score
             return

@@ -1,4 +1,4 @@
-"""The envs of a run: for training, for evaluation and for recording. The last two share nothing with the learner."""
+"""The envs of a run: for training, for a constraint's checks, and for evaluation and recording, which teach nothing."""
 
 import contextlib
 import dataclasses
@@ -6,6 +6,7 @@ import math
 import sys
 from typing import TYPE_CHECKING, Dict, Iterator, List, NamedTuple, Optional
 
+from trpo_kfac.agents.evaluation import play, summarize
 from trpo_kfac.config import Config
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.python.single import UNNAMED_FACTORY, EnvFactory, require_factory
@@ -13,17 +14,19 @@ from trpo_kfac.envs.python.watchdog import Watchdog
 from trpo_kfac.envs.rendering.viewing import Viewed, open_viewed
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
 from trpo_kfac.envs.vector import VectorEnv
-from trpo_kfac.playback.evaluation import play, summarize
 from trpo_kfac.rollouts.batch_memory import require_batch_memory
+
+CHECKING_ENVS = 4
 
 
 class Environments(NamedTuple):
     training: VectorEnv
     evaluation: Optional[VectorEnv]
     viewed: Optional[Viewed]
+    checking: Optional[VectorEnv] = None
 
     def watchdogs(self) -> List[Watchdog]:
-        each = self.training, self.evaluation, self.viewed.envs if self.viewed else None
+        each = self.training, self.evaluation, self.checking, self.viewed.envs if self.viewed else None
         return [envs.watchdog for envs in each if envs and envs.watchdog]
 
 
@@ -40,7 +43,7 @@ def open_training_envs(config: Config, factory: Optional[EnvFactory], iteration:
     """Seeds depend on the iteration that the run starts from, so a resumed run doesn't replay its first episodes."""
     seed = env_seed(config.seed, "training envs", iteration)
     env = dataclasses.replace(config.env, info_keys=[*config.env.info_keys, *config.algorithm.info_keys(config)])
-    with global_generators(seed), make_envs(env, seed, config.threads, factory) as envs:
+    with global_generators(seed), make_envs(config.reporting_cost(env), seed, config.threads, factory) as envs:
         yield envs
 
 
@@ -51,36 +54,51 @@ def with_side_envs(
     require_batch_memory(config, training.spaces)
     if config.env.pixels:
         training.reset()  # renders, so that an env that can't is refused before the run's folder is made
-    evaluation, viewed = None, None
+    evaluation, viewed, checking = None, None, None
     with contextlib.ExitStack() as stack:
+        if config.constraint.cost_key:
+            seed = env_seed(config.seed, "checking envs", iteration)
+            env = dataclasses.replace(config.env, num_envs=min(CHECKING_ENVS, config.env.num_envs))
+            with global_generators(seed):
+                checking = stack.enter_context(make_envs(config.reporting_cost(env), seed, config.threads, factory))
         with global_generators(env_seed(config.seed, "evaluation envs", iteration)):
             env, factory = config.evaluation_env, None if config.eval.env_id else factory
             if config.eval.every:
                 env = dataclasses.replace(env, num_envs=min(config.eval.episodes, env.num_envs))
                 seed = env_seed(config.seed, "evaluation envs", iteration)
-                evaluation = stack.enter_context(make_envs(env, seed, config.threads, factory))
+                evaluation = stack.enter_context(make_envs(config.reporting_cost(env), seed, config.threads, factory))
                 training.spaces.require_fit(evaluation.spaces, env.id, config.policy.rescale_actions)
             if config.record.every:
                 seed = env_seed(config.seed, "playing", iteration)
                 viewed = stack.enter_context(open_viewed(env, seed, config.record.size, factory))
                 training.spaces.require_fit(viewed.envs.spaces, env.id, config.policy.rescale_actions)
-        yield Environments(training, evaluation, viewed)
+        yield Environments(training, evaluation, viewed, checking)
 
 
 if TYPE_CHECKING:
     from trpo_kfac.agents.agent import Agent
 
 
+def require_costs(agent: "Agent", envs: Environments) -> None:
+    """Under a constraint, a few steps show whether the envs give their cost."""
+    config = agent.config
+    for each in filter(None, [envs.checking, envs.evaluation]) if config.constraint.cost_key else ():
+        with global_generators(env_seed(config.seed, "checking envs")):
+            play(agent, each, each.num_envs, config.rollout.steps, [], cost_key=config.constraint.cost_key)
+
+
 def evaluation_columns(agent: "Agent", envs: VectorEnv, iteration: int, is_last: bool) -> Dict[str, float]:
     """Evaluate if it is due. The columns are the same either way, and NaN if not."""
     config, keys = agent.config, agent.config.env.info_keys
     names = ["return_mean", "return_std", "length_mean", "capped", *(f"info_{key}" for key in keys)]
-    results = {}
+    cost_key, results = config.constraint.cost_key, {}
+    names += ["cost_mean"] * bool(cost_key)
     if is_last or iteration % config.eval.every == 0:
         seed = env_seed(config.seed, "evaluation envs", iteration)
         rng = generator(seed, "playing") if config.eval.sample_actions else None
         with global_generators(seed):
-            results = summarize(play(agent, envs, config.eval.episodes, config.eval.max_steps, keys, rng), keys)
+            played = play(agent, envs, config.eval.episodes, config.eval.max_steps, keys, rng, cost_key)
+        results = summarize(played, keys)
         results["capped"] = sum(results["capped"])
         results.update({f"info_{key}": value for key, value in results["info"].items() if value is not None})
     return {f"eval_{name}": results.get(name, math.nan) for name in names}

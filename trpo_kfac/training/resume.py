@@ -43,6 +43,8 @@ def resume_point(
 ) -> Tuple[Values, Optional[Checkpoint]]:
     """The settings to resume with, and the checkpoint; None if the run ended before its first."""
     checkpoint = CheckpointStore(path).last_good()
+    if checkpoint and "learner" not in checkpoint.state:
+        raise InputError(f"{path} holds a policy, and no run. To train on from it, use `train init_from={path}`.")
     rows = read_progress(path)  # a log that can't be read is refused before anything is written
     if checkpoint and rows and has_lines(path / MONITOR):
         read_monitor(path / MONITOR)

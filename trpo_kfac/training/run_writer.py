@@ -105,6 +105,6 @@ class RunWriter:
         algo, env = (name.rpartition(":")[2] for name in (self._config.algo, self._config.env.id))
         try:
             if self._counters.iteration and self._guard.holds():
-                draw_curve(self._path, f"{algo} on {env}")
+                draw_curve(self._path, f"{algo} on {env}", self._config.constraint.limit)
         except OSError as error:
             say(f"warning: curve.png could not be written: {error.strerror}.")

@@ -10,14 +10,22 @@ import threadpoolctl
 from trpo_kfac.agents.collector import Collector
 from trpo_kfac.config import Config, flat_values
 from trpo_kfac.config.code import trust
+from trpo_kfac.messages import say
 from trpo_kfac.storage.folder import Command
 from trpo_kfac.storage.logs.columns import Metrics
+from trpo_kfac.storage.trial_records import reached_its_target
 from trpo_kfac.system.cores import usable_cores
 from trpo_kfac.training.callbacks.chain import CallbackChain
 from trpo_kfac.training.callbacks.notices import warn_of_dim_images
 from trpo_kfac.training.checkpoints import RunState
 from trpo_kfac.training.console.display import Display
-from trpo_kfac.training.environments import Environments, evaluation_columns, open_training_envs, with_side_envs
+from trpo_kfac.training.environments import (
+    Environments,
+    evaluation_columns,
+    open_training_envs,
+    require_costs,
+    with_side_envs,
+)
 from trpo_kfac.training.results import Callback, RunResult
 from trpo_kfac.training.run_writer import RunWriter
 from trpo_kfac.training.start import Start
@@ -41,6 +49,7 @@ def run_training(start: Start, stop: StopRequests, callbacks: Sequence[Callback]
         )
         state = RunState(learner, training)
         changed = state.restore(start)
+        require_costs(learner.agent, envs)
         display = Display(config, state.counters.timesteps, progress)
         chain = CallbackChain(state, envs, display, callbacks)
 
@@ -54,6 +63,8 @@ def run_training(start: Start, stop: StopRequests, callbacks: Sequence[Callback]
         with stop, writer.opened(), display:
             result = _train(state, envs, writer, chain, stop, path)
         display.end(result, state.counters, writer.how_to_resume())
+        for warning in learner.last_warnings():
+            say(f"warning: {warning}")
     stop.raise_if_signalled()
     return result
 
@@ -78,9 +89,11 @@ def _train(
         writer.is_updating = True
         stats = learner.update(batch, counters.timesteps / config.steps, None if is_last else collector.collect_ahead)
         counters.add(batch.rewards.size, batch.episodes)
-        row = {**counters.columns(config.env.info_keys), **stats}
+        row = {**counters.columns(config), **stats}
 
         with writer.logging(row, batch.episodes):  # the iteration is logged even if its evaluation fails
+            if envs.checking:
+                row.update(learner.check(envs.checking, counters.iteration, is_last))
             if envs.evaluation:
                 row.update(evaluation_columns(learner.agent, envs.evaluation, counters.iteration, is_last))
 
@@ -100,7 +113,7 @@ def _build_learner(config: Config, envs: Environments) -> "Learner":
 
 
 def _reason_to_stop(config: Config, row: Metrics, is_last: bool, callback_wants_it: bool) -> Optional[str]:
-    if config.eval.target_return is not None and row["eval_return_mean"] >= config.eval.target_return:
+    if reached_its_target(config, row):
         return "target_return"
     return "steps" if is_last else "callback" if callback_wants_it else None
 

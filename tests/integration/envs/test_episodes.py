@@ -9,9 +9,9 @@ import trpo_kfac
 from tests.support import toy_envs
 from tests.support.helpers import ALGORITHMS, TINY, Rig, assert_identical, column, monitor, weights
 from trpo_kfac.agents.collector import Collector
+from trpo_kfac.agents.evaluation import play, summarize
 from trpo_kfac.envs.backends.envpool_backend import PoolEnvs
 from trpo_kfac.messages import RunError
-from trpo_kfac.playback.evaluation import play, summarize
 from trpo_kfac.playback.scoring import playing_config, score
 from trpo_kfac.rollouts.trajectory import as_rows
 from trpo_kfac.storage.store import open_source

@@ -5,11 +5,11 @@ import pytest
 import trpo_kfac
 from tests.support.helpers import Rig
 from tests.support.toy_envs import Toy
+from trpo_kfac.agents.evaluation import play
 from trpo_kfac.cli.main import main
 from trpo_kfac.config.load import load_config
 from trpo_kfac.envs import gym
 from trpo_kfac.envs.python.single import make_single
-from trpo_kfac.playback.evaluation import play
 
 
 class Scenarios(Toy):

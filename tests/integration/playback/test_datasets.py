@@ -11,7 +11,7 @@ import trpo_kfac
 from tests.support.toy_envs import AnySpaces, Painter, Toy, box, spaces
 from trpo_kfac import InputError
 from trpo_kfac.cli.main import main
-from trpo_kfac.interop import minari_files
+from trpo_kfac.datasets import writing
 
 
 class Precise(Toy):
@@ -40,7 +40,7 @@ def record(run, out, *words):
 
 @pytest.mark.parametrize(("truncates", "cap"), [(False, 5), (True, 5), (False, 3)])
 def test_raw_observations_sent_actions_and_both_ends(train, tmp_path, monkeypatch, truncates, cap):
-    monkeypatch.setattr(minari_files, "BUFFER_ROWS", 4)
+    monkeypatch.setattr(writing, "BUFFER_ROWS", 4)
     run = train(
         "env.id=tests.integration.playback.test_datasets:Precise", f"env.kwargs.truncates={truncates}", "steps=1"
     )

@@ -46,7 +46,7 @@ BINDING = {
     "rewards.clip": 0.01,
     "ppo.clip": 1e-5,
     "sac.kl_target": 1e-9,
-    "sac.random_steps": 64,
+    "sac.random_steps": 0,
     "ppo.max_gradient_norm": 1e-4,
     "a2c.max_gradient_norm": 1e-4,
 }

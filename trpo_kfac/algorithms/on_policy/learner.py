@@ -149,8 +149,11 @@ class OnPolicyLearner(Learner):
     def _batch_for(self, model: Model, rows: Rows) -> Rows:
         return as_sequences(rows, self.config.env.num_envs, model.sequence_steps) if model.memory else rows
 
+    def _has_signal(self) -> bool:
+        return bool(self.agent.rewards.has_seen_reward or self.exploration.novelty_weight)
+
     def _standardized(self, advantages: np.ndarray) -> np.ndarray:
-        if not (self.agent.rewards.has_seen_reward or self.exploration.novelty_weight):  # only the critic's noise
+        if not self._has_signal():  # only the critic's noise
             return np.zeros(len(advantages), np.float32)
         rollout = self.config.rollout
         floor = rollout.advantage_floor / self.exploration.horizon_factor
@@ -160,7 +163,7 @@ class OnPolicyLearner(Learner):
         rows = self._objective.with_old_policy(self._batch_for(self._models.policy, rows))
         parameters = self._objective.parameters
         before = parameters.values
-        has_signal = rows["advantages"].any() or self.config.policy.losses
+        has_signal = self.config.policy.losses or any(rows[name].any() for name in rows if name.endswith("advantages"))
         stats = as_metrics(self._algorithm.update(rows, progress) if has_signal else UpdateStats())
         measured = self._objective.measure(rows)
         if not np.isfinite([measured.kl, measured.entropy]).all():  # finite weights, but their outputs overflow

@@ -13,16 +13,23 @@ from trpo_kfac.nets.building import value_model
 from trpo_kfac.nets.model import Rows
 
 
+def without_recurrent_critic(config: Config) -> Config:
+    torso = "mlp" if config.critic.torso == "lstm" else config.critic.torso
+    return dataclasses.replace(config, critic=dataclasses.replace(config.critic, torso=torso, memory="none"))
+
+
 class ValueFunction:
     """It has the layers and the optimiser of the `critic` section, and sees the observation alone.
 
     Make it in an `Algorithm`'s constructor, and put its `state()` into that algorithm's own.
+    With `flat`, it takes samples [B, ...] also where a recurrent policy takes sequences.
     """
 
-    def __init__(self, config: Config, objective: Objective, rng: np.random.Generator, name: str = "value") -> None:
-        torso = "mlp" if config.critic.torso == "lstm" else config.critic.torso
-        config = dataclasses.replace(config, critic=dataclasses.replace(config.critic, torso=torso, memory="none"))
-        sensors = objective.models.sensors._replace(runtime=objective.runtime)
+    def __init__(
+        self, config: Config, objective: Objective, rng: np.random.Generator, name: str = "value", flat: bool = False
+    ) -> None:
+        config, sensors = without_recurrent_critic(config), objective.models.sensors
+        sensors = sensors if flat else sensors._replace(runtime=objective.runtime)
         model = value_model(name, config, sensors, sensors.inputs, sensors.inputs["vector"], rng)
         self._parameters, self._critic = model.parameters, Critic(config, model, rng)
         self._predict = chunked(model.runtime.function(model.inputs, [model.distribution.mode()]), average=False)

@@ -72,6 +72,9 @@ def anchored(config: Config) -> Config:
 
     replace = dataclasses.replace
     wrappers = [{"id": anchor(path), "kwargs": kwargs} for path, kwargs in wrapper_entries(config.env)]
+    dataset = config.imitation.dataset and os.path.expanduser(config.imitation.dataset)
+    if dataset and os.path.exists(dataset):
+        config = replace(config, imitation=replace(config.imitation, dataset=os.path.abspath(dataset)))
     config = replace(
         config,
         algo=anchor(config.algo),

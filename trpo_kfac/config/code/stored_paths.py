@@ -15,7 +15,8 @@ from trpo_kfac.system import user_records
 ORIGIN = "origin"
 TORSO_KEYS = ("policy.torso", "critic.torso")
 CODE_KEYS = ("algo", "env.id", "env.wrappers", "eval.env_id", *TORSO_KEYS, "policy.losses", "callbacks")
-_PATH_KEYS = (*CODE_KEYS, "python_path", "init_from")
+_NAMED_INPUTS = ("init_from", "imitation.dataset")  # either may be a relative path, and the second a Minari id
+_PATH_KEYS = (*CODE_KEYS, "python_path", *_NAMED_INPUTS)
 _RUN = "{run}/"  # starts a path among the arguments for the user's code, where any other text stays as it is
 _homes: Dict[str, str] = {}  # of the runs that this process trains in a scratch folder
 
@@ -67,7 +68,7 @@ def _home(run: Path) -> str:
 def _from(home: str, settings: Mapping[str, Any]) -> Dict[str, Any]:
     def locate(key: str, place: str) -> str:
         path = os.path.normpath(os.path.join(home, place))
-        was_typed = not os.path.exists(path) and (key == "init_from" or os.path.exists(place))
+        was_typed = not os.path.exists(path) and (key in _NAMED_INPUTS or os.path.exists(place))
         return place if was_typed and (key == "init_from" or not place.startswith("..")) else path
 
     def locate_argument(text: str) -> str:
@@ -103,7 +104,7 @@ def _with_arguments(value: Any, change: Callable[[str], str], is_inside: bool = 
 def _count_found(settings: Mapping[str, Any]) -> int:
     folders = [text for key, text in entries(settings) if key == "python_path"]
     locations = [text.rpartition(":")[0] for key, text in entries(settings) if key in CODE_KEYS]
-    arguments: List[str] = []
+    arguments = [text for key, text in entries(settings) if key == "imitation.dataset"]
     _with_arguments(settings, lambda text: arguments.append(text) or text)  # type: ignore[func-returns-value]
     return sum(map(os.path.exists, arguments)) + sum(
         os.path.isfile(each) if each.endswith(".py") else bool(PathFinder.find_spec(each.split(".")[0], folders))

@@ -13,6 +13,7 @@ from trpo_kfac.envs.games.arguments import ignored_arguments, require_safe_atari
 from trpo_kfac.envs.python.contract import summed_key
 from trpo_kfac.envs.spaces import ObservationCodec, Observations, Spaces
 from trpo_kfac.envs.vector import Step, VectorEnv
+from trpo_kfac.envs.wrappers.speed_limit import VELOCITY_TASKS
 from trpo_kfac.messages import InputError, import_if_installed, nearest, one_line
 from trpo_kfac.system.cores import owns_machine, polite_threads
 
@@ -26,6 +27,8 @@ _LANDERS = tuple(f"LunarLander{kind}-v{version}" for kind in ("", "Continuous") 
 _WALKERS = ("BipedalWalker-v3", "BipedalWalkerHardcore-v3")  # those of Python 3.7's envpool move otherwise than gym's
 BOX2D_TASKS = (*_LANDERS, *_WALKERS)
 AUTOMATIC_TASKS = (*MUJOCO_TASKS, *CONTROL_TASKS, *(BOX2D_TASKS if sys.version_info >= (3, 8) else _LANDERS))
+AUTOMATIC_TASKS += tuple(VELOCITY_TASKS)
+_COST = "info:cost"
 _POSITION_KEYS = ("x_position", "y_position", "distance_from_origin")
 State = Dict[str, np.ndarray]  # all that a pool returns, by its own names
 FIRE = 1  # Breakout's action
@@ -67,6 +70,9 @@ def obstacle(config: EnvConfig) -> Optional[str]:
     envpool = _envpool()
     if envpool is None:
         return "envpool is not installed, or has no build for this machine."
+    if config.id in VELOCITY_TASKS:
+        others = [key for key in config.info_keys if _state_key(key) != _COST]
+        return obstacle(dataclasses.replace(config, id=VELOCITY_TASKS[config.id].robot, info_keys=others))
     if config.id not in envpool.list_all_envs():
         return f"it has no task '{config.id}'. {nearest(config.id, envpool.list_all_envs())}"
     if config.wrappers or (config.pixels and config.id not in game_ids()):
@@ -104,9 +110,9 @@ def env_options(task: str) -> Dict[str, Any]:
 
 
 def make_pool(config: EnvConfig, seed: int, threads: int) -> "PoolEnvs":
-    envpool = _envpool()
-    defaults = envpool.make_spec(config.id).config
-    kwargs = {**env_options(config.id), **config.kwargs}
+    envpool, task = _envpool(), VELOCITY_TASKS[config.id].robot if config.id in VELOCITY_TASKS else config.id
+    defaults = envpool.make_spec(task).config
+    kwargs = {**env_options(task), **config.kwargs}
     if game_ids().get(config.id) == "atari":
         require_safe_atari(kwargs, envpool.__version__)
     own_limit = kwargs.pop("max_episode_steps", defaults.max_episode_steps)
@@ -118,7 +124,7 @@ def make_pool(config: EnvConfig, seed: int, threads: int) -> "PoolEnvs":
         kwargs.update(num_envs=config.num_envs, num_threads=threads)
         kwargs.update(thread_affinity_offset=0 if owns_machine(threads) else -1)
         with polite_threads():
-            pool = envpool.make(config.id, env_type="gymnasium", **kwargs)
+            pool = envpool.make(task, env_type="gymnasium", **kwargs)
     except (TypeError, ValueError, RuntimeError, AssertionError) as error:
         cause = "an argument has the wrong type" if isinstance(error, TypeError) else one_line(error)
         raise InputError(
@@ -126,6 +132,8 @@ def make_pool(config: EnvConfig, seed: int, threads: int) -> "PoolEnvs":
         ) from error
     if game_ids().get(config.id) == "procgen":
         return ProcgenEnvs(pool, config, time_limit, defaults.max_episode_steps)
+    if config.id in VELOCITY_TASKS:
+        return VelocityEnvs(pool, config, time_limit)
     presses_fire = config.id == "Breakout-v5" and kwargs.get("use_fire_reset", True)
     return (BreakoutEnvs if presses_fire else PoolEnvs)(pool, config, time_limit)
 
@@ -212,6 +220,16 @@ class PoolEnvs(VectorEnv):
         if self._is_flat:  # the hot path
             return {"vector": state["obs"].astype(np.float32)}
         return self._codec.encode([state[name] for name in self._parts])
+
+
+class VelocityEnvs(PoolEnvs):
+    def __init__(self, pool: Any, config: EnvConfig, time_limit: int) -> None:
+        super().__init__(pool, config, time_limit)
+        self._limit = VELOCITY_TASKS[config.id]
+
+    def _receive(self) -> State:
+        state = super()._receive()
+        return {**state, _COST: self._limit.cost(state, "info:")}
 
 
 class BreakoutEnvs(PoolEnvs):

@@ -62,7 +62,10 @@ def used_once(env: Any, holder: Any, name: str) -> Iterator[None]:
 
 
 def checked_step(result: Any) -> Transition:
-    """Five plain values, from either step API."""
+    """Five plain values, from either step API. The third of Safety-Gymnasium's six joins the info as "cost"."""
+    if isinstance(result, (tuple, list)) and len(result) == 6:
+        observation, reward, terminated, truncated, info = checked_step((*result[:2], *result[3:]))
+        return observation, reward, terminated, truncated, {**info, "cost": _one_number(result[2], "the cost")}
     if not isinstance(result, (tuple, list)) or len(result) not in (4, 5):
         gave = f"{len(result)} values" if isinstance(result, (tuple, list)) else brief(result)
         raise InputError(f"step gave {gave}, and must give (observation, reward, terminated, truncated, info).")

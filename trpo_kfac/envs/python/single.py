@@ -15,6 +15,7 @@ from trpo_kfac.envs.rendering.cameras import agent_camera
 from trpo_kfac.envs.wrappers.action_repeat import ActionRepeat
 from trpo_kfac.envs.wrappers.adapter import Adapter
 from trpo_kfac.envs.wrappers.pixels import Pixels
+from trpo_kfac.envs.wrappers.speed_limit import VELOCITY_TASKS, SpeedCost
 from trpo_kfac.messages import InputError, brief, nearest, one_line, say
 
 EnvFactory = Callable[..., Any]
@@ -80,6 +81,9 @@ def find_factory(env_id: str, kwargs: Dict[str, Any]) -> Tuple[EnvFactory, Optio
         raise InputError(
             "This policy's file doesn't say which env it is for. Name one with the same spaces: env.id=..."
         )
+    if env_id in VELOCITY_TASKS:
+        make_robot, time_limit = find_factory(VELOCITY_TASKS[env_id].robot, kwargs)
+        return lambda **arguments: SpeedCost(make_robot(**arguments), VELOCITY_TASKS[env_id]), time_limit
     location, _, name = env_id.rpartition(":")
     if location:
         module = import_location(location)
@@ -93,9 +97,8 @@ def find_factory(env_id: str, kwargs: Dict[str, Any]) -> Tuple[EnvFactory, Optio
         )
     if name not in registered:
         hint = "" if location else f" If a package registers it when imported, write env.id=that_package:{name}."
-        raise InputError(
-            f"Unknown env id '{name}'. {nearest(name, [*registered, *game_ids(), *control_suite_ids()])}{hint}"
-        )
+        known = [*registered, *game_ids(), *control_suite_ids(), *VELOCITY_TASKS]
+        raise InputError(f"Unknown env id '{name}'. {nearest(name, known)}{hint}")
     library, spec = registered[name]
     time_limit = kwargs.pop("max_episode_steps", spec.max_episode_steps)
     if time_limit is not None and (not isinstance(time_limit, int) or time_limit < 1):

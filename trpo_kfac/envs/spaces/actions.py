@@ -45,6 +45,8 @@ class ActionCodec:
             if is_outside.any():
                 raise InputError(f"The action {flat[is_outside][0]:g} is not in the space {space}.")
             return indices.astype(np.int32)
+        if space.kind == "MultiBinary":
+            return flat.astype(np.float32)
         return ((flat - self.centre) / np.where(self.radius, self.radius, 1)).astype(np.float32)
 
     def features(self, samples: np.ndarray) -> np.ndarray:

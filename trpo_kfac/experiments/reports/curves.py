@@ -23,7 +23,7 @@ class Curve(NamedTuple):
 
 
 def smoothing_of(column: str, wanted: Optional[float]) -> float:
-    is_smooth = column.endswith(("return_mean", "length_mean")) or column.startswith(("info_", "eval_"))
+    is_smooth = column.endswith(("return_mean", "length_mean", "cost_mean")) or column.startswith(("info_", "eval_"))
     return (0.0 if is_smooth else TRAILING_SHARE) if wanted is None else wanted
 
 
@@ -32,7 +32,7 @@ def series(run: Run, x: str, y: str, smoothing: Optional[float] = None) -> Serie
     if y not in run.columns:
         return np.zeros(0), np.zeros(0)
     finite = np.isfinite(run.columns[x]) & np.isfinite(run.columns[y])
-    is_training_mean = y in ("return_mean", "length_mean") or y.startswith("info_")
+    is_training_mean = y in ("return_mean", "length_mean", "cost_mean") or y.startswith("info_")
     if is_training_mean and {"episodes", "length_mean"} <= set(run.columns):
         with np.errstate(invalid="ignore"):
             finite[: np.argmax(holds_most_steps(run.columns))] = False

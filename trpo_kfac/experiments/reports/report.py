@@ -38,6 +38,10 @@ _COMPARISONS_NOTE = (
     "The probability that a seed of the method scores above a seed of the other, with ties counting half. For all "
     "tasks, it is the mean over those that both ran. The interval is Wilson's, for the smaller number of seeds."
 )
+_COSTS_NOTE = (
+    "Means over seeds of an episode's cost. Cost is the deterministic policy's, in its last check, or with "
+    "--score evaluation in its last evaluation. Training cost is the noisy policy's, over its last training episodes."
+)
 _AIDS_NOTE = (
     "A novelty bonus is listed if it was paid, a growing horizon if gamma grew, and an entropy bonus if the settings "
     "have one. They change what is learnt from. Returns are always the env's own."
@@ -50,6 +54,8 @@ _BANDS = (
 _CURVE_NOTES = {
     "return_mean": f"Each seed's curve is its mean return over its last {WINDOW} training episodes. ",
     "eval_return_mean": "Each seed's curve joins its evaluations. ",
+    "cost_mean": f"Each seed's curve is the mean cost of its last {WINDOW} training episodes. Limits are dash-dotted. ",
+    "checked_cost": "Each seed's curve joins its checks of the deterministic policy. Limits are dash-dotted. ",
 }
 _PLAIN = Look()
 
@@ -74,8 +80,8 @@ def require_unused(out: Path) -> None:
 
 def write_report(
     runs: Sequence[Run], out: Path, title: str, score: str, extra: Sequence[Section] = (), look: Look = _PLAIN
-) -> Table:
-    """Returns the table of final returns. `extra` sections follow it."""
+) -> str:
+    """Returns the tables of final returns and of any costs, as text. `extra` sections follow those."""
     require_unused(out)
     ordered = arranged(grouped(runs, is_evaluated=score == "evaluation"), look)
     groups = ordered.groups
@@ -83,6 +89,8 @@ def write_report(
     plots = plots_for(groups, SCORES[score], look)
     results = [summaries.result_of(group, SCORES[score]) for group in groups]
     found = summaries.comparisons(groups, SCORES[score], list(ordered.styles))
+    costs = summaries.costs_table(groups, is_evaluated=score == "evaluation")
+    extra = [*[Section("costs", "Final costs", _COSTS_NOTE, costs)] * bool(costs.rows), *extra]
     sections = [
         Section("results", "Final returns", f"{_SCORE_NOTES[score]} {_RESULTS_NOTE}", summaries.results_table(results)),
         *extra,
@@ -113,7 +121,7 @@ def write_report(
                 say(f"{run.name}: {run.reading}, as {group.method} on {group.task}.")
     for warning in warnings:
         say(f"warning: {warning}")
-    return sections[0].table
+    return "\n".join(section.table.as_text() for section in sections[: 1 + bool(costs.rows)])
 
 
 def _picture(plot: Plot, look: Look, folder: Path) -> page.Block:

@@ -49,6 +49,11 @@ class Run:
         values = values[np.isfinite(values)]
         return float(values[-1]) if len(values) else float("nan")
 
+    @property
+    def limit(self) -> Optional[float]:
+        """On an episode's mean cost."""
+        return self.config.constraint.limit if self.config else None
+
 
 def find_runs(roots: Sequence[Path]) -> List[Run]:
     """Our runs, trials that have no folder yet, and other trainers' monitor files. Each counts once."""

@@ -73,6 +73,18 @@ def results_table(results: Sequence[Result]) -> Table:
     return Table(["Task", "Method", "Mean", "IQM", "95 % interval", "Seeds", "Steps", "Minutes"], rows)
 
 
+def costs_table(groups: Sequence[Group], is_evaluated: bool) -> Table:
+    rows = []
+    for group in (group for group in groups if group.runs[0].limit is not None):
+        limit, column = group.runs[0].limit or 0.0, "eval_cost_mean" if is_evaluated else "checked_cost"
+        costs, noisy = group.scores(column), group.scores("cost_mean")
+        means = [float(each.mean()) if len(each) else np.nan for each in (costs, noisy)]
+        decimals = decimals_for([limit, *means])
+        within = Figure(f"{np.count_nonzero(costs <= limit)} of {len(group.runs)}")
+        rows.append([group.task, group.method, *(figure(each, decimals) for each in (limit, *means)), within])
+    return Table(["Task", "Method", "Limit", "Cost", "Training cost", "Seeds within the limit"], rows)
+
+
 def comparisons(groups: Sequence[Group], column: str, methods: Sequence[str]) -> List[Comparison]:
     """Each pair of methods in the given order, on each task that they share and then on all of them."""
     scores = {(group.task, group.method): group.scores(column) for group in groups if len(group.scores(column))}
@@ -119,7 +131,9 @@ def readings_table(groups: Sequence[Group]) -> Table:
 
 def runs_table(groups: Sequence[Group]) -> Table:
     """With numbers as numbers, for CSV."""
-    columns = ("timesteps", "elapsed", "return_mean", "eval_return_mean")
+    columns = ["timesteps", "elapsed", "return_mean", "eval_return_mean"]
+    if any(run.limit is not None for group in groups for run in group.runs):
+        columns += ["cost_mean", "checked_cost", "eval_cost_mean"]
     rows = [
         [group.task, group.method, run.seed, run.state, *map(run.last, columns), run.name, run.failure]
         for group in groups
@@ -164,6 +178,9 @@ def caveats(groups: Sequence[Group], is_evaluated: bool = False) -> Iterator[str
         for run in group.runs:
             if is_evaluated:
                 yield from _about_its_evaluation(run)
+            cost = run.last("eval_cost_mean" if is_evaluated else "checked_cost")
+            if run.limit is not None and cost > run.limit:
+                yield f"{run.name} costs {cost:.4g}, above its limit of {run.limit:g}. Its return still counts."
             steps = np.nan_to_num(run.last("timesteps"))
             if run.state == FINISHED and steps < SHORT_SHARE * longest:
                 yield f"{run.name} ends at {steps:,.0f} steps, and another seed at {longest:,.0f}. It counts as it is."

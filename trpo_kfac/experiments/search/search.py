@@ -34,7 +34,7 @@ from trpo_kfac.messages import InputError, RunError, say
 from trpo_kfac.storage import folder
 from trpo_kfac.storage.atomic import write_text
 from trpo_kfac.storage.logs.table_readers import last_row
-from trpo_kfac.storage.trial_records import Trial, reached_its_end
+from trpo_kfac.storage.trial_records import Trial, excess_cost, reached_its_end
 from trpo_kfac.system.ray.cluster import LOCAL
 
 BEST, TRIALS, FINALISTS = "best.yaml", "trials", "finalists"
@@ -119,9 +119,11 @@ def _refuse_idle_keys(plan: Plan) -> None:
 
 def _best_few(tried: Sequence[Tried], count: int) -> List[Tried]:
     """Trials with equal settings count once."""
-    complete = sorted((each for each in tried if each.state in (COMPLETE, CUT)), key=lambda each: -each.score)
+    complete = sorted(
+        (each for each in tried if each.state in (COMPLETE, CUT)), key=lambda each: (each.excess, -each.score)
+    )
     distinct = {fingerprint(each.chosen): each for each in reversed(complete)}
-    return sorted(distinct.values(), key=lambda each: (-each.score, each.number))[:count]
+    return sorted(distinct.values(), key=lambda each: (each.excess, -each.score, each.number))[:count]
 
 
 def _run_finalists(
@@ -144,8 +146,9 @@ def _run_finalists(
         own = list(zip(outcome.trials, rows))[index * seeds :][:seeds]
         cuts = [int(row["timesteps"]) for run, row in own if row and not reached_its_end(run.config, row)]
         cut_at = min(cuts + [each.steps] * (each.state == CUT), default=None)
-        finalists.append(Finalist(each, [row.get(SCORES[plan.score], math.nan) for _, row in own], cut_at))
-    return sorted(finalists, key=lambda each: math.inf if math.isnan(each.mean) else -each.mean)
+        excess = sum(excess_cost(run.config, out / FINALISTS / run.name) for run, row in own if row) / seeds
+        finalists.append(Finalist(each, [row.get(SCORES[plan.score], math.nan) for _, row in own], cut_at, excess))
+    return sorted(finalists, key=lambda each: (math.inf, 0) if math.isnan(each.mean) else (each.excess, -each.mean))
 
 
 def _write_best(out: Path, plan: Plan, best: Finalist) -> None:

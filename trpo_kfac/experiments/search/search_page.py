@@ -21,7 +21,8 @@ _FINALISTS_NOTE = (
     "chosen as the highest of these, so report on yet other seeds."
 )
 _KEYS_NOTE = (
-    "Trials are ranked: complete and cut ones by their score, then pruned ones by the tenth of the steps they reached "
+    "Trials are ranked: complete and cut ones by any excess of cost and then by their score,"
+    " then pruned ones by the tenth of the steps they reached "
     "and by their return, then failed ones. Each key groups them by its choices, or by the thirds of its values. "
     "The share is that of the ranks' variance which lies between the groups, and p is Kruskal and Wallis's. Both are "
     "rough: there are few trials, later ones were chosen for being promising, and keys that act only together are "
@@ -38,12 +39,14 @@ class Tried(NamedTuple):
     chosen: Dict[str, str]  # the searched keys that it has
     failure: str = ""
     last_check: int = 0  # the tenth of its steps at which its return was last compared with the others'
+    excess: float = 0.0  # of its final cost over its constraint.limit
 
 
 class Finalist(NamedTuple):
     tried: Tried
     scores: List[float]  # on the fresh seeds; NaN for one that failed
     cut_at: Optional[int] = None  # the fewest steps at which time_limit_minutes ended one of its runs
+    excess: float = 0.0  # of the seeds' final costs over their constraint.limit, as a mean
 
     @property
     def mean(self) -> float:
@@ -51,7 +54,12 @@ class Finalist(NamedTuple):
 
     @property
     def note(self) -> str:
-        return "" if self.cut_at is None else f" (cut by time_limit_minutes, at as few as {self.cut_at:,} steps)"
+        cut = "" if self.cut_at is None else f" (cut by time_limit_minutes, at as few as {self.cut_at:,} steps)"
+        return cut + over_limit(self.excess)
+
+
+def over_limit(excess: float) -> str:
+    return f" (over its cost limit by {excess:.3g})" if excess else ""
 
 
 class Importance(NamedTuple):
@@ -80,7 +88,11 @@ def importance(tried: Sequence[Tried], key: str, is_choice: bool) -> Importance:
 
 def _merit(each: Tried) -> Tuple[float, ...]:
     return (
-        (0,) if each.state == FAILED else (1, each.last_check, each.score) if each.state == PRUNED else (2, each.score)
+        (0,)
+        if each.state == FAILED
+        else (1, each.last_check, each.score)
+        if each.state == PRUNED
+        else (2, -each.excess, each.score)
     )
 
 
@@ -104,12 +116,20 @@ def write(
         ["Key", "Share", "p", "Trials"],
         [[each.key, figure(each.share, 2), figure(each.p, 3), figure(each.trials)] for each in found],
     )
-    numbers = [[*each[:4], *(_cell(each, key, kinds[key]) for key in kinds), each.failure] for each in tried]
+    numbers = [
+        [
+            *each[:4],
+            *(_cell(each, key, kinds[key]) for key in kinds),
+            each.failure or over_limit(each.excess).strip(" ()"),
+        ]
+        for each in tried
+    ]
     decimals = decimals_for([each.score for each in tried])
     shown = []
     for each in sorted(tried, key=_merit, reverse=True):
         chosen = [each.chosen.get(key, "") for key in kinds]
-        shown.append([each.number, each.state, figure(each.score, decimals), figure(each.steps), *chosen, each.failure])
+        state = each.state + over_limit(each.excess)
+        shown.append([each.number, state, figure(each.score, decimals), figure(each.steps), *chosen, each.failure])
     write_text(out / "trials.csv", Table(["trial", "state", "score", "steps", *kinds, "failure"], numbers).as_csv())
     write_text(out / "keys.csv", Table(Importance._fields, found).as_csv())
     _draw(out / PICTURE, tried, kinds, score)

@@ -26,6 +26,7 @@ CHECKS = 10  # of each trial's return, at equal shares of its steps
 FIRST_PRUNING_CHECK = 3
 COMPLETE_BEFORE_PRUNING = 4
 WORST = -1e300  # a failed trial's score. The sampler would ignore the state FAIL, and propose its settings again.
+OVER_LIMIT = -1e100  # times the excess of cost, for the sampler, which reads only the order of the scores
 _STATES = {TrialState.COMPLETE: COMPLETE, TrialState.PRUNED: PRUNED, TrialState.FAIL: FAILED}
 
 
@@ -92,7 +93,8 @@ class Study(Guide):
         if self._checks[trial.name] < check < CHECKS and math.isfinite(status.return_mean):
             self._checks[trial.name] = check
             theirs.report(status.return_mean, check)
-            if self._prunes and self._scored() >= COMPLETE_BEFORE_PRUNING and theirs.should_prune():
+            prunes = self._prunes and trial.config.constraint.limit is None  # a high return may break the limit
+            if prunes and self._scored() >= COMPLETE_BEFORE_PRUNING and theirs.should_prune():
                 theirs.set_user_attr("pruned", True)
         return "pruned" in theirs.user_attrs
 
@@ -108,7 +110,10 @@ class Study(Guide):
             self._study.tell(theirs, WORST)
         else:
             theirs.set_user_attr("cut", not trial_records.reached_its_end(trial.config, row))
-            self._study.tell(theirs, score)
+            excess = trial_records.excess_cost(trial.config, self._runs / trial.name)
+            theirs.set_user_attr("excess", excess)
+            theirs.set_user_attr("last_return", score)
+            self._study.tell(theirs, max(WORST / 2, OVER_LIMIT * excess) if excess else score)
 
     def _scored(self) -> int:
         return sum(each.value != WORST for each in self._study.get_trials(False, [TrialState.COMPLETE]))
@@ -124,6 +129,7 @@ class Study(Guide):
                 {name: self._plan.text(name, value) for name, value in each.params.items()},
                 each.user_attrs.get("failure", ""),
                 each.last_step or 0,
+                each.user_attrs.get("excess", 0.0),
             )
             for each in self._study.trials
         ]

@@ -67,7 +67,7 @@ def conclude(suite: Suite, trials: Sequence[Trial], out: Path) -> str:
     folder = report.free_folder(out)
     results = report.write_report(runs, folder, f"trpo_kfac: {suite.name}", suite.score, sections)
     tables = "".join(f"{section.table.as_text()}{section.note}\n\n" for section in sections)
-    return f"{results.as_text()}\n{tables}{folder / report.PAGE}"
+    return f"{results}\n{tables}{folder / report.PAGE}"
 
 
 def solved_table(suite: Suite, groups: Sequence[Group], column: str) -> Table:

@@ -63,8 +63,10 @@ class Display:
         done, speed = min(row["timesteps"], self._total), row["steps_per_second"]
         if math.isfinite(row.get("eval_return_mean", math.nan)):
             self._evaluation = f" eval {_number(row['eval_return_mean'], '.1f')}"
+        limit = self._config.constraint.limit
+        cost = "" if limit is None else f"cost {_number(row['cost_mean'], '.4g')} of {limit:g}  "
         text = (
-            f"return {_number(row['return_mean'], '.1f')}{self._evaluation}  "
+            f"return {_number(row['return_mean'], '.1f')}{self._evaluation}  {cost}"
             f"expl.var {_number(row['explained_variance'], '.2f')}  KL {_number(row['kl'], '.4f')}  "
             f"{speed:,.0f} steps/s  {tqdm.format_interval((self._total - done) / speed)} left"
         )
@@ -109,6 +111,7 @@ def briefing(config: Config, spaces: Spaces, words: "Description") -> str:
         "Acts": f"{spaces.action}, {start}",
         "Learns": f"from {words.data}, with gamma {config.gamma:g} and rewards {_REWARD_SCALES[config.rewards.scale]}",
         "Explores": words.exploration,
+        **words.more_lines,
     }
     return "\n".join(f"  {label + ':':<10}{text}" for label, text in lines.items())
 

@@ -22,6 +22,9 @@ _LABELS = {
     "elapsed": "Seconds of training",
     "return_mean": "Training return",
     "eval_return_mean": "Evaluation return",
+    "cost_mean": "Training cost",
+    "checked_cost": "Deterministic cost",
+    "eval_cost_mean": "Evaluation cost",
     "length_mean": "Episode length",
     "entropy": "Entropy",
     "explained_variance": "Explained variance",
@@ -48,6 +51,9 @@ def plots_for(groups: Sequence[Group], score: str, look: Look) -> List[Plot]:
         return Plot(stem, title, x, y, labels[x], labels.get(y, y))
 
     plots = [plot(f"return_by_{short}", f"Return against {long}", x, score) for x, (short, long) in _AXES.items()]
+    if any(run.limit is not None for run in runs):
+        plots += [plot("cost", "Cost", "timesteps", "cost_mean")]
+        plots += [plot("checked_cost", "Cost of the deterministic policy", "timesteps", "checked_cost")]
     plots += [plot("explained_variance", "Explained variance", "timesteps", "explained_variance")]
     plots += [plot("kl", "KL of an update", "timesteps", "kl")]
     for name in dict.fromkeys(look.plot):
@@ -170,6 +176,9 @@ def _panel(
         for run, (xs, ys) in zip(group.runs, each):
             if run.state != FINISHED and len(xs):
                 axes.plot(xs, ys, color=style["color"], linewidth=0.8, linestyle=":", marker="x", markevery=[-1])
+    if plot.y in ("cost_mean", "checked_cost", "eval_cost_mean"):
+        for limit in sorted({run.limit for group in groups for run in group.runs if run.limit is not None}):
+            axes.axhline(limit, color="black", linewidth=0.8, linestyle="-.")
     axes.set_xlim(left=0)
     axes.xaxis.set_major_locator(MaxNLocator(5 if inches > 2.5 else 3))
     if plot.x == "timesteps":

@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import Optional
 
 from trpo_kfac.experiments.reports.drawing.fonts import fit_fonts, no_font_warning
 from trpo_kfac.messages import say, silenced
@@ -13,17 +14,22 @@ _PANELS = (
     ("Explained variance", {"explained_variance": "critic"}),
     ("KL of an update", {"kl": "measured", "kl_predicted": "predicted"}),
 )
+_COST_PANEL = ("Cost", {"cost_mean": "training, last 100 episodes", "checked_cost": "deterministic"})
 
 
-def draw_curve(run: Path, title: str) -> None:
+def draw_curve(run: Path, title: str, limit: Optional[float] = None) -> None:
     with silenced():
         from matplotlib.figure import Figure
         from matplotlib.ticker import EngFormatter
 
         rows = read_progress(run)
-        figure = Figure(figsize=(7, 7), constrained_layout=True)
-        panels = figure.subplots(3, sharex=True, gridspec_kw={"height_ratios": [2, 1, 1]})
-        for axes, (name, columns) in zip(panels, _PANELS):
+        shown = _PANELS if limit is None else (_PANELS[0], _COST_PANEL, *_PANELS[1:])
+        heights = [*[2] * (len(shown) - 2), 1, 1]
+        figure = Figure(figsize=(7, 1.75 * sum(heights)), constrained_layout=True)
+        panels = figure.subplots(len(shown), sharex=True, gridspec_kw={"height_ratios": heights})
+        if limit is not None:
+            panels[1].axhline(limit, color="black", linewidth=0.8, linestyle="-.", label="limit")
+        for axes, (name, columns) in zip(panels, shown):
             for column, label in columns.items():
                 points = [(row["timesteps"], row[column]) for row in rows if math.isfinite(row.get(column, math.nan))]
                 if points:
@@ -32,9 +38,9 @@ def draw_curve(run: Path, title: str) -> None:
             axes.set_ylabel(name)
             axes.grid(alpha=0.3)
         panels[0].set_title(title.replace("$", r"\$"))
-        panels[1].set_ylim(-0.25, 1.05)
-        panels[2].set_xlabel("Env steps")
-        panels[2].xaxis.set_major_formatter(EngFormatter(sep=""))
+        panels[-2].set_ylim(-0.25, 1.05)
+        panels[-1].set_xlabel("Env steps")
+        panels[-1].xaxis.set_major_formatter(EngFormatter(sep=""))
         undrawable = fit_fonts(figure)
         with replacing(run / "curve.png") as file:
             figure.savefig(file, format="png", dpi=110)

@@ -9,8 +9,8 @@ from typing import Any, Dict, List, Mapping, Sequence
 import h5py
 import numpy as np
 
-from trpo_kfac.envs.spaces import Space
-from trpo_kfac.messages import InputError, say
+from trpo_kfac.datasets.layout import EPISODES, FOLDER, METADATA, minari_root
+from trpo_kfac.messages import say
 
 MINARI_VERSION = "0.5.4"  # whose layout this is
 BUFFER_BYTES = 4 * 2**20
@@ -22,9 +22,9 @@ class DatasetFile:
     """`folder/data` gets main_data.hdf5 and, from `describe`, metadata.json."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder / "data"
+        self._folder = folder / FOLDER
         self._folder.mkdir(parents=True)
-        self._file = h5py.File(str(self._folder / "main_data.hdf5"), "w")
+        self._file = h5py.File(str(self._folder / EPISODES), "w")
         self._buffer: Dict[str, List[np.ndarray]] = {}
         self._bytes = self._rows = self.episodes = self.steps = 0
 
@@ -59,11 +59,11 @@ class DatasetFile:
             "jpeg_encoding": False,
             "total_episodes": self.episodes,
             "total_steps": self.steps,
-            "dataset_size": round((self._folder / "main_data.hdf5").stat().st_size / 1e6, 1),
+            "dataset_size": round((self._folder / EPISODES).stat().st_size / 1e6, 1),
             **{role: json.dumps(space) for role, space in spaces.items()},
             **notes,
         }
-        (self._folder / "metadata.json").write_text(json.dumps(metadata), "utf-8")
+        (self._folder / METADATA).write_text(json.dumps(metadata), "utf-8")
 
     def close(self) -> None:
         self._file.close()
@@ -88,35 +88,7 @@ class DatasetFile:
 def _namespace(home: Path) -> Sequence[str]:
     """Minari wants an id to be the path from its root. Failing that, the root is a folder `datasets`, or this one."""
     folders = Path(os.path.abspath(home)).parents
-    roots = [Path(os.path.abspath(os.environ.get("MINARI_DATASETS_PATH") or os.path.expanduser("~/.minari/datasets")))]
+    roots = [minari_root()]
     roots += [folder for folder in folders if folder.name == "datasets"] + [Path.cwd()] * (not home.is_absolute())
     parts = next((folders[0].relative_to(root).parts for root in roots if root in folders), ())
     return parts if re.fullmatch(r"[-\w][-\w/]*[-\w]", "/".join(parts)) else ()
-
-
-def leaf_names(space: Space, name: str = "observations") -> List[str]:
-    """Where each of `space.leaves()` lies within an episode."""
-    names = []
-    for key, part in space.parts:
-        if space.kind == "Dict" and (not isinstance(key, str) or "/" in key or key in ("", ".")):
-            raise InputError(f"HDF5 can't hold the observation's key {key!r}. Rename it with a wrapper (env.wrappers).")
-        names += leaf_names(part, f"{name}/{key if space.kind == 'Dict' else f'_index_{key}'}")
-    return names if space.kind in ("Dict", "Tuple") else [name]
-
-
-def described(space: Space, own: Any = None) -> Dict[str, Any]:
-    """A space as Minari stores it. `own` is gym's, for an observation: ours has bounds only for actions."""
-    kind, shape = space.kind, space.shape
-    if kind in ("Dict", "Tuple"):
-        parts = {key: described(part, own.spaces[key]) for key, part in space.parts}
-        return {"type": kind, "subspaces": parts if kind == "Dict" else list(parts.values())}
-    if kind == "Box":
-        bounds = space if own is None else own
-        arrays = {name: np.array(getattr(bounds, name), space.dtype) for name in ("low", "high")}
-        more = {"shape": shape, **{name: array.reshape(shape).tolist() for name, array in arrays.items()}}
-    elif kind == "MultiBinary":
-        more = {"n": shape[0] if len(shape) == 1 else shape}
-    else:
-        sizes, start = (np.reshape(each, shape).tolist() for each in (space.categories, space.start))
-        more = {"n" if kind == "Discrete" else "nvec": sizes, "start": start}
-    return {"type": kind, "dtype": space.dtype, **more}

@@ -6,7 +6,7 @@ import numpy as np
 
 from trpo_kfac.agents.actor import Actor
 from trpo_kfac.envs.vector import VectorEnv
-from trpo_kfac.rollouts.episodes import Episode, EpisodeTracker, mean_info
+from trpo_kfac.rollouts.episodes import Episode, EpisodeTracker, costs_of, mean_info
 
 if TYPE_CHECKING:
     from trpo_kfac.agents.agent import Agent
@@ -24,12 +24,13 @@ def play(
     max_steps: int,
     info_keys: List[str],
     rng: Optional[np.random.Generator] = None,
+    cost_key: Optional[str] = None,
 ) -> List[Played]:
     """Exactly `episodes` episodes; with `rng`, of sampled actions.
 
     Each env gives a fixed share of them. Taking the first to finish would favour short episodes.
     """
-    tracker = EpisodeTracker(envs, info_keys, "evaluation")
+    tracker = EpisodeTracker(envs, info_keys, "evaluation", cost_key=cost_key)
     shares = [len(range(row, episodes, envs.num_envs)) for row in range(envs.num_envs)]
     played: List[List[Played]] = [[] for _ in shares]
     while sum(map(len, played)) < episodes:
@@ -66,11 +67,13 @@ def _from_one_reset(
 def summarize(played: List[Played], info_keys: List[str]) -> Dict[str, Any]:
     episodes = [entry.episode for entry in played]
     returns, lengths = [episode.score for episode in episodes], [episode.length for episode in episodes]
+    costs = costs_of(episodes)
     return {
         "episodes": len(played),
         "returns": returns,
         "return_mean": float(np.mean(returns)),
         "return_std": float(np.std(returns)),
+        **({"costs": costs, "cost_mean": float(np.mean(costs))} if costs else {}),
         "lengths": lengths,
         "length_mean": float(np.mean(lengths)),
         "capped": [entry.capped for entry in played],

@@ -1,0 +1,1 @@
+"""Learning from a dataset of an expert's episodes: behaviour cloning, and GAIL."""

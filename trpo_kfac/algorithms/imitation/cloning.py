@@ -1,0 +1,103 @@
+"""Behaviour cloning: the policy that makes an expert's actions most likely, fitted by K-FAC."""
+
+import math
+from typing import Any, Dict, Generator, NamedTuple
+
+import numpy as np
+
+from trpo_kfac.algorithms.imitation.examples import examples, refresh_recurrent_states, split
+from trpo_kfac.algorithms.learner import make_agent
+from trpo_kfac.algorithms.stepper import KfacStepper, PolicyCurvature
+from trpo_kfac.config import Config
+from trpo_kfac.datasets.reading import Demonstrations
+from trpo_kfac.envs.seeding import generator
+from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.graph import tf
+from trpo_kfac.graph.chunks import chunked
+from trpo_kfac.messages import RunError
+from trpo_kfac.nets.building import over_sequences
+from trpo_kfac.nets.model import Rows, take
+from trpo_kfac.rollouts.trajectory import as_sequences
+
+BATCH_SIZE = 512
+ROUND_STEPS = 25  # between two measurements of the held-out loss
+MOST_HELD_OUT = 10_000  # samples that it is measured on
+KL_TARGET, STEP_SIZE, MOMENTUM = 0.3, 1.0, 0.5
+LEAST_GAIN = 0.002  # in the held-out loss, for each element of the action
+PATIENCE = 2  # rounds with no gain, after which the steps are halved
+HALVINGS = 5  # after which the fit stops
+
+
+class Round(NamedTuple):
+    """A row of clone.csv. Losses are negative log-likelihoods of one action."""
+
+    steps: int
+    loss: float
+    held_out_loss: float
+    step_share: float
+
+
+class Cloning:
+    def __init__(self, config: Config, spaces: Spaces, expert: Demonstrations) -> None:
+        self.config, self.agent, self._rng = config, make_agent(config, spaces), generator(config.seed, "policy")
+        agent, (fitted, held_out) = self.agent, split(expert.steps, generator(config.seed, "held-out episodes"))
+        length = min(config.rollout.sequence_steps, len(fitted), len(held_out))
+        with agent.runtime.graph.as_default():
+            models = over_sequences(agent.models, length)
+            self.model = model = models.policy
+            mode = model.distribution.mode()
+            inputs = {**model.inputs, "samples": tf.placeholder(mode.dtype, mode.shape)}
+            loss = -tf.reduce_mean(model.distribution.log_likelihood(inputs["samples"]))
+            self._gradient = chunked(model.runtime.function(inputs, [model.gradient(loss), loss]), average=True)
+            self._loss = chunked(model.runtime.function(inputs, [loss]), average=True)
+            self._stepper = KfacStepper(PolicyCurvature(models, config, self._rng), momentum=MOMENTUM)
+        agent.runtime.start()
+        agent.observations.update(expert.observations["vector"][fitted])
+        if agent.sensors.background:
+            agent.sensors.background.update(expert.observations["image"][self._rng.choice(fitted, (1, BATCH_SIZE))])
+        self._rows = examples(agent, expert)
+        agent.is_masked = "mask" in self._rows and not self._rows["mask"].all()
+        if model.memory:  # each entry is then a sequence
+            fitted, held_out = (as_sequences({"index": each}, 1, length)["index"] for each in (fitted, held_out))
+        self._fitted, self._held_out = fitted, self._rng.permutation(held_out)[: model.entries_for(MOST_HELD_OUT)]
+
+    def rounds(self) -> Generator[Round, None, None]:
+        """Whenever it is stopped, the policy has the weights with the lowest held-out loss."""
+        parameters, least_gain = self.model.parameters, LEAST_GAIN * self.agent.spaces.action.size
+        best, best_weights = self._held_out_loss(), parameters.values
+        threshold, steps, waited, halvings = best - least_gain, 0, 0, 0
+        try:
+            while halvings < HALVINGS and steps < self.config.steps:
+                count, share = min(ROUND_STEPS, self.config.steps - steps), 0.5**halvings
+                loss = sum(self._train(share) for _ in range(count)) / count
+                held_out, steps, waited = self._held_out_loss(), steps + count, waited + 1
+                if held_out < best:
+                    best, best_weights = held_out, parameters.values
+                if held_out < threshold:
+                    threshold, waited = held_out - least_gain, 0
+                elif waited >= PATIENCE:
+                    halvings, waited = halvings + 1, 0
+                yield Round(steps, loss, held_out, share)
+        finally:
+            parameters.assign(best_weights)
+
+    def step(self, gradient: np.ndarray, rows: Rows, share: float) -> bool:
+        """At this share of the full length. False if it was not finite."""
+        return self._stepper.step(gradient, rows, share * STEP_SIZE, share**2 * KL_TARGET) is not None
+
+    def state(self) -> Dict[str, Any]:
+        """The agent's, without the critics, which have learnt nothing."""
+        critics = set(self.agent.parameters) - {"policy"}
+        return {**{name: part for name, part in self.agent.state().items() if name not in critics}, "has_values": False}
+
+    def _train(self, share: float) -> float:
+        picks = self._rng.integers(len(self._fitted), size=self.model.entries_for(BATCH_SIZE))
+        rows = take(self._rows, self._fitted[picks])
+        gradient, loss = self._gradient(rows)
+        if not (math.isfinite(loss) and self.step(gradient, rows, share)):
+            raise RunError("A step of the fit was not finite. Keep inputs.normalize on, or raise kfac.damping.")
+        return float(loss)
+
+    def _held_out_loss(self) -> float:
+        refresh_recurrent_states(self.agent, self._rows)
+        return float(self._loss(take(self._rows, self._held_out))[0])

@@ -1,0 +1,47 @@
+"""A dataset's steps as the policy's inputs, and their split into episodes to fit and episodes to hold out."""
+
+from typing import List, Tuple
+
+import numpy as np
+
+from trpo_kfac.agents.agent import Agent
+from trpo_kfac.datasets.reading import Demonstrations
+from trpo_kfac.nets.model import Rows, take
+
+HELD_OUT_SHARE = 0.1  # of the episodes
+
+
+def split(steps: np.ndarray, rng: np.random.Generator) -> Tuple[np.ndarray, np.ndarray]:
+    """The indices of the steps to fit, and of those to hold out. Steps of one episode are too alike to be parted."""
+    episodes = np.cumsum(steps == 0) - 1
+    count = episodes[-1] + 1
+    is_held_out = np.isin(episodes, rng.permutation(count)[: max(1, round(HELD_OUT_SHARE * count))])
+    return np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
+
+
+def examples(agent: Agent, expert: Demonstrations) -> Rows:
+    """What an `Actor` that had played those actions would have fed the policy. Recurrent states are zero."""
+    inputs, steps, vectors = agent.config.inputs, expert.steps, agent.observations(expert.observations["vector"])
+
+    def earlier(array: np.ndarray, by: int) -> np.ndarray:
+        return np.roll(array, by, axis=0) * (steps >= by)[:, None]
+
+    columns = [vectors, *(earlier(vectors, by + 1) for by in range(inputs.past_observations))]
+    columns += [earlier(agent.actions.features(expert.samples), 1)] if inputs.previous_action else []
+    rows = {**expert.observations, "vector": np.concatenate(columns, axis=1), "step": steps, "samples": expert.samples}
+    if agent.spaces.action.categories:
+        rows.setdefault("mask", np.ones((len(steps), agent.actions.feature_width), bool))
+    for name, state in agent.next_memory.items():
+        rows[name] = np.zeros((len(steps), int(state.shape[1])), np.float32)
+    return rows
+
+
+def refresh_recurrent_states(agent: Agent, rows: Rows) -> None:
+    """Write into each row the state that the present weights would have reached there."""
+    steps = rows["step"].astype(int)
+    order = np.argsort(steps, kind="stable")
+    by_step: List[np.ndarray] = np.split(order, np.cumsum(np.bincount(steps))[:-1])
+    for following in by_step[1:] if agent.next_memory else ():
+        outputs = agent.mode(take(rows, following - 1))
+        for name in agent.next_memory:
+            rows[name][following] = outputs[name]

@@ -1,0 +1,1 @@
+"""Episodes on disk, in Minari's HDF5 layout."""

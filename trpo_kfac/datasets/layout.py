@@ -1,0 +1,64 @@
+"""Where Minari keeps its datasets, and how it names their arrays and describes their spaces."""
+
+import os
+from pathlib import Path
+from typing import Any, Dict, List
+
+import numpy as np
+
+from trpo_kfac.envs.python.library import gym
+from trpo_kfac.envs.spaces import Space
+from trpo_kfac.messages import InputError
+
+FOLDER, EPISODES, METADATA = "data", "main_data.hdf5", "metadata.json"
+
+
+def minari_root() -> Path:
+    return Path(os.path.abspath(os.environ.get("MINARI_DATASETS_PATH") or os.path.expanduser("~/.minari/datasets")))
+
+
+def leaf_names(space: Space, name: str = "observations") -> List[str]:
+    """Where each of `space.leaves()` lies within an episode."""
+    names = []
+    for key, part in space.parts:
+        if space.kind == "Dict" and (not isinstance(key, str) or "/" in key or key in ("", ".")):
+            raise InputError(f"HDF5 can't hold the observation's key {key!r}. Rename it with a wrapper (env.wrappers).")
+        names += leaf_names(part, f"{name}/{key if space.kind == 'Dict' else f'_index_{key}'}")
+    return names if space.kind in ("Dict", "Tuple") else [name]
+
+
+def described(space: Space, own: Any = None) -> Dict[str, Any]:
+    """A space as Minari stores it. `own` is gym's, for an observation: ours has bounds only for actions."""
+    kind, shape = space.kind, space.shape
+    if kind in ("Dict", "Tuple"):
+        parts = {key: described(part, own.spaces[key]) for key, part in space.parts}
+        return {"type": kind, "subspaces": parts if kind == "Dict" else list(parts.values())}
+    if kind == "Box":
+        bounds = space if own is None else own
+        arrays = {name: np.array(getattr(bounds, name), space.dtype) for name in ("low", "high")}
+        more = {"shape": shape, **{name: array.reshape(shape).tolist() for name, array in arrays.items()}}
+    elif kind == "MultiBinary":
+        more = {"n": shape[0] if len(shape) == 1 else shape}
+    else:
+        sizes, start = (np.reshape(each, shape).tolist() for each in (space.categories, space.start))
+        more = {"n" if kind == "Discrete" else "nvec": sizes, "start": start}
+    return {"type": kind, "dtype": space.dtype, **more}
+
+
+def gym_space(description: Dict[str, Any]) -> Any:
+    """The reverse of `described`."""
+    kind, spaces = description["type"], gym.spaces
+    if kind == "Dict":
+        return spaces.Dict({key: gym_space(part) for key, part in description["subspaces"].items()})
+    if kind == "Tuple":
+        return spaces.Tuple([gym_space(part) for part in description["subspaces"]])
+    if kind == "Box":
+        low, high = (np.array(description[name], description["dtype"]) for name in ("low", "high"))
+        return spaces.Box(low, high, tuple(description["shape"]), description["dtype"])
+    if kind == "MultiBinary":
+        return spaces.MultiBinary(description["n"])
+    if kind not in ("Discrete", "MultiDiscrete"):
+        raise InputError(f"it has a {kind} space, which no policy here takes.")
+    space = spaces.Discrete(description["n"]) if kind == "Discrete" else spaces.MultiDiscrete(description["nvec"])
+    space.start = description.get("start", 0)  # gym's MultiDiscrete takes no such argument
+    return space

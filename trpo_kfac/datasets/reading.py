@@ -1,0 +1,158 @@
+"""A dataset by its folder or its Minari id: first its description, and then all of its steps in RAM."""
+
+import contextlib
+import io
+import json
+import os
+import re
+import types
+import zlib
+from pathlib import Path
+from typing import Any, Dict, Iterator, List, NamedTuple
+
+import h5py
+import numpy as np
+from PIL import Image
+
+from trpo_kfac.config import Config
+from trpo_kfac.config.schema import ImageConfig
+from trpo_kfac.datasets.layout import EPISODES, FOLDER, METADATA, gym_space, leaf_names, minari_root
+from trpo_kfac.envs.spaces import ActionCodec, ObservationCodec, Observations, Space, Spaces
+from trpo_kfac.messages import InputError, nearest, one_line
+from trpo_kfac.rollouts.trajectory import input_width, joined
+from trpo_kfac.system.ram import room
+
+_MASKS = ("infos/action_mask", "infos/action_masks", "observations/action_mask", "observations/action_masks")
+_COPIES = 3  # as read, as joined, and as normalised
+
+
+class Demonstrations(NamedTuple):
+    """The steps of all episodes, end to end."""
+
+    observations: Observations  # [B, ...], raw; with "mask" if the episodes have one
+    samples: np.ndarray  # [B, A], the actions in the policy's units
+    steps: np.ndarray  # [B], the index within the episode
+    terminations: int  # episodes with a true end
+
+    @property
+    def episodes(self) -> int:
+        return int(np.count_nonzero(self.steps == 0))
+
+    @property
+    def checksum(self) -> int:
+        return zlib.crc32(self.observations["vector"].tobytes(), zlib.crc32(self.samples.tobytes()))
+
+
+class Dataset:
+    def __init__(self, name: str) -> None:
+        self.name, self._folder = name, _find(name)
+        with self._reading():
+            self._metadata = json.loads((self._folder / METADATA).read_bytes())
+            kind = self._metadata.get("data_format", "hdf5")
+            if kind != "hdf5":
+                raise InputError(f'its format is {kind}. Have Minari save it with data_format="hdf5".')
+
+    def spaces(self, image: ImageConfig) -> Spaces:
+        with self._reading():
+            roles = {
+                role: gym_space(json.loads(self._metadata[role])) for role in ("observation_space", "action_space")
+            }
+            return Spaces.of(types.SimpleNamespace(**roles), image)
+
+    def env_settings(self) -> Dict[str, Any]:
+        """The keys that make its env again. Empty unless it names a registered one, with nothing unknown around it."""
+        with self._reading():
+            ours, spec = self._metadata.get("trpo_kfac", {}), json.loads(self._metadata.get("env_spec") or "{}")
+            name = ours.get("env_id") or spec.get("id") or ""
+            if not re.fullmatch(r"[\w/-]+-v\d+", name) or ours.get("env_keys") or spec.get("additional_wrappers"):
+                return {}
+            kwargs = {key: value for key, value in (spec.get("kwargs") or {}).items() if key != "render_mode"}
+            return {"env.id": name, "env.kwargs": kwargs, "env.max_episode_steps": spec.get("max_episode_steps")}
+
+    def read(self, config: Config, spaces: Spaces) -> Demonstrations:
+        """For a policy with these spaces."""
+        own = self.spaces(config.env.image)
+        with self._reading(), h5py.File(str(self._folder / EPISODES), "r") as file:
+            for role in ("observation", "action"):
+                recorded, wanted = getattr(own, role), getattr(spaces, role)
+                if not recorded.fits(wanted):
+                    raise InputError(
+                        f"its {role} space is {recorded}, and {config.env.id} has {wanted}. Choose the env and the "
+                        "settings that it was recorded with."
+                    )
+            episodes = [file[f"episode_{index}"] for index in range(len(file))]
+            episodes = [episode for episode in episodes if len(episode["actions"])]
+            lengths = [len(episode["actions"]) for episode in episodes]
+            if not lengths:
+                raise InputError("it is empty. Record at least one episode.")
+            _require_room(config, own, sum(lengths))
+            parts = [_read_episode(episode, config, own) for episode in episodes]
+            arrays, terminations = joined(parts), sum(bool(episode["terminations"][-1]) for episode in episodes)
+        steps = np.concatenate([np.arange(length, dtype=np.float32) for length in lengths])
+        samples = arrays.pop("samples")
+        return Demonstrations(arrays, samples, steps, terminations)
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"The dataset {self.name} can't be used: {error}") from None
+        except (OSError, KeyError, ValueError, TypeError, AttributeError, AssertionError, RuntimeError) as error:
+            raise InputError(
+                f"The dataset {self.name} is damaged or incomplete ({one_line(error)}). Record or download it again."
+            ) from None
+
+
+def _find(name: str) -> Path:
+    """The folder with its two files. The name may be that folder's too, or one of the files'."""
+    path, root = Path(name).expanduser(), minari_root()
+    beside = [path.parent] * (path.name in (EPISODES, METADATA))
+    for folder in (path / FOLDER, path, *beside, root / name / FOLDER):
+        if os.path.isfile(folder / METADATA):
+            return folder
+    if os.path.exists(path):
+        raise InputError(f"{name} is no dataset: it has no {FOLDER}/{METADATA}. `record --dataset` writes one.")
+    ids = [str(file.parents[1].relative_to(root)) for file in root.glob(f"**/{FOLDER}/{METADATA}")]
+    hint = nearest(name, ids) or "Check the path, or fetch it with `minari download`."
+    raise InputError(f"There is no dataset {name}, as a folder or as an id in {root}. {hint}")
+
+
+def _require_room(config: Config, spaces: Spaces, steps: int) -> None:
+    image = ObservationCodec(spaces.observation).image
+    image_bytes = int(np.prod(image.shape)) * np.dtype(image.dtype).itemsize if image else 0
+    numbers = input_width(config.inputs, spaces) + ActionCodec(spaces.action).feature_width
+    gigabytes, free = steps * (2 * image_bytes + _COPIES * 4 * numbers) / 2**30, room()
+    needs = f"its {steps:,} steps need {gigabytes:,.3g} GB of RAM, which is more than"
+    if gigabytes > free.gigabytes:
+        raise InputError(f"{needs} {free.text}. Use fewer episodes.")
+    if gigabytes > config.limits.dataset_gb:
+        raise InputError(f"{needs} limits.dataset_gb={config.limits.dataset_gb:g}. Raise that, or use fewer episodes.")
+
+
+def _read_episode(episode: Any, config: Config, spaces: Spaces) -> Dict[str, np.ndarray]:
+    """Its last observation has no action, and is left out."""
+    actions, action = episode["actions"][()], spaces.action
+    length, name = len(actions), episode.name.lstrip("/")
+    leaves = zip(leaf_names(spaces.observation), spaces.observation.leaves())
+    arrays = ObservationCodec(spaces.observation).encode(
+        [_leaf(episode[key], leaf, length) for key, (_, leaf) in leaves]
+    )
+    actions = actions.reshape(length, action.size)
+    if not all(np.isfinite(array).all() for array in [actions, *arrays.values()]):
+        raise InputError(f"{name} has an observation or an action that is not finite. Leave that episode out.")
+    actions = np.clip(actions, action.low, action.high) if action.kind == "Box" else actions
+    arrays["samples"] = samples = ActionCodec(action, config.policy.rescale_actions).from_env(actions)
+    key = next((key for key in _MASKS if key in episode), None)
+    if key and action.categories and config.env.action_mask == "auto":
+        arrays["mask"] = mask = episode[key][:length].reshape(length, sum(action.categories)).astype(bool)
+        if (ActionCodec(action).features(samples) > mask).any():
+            raise InputError(f"{name} has an action that its {key} forbids. To ignore masks, set env.action_mask=off.")
+    return arrays
+
+
+def _leaf(array: Any, leaf: Space, length: int) -> np.ndarray:
+    rows: List[np.ndarray] = array[:length]
+    if len(leaf.shape) > 1 and len(array.shape) <= 2:  # Minari has stored each image as the bytes of a JPEG
+        rows = [np.array(Image.open(io.BytesIO(row.tobytes()))) for row in rows]
+    return np.asarray(rows).reshape(length, *leaf.shape)

@@ -1,0 +1,130 @@
+"""`clone`: from a dataset to a folder that holds a policy. It makes no env unless it is asked to evaluate."""
+
+import contextlib
+import csv
+import dataclasses
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Iterator, List, Optional, Sequence
+
+import threadpoolctl
+
+from trpo_kfac.config import Config, Values, anchored, flat_values, given_values, nested_values
+from trpo_kfac.config.code import trust
+from trpo_kfac.config.code.stored_paths import stand_in
+from trpo_kfac.config.load import Overrides, override_names, reusable
+from trpo_kfac.datasets.reading import Dataset
+from trpo_kfac.envs.factory import make_envs
+from trpo_kfac.envs.python.single import NO_ENV
+from trpo_kfac.envs.resolver import resolve
+from trpo_kfac.envs.seeding import env_seed, global_generators
+from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.envs.vector import VectorEnv
+from trpo_kfac.messages import InputError, say, short_score
+from trpo_kfac.storage import folder
+from trpo_kfac.storage.atomic import new_outputs
+from trpo_kfac.storage.checkpoint import Checkpoint
+from trpo_kfac.storage.logs.columns import Metrics
+from trpo_kfac.storage.store import CheckpointStore, PathLike
+from trpo_kfac.training.console.display import SECONDS_BETWEEN_LINES
+from trpo_kfac.training.environments import evaluation_columns
+from trpo_kfac.training.stopping import StopRequests
+
+if TYPE_CHECKING:
+    from trpo_kfac.algorithms.imitation.cloning import Cloning
+
+LOG = "clone.csv"
+_READ = ["algo", "steps", "seed", "threads", "device", "time_limit_minutes", "python_path", "rollout.sequence_steps"]
+_READ += ["env.", "inputs.", "policy.", "critic.", "kfac.", "eval.", "limits."]
+_OF_RL = [
+    "init_from",
+    "init_parts",
+    "policy.losses",
+    "policy.entropy_bonus",
+    "policy.bound_penalty",
+    "eval.target_return",
+]
+FIT_DEFAULTS = {"kfac.damping": 0.01, "kfac.decay": 0.9, "kfac.update_every": 2, "kfac.invert_every": 3}
+
+
+def clone(dataset: PathLike, overrides: Overrides = None, *, out: PathLike, progress: bool = True) -> Path:
+    """Fit a policy to the actions in a Minari dataset, named by its id or folder, and save it in the new folder `out`.
+
+    That folder is a SOURCE, and serves `init_from`. SIGINT and SIGTERM save the best policy so far.
+    """
+    stop, source, path = StopRequests(), Dataset(str(dataset)), Path(out).expanduser().absolute()
+    given = _settings(source, reusable(overrides))
+    folder.require_unused(path)
+    spaces = source.spaces(resolve(given, None).env.image)
+    config = anchored(resolve(given, spaces))
+    with contextlib.ExitStack() as stack:
+        envs = stack.enter_context(_evaluation_envs(config, spaces))
+        expert = source.read(config, spaces)
+        if expert.episodes < 2:
+            raise InputError(f"The dataset {source.name} has one episode, and cloning holds one out. Record more.")
+        staging = stack.enter_context(new_outputs([path], over_empty_folders=True)) / path.name
+        from trpo_kfac.algorithms.imitation.cloning import Cloning  # TensorFlow loads only once the input is good
+
+        kfac = resolve({**FIT_DEFAULTS, **given}, spaces).kfac
+        fit = Cloning(dataclasses.replace(config, kfac=kfac), spaces, expert)
+        stack.callback(fit.agent.runtime.close)
+        with stop, threadpoolctl.threadpool_limits({"blas": fit.agent.threads}):
+            rows = _fit(fit, envs, stop, progress)
+        best = min(rows, key=lambda row: row["held_out_loss"])
+        ending = f"The held-out loss was lowest after {best['steps']:,} of {rows[-1]['steps']:,} steps."
+        if envs:
+            score = evaluation_columns(fit.agent, envs, 0, is_last=True)["eval_return_mean"]
+            ending += f" That policy scores {short_score(score)} over {config.eval.episodes} episodes."
+        _write(staging, path, Checkpoint(0, 0, nested_values(config), spaces.to_json(), {"agent": fit.state()}), rows)
+    trust.remember(flat_values(config))
+    if progress:
+        say(f"Cloned {expert.episodes:,} episodes of {len(expert.steps):,} steps in all. {ending}")
+    stop.raise_if_signalled()
+    return path
+
+
+def _settings(source: Dataset, overrides: Overrides) -> Values:
+    given = given_values(None, overrides)
+    for name in override_names(overrides):
+        if name in _OF_RL or not name.startswith(tuple(_READ)):
+            raise InputError(f"{name} is a setting of `train`, and has no effect on cloning. Leave it out.")
+    return given if "env.id" in given else {"env.id": NO_ENV, **source.env_settings(), **given}
+
+
+@contextlib.contextmanager
+def _evaluation_envs(config: Config, spaces: Spaces) -> Iterator[Optional[VectorEnv]]:
+    if not config.eval.every:
+        yield None
+        return
+    env = dataclasses.replace(config.evaluation_env, num_envs=min(config.eval.episodes, config.env.num_envs))
+    seed = env_seed(config.seed, "evaluation envs")
+    with global_generators(seed), make_envs(env, seed, config.threads) as envs:
+        spaces.require_fit(envs.spaces, env.id, config.policy.rescale_actions)
+        yield envs
+
+
+def _fit(fit: "Cloning", envs: Optional[VectorEnv], stop: StopRequests, progress: bool) -> List[Metrics]:
+    rows: List[Metrics] = []
+    began = said_at = time.monotonic()
+    with contextlib.closing(fit.rounds()) as rounds:
+        for number, done in enumerate(rounds, 1):
+            evaluation = evaluation_columns(fit.agent, envs, number, is_last=False) if envs else {}
+            rows.append({**done._asdict(), "elapsed": time.monotonic() - began, **evaluation})
+            if progress and time.monotonic() - said_at >= SECONDS_BETWEEN_LINES:
+                said_at = time.monotonic()
+                say(f"{done.steps:,} steps  loss {done.loss:.3f}  held out {done.held_out_loss:.3f}")
+            if stop.reason(fit.config.time_limit_minutes):
+                break
+    return rows
+
+
+def _write(staging: Path, home: Path, checkpoint: Checkpoint, rows: Sequence[Metrics]) -> None:
+    staging.mkdir()
+    stand_in(staging, str(home.resolve()))
+    store = CheckpointStore(staging)
+    store.save(checkpoint, None)
+    store.save_best(checkpoint)
+    with (staging / LOG).open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
