@@ -118,15 +118,16 @@ def _picked(rows: Any, count: int) -> np.ndarray:
     if isinstance(rows, slice):
         return np.arange(count)[rows]
     given, kind = _numbers(rows, "The choice of rows").ravel(), np.asarray(rows).dtype.kind
-    are_flags = len(given) == count and np.isin(given, (0, 1)).all()
+    is_index_list = count == 1 and isinstance(rows, list) and kind in "iu"  # [0] names the only row, so [1] is no flag
+    are_flags = len(given) == count and np.isin(given, (0, 1)).all() and not is_index_list
     if kind == "b" and (are_flags or not np.ndim(rows)):
         return np.flatnonzero(np.broadcast_to(given, count))
     if are_flags and (kind == "f" or len(set(given)) < count or given.all()):
         return np.flatnonzero(given)
-    if are_flags and np.ndim(rows) and not (count == 1 and isinstance(rows, list)):  # [0] is the only index there is
+    if are_flags and np.ndim(rows):
         raise InputError(f"reset({brief(rows)}) may hold flags or indices. Pass booleans, as dones.astype(bool) does.")
     if len(given) and (kind not in "iu" or given.min() < -count or given.max() >= count):
-        raise InputError(f"reset({brief(rows)}) doesn't fit {count} rows. Give a flag for each, or their indices.")
+        raise InputError(f"reset({brief(rows)}) doesn't fit {count} rows. Give a boolean for each, or indices.")
     return given.astype(int)
 
 

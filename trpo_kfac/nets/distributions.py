@@ -8,6 +8,7 @@ import numpy as np
 
 from trpo_kfac.graph import Tensor, tf
 from trpo_kfac.graph.records import OutputRecord
+from trpo_kfac.messages import InputError
 from trpo_kfac.nets.target_checks import as_labels, required, shaped_as, width
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -63,6 +64,8 @@ class Gaussian(Distribution):
     def __init__(self, mean: Tensor, log_std: Tensor) -> None:
         self.mean, self.log_std = tf.convert_to_tensor(mean), tf.convert_to_tensor(log_std)
         self.noise_width = width(self.mean)
+        if self.log_std.shape.ndims == 1 and self.log_std.shape.as_list()[0] not in (1, self.noise_width):
+            raise InputError(f"log_std has the shape {self.log_std.shape}. Give it as [outputs] or [batch, outputs].")
 
     def parameters(self) -> Dict[str, Tensor]:
         return {"mean": self.mean, "log_std": self.log_std + tf.zeros_like(self.mean)}

@@ -1,6 +1,6 @@
 """A callback's hold on the training envs, and how checkpoints store the values that it sets."""
 
-from typing import Any, Dict, List, Set
+from typing import Any, Dict, List, Set, Tuple
 
 import numpy as np
 
@@ -16,8 +16,7 @@ class EnvControl:
 
     def __init__(self, envs: VectorEnv) -> None:
         self._envs = envs
-        self._settings: Dict[str, Any] = {}  # in their stored form
-        self._calls: Dict[str, Any] = {}  # the latest arguments of each setter, by its slot
+        self._kept: Dict[Tuple[str, str], Any] = {}  # stored arguments by verb and slot, the latest order last
         self._unkept: Set[str] = set()  # the names whose changes a checkpoint can't hold
         self.changes = 0  # the orders so far that have changed the env
 
@@ -28,34 +27,37 @@ class EnvControl:
         """
         order = Order("call", name, arguments, keywords)
         answers = self._carry_out(order)
-        if order.slot and (order.slot in self._calls or len(self._calls) < MOST_CALLS):
-            self._keep(self._calls, order.slot, (arguments, keywords))
-        elif order.slot or any(answer.has_changed for answer in answers):
-            self._keep({}, name, NotImplemented)
+        if order.slot:
+            self._keep("call", order.slot, (arguments, keywords))
+        elif any(answer.has_changed for answer in answers):
+            self._keep("call", name, NotImplemented)
         return [answer.value for answer in answers]
 
     def set(self, name: str, value: Any) -> None:
         """Set an attribute that each copy has. Checkpoints keep the value, and `resume` sets it again."""
         self._carry_out(Order("set", name, (value,), {}))
-        self._keep(self._settings, name, value)
+        self._keep("set", name, value)
 
     def state(self) -> Dict[str, Any]:
         """For a checkpoint: what has been set, in that order."""
-        settings, calls = ([list(entry) for entry in each.items()] for each in (self._settings, self._calls))
         return {
-            "env_settings": settings,
-            "env_calls": calls,
+            "env_settings": [[slot, stored] for (verb, slot), stored in self._kept.items() if verb == "set"],
+            "env_calls": [[slot, stored] for (verb, slot), stored in self._kept.items() if verb == "call"],
+            "env_verbs": [verb for verb, _ in self._kept],
             "unkept": sorted(self._unkept),
             "env_changes": self.changes,
         }
 
     def load_state(self, state: Dict[str, Any]) -> None:
+        waiting = {"set": list(state.get("env_settings", [])), "call": list(state.get("env_calls", []))}
         try:
-            for name, stored in state.get("env_settings", []):
-                self.set(name, from_stored(stored))
-            for name, stored in state.get("env_calls", []):
-                arguments, keywords = from_stored(stored)
-                self.call(name.split()[0], *arguments, **keywords)
+            for verb in state.get("env_verbs") or [verb for verb, entries in waiting.items() for _ in entries]:
+                name, stored = waiting[verb].pop(0)
+                if verb == "set":
+                    self.set(name, from_stored(stored))
+                else:
+                    arguments, keywords = from_stored(stored)
+                    self.call(name.split()[0], *arguments, **keywords)
         except InputError as error:
             raise InputError(
                 f"A callback had changed the env by '{name}', and that can't be done again. {error} "
@@ -68,15 +70,20 @@ class EnvControl:
             raise InputError(f"env.{order.verb} takes a name first, and got {brief(order.name)}.")
         return self._envs.carry_out(order)
 
-    def _keep(self, kept: Dict[str, Any], name: str, value: Any) -> None:
-        before = kept.pop(name, NotImplemented)
+    def _keep(self, verb: str, slot: str, value: Any) -> None:
+        key, kept = (verb, slot), self._kept
+        before = kept.pop(key, NotImplemented)
         try:
-            kept[name] = to_stored(value)
-            self._unkept.discard(name)
+            kept[key] = to_stored(value)
+            self._unkept.discard(slot)
         except TypeError:
-            self._unkept.add(name)
-        if name not in kept or kept[name] != before:
+            self._unkept.add(slot)
+        if key not in kept or kept[key] != before:
             self.changes += 1
+        calls = [each for each in kept if each[0] == "call"]
+        if len(calls) > MOST_CALLS:
+            del kept[calls[0]]
+            self._unkept.add(calls[0][1].split()[0])
 
 
 _COLLECTIONS = {"list": list, "tuple": tuple}

@@ -65,7 +65,7 @@ _SHAPES = (
 def with_stored_architecture(given: Dict[str, Any], trust: bool = False) -> Tuple[Dict[str, Any], Optional[Checkpoint]]:
     """The weights that `init_from` names, and `given` over the settings that those weights need.
 
-    Unless `given` names others, those include the env and the algorithm.
+    Unless `given` names others, those include the env with any constraint, and the algorithm with any dataset.
     """
     if given.get("init_from") is None:
         return given, None
@@ -74,6 +74,8 @@ def with_stored_architecture(given: Dict[str, Any], trust: bool = False) -> Tupl
     stored, takes_all = flat_values(source), given.get("init_parts", "all") == "all"
     own = [name for name in stored if name.startswith("env.") and name not in _OF_THE_RUN] * ("env.id" not in given)
     own += ["algo", "algo_kwargs"] * (takes_all and "algo" not in given and not any(map(owners_of, given)))
+    own += ["constraint.limit", "constraint.cost"] * ("env.id" in own or ("algo" in own and stored["algo"] == "cpo"))
+    own += ["imitation.dataset"] * ("env.id" in own and "algo" in own)
     inherited = {name: stored[name] for name in own}
     meaning: Tuple[str, ...] = _MEANING if takes_all else ("rewards.scale",)
     if takes_all and stored["algo"] == given.get("algo", inherited.get("algo")):
@@ -88,6 +90,12 @@ def with_stored_architecture(given: Dict[str, Any], trust: bool = False) -> Tupl
             inherited.pop(f"{network}.torso_kwargs", None)
     if any(key in CODE_KEYS and key not in given and ":" in path for key, path in entries(inherited)):
         inherited["python_path"] = stored["python_path"]  # so that its modules are found
-    if inherited.get("env.kwargs") and given.get("env.kwargs"):
-        given = {**given, "env.kwargs": {**inherited["env.kwargs"], **given["env.kwargs"]}}
+    arguments = [name for name in given if name.endswith("kwargs") and given[name] and inherited.get(name)]
+    given = {**given, **{name: _merged(inherited[name], given[name]) for name in arguments}}
     return {**vetted(inherited, CODE_KEYS, given, trust), **given}, checkpoint
+
+
+def _merged(below: Any, above: Any) -> Any:
+    if not (isinstance(below, dict) and isinstance(above, dict)):
+        return above
+    return {**below, **{key: _merged(below.get(key), value) for key, value in above.items()}}

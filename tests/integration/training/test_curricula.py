@@ -18,6 +18,7 @@ from tests.support.toy_envs import Constant, Toy
 from trpo_kfac import InputError, RunError
 from trpo_kfac.cli.main import main
 from trpo_kfac.storage.logs.table_readers import is_users_column, live_timesteps
+from trpo_kfac.storage.store import open_source
 from trpo_kfac.training.env_control import EnvControl, from_stored, to_stored
 
 TUNABLE = "env.id=tests.integration.training.test_curricula:Tunable"
@@ -29,6 +30,16 @@ class Tunable(Constant):
     def add(self, amount, times=1):
         self.reward += amount * times
         return self.reward
+
+    def set_range(self, low, high):
+        self.reward = high
+
+    def set_parts(self, parts):
+        vars(self).update(parts)
+
+    def pop_total(self):
+        total, self.total = self.total, 0
+        return total
 
     def process(self):
         return os.getpid()
@@ -82,6 +93,25 @@ def test_resume_sets_again_what_was_set_also_without_the_callback(train):
     run = train(TUNABLE, "rollout.steps=5", "steps=40", callbacks=[change])
     trpo_kfac.resume(run, ["steps=60"], callbacks=[])
     assert monitor(run)[-4:, 0].tolist() == [15] * 4
+
+
+def test_a_resume_repeats_the_latest_orders_in_their_order():
+    with make(TUNABLE) as envs, make(TUNABLE) as others:
+        env, resumed = EnvControl(envs), EnvControl(others)
+        for high in range(120):
+            env.call("set_range", -high, high)
+        resumed.load_state(env.state())
+        assert resumed.call("reward")[0] == 119
+        env.call("set_parts", {"length": 3})
+        env.call("set_parts", {"reward": 4})
+        env.set("reward", 5)
+        resumed.load_state(env.state())
+        assert (resumed.call("length")[0], resumed.call("reward")[0]) == (3, 5)
+
+
+def test_a_call_that_empties_a_log_begins_no_stage(train):
+    run = train(TUNABLE, callbacks=[lambda iteration: iteration.log("steps_seen", iteration.env.call("pop_total")[0])])
+    assert open_source(run.path, "best").state["score"]["value"] == 5
 
 
 def test_a_stored_value_comes_back_as_it_was():

@@ -10,7 +10,10 @@ import pytest
 
 import trpo_kfac
 from tests.support.helpers import ROOT
+from tests.support.toy_envs import Target
+from trpo_kfac.experiments.sweeps.grid import axes_of, expand
 from trpo_kfac.system.blas import kernels_for
+from trpo_kfac.training.api import new_run_settings
 
 
 @pytest.mark.parametrize(
@@ -53,3 +56,17 @@ def test_garbage_is_collected_again_while_training_and_after_a_refusal(train):
 def test_every_public_name_exists(package):
     module = importlib.import_module(f"trpo_kfac{package}")
     assert module.__all__ and all(getattr(module, name) for name in module.__all__)
+
+
+@pytest.mark.parametrize("word", ["env.kwargs.physics.mass=9", "env.kwargs={physics: {mass: 9}}"])
+def test_init_from_keeps_the_arguments_that_are_not_named(train, word):
+    source = train(
+        "env.id=tests.integration.training.test_start:with_physics", "env.kwargs={a: 1, physics: {mass: 2, drag: 3}}"
+    )
+    words = [f"init_from={source.path}", word]
+    for settings in (new_run_settings(None, words)[0], expand(None, axes_of(words), 1)[0].settings):
+        assert settings["env.kwargs"] == {"a": 1, "physics": {"mass": 9, "drag": 3}}
+
+
+def with_physics(**arguments):
+    return Target()

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from trpo_kfac import InputError
 from trpo_kfac.graph import Runtime, tf
 from trpo_kfac.nets import Bernoulli, Categorical, Gaussian
 
@@ -43,3 +44,9 @@ def test_against_scipy_and_against_sampling(kind, own_noise):
     assert abs(entropy[0] + expected.mean()) < 4 * stats.sem(expected)
     assert abs(kl[0] - log_ratios.mean()) < 4 * stats.sem(log_ratios)
     assert not self_kl.any()
+
+
+def test_a_log_std_for_each_sample_must_have_its_column():
+    with tf.Graph().as_default(), pytest.raises(InputError, match="log_std has the shape"):
+        outputs = tf.placeholder(tf.float32, [None, 2])
+        Gaussian(outputs[:, :1], outputs[:, 1])

@@ -106,7 +106,7 @@ def _count_found(settings: Mapping[str, Any]) -> int:
     locations = [text.rpartition(":")[0] for key, text in entries(settings) if key in CODE_KEYS]
     arguments = [text for key, text in entries(settings) if key == "imitation.dataset"]
     _with_arguments(settings, lambda text: arguments.append(text) or text)  # type: ignore[func-returns-value]
-    return sum(map(os.path.exists, arguments)) + sum(
+    return sum(os.path.exists(text) + _is_a_place(text) for text in arguments) + sum(
         os.path.isfile(each) if each.endswith(".py") else bool(PathFinder.find_spec(each.split(".")[0], folders))
         for each in filter(None, locations)
     )

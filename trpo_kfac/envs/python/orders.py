@@ -7,6 +7,8 @@ from trpo_kfac.envs.python.contract import layers, owner_of
 from trpo_kfac.envs.python.hidden_state import plain_state, real_layers
 from trpo_kfac.messages import InputError, nearest
 
+_READERS = ("get", "pop", "read", "take", "flush", "drain", "collect")  # what they empty is a log, and not the task
+
 
 class Answer(NamedTuple):
     value: Any
@@ -28,6 +30,7 @@ class Order(NamedTuple):
             return None
         names = [f"{key}={value}" if isinstance(value, str) else key for key, value in sorted(self.keywords.items())]
         chosen = self.arguments if self.keywords else self.arguments[:-1]  # as in set_parameter("mass", 2)
+        names += sorted(repr(key) for each in self.arguments[len(chosen) :] if isinstance(each, dict) for key in each)
         return " ".join([self.name, *map(repr, chosen), *names])
 
     def carry_out(self, env: Any) -> Answer:
@@ -49,4 +52,6 @@ class Order(NamedTuple):
             return Answer(found, False)
         before = [plain_state(layer, depth=2) for layer in real_layers(env)]
         value = found(*self.arguments, **self.keywords)
+        if value is not None and self.name.lstrip("_").split("_")[0] in _READERS:
+            return Answer(value, False)
         return Answer(value, value is None or before != [plain_state(layer, depth=2) for layer in real_layers(env)])

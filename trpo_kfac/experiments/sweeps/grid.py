@@ -117,13 +117,18 @@ def _cell(source: Optional[str], chosen: Dict[str, str], swept: List[str], named
     parts += [config.algo] if not parts or "algo" in swept else []
     parts += [f"{name}={text}" for name, text in chosen.items() if name in swept and name not in ("algo", "env.id")]
     name = f"{_folder_name(config.env.id, config.env.id.rpartition(':')[2])}_{_folder_name(','.join(parts))}"
-    return name, given_values(ours, [f"{name}={text}" for name, text in chosen.items()])
+    settings = given_values(ours, [f"{name}={text}" for name, text in chosen.items()])
+    return name, {**settings, **{key: value for key, value in inherited.items() if key.endswith("kwargs")}}
 
 
 def _from_its_source(given: Dict[str, Any]) -> Dict[str, Any]:
     """The env and the algorithm that `init_from` brings, so that a trial's name and record show them."""
     settings, _ = with_stored_architecture(given)
-    wanted = ("algo", "python_path", *["env."] * ("env.id" not in given)) if given.get("init_from") else ()
+    wanted = (
+        ("algo", "python_path", "constraint.", "imitation.", *["env."] * ("env.id" not in given))
+        if given.get("init_from")
+        else ()
+    )
     return {name: value for name, value in settings.items() if name.startswith(wanted)}
 
 
