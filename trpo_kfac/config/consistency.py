@@ -38,8 +38,11 @@ def check_consistency(config: Config) -> None:
     for key in config.env.info_keys:
         if not key.isprintable():
             raise InputError(f"env.info_keys holds {brief(key)}, with a line break or control character. Remove that.")
-    if config.imitation.dataset and config.gamma == 1:
-        raise InputError("imitation.dataset pays for all the steps after a true end, so it needs a gamma below 1.")
+    if config.imitation.dataset and (config.gamma == 1 or config.rewards.clip):
+        raise InputError(
+            "With imitation.dataset, a true end is paid for all the steps that would follow. "
+            "So it needs a gamma below 1, and rewards.clip=null."
+        )
     _check_losses(config.policy.losses)
     for path in (path for path in config.callbacks if ":" not in path):
         raise InputError(f"callbacks holds {brief(path)}. Write module:function or file.py:function.")

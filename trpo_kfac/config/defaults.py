@@ -57,6 +57,7 @@ _RECURRENT = {"policy.memory": Not("none"), "policy.torso": "mlp"}
 _EVALUATES = {"eval.every": 50}  # so that the best checkpoint is chosen on the evaluation env
 # A learnt reward guides from the start, and its plateaus say nothing of the task.
 _LEARNT_REWARD = {"exploration.novelty": 0.0, "exploration.entropy": 0.0, "exploration.longest_horizon": None}
+_LEARNT_REWARD_IN_GAMES = {"rewards.scale": "return", "rewards.clip": None, "env.end_on_life_loss": False}
 _BY_SHAPE = {"env.image.layout": "shape"}
 
 # A later rule wins, and its condition sees the defaults of the earlier ones. Whether an env has images or discrete
@@ -69,11 +70,12 @@ RULES: List[Rule] = [
     ({"gamma": Not(Config.gamma)}, {"exploration.longest_horizon": None}),
     ({"env": "discrete actions"}, {"exploration.entropy": 0.03}),
     ({"constraint.limit": Not(None)}, {"exploration.longest_horizon": None}),  # the limit makes the return plateau
-    ({"imitation.dataset": Not(None)}, _LEARNT_REWARD),
     ({"env": "images"}, _IMAGES),
     ({"env": "large images"}, for_both_networks(torso="nature", hidden=[512])),
     ({"env": "atari"}, {**_GAMES, **_ATARI}),
     ({"env": "procgen"}, {**_GAMES, "gamma": 0.999}),
+    ({"imitation.dataset": Not(None)}, _LEARNT_REWARD),
+    ({"imitation.dataset": Not(None), "env": "atari"}, _LEARNT_REWARD_IN_GAMES),
     *(({"env": "images", "algo": algo}, record.image_defaults) for algo, record in ALGORITHMS.items()),
     ({"exploration.adaptive": False}, NO_ADAPTATION),
     ({"critic.optimizer": "adam"}, _FIRST_ORDER_CRITIC),

@@ -56,6 +56,14 @@ def _kfac_convolves(run: Facts) -> bool:
     return any(uses_kfac(run) and _may_convolve(network) for uses_kfac, network in users)
 
 
+def _has_own_network(run: Facts) -> bool:
+    """A cost's critic and a discriminator are built from the `critic` section too."""
+    config = run.config
+    return (
+        not getattr(run.own, "shared", False) or config.constraint.limit is not None or bool(config.imitation.dataset)
+    )
+
+
 def _standardizes(run: Facts) -> bool:
     return run.config.inputs.normalize and run.sees_numbers
 
@@ -96,7 +104,7 @@ EXPLORATION = Need(
 )
 
 NEW_WEIGHTS = Need("new weights, and init_from brings its own", lambda run: run.config.starts_afresh)
-OWN_NETWORK = Need("critic.shared=false", lambda run: not getattr(run.own, "shared", False))
+OWN_NETWORK = Need("critic.shared=false", _has_own_network)
 SHIPPED_TORSO = Need("a shipped torso", lambda run: ":" not in run.own.torso, OWN_NETWORK)
 CONVOLVES = Need("a torso with convolutions", lambda run: _may_convolve(run.own), OWN_NETWORK)
 CELL = Need("a {section}memory", lambda run: run.own.memory != "none" and run.own.torso != "lstm", OWN_NETWORK)

@@ -64,7 +64,8 @@ class Dataset:
         with self._reading():
             ours, spec = self._metadata.get("trpo_kfac", {}), json.loads(self._metadata.get("env_spec") or "{}")
             name = ours.get("env_id") or spec.get("id") or ""
-            if not re.fullmatch(r"[\w/-]+-v\d+", name) or ours.get("env_keys") or spec.get("additional_wrappers"):
+            is_plain = ours.get("env_keys") == [] if ours else not spec.get("additional_wrappers")
+            if not (is_plain and re.fullmatch(r"[\w/-]+-v\d+", name)):
                 return {}
             kwargs = {key: value for key, value in (spec.get("kwargs") or {}).items() if key != "render_mode"}
             return {"env.id": name, "env.kwargs": kwargs, "env.max_episode_steps": spec.get("max_episode_steps")}

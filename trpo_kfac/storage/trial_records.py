@@ -4,12 +4,12 @@ import json
 import math
 import os
 from pathlib import Path
-from typing import Any, Dict, List, NamedTuple, Optional
+from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 
 from trpo_kfac.config import CONFIG_VERSION, Config, load_config
 from trpo_kfac.messages import InputError
 from trpo_kfac.storage.atomic import write_text
-from trpo_kfac.storage.logs.table_readers import read_progress
+from trpo_kfac.storage.logs.table_readers import last_row, read_progress
 
 RECORD_VERSION = 1
 SUFFIX = ".trial.json"
@@ -74,9 +74,14 @@ def reached_its_end(config: Config, last_row: Dict[str, float]) -> bool:
     return reached_its_target(config, last_row) or last_row.get("timesteps", 0) >= config.steps
 
 
-def excess_cost(config: Config, run: Path) -> float:
-    """How far the last check of the run's deterministic policy was above its limit; 0 if it was within."""
-    if config.constraint.limit is None:
-        return 0.0
-    costs = [row["checked_cost"] for row in read_progress(run) if math.isfinite(row.get("checked_cost", math.nan))]
-    return max(0.0, costs[-1] - config.constraint.limit) if costs else 0.0
+def final_score(config: Config, run: Path, column: str) -> Tuple[float, float]:
+    """The run's last return in this column, and by how much that policy's cost is above any limit.
+
+    Under a constraint, the last check stands in for the training return: the final policy may be an earlier one.
+    """
+    limit = config.constraint.limit
+    if limit is None:
+        return last_row(run).get(column, math.nan), 0.0
+    names = ("checked_return", "checked_cost") if column == "return_mean" else (column, "eval_cost_mean")
+    rows = [row for row in read_progress(run) if math.isfinite(row.get(names[0], math.nan))]
+    return (rows[-1][names[0]], max(0.0, rows[-1][names[1]] - limit)) if rows else (math.nan, 0.0)

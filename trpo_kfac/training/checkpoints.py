@@ -16,6 +16,7 @@ from trpo_kfac.config.identity import TASK_KEYS, changes, differing_keys, task_s
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages import say
 from trpo_kfac.rollouts.episodes import Episode, costs_of, mean, mean_info
+from trpo_kfac.rollouts.normalizers import RewardNormalizer
 from trpo_kfac.storage.checkpoint import Checkpoint, Damaged, read_checkpoint
 from trpo_kfac.storage.logs.columns import WINDOW, holds_most_steps
 from trpo_kfac.storage.store import CheckpointStore
@@ -106,6 +107,8 @@ class RunState:
         if start.weights:
             takes_all = resumed or config.init_parts == "all"
             (agent.load_state if takes_all else agent.load_normalizers)(start.weights.state["agent"])
+            if bool(load_config(start.weights.config).imitation.dataset) != bool(config.imitation.dataset):
+                agent.rewards = RewardNormalizer(config)  # a learnt reward and the env's have nothing in common
             agent.has_values = True  # critics that an import lacks are trained from their initial weights
         if resumed is None:
             return []

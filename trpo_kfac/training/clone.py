@@ -88,6 +88,8 @@ def _settings(source: Dataset, overrides: Overrides) -> Values:
     for name in override_names(overrides):
         if name in _OF_RL or not name.startswith(tuple(_READ)):
             raise InputError(f"{name} is a setting of `train`, and has no effect on cloning. Leave it out.")
+    if given.get("algo") == "cpo":
+        raise InputError("Cloning knows no cost, and CPO's policy is the default one. Leave out algo=cpo.")
     return given if "env.id" in given else {"env.id": NO_ENV, **source.env_settings(), **given}
 
 

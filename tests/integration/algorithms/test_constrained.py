@@ -13,6 +13,7 @@ from trpo_kfac.cli.main import main
 from trpo_kfac.config import load_config
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.storage.store import open_source
+from trpo_kfac.training.api import new_run_settings
 
 ENVS = "env.id=tests.support.constrained_envs:"
 BUDGET = [f"{ENVS}Budget", "constraint.limit=2"]
@@ -59,11 +60,13 @@ def test_a_last_policy_above_the_limit_gives_way_to_an_earlier_one():
     rig = Rig(*BUDGET)
     checks, parameters = Checks(rig.agent, 2), rig.agent.policy.parameters
     safe = parameters.values
-    assert checks.along_the_way(rig.envs, 7, 1) < 2
+    assert checks.along_the_way(rig.envs, 7, 10).cost < 2
     parameters.assign(safe + 1)
-    assert checks.along_the_way(rig.envs, 8, 1) > 2
-    assert checks.at_the_end(rig.envs, 9) < 2 and checks.fallback_iteration == 7
+    assert checks.along_the_way(rig.envs, 8, 10).cost > 2
+    assert checks.at_the_end(rig.envs, 9).cost < 2 and checks.fallback_iteration == 7
     np.testing.assert_array_equal(parameters.values, safe)
+    checks.load_state(checks.state())  # as a run that is extended does
+    np.testing.assert_array_equal(parameters.values, safe + 1)
 
 
 def test_a_limit_that_cannot_be_met_is_said_and_the_best_is_the_cheapest(train, capsys):
@@ -110,9 +113,13 @@ def test_a_resumed_run_is_the_whole_one(train, words):
         assert_identical(*(open_source(run.path).state[part] for run in (whole, stopped)))
 
 
-def test_a_resume_may_add_a_limit(train):
-    run = trpo_kfac.resume(train(BUDGET[0]), ["constraint.limit=2", "steps=256"], progress=False)
+def test_a_resume_may_add_a_limit_or_change_the_cost_and_init_from_keeps_both(train):
+    run = train(BUDGET[0], "env.kwargs.unit=1e6")
+    run = trpo_kfac.resume(run, ["constraint.limit=2e6", "steps=256"], progress=False)
     assert np.isfinite([run.metrics["cost_mean"], run.metrics["checked_cost"]]).all()
+    trpo_kfac.resume(run, ["env.kwargs.unit=1", "constraint.limit=2", "steps=320"], progress=False)
+    assert open_source(run.path).state["learner"]["constraint"]["costs"]["variance"] < 100
+    assert new_run_settings(None, [f"init_from={run.path}"])[0]["constraint.limit"] == 2
 
 
 @pytest.mark.parametrize("robot", ["HalfCheetah", "Hopper", "Walker2d", "Ant"])

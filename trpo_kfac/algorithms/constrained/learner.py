@@ -1,16 +1,19 @@
 """The on-policy learner under a constraint: a critic of the cost, and its advantages in the policy's step."""
 
+import copy
 import dataclasses
 import math
-from typing import Any, Callable, Dict, List, Optional
+from pathlib import Path
+from typing import Any, Callable, Dict, List, Optional, Sequence
 
 import numpy as np
 
-from trpo_kfac.algorithms.constrained.checks import LAST_EPISODES, STEP_SHARE, Checks
+from trpo_kfac.algorithms.constrained.checks import LAST_EPISODES, Checks
 from trpo_kfac.algorithms.constrained.control import Controller, CostEstimate, relative_error
 from trpo_kfac.algorithms.learner import Description
 from trpo_kfac.algorithms.on_policy.learner import OnPolicyLearner
 from trpo_kfac.algorithms.on_policy.value_function import ValueFunction
+from trpo_kfac.config import TASK_KEYS
 from trpo_kfac.config.schema import Config, RewardsConfig
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces import Spaces
@@ -45,15 +48,16 @@ class ConstrainedLearner(OnPolicyLearner):
     def update(self, batch: Trajectory, progress: float, collect_ahead: Optional[Callable[[], None]] = None) -> Metrics:
         self._timesteps += batch.rewards.size
         columns = super().update(batch, progress, collect_ahead)
-        return {**columns, **self._columns, "checked_cost": math.nan, "checked_steps": self._checks.steps}
+        unchecked = {"checked_return": math.nan, "checked_cost": math.nan, "checked_steps": self._checks.steps}
+        return {**columns, **self._columns, **unchecked}
 
     def check(self, envs: VectorEnv, iteration: int, is_last: bool) -> Metrics:
-        checks, cost = self._checks, math.nan
-        if is_last:
-            cost = checks.at_the_end(envs, iteration)
-        elif checks.is_due(self._timesteps):
-            cost = checks.along_the_way(envs, iteration, math.ceil(STEP_SHARE * self.config.batch_size))
-        return {"checked_cost": cost, "checked_steps": checks.steps}
+        checks = self._checks
+        if not (is_last or checks.is_due(self._timesteps)):
+            return {}
+        length = self._estimate.length
+        check = checks.at_the_end(envs, iteration) if is_last else checks.along_the_way(envs, iteration, length)
+        return {"checked_return": check.score, "checked_cost": check.cost, "checked_steps": checks.steps}
 
     def last_warnings(self) -> List[str]:
         cost, fallback = self._checks.latest, self._checks.fallback_iteration
@@ -68,18 +72,31 @@ class ConstrainedLearner(OnPolicyLearner):
                 f"constraint.limit={self._limit:g} is not met: the policy's episodes cost {cost:.4g} on average. "
                 "Train for more steps, or raise the limit if no policy can keep it."
             )
+        if self.config.evaluation_env != self.config.env:
+            warnings.append("the cost was steered on the training env, and `eval` plays another. Check its cost there.")
         return warnings
 
     def state(self) -> Dict[str, Any]:
-        own = {name: part.state() for name, part in self._constraint_parts().items()}
-        return {**super().state(), "constraint": {**own, "timesteps": self._timesteps}}
+        return {**super().state(), "constraint": self._constraint_state()}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         super().load_state(state)
-        if "constraint" in state:  # a resume may add one
-            self._timesteps = state["constraint"]["timesteps"]
-            for name, part in self._constraint_parts().items():
-                part.load_state(state["constraint"][name])
+        self._initial = self._constraint_state()
+        self._load_constraint(state.get("constraint", self._initial))  # a resume may add one
+
+    def load_files(self, run: Path, changed: Sequence[str]) -> bool:
+        if set(changed) & {*TASK_KEYS, "constraint.cost"}:  # what it knows is of another cost
+            self._load_constraint(self._initial)
+        return True
+
+    def _constraint_state(self) -> Dict[str, Any]:
+        parts = {name: part.state() for name, part in self._constraint_parts().items()}
+        return copy.deepcopy({**parts, "timesteps": self._timesteps})
+
+    def _load_constraint(self, state: Dict[str, Any]) -> None:
+        self._timesteps = state["timesteps"]
+        for name, part in self._constraint_parts().items():
+            part.load_state(copy.deepcopy(state[name]))
 
     def _constraint_parts(self) -> Dict[str, Any]:
         return {
@@ -104,7 +121,7 @@ class ConstrainedLearner(OnPolicyLearner):
             self._columns["multiplier"] = multiplier = self._controller.multiplier
             return super()._rows(batch, (advantages - multiplier * cost_advantages) / (1 + multiplier), targets)
         # A step saves less than its batch predicts, so the integral asks for the rest.
-        excess = max(abs(cost), abs(self._limit)) * (error + self._controller.integral) / estimate.lag
+        excess = max(abs(cost), abs(self._limit)) * (error + self._controller.integral)
         each_step = np.full(len(targets), excess / (estimate.length * self._costs.scale), np.float32)
         centred = (cost_advantages - cost_advantages.mean()).astype(np.float32)
         return {**super()._rows(batch, advantages, targets), "cost_advantages": centred, "excess": each_step}

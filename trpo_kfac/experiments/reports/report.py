@@ -40,7 +40,8 @@ _COMPARISONS_NOTE = (
 )
 _COSTS_NOTE = (
     "Means over seeds of an episode's cost. Cost is the deterministic policy's, in its last check, or with "
-    "--score evaluation in its last evaluation. Training cost is the noisy policy's, over its last training episodes."
+    "--score evaluation in its last evaluation. Training cost is the noisy policy's, over its last training episodes. "
+    "With --score training, a seed is within the limit only if both are."
 )
 _AIDS_NOTE = (
     "A novelty bonus is listed if it was paid, a growing horizon if gamma grew, and an entropy bonus if the settings "

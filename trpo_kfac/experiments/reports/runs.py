@@ -49,6 +49,12 @@ class Run:
         values = values[np.isfinite(values)]
         return float(values[-1]) if len(values) else float("nan")
 
+    def cost(self, is_evaluated: bool) -> float:
+        """The one that goes with its score. A training return counts as within a limit only if both policies are."""
+        return (
+            self.last("eval_cost_mean") if is_evaluated else np.fmax(self.last("cost_mean"), self.last("checked_cost"))
+        )
+
     @property
     def limit(self) -> Optional[float]:
         """On an episode's mean cost."""

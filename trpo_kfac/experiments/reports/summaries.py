@@ -80,7 +80,7 @@ def costs_table(groups: Sequence[Group], is_evaluated: bool) -> Table:
         costs, noisy = group.scores(column), group.scores("cost_mean")
         means = [float(each.mean()) if len(each) else np.nan for each in (costs, noisy)]
         decimals = decimals_for([limit, *means])
-        within = Figure(f"{np.count_nonzero(costs <= limit)} of {len(group.runs)}")
+        within = Figure(f"{sum(run.cost(is_evaluated) <= limit for run in group.runs)} of {len(group.runs)}")
         rows.append([group.task, group.method, *(figure(each, decimals) for each in (limit, *means)), within])
     return Table(["Task", "Method", "Limit", "Cost", "Training cost", "Seeds within the limit"], rows)
 
@@ -178,7 +178,7 @@ def caveats(groups: Sequence[Group], is_evaluated: bool = False) -> Iterator[str
         for run in group.runs:
             if is_evaluated:
                 yield from _about_its_evaluation(run)
-            cost = run.last("eval_cost_mean" if is_evaluated else "checked_cost")
+            cost = run.cost(is_evaluated)
             if run.limit is not None and cost > run.limit:
                 yield f"{run.name} costs {cost:.4g}, above its limit of {run.limit:g}. Its return still counts."
             steps = np.nan_to_num(run.last("timesteps"))

@@ -34,7 +34,7 @@ from trpo_kfac.messages import InputError, RunError, say
 from trpo_kfac.storage import folder
 from trpo_kfac.storage.atomic import write_text
 from trpo_kfac.storage.logs.table_readers import last_row
-from trpo_kfac.storage.trial_records import Trial, excess_cost, reached_its_end
+from trpo_kfac.storage.trial_records import Trial, final_score, reached_its_end
 from trpo_kfac.system.ray.cluster import LOCAL
 
 BEST, TRIALS, FINALISTS = "best.yaml", "trials", "finalists"
@@ -146,8 +146,13 @@ def _run_finalists(
         own = list(zip(outcome.trials, rows))[index * seeds :][:seeds]
         cuts = [int(row["timesteps"]) for run, row in own if row and not reached_its_end(run.config, row)]
         cut_at = min(cuts + [each.steps] * (each.state == CUT), default=None)
-        excess = sum(excess_cost(run.config, out / FINALISTS / run.name) for run, row in own if row) / seeds
-        finalists.append(Finalist(each, [row.get(SCORES[plan.score], math.nan) for _, row in own], cut_at, excess))
+        column = SCORES[plan.score]
+        ends = [
+            final_score(run.config, out / FINALISTS / run.name, column) if row else (math.nan, 0) for run, row in own
+        ]
+        finalists.append(
+            Finalist(each, [score for score, _ in ends], cut_at, sum(excess for _, excess in ends) / seeds)
+        )
     return sorted(finalists, key=lambda each: (math.inf, 0) if math.isnan(each.mean) else (each.excess, -each.mean))
 
 

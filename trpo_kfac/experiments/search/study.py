@@ -100,7 +100,8 @@ class Study(Guide):
 
     def ended(self, trial: Trial, failure: Optional[str]) -> None:
         theirs, row = self._open.pop(trial.name), last_row(self._runs / trial.name)
-        score = row.get(SCORES[self._plan.score], math.nan)
+        run, column = self._runs / trial.name, SCORES[self._plan.score]
+        score, excess = (math.nan, 0.0) if failure else trial_records.final_score(trial.config, run, column)
         theirs.set_user_attr("steps", row.get("timesteps", 0))
         if not failure and "pruned" in theirs.user_attrs and not trial_records.reached_its_end(trial.config, row):
             theirs.set_user_attr("last_return", row["return_mean"])  # it ran on a little after its check
@@ -110,7 +111,6 @@ class Study(Guide):
             self._study.tell(theirs, WORST)
         else:
             theirs.set_user_attr("cut", not trial_records.reached_its_end(trial.config, row))
-            excess = trial_records.excess_cost(trial.config, self._runs / trial.name)
             theirs.set_user_attr("excess", excess)
             theirs.set_user_attr("last_return", score)
             self._study.tell(theirs, max(WORST / 2, OVER_LIMIT * excess) if excess else score)
