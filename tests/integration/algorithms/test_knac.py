@@ -286,3 +286,13 @@ def test_one_lucky_start_does_not_turn_the_novelty_bonus_off(paying_envs, is_pai
     bonus = NoveltyBonus(load_config({"algo": "knac"}), 2, np.random.default_rng(0))
     bonus.follow(SimpleNamespace(rewards=rewards, episodes=[], inputs={"vector": np.zeros((8, 4, 2))}), 0)
     assert (bonus.weight > 0) == is_paid
+
+
+@pytest.mark.parametrize(
+    ("steps", "timesteps", "share"), [(2e5, 1e5, 1), (2e5, 1.5e5, 0.55), (1e6, 5e5, 0.3), (1e6, 1e6, 0.1)]
+)
+def test_a_long_runs_steps_shorten_before_its_half(steps, timesteps, share):
+    schedule = schedule_at(
+        load_config({"algo": "knac", "steps": steps}), timesteps / steps, timesteps, Task(True, 1000, False, 0)
+    )
+    assert schedule.policy_share * (1 + timesteps / 1e5) == pytest.approx(share)

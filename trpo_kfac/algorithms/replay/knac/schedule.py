@@ -10,6 +10,7 @@ PESSIMISMS = (1.0, 0.6)
 BOX_ENTROPIES = (-0.5, -1.0)  # for each element of the action
 DISCRETE_ENTROPIES = (0.3, 0.03)  # as a share of the most that the allowed actions can have
 LAST_STEP_SHARE = 0.1  # steps keep their length for half of the run, and then fall to this share
+FULL_STEPS = 150_000  # the share is at most this over the steps so far, or a long run stalls on its own noise
 SETTLING_STEPS = 100_000  # each new batch changes a larger buffer less, so steps shorten with the run's age too
 SHORTENING = 0.7  # of the horizon while no episode terminates: standing still is safe, and a long horizon clings to it
 SHORTENING_STEPS = 400_000  # by then, that has faded
@@ -48,6 +49,7 @@ def schedule_at(config: Config, progress: float, timesteps: int, task: Task) -> 
     if task.living_pays and task.has_box_actions and config.exploration.longest_horizon:
         horizon_factor *= 1 - SHORTENING * task.survival * max(0.0, 1 - timesteps / SHORTENING_STEPS)
     share = min(1.0, LAST_STEP_SHARE + 2 * (1 - LAST_STEP_SHARE) * (1 - progress))
+    share = min(share, FULL_STEPS / max(1, timesteps))
     age = 1 + timesteps / SETTLING_STEPS
     return Schedule(
         horizon_factor=horizon_factor,
