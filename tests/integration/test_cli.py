@@ -45,6 +45,7 @@ def test_a_newcomers_first_commands(tmp_path):
     assert result["return_mean"] == pytest.approx(sum(result["returns"]) / 3)
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar(tmp_path):
     ours, theirs = pty.openpty()
 
@@ -104,6 +105,7 @@ def test_run_py_under_a_bare_interpreter_says_what_to_type(tmp_path):
     assert result.returncode == 2 and "make setup" in result.stderr and "Traceback" not in result.stderr
 
 
+@pytest.mark.slow
 def test_a_module_in_the_working_folder_is_found_again_from_elsewhere(tmp_path):
     shutil.copy(ROOT / "tests/support/toy_envs.py", tmp_path / "my_envs.py")
     assert run_command("train", *TINY_WORDS, "env.id=my_envs:Target", "--out", "run", cwd=tmp_path).returncode == 0

@@ -90,7 +90,7 @@ def test_it_clones_from_images(tmp_path):
 
 def test_the_examples_are_what_an_actor_feeds_the_policy():
     words = "inputs.stack=3", "inputs.previous_action=true", "policy.memory=lstm", "policy.output_scale=1"
-    rig = Rig(*words, "env.num_envs=1", "rollout.steps=15")
+    rig = Rig(*words, "env.num_envs=1", "rollout.steps=15", "rollout.sequence_steps=2", "algo=a2c")
     batch = rig.collector.collect()
     played = {"vector": batch.observations["vector"][:, 0]}, batch.outputs["samples"][:, 0], batch.inputs["step"][:, 0]
     rows = examples(rig.agent, Demonstrations(*played, terminations=3))
@@ -124,6 +124,7 @@ def test_from_record_to_a_source_by_id(train, tmp_path, monkeypatch, capsys):
         trpo_kfac.resume(out)
 
 
+@pytest.mark.slow
 def test_an_env_with_settings_is_not_taken_for_the_plain_one(train, tmp_path):
     run = train("env.id=CartPole-v1", "env.action_repeat=2")
     assert main(["record", str(run.path), "--dataset", "--episodes", "2", "--out", str(tmp_path / "a-v0")]) == 0

@@ -93,6 +93,7 @@ def test_bad_input_is_refused_before_a_folder_is_made(train, tmp_path, words, ca
     assert not list(tmp_path.glob("run*"))
 
 
+@pytest.mark.slow
 def test_six_values_and_another_key_give_the_same_run_and_a_repeat_sums_the_cost(train):
     plain = open_source(train(*BUDGET).path).state["agent"]
     for words in ([f"{ENVS}SixValues"], ["env.kwargs.key=hazards", "constraint.cost=hazards"]):
@@ -103,7 +104,12 @@ def test_six_values_and_another_key_give_the_same_run_and_a_repeat_sums_the_cost
 
 
 @pytest.mark.parametrize(
-    "words", [*METHODS, pytest.param("algo=cpo policy.memory=gru rollout.sequence_steps=3", marks=slow)]
+    "words",
+    [
+        "algo=cpo",
+        pytest.param("algo=acktr", marks=slow),
+        pytest.param("algo=cpo policy.memory=gru rollout.sequence_steps=3", marks=slow),
+    ],
 )
 def test_a_resumed_run_is_the_whole_one(train, words):
     settings = *BUDGET, *words.split(), "rollout.steps=10", "steps=240"

@@ -25,7 +25,9 @@ def test_it_learns_both_to_stay_alive_and_to_finish_early(train, tmp_path, exper
     assert least <= trpo_kfac.evaluate(run, 50)["length_mean"] <= most
 
 
-@pytest.mark.parametrize("algo", ["acktr", "trpo", "ppo", "a2c"])
+@pytest.mark.parametrize(
+    "algo", ["acktr", *(pytest.param(algo, marks=pytest.mark.slow) for algo in ("trpo", "ppo", "a2c"))]
+)
 def test_the_envs_reward_is_logged_and_changes_nothing(train, tmp_path, algo):
     settings = DOOR, dataset(tmp_path, Door(), stay, 2), f"algo={algo}", "exploration.novelty=0.1", "steps=256"
     paid, fined = (train(*settings, f"env.kwargs.pays={pays}") for pays in (5, -5))

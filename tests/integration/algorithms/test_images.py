@@ -91,10 +91,10 @@ def test_the_network_sees_white_as_one(white, dtype):
 @pytest.mark.parametrize(
     ("algo", "torso", "action"),
     [
-        ("acktr", "impala", "matrix"),
+        pytest.param("acktr", "impala", "matrix", marks=pytest.mark.slow),
         ("acktr", "nature", "bits"),
         ("acktr", "pooled", "one"),
-        ("trpo", "impala", "multi-discrete"),
+        pytest.param("trpo", "impala", "multi-discrete", marks=pytest.mark.slow),
         ("trpo", "small", "one"),
         ("a2c", "nature", "discrete from -1"),
         ("ppo", "small", "bit matrix"),
@@ -163,6 +163,7 @@ def test_a_toy_image_task_is_learned(tmp_path, learner):
     assert trpo_kfac.train(settings, [learner], tmp_path, callbacks=solved, progress=False).reason == "callback"
 
 
+@pytest.mark.slow
 def test_an_image_run_resumes_and_repeats_on_two_threads(train):
     settings = [*THIN, "env.id=tests.support.toy_envs:Spot", "threads=2", "rollout.steps=40", "steps=480"]
     runs = [trpo_kfac.resume(train(*settings), ["steps=800"]) for _ in range(2)]
@@ -197,6 +198,7 @@ def test_atari_logs_raw_whole_games_while_the_learner_sees_lives(train):
     assert {step.info["lives"][0] for step in first_game} >= {3, 2, 1}
 
 
+@pytest.mark.slow
 def test_procgen_trains_on_some_levels_and_evaluates_on_others(tmp_path):
     levels = ["env.info_keys=prev_level_seed", "env.kwargs.num_levels=5", "eval.episodes=2", "env.num_envs=2"]
     settings = [*THIN, *levels, "steps=800", "rollout.steps=200", "threads=1"]

@@ -172,6 +172,7 @@ def test_any_state_trains_and_exports(train, tmp_path, observation, action):
     assert main(["export", str(run.path), "--format", "graphdef", "--out", str(tmp_path / "graph")]) == 0
 
 
+@pytest.mark.slow
 def test_the_commands_work_on_it_and_on_deepmind_control(tmp_path, capsys):
     words = ["env.id=PendulumSwingup-v1", "env.action_repeat=2", "env.max_episode_steps=18", "steps=1024"]
     assert main(["sweep", "algo=knac", "replay.size=600", *words, "--out", str(tmp_path / "s")]) == 0
@@ -199,6 +200,7 @@ def test_a_seed_decides_the_run_though_the_envs_play_while_it_learns(train):
     assert not np.array_equal(*(weights(run)["policy"]["output/bias"] for run in (first, train(*settings, "seed=1"))))
 
 
+@pytest.mark.slow
 def test_init_from_trains_on_from_the_stored_policy(train):
     first = train(*KNAC)
     again = train(*KNAC, f"init_from={first.path}", "seed=1", "steps=32", "knac.kl_target=1e-14")
@@ -235,6 +237,7 @@ def test_the_horizon_halfway_follows_the_episodes_and_is_shorter_where_living_pa
     assert 1 / (1 - rig.learner.update(rig.collector.collect(), 0.5)["gamma"]) == pytest.approx(horizon)
 
 
+@pytest.mark.slow
 def test_adam_can_fit_the_policy_and_the_critics(train):
     run = train(*LEARNS, "knac.optimizer=adam", "critic.optimizer=adam", "steps=4000", "env.kwargs.length=1")
     goals = np.linspace(-0.4, 0.4, 5)[:, None]

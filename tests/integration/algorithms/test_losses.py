@@ -89,6 +89,7 @@ def test_a_term_that_cannot_work_is_refused_before_anything_is_written(train, tm
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_term_works_on_sequences_and_is_not_needed_to_play(train, tmp_path):
     file = tmp_path / "mine.py"
     file.write_text(f"from {__name__} import pull\n")

@@ -64,7 +64,7 @@ class Flat(gym.ObservationWrapper):
         ["env.kwargs={source: observation, sizes: [4, 3]}", "env.backend=process", "env.workers=2"],
         ["env.kwargs.source=observation", "env.wrappers=tests.integration.algorithms.test_masks:Flat"],
         ["env.kwargs.source=method", "env.action_repeat=3"],
-        pytest.param(["env.backend=ray"], marks=on_ray),
+        pytest.param(["env.backend=ray"], marks=[on_ray, pytest.mark.slow]),
     ],
     ids=" ".join,
 )

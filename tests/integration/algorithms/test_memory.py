@@ -127,6 +127,7 @@ def test_each_algorithm_trains_a_memory_and_the_critic_follows_the_policy(train,
     assert_finite(weights(run))
 
 
+@pytest.mark.slow
 def test_a_second_core_changes_no_weight(train):
     settings = "env.id=CartPole-v1", "policy.memory=gru", *SMALL, "critic.action_features=true"
     assert_identical(weights(train(*settings, "threads=2")), weights(train(*settings)))

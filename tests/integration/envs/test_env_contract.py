@@ -22,7 +22,7 @@ from trpo_kfac.envs.spaces.space import Spaces
 from trpo_kfac.storage.store import open_source
 from trpo_kfac.training.stopping import StopRequests
 
-BACKENDS = ["gym", "process", pytest.param("ray", marks=on_ray)]
+BACKENDS = ["gym", "process", pytest.param("ray", marks=[on_ray, pytest.mark.slow])]
 
 
 def odd(fault, *more):

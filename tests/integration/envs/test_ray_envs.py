@@ -24,6 +24,7 @@ def kill(process):
 
 
 @on_ray
+@pytest.mark.slow
 def test_training_on_a_cluster_gives_the_weights_of_one_process(train):
     assert_identical(weights(train("env.backend=ray")), weights(train()))
 

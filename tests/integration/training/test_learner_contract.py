@@ -25,7 +25,7 @@ class CountsCosts(Learner):
         self.trend, self.seen = Trend(), 0
 
     def describe(self):
-        return Description(*["nothing"] * len(Description._fields))
+        return Description(*["nothing"] * (len(Description._fields) - len(Description._field_defaults)))
 
     def update(self, batch, progress, collect_ahead=None):
         np.testing.assert_allclose(batch.info["cost"], 2 * batch.outputs["samples"][..., 0].clip(-1, 1), atol=1e-6)
