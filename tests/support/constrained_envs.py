@@ -46,12 +46,9 @@ class Gamble(Budget):
         return float(action)
 
 
-class Priced(Budget):
-    """Whatever the action, each step pays the price and costs as much."""
-
-    def __init__(self, price=0.0):
-        super().__init__()
-        self.cost = price
+class Tempting(Budget):
+    """Each step pays what it costs."""
 
     def pay(self, action):
-        return float(self.cost)
+        super().pay(action)
+        return self.cost

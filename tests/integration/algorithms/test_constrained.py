@@ -25,6 +25,7 @@ slow = pytest.mark.slow
 @pytest.mark.parametrize("algo", ["acktr", "cpo", pytest.param("trpo", marks=slow), pytest.param("ppo", marks=slow)])
 def test_it_finds_the_known_best_policy_within_the_limit(train, capsys, algo):
     more = ["ppo.learning_rate=3e-3", "ppo.minibatches=4"] * (algo == "ppo")
+    more += ["steps=4e4"] * (algo in ("trpo", "ppo"))  # their noise shrinks more slowly, and it has a cost too
     run = train(*BUDGET, *LEARNS, f"algo={algo}", *more)
     for which in ("last", "best"):
         result = trpo_kfac.evaluate(run, checkpoint=which)
@@ -160,7 +161,8 @@ def test_costs_reach_the_console_eval_and_the_report(tmp_path, capsys):
 
 @slow
 def test_search_prefers_a_setting_within_the_limit_to_a_better_one_above_it(tmp_path, capsys):
-    words = [*TINY_WORDS, f"{ENVS}Priced", "constraint.limit=2", "env.kwargs.price=0,1,5", "--trials", "8"]
+    words = [word for word in TINY_WORDS if not word.startswith("env.id")] + [f"{ENVS}Tempting", "constraint.limit=2"]
+    words += ["inputs.normalize=false", "acktr.kl_target=1e-6", "policy.output_scale=0.01,100", "--trials", "4"]
     assert main(["search", *words, "--seeds", "1", "--out", str(tmp_path / "out")]) == 0
-    assert load_config(tmp_path / "out/best.yaml").env.kwargs == {"price": 0}
+    assert load_config(tmp_path / "out/best.yaml").policy.output_scale == 0.01
     assert "over its cost limit" in capsys.readouterr().out
