@@ -1,17 +1,18 @@
 # Safety-Gymnasium's velocity tasks. ACKTR keeps the limit by a Lagrange multiplier.
+# Speeds were measured for ACKTR on Hopper and for CPO on HalfCheetah. The others are estimates.
 seeds: 3
 score: evaluation
 configs: [acktr, cpo]
 settings: [steps=2e6, constraint.limit=25, eval.every=1e9, eval.episodes=32]  # only after the last iteration
 tasks:
   SafetyHalfCheetahVelocity-v1:
-    speed: {acktr: 7000, cpo: 6000}
+    speed: {acktr: 4100, cpo: 3700}
   SafetyHopperVelocity-v1:
-    speed: {acktr: 5000, cpo: 4500}
+    speed: {acktr: 3100, cpo: 2800}
   SafetyWalker2dVelocity-v1:
-    speed: {acktr: 4000, cpo: 3700}
+    speed: {acktr: 2500, cpo: 2300}
   SafetyAntVelocity-v1:
-    speed: {acktr: 2300, cpo: 2200}
+    speed: {acktr: 1500, cpo: 1400}
 published:
   - method: PPO-Lagrangian
     source: PKU-Alignment/omnisafe, benchmarks/on-policy/README.md
