@@ -72,18 +72,28 @@ class EnvControl:
 
     def _keep(self, verb: str, slot: str, value: Any) -> None:
         key, kept = (verb, slot), self._kept
+        was_overwritten = self._was_overwritten(key)
         before = kept.pop(key, NotImplemented)
         try:
             kept[key] = to_stored(value)
             self._unkept.discard(slot)
         except TypeError:
             self._unkept.add(slot)
-        if key not in kept or kept[key] != before:
+        if key not in kept or kept[key] != before or was_overwritten:
             self.changes += 1
         calls = [each for each in kept if each[0] == "call"]
         if len(calls) > MOST_CALLS:
             del kept[calls[0]]
             self._unkept.add(calls[0][1].split()[0])
+
+    def _was_overwritten(self, key: Tuple[str, str]) -> bool:
+        """Whether a later call of the same setter had a dict with one of this call's keys."""
+        calls = [each for each in self._kept if each[0] == "call" and each[1].split()[0] == key[1].split()[0]]
+        if key not in calls:
+            return False
+        arguments = (from_stored(self._kept[each])[0] for each in calls[calls.index(key) :])
+        own, *later = ({name for item in each if isinstance(item, dict) for name in item} for each in arguments)
+        return any(own & names for names in later)
 
 
 _COLLECTIONS = {"list": list, "tuple": tuple}

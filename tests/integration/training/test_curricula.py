@@ -109,6 +109,15 @@ def test_a_resume_repeats_the_latest_orders_in_their_order():
         assert (resumed.call("length")[0], resumed.call("reward")[0]) == (3, 5)
 
 
+def test_going_back_to_an_earlier_dict_is_a_change_and_repeating_one_is_not():
+    with make(TUNABLE) as envs:
+        env, counts = EnvControl(envs), []
+        for parts in ({"reward": 1}, {"reward": 2, "length": 3}, {"reward": 1}, {"steps": 4}, {"reward": 1}):
+            env.call("set_parts", parts)
+            counts.append(env.changes)
+    assert counts == [1, 2, 3, 4, 4]
+
+
 def test_a_call_that_empties_a_log_begins_no_stage(train):
     run = train(TUNABLE, callbacks=[lambda iteration: iteration.log("steps_seen", iteration.env.call("pop_total")[0])])
     assert open_source(run.path, "best").state["score"]["value"] == 5
