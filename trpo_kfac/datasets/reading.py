@@ -18,11 +18,12 @@ from trpo_kfac.config import Config
 from trpo_kfac.config.schema import ImageConfig
 from trpo_kfac.datasets.layout import EPISODES, FOLDER, METADATA, gym_space, leaf_names, minari_root
 from trpo_kfac.envs.spaces import ActionCodec, ObservationCodec, Observations, Space, Spaces
+from trpo_kfac.envs.spaces.masks import NAMES
 from trpo_kfac.messages import InputError, nearest, one_line
 from trpo_kfac.rollouts.trajectory import input_width, joined
 from trpo_kfac.system.ram import room
 
-_MASKS = ("infos/action_mask", "infos/action_masks", "observations/action_mask", "observations/action_masks")
+_MASKS = [f"{group}/{name}" for group in ("infos", "observations") for name in NAMES]
 _COPIES = 3  # as read, as joined, and as normalised
 
 

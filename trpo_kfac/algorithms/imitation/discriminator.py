@@ -43,8 +43,8 @@ class Discriminator:
     def fit(self, observations: Observations, samples: np.ndarray) -> float:
         """On the policy's raw observations and samples [B, ...]. Returns the mean cross-entropy."""
         labels, losses = np.repeat(np.float32([1, 0]), SAMPLES), []
+        sides = self._expert, {**observations, "samples": samples}
         for _ in range(STEPS):
-            sides = self._expert, {**observations, "samples": samples}
             drawn = [take(side, self._rng.integers(len(side["samples"]), size=SAMPLES)) for side in sides]
             gradient, loss = self._gradient({**joined(list(map(self._inputs, drawn))), "labels": labels})
             self._optimizer.step(gradient, LEARNING_RATE)

@@ -38,10 +38,12 @@ def examples(agent: Agent, expert: Demonstrations) -> Rows:
 
 def refresh_recurrent_states(agent: Agent, rows: Rows) -> None:
     """Write into each row the state that the present weights would have reached there."""
+    if not agent.next_memory:
+        return
     steps = rows["step"].astype(int)
     order = np.argsort(steps, kind="stable")
     by_step: List[np.ndarray] = np.split(order, np.cumsum(np.bincount(steps))[:-1])
-    for following in by_step[1:] if agent.next_memory else ():
+    for following in by_step[1:]:
         outputs = agent.mode(take(rows, following - 1))
         for name in agent.next_memory:
             rows[name][following] = outputs[name]
