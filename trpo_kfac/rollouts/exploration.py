@@ -7,7 +7,7 @@ import numpy as np
 from trpo_kfac.config import Config
 from trpo_kfac.messages import InputError
 from trpo_kfac.rollouts.episodes import Episode
-from trpo_kfac.rollouts.outliers import without_outliers
+from trpo_kfac.rollouts.outliers import follows_the_state
 from trpo_kfac.rollouts.returns import standardize
 from trpo_kfac.rollouts.trend import Trend
 
@@ -53,23 +53,18 @@ class Novelty:
 
 LEAST_SHARE = 1 / 32  # of `exploration.novelty`, so that a few periods bring the bonus back
 HORIZON_GROWTH = 4
-LEAST_CORRELATION = 0.2
 LEAST_OUTCOMES = 5
 
 
 def gives_guidance(rewards: np.ndarray, episodes: Sequence[Episode]) -> bool:
     """Whether an untrained policy's batch [T, N] already shows that some states are better than others.
 
-    It does if each reward resembles the one before, as states do, or if episodes end in many different ways.
+    It does if the rewards follow the state, or if episodes end in many different ways.
     A constant reward, a rare one and a cost of random actions show nothing. Where there is guidance, a bonus only
     misleads: it teaches HalfCheetah to run on its back.
     """
-    rewards = without_outliers(rewards)
-    centred = rewards - rewards.mean()
-    varies = rewards.std() > 1e-7 * np.abs(rewards).max()
-    follows_the_state = varies and (centred[1:] * centred[:-1]).sum() > LEAST_CORRELATION * np.square(centred).sum()
     outcomes = min(len({episode.score for episode in episodes}), len({episode.length for episode in episodes}))
-    return bool(follows_the_state) or outcomes >= LEAST_OUTCOMES
+    return follows_the_state(rewards) or outcomes >= LEAST_OUTCOMES
 
 
 class Exploration:

@@ -5,12 +5,13 @@ from typing import Any, Dict, Tuple
 import numpy as np
 
 from trpo_kfac.config.schema import Config, InputsConfig
-from trpo_kfac.rollouts.outliers import UsualRange, with_terminal_reward
+from trpo_kfac.rollouts.outliers import UsualRange, follows_the_state, with_terminal_reward
 from trpo_kfac.rollouts.returns import standardize
 
 LARGEST_ADVANTAGE_SPREAD = 2.0  # of a normalised batch
 LARGEST_RETURN = 3.0  # in the learner's units, with rewards.scale=largest
 OUTLYING_REWARD = 10  # what such a reward counts as, in widths of the usual range: still far more than any other
+UPPER_END = 0.9  # the quantile of the first rewards that counts as their best; a rare jackpot lies above it
 EPSILON = 1e-8  # added to a variance, as other trainers' normalisers do
 
 
@@ -105,7 +106,7 @@ class RewardNormalizer:
         is_a_recipe = config.rewards.clip is not None and not config.exploration.adaptive  # as other trainers' are
         self._centres = is_endless and config.rewards.scale != "none" and not is_a_recipe
         self.moments, self._usual = Moments(), UsualRange()
-        self._median = self._largest = 0.0  # the second is of the discounted sums' sizes
+        self._offset = self._largest = 0.0  # the second is of the discounted sums' sizes
         self._sums = np.zeros(1)  # [N], the discounted rewards of the episodes under way
         self.horizon_factor = 1.0  # under a longer horizon, rewards shrink by this so that values keep their size
 
@@ -116,7 +117,7 @@ class RewardNormalizer:
 
     @property
     def offset(self) -> float:
-        return self._median if self._centres else 0.0
+        return self._offset if self._centres else 0.0
 
     @property
     def scale(self) -> float:
@@ -138,7 +139,7 @@ class RewardNormalizer:
     def update(self, rewards: np.ndarray, terminated: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Take in the next steps [T, N], with their indices in their episodes. Returns what the moments got."""
         if not self.moments.count and not terminated.any():
-            self._median = float(np.sort(rewards, axis=None)[rewards.size // 2])
+            self._offset = self._first_offset(rewards)
         if self._usual.update(with_terminal_reward(rewards, terminated)):
             self.moments, self._largest, self._sums = Moments(), 0.0, np.zeros(1)
         rewards, sums = self._centred(rewards.astype(np.float64), terminated), np.empty(rewards.shape)
@@ -152,6 +153,14 @@ class RewardNormalizer:
 
     def limited(self, rewards: np.ndarray) -> np.ndarray:
         return rewards if self._config.scale == "none" else self._usual.limited(rewards, OUTLYING_REWARD)
+
+    def _first_offset(self, rewards: np.ndarray) -> float:
+        """Noise, such as a cost of random actions, is put below 0 for a critic that is fitted to a replay buffer.
+
+        Its values start at 0, so states that it has not seen then look best. With centred noise, it keeps still.
+        """
+        is_optimistic = self._config.scale == "largest" and not follows_the_state(rewards)
+        return float(np.sort(rewards, axis=None)[int((UPPER_END if is_optimistic else 0.5) * rewards.size)])
 
     def _centred(self, rewards: np.ndarray, terminated: np.ndarray) -> np.ndarray:
         rewards = self.limited(rewards)
@@ -174,7 +183,7 @@ class RewardNormalizer:
         return scaled / self.horizon_factor
 
     def state(self) -> Dict[str, Any]:
-        own = {"stretch": self.horizon_factor, "largest": self._largest, "offset": self._median, "sums": self._sums}
+        own = {"stretch": self.horizon_factor, "largest": self._largest, "offset": self._offset, "sums": self._sums}
         return {**self.moments.state(), **self._usual.state(), **own}
 
     def load_state(self, state: Dict[str, Any]) -> None:
@@ -182,7 +191,7 @@ class RewardNormalizer:
         self.moments.load_state(state)
         self._usual.load_state(state)
         self.horizon_factor = state.get("stretch", 1.0)
-        self._largest, self._median = state.get("largest", 0.0), state.get("offset", 0.0)
+        self._largest, self._offset = state.get("largest", 0.0), state.get("offset", 0.0)
         self._sums = state.get("sums", self._sums)
 
 

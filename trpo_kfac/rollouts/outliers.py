@@ -4,6 +4,7 @@ from typing import Any, Dict, Tuple
 
 import numpy as np
 
+LEAST_CORRELATION = 0.2  # between consecutive rewards that follow the state
 FREAKS = 2  # on each side of a column. One more, and the least of them is a usual value.
 LEAST_DISTANCE = 100  # of an outlier from the usual range, in widths of that range
 _UNSEEN = -1e300  # a checkpoint holds only finite numbers
@@ -69,3 +70,11 @@ def without_outliers(values: np.ndarray) -> np.ndarray:
     usual = UsualRange()
     usual.update(values.ravel())
     return usual.limited(values)
+
+
+def follows_the_state(rewards: np.ndarray) -> bool:
+    """Whether each of an untrained policy's rewards [T, N] resembles the one before, as states do."""
+    rewards = without_outliers(rewards)
+    centred = rewards - rewards.mean()
+    varies = rewards.std() > 1e-7 * np.abs(rewards).max()
+    return bool(varies and (centred[1:] * centred[:-1]).sum() > LEAST_CORRELATION * np.square(centred).sum())
