@@ -83,11 +83,14 @@ setup(
     ],
     extras_require={
         "ray": ["ray==2.7.2; python_version < '3.8'", "ray>=2.30; python_version >= '3.8'"],  # the last for 3.7
+        # Later releases need a newer NumPy than TensorFlow 1.15 can have.
+        "pettingzoo": ["pettingzoo==1.22.3; python_version < '3.8'", "pettingzoo>=1.24; python_version >= '3.8'"],
         "onnx": ["tf2onnx", "onnxruntime"],
         # Twins of envpool's tasks that can be drawn in full. Neither has a build for newer Pythons.
         "video": ["Box2D==2.3.10; python_version < '3.14'", f"procgen==0.10.7; python_version < '3.8' and {X86_LINUX}"],
         "dev": [
             *("import-linter", "mypy", "psutil", "pytest", "pytest-xdist", "ruff", "types-PyYAML", "types-tabulate"),
+            "mpe2; python_version >= '3.8'",  # the particle tasks, for a benchmark
             "minari; python_version >= '3.8'",  # the tests load our datasets with it
         ],
     },

@@ -6,7 +6,7 @@ venv=$(mktemp -d)
 trap 'rm -rf "$venv"' EXIT
 "$2" -m venv "$venv"
 "$venv/bin/python" -m pip install --quiet --upgrade pip setuptools wheel
-"$venv/bin/python" -m pip install --quiet --no-compile '.[dev,onnx,ray,video]'
+"$venv/bin/python" -m pip install --quiet --no-compile '.[dev,onnx,pettingzoo,ray,video]'
 "$venv/bin/python" -m pip check
 markers=(-e "s/^((envpool|procgen).*)/\1; sys_platform == 'linux' and platform_machine == 'x86_64'/")
 if [ "$1" = current ]; then

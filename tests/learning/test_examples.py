@@ -78,3 +78,18 @@ def test_trpo(run_example):
 
 def test_loss(run_example):
     assert min(column(run_example("loss.py", "steps=4000"), "loss_effort")) > 0
+
+
+@pytest.mark.parametrize(
+    "name, more, score, least",
+    [
+        ("team.py", [], "return_mean", -3.2),
+        ("board_games.py", ["steps=4e4"], "rating", 150),
+        ("mixed_actions.py", [], "return_mean", 1.75),
+        ("batched.py", [], "return_mean", -8),
+        ("privileged.py", [], "return_mean", 150),
+        ("bit_flipping.py", ["env.kwargs.bits=8", "steps=3e4"], "info_is_success", 0.8),
+    ],
+)
+def test_other_kinds_of_env(run_example, name, more, score, least):
+    assert column(run_example(f"envs/{name}", *more), score)[-1] > least

@@ -6,7 +6,7 @@ import numpy as np
 
 from trpo_kfac.envs.spaces import ActionCodec, Observations
 from trpo_kfac.envs.vector import VectorEnv
-from trpo_kfac.rollouts.trajectory import Inputs, as_rows, input_width
+from trpo_kfac.rollouts.trajectory import IDLE, Inputs, as_rows, input_width
 
 if TYPE_CHECKING:
     from trpo_kfac.agents.agent import Agent
@@ -30,6 +30,7 @@ class Actor:
         self.is_uniform = False  # while true, Box actions are drawn uniformly, and not by the policy
         self.sample = agent.sample  # a learner may put that of another policy here
         self._agent, self._config, self._actions = agent, agent.config.inputs, agent.actions
+        self._resets_late = envs is not None and envs.resets_late
         if envs is not None:
             rescales = agent.config.policy.rescale_actions
             agent.spaces.require_fit(envs.spaces, agent.config.env.id, rescales)
@@ -64,16 +65,18 @@ class Actor:
             inputs["mask"] = self._all_allowed[rows]
         return inputs
 
-    def act(self, inputs: Inputs) -> Choice:
+    def act(self, inputs: Inputs, rows: Any = slice(None)) -> Choice:
         outputs = self._outputs(inputs)
-        self._memory["step"] += 1
+        self._memory["step"][rows] += 1
         for name in self._agent.next_memory:
-            self._memory[name][:] = outputs.pop(name)
+            self._memory[name][rows] = outputs.pop(name)
         past = self._width * self._config.past_observations
         if past:
-            self._previous[:, :past] = inputs["vector"][:, :past]
+            self._previous[rows, :past] = inputs["vector"][:, :past]
         if self._config.previous_action:
-            self._previous[:, -self._actions.feature_width :] = self._actions.features(outputs["samples"])
+            self._previous[rows, -self._actions.feature_width :] = self._actions.features(outputs["samples"])
+        if self._resets_late:
+            self.restart(inputs["step"] == IDLE)
         return Choice(self._actions.to_env(outputs["samples"]), outputs)
 
     def expect_mask(self, first_observation: Observations) -> None:
@@ -84,9 +87,15 @@ class Actor:
         for state in (self._previous, *self._memory.values()):
             state[rows] = 0
 
+    def follow_ends(self, ended: np.ndarray) -> None:
+        """These rows' episodes have ended in the latest step."""
+        self.restart(ended)
+        if self._resets_late:
+            self._memory["step"][ended] = IDLE
+
     def _outputs(self, inputs: Inputs) -> Dict[str, np.ndarray]:
         if self.rng is None:
             return self._agent.mode(inputs)
         if self.is_uniform:
-            return {"samples": np.float32(self.rng.uniform(-1, 1, (self.rows, self._actions.feature_width)))}
+            return {"samples": np.float32(self.rng.uniform(-1, 1, (len(inputs["step"]), self._actions.feature_width)))}
         return self.sample(inputs, self.rng)

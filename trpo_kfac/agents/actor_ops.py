@@ -7,6 +7,7 @@ import numpy as np
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.envs.spaces import Space
 from trpo_kfac.envs.spaces.images import standard_shape
+from trpo_kfac.envs.spaces.nesting import places
 from trpo_kfac.graph import Tensor, tf
 
 
@@ -57,12 +58,11 @@ def with_memory(agent: Agent, inputs: Dict[Tensor, Tensor], memory: Tensor) -> D
 
 def next_memory(agent: Agent, inputs: Dict[Tensor, Tensor], outputs: Dict[str, Tensor]) -> Tensor:
     """As `Actor.act` leaves it, after playing outputs["mode"]."""
-    own, config, categories = agent.critic.inputs, agent.config.inputs, agent.spaces.action.categories
+    own, config = agent.critic.inputs, agent.config.inputs
     past = len(agent.observations.shift) * config.past_observations
     parts = [inputs[own["vector"]][:, :past]] if past else []
-    if config.previous_action:
-        mode = outputs["mode"]
-        parts += [tf.one_hot(mode[:, index], count) for index, count in enumerate(categories)] or [mode]
+    for group, mode in _by_group(agent.spaces.action, outputs["mode"]) if config.previous_action else ():
+        parts += [tf.one_hot(mode[:, index], count) for index, count in enumerate(group.categories)] or [mode]
     if "step" in own:
         parts.append(inputs[own["step"]][:, None] + 1)
     return tf.concat([*parts, *(outputs[name] for name in agent.next_memory)], axis=1)
@@ -72,18 +72,28 @@ def allowed_actions(agent: Agent, mask: Optional[Tensor], any_input: Tensor) -> 
     """The policy's mask input, if it has one. With no `mask` of 0 and 1, everything is allowed."""
     if "mask" not in agent.policy.inputs:
         return {}
-    width = agent.actions.feature_width
+    width = sum(agent.spaces.action.categories)
     mask = tf.ones([tf.shape(any_input)[0], width]) if mask is None else tf.cast(mask, tf.float32)
     return {agent.policy.inputs["mask"]: tf.reshape(mask, [-1, width]) > 0}
 
 
-def env_actions(agent: Agent, mode: Tensor) -> Tensor:
-    """As `ActionCodec.to_env`."""
+def env_actions(agent: Agent, mode: Tensor) -> List[Tensor]:
+    """As `ActionCodec.to_env`, for each leaf of the action."""
     space, codec = agent.spaces.action, agent.actions
-    if space.kind == "Box":
-        low, high = (np.float32(np.clip(bound, -3e38, 3e38)) for bound in (space.low, space.high))
-        mode = tf.minimum(tf.maximum(np.float32(codec.centre) + np.float32(codec.radius) * mode, low), high)
-        mode = mode if space.dtype.startswith("float") else tf.round(mode)
-    elif space.categories:
-        mode += np.int32(space.start)
-    return tf.reshape(tf.cast(mode, space.dtype), [-1, *space.shape])
+    actions = []
+    for _, leaf, columns in places(space):
+        own = mode[:, columns] if space.parts else mode
+        if leaf.kind == "Box":
+            low, high = (np.float32(np.clip(bound, -3e38, 3e38)) for bound in (leaf.low, leaf.high))
+            own = np.float32(codec.centre[columns]) + np.float32(codec.radius[columns]) * own
+            own = tf.minimum(tf.maximum(own, low), high)
+            own = own if leaf.dtype.startswith("float") else tf.round(own)
+        elif leaf.categories:
+            own = tf.cast(own, tf.int32) + np.int32(leaf.start)
+        actions.append(tf.reshape(tf.cast(own, leaf.dtype), [-1, *leaf.shape]))
+    return actions
+
+
+def _by_group(action: Space, samples: Tensor) -> List[Tuple[Space, Tensor]]:
+    parts = tf.split(samples, [group.size for group in action.groups], axis=1)
+    return [(group, tf.cast(part, tf.int32) if group.categories else part) for group, part in zip(action.groups, parts)]

@@ -8,6 +8,7 @@ from trpo_kfac.config import Config
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces import ActionCodec, ObservationCodec, Spaces
 from trpo_kfac.envs.spaces.masks import NAMES
+from trpo_kfac.envs.spaces.views import View
 from trpo_kfac.graph import Runtime, tf
 from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.messages import InputError
@@ -83,6 +84,21 @@ class Agent:
         """Whether its action mask is a part of the observation."""
         has_key = any(key in NAMES for key, _ in self.spaces.observation.parts)
         return has_key and self.config.env.action_mask == "auto" and bool(self.spaces.action.categories)
+
+    @property
+    def acting_view(self) -> View:
+        """All of the observation that acting needs: the policy's keys, and a mask."""
+        observation, keys = self.spaces.observation, self.config.policy.keys
+        masks = [str(key) for key, _ in observation.parts if key in NAMES and self.observes_mask]
+        return View(observation, keys and [*keys, *masks])
+
+    @property
+    def values_from_acting_view(self) -> bool:
+        """Whether it has a critic, and that one needs no more of the observation."""
+        critic = View(self.spaces.observation, self.config.critic.keys)
+        return self.has_values and (
+            self.config.critic.shared or not np.greater(critic.leaves, self.acting_view.leaves).any()
+        )
 
     def require_unmasked(self, remedy: str) -> None:
         """Call before it acts without a mask. It has learnt nothing about the actions that were forbidden."""

@@ -7,6 +7,7 @@ import numpy as np
 from trpo_kfac.agents.actor import Actor, Choice
 from trpo_kfac.agents.outlier_reports import OutlierReports
 from trpo_kfac.config import Config
+from trpo_kfac.config.algorithms import uses_hindsight
 from trpo_kfac.envs.spaces.observations import Observations, without_mask
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages import RunError, say
@@ -21,6 +22,7 @@ class Collector:
         self._config, self._envs, self._actor = config, envs, actor
         self._cost_key = config.constraint.cost_key
         self._info_keys = [*config.algorithm.info_keys(config), *filter(None, [self._cost_key])]
+        self._keeps_last_observations = uses_hindsight(config, envs.spaces.has_goals)
         self._outliers = OutlierReports(envs.spaces)
         self._expects_lives = True  # until the first step has shown
         self._ahead: Union[Trajectory, Exception, None] = None
@@ -111,11 +113,13 @@ class Collector:
         ended = step.terminated | step.truncated
         observations = {name: array[truncated[ended]] for name, array in step.final_observation.items()}
         inputs = self._actor.inputs(observations, truncated)
-        self._actor.restart(ended)
+        self._actor.follow_ends(ended)
         return observations, inputs
 
     def _ends(self, step: Step) -> Tuple[np.ndarray, np.ndarray]:
-        """True ends and time limits as the learner sees them."""
+        """True ends and time limits as the learner sees them. For hindsight, a true end is marked as both."""
+        if self._keeps_last_observations:
+            return step.terminated, step.truncated | step.terminated
         if not self._config.env.end_on_life_loss:
             return step.terminated, step.truncated
         if self._expects_lives and np.isnan(step.info["lives"]).all():

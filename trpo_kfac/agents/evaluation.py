@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any, Dict, Iterator, List, NamedTuple, Optiona
 
 import numpy as np
 
-from trpo_kfac.agents.actor import Actor
+from trpo_kfac.agents.players import actor_for
 from trpo_kfac.envs.vector import VectorEnv
-from trpo_kfac.rollouts.episodes import Episode, EpisodeTracker, costs_of, mean_info
+from trpo_kfac.rollouts.episodes import Episode, EpisodeTracker, agent_means, costs_of, mean_info
 
 if TYPE_CHECKING:
     from trpo_kfac.agents.agent import Agent
@@ -47,11 +47,11 @@ def _from_one_reset(
 
     An env that ends is reset by that step. A second reset would skip an entry of an env's list of scenarios.
     """
-    actor, observation = Actor(agent, tracker.envs.num_envs, rng, tracker.envs), tracker.reset()
+    actor, observation = actor_for(agent, tracker.envs, rng), tracker.reset()
     actor.expect_mask(observation)
     while wanted:
         step = tracker.step(actor.act(actor.inputs(observation)).actions)
-        actor.restart(step.terminated | step.truncated)
+        actor.follow_ends(step.terminated | step.truncated)
         observation = step.observation
         for row in list(wanted):
             if row in tracker.finished:
@@ -74,6 +74,7 @@ def summarize(played: List[Played], info_keys: List[str]) -> Dict[str, Any]:
         "return_mean": float(np.mean(returns)),
         "return_std": float(np.std(returns)),
         **({"costs": costs, "cost_mean": float(np.mean(costs))} if costs else {}),
+        **({"agents": agent_means(episodes)} if any(episode.seat for episode in episodes) else {}),
         "lengths": lengths,
         "length_mean": float(np.mean(lengths)),
         "capped": [entry.capped for entry in played],

@@ -6,8 +6,9 @@ import numpy as np
 
 from trpo_kfac.agents.actor import Actor
 from trpo_kfac.envs.seeding import generator
-from trpo_kfac.envs.spaces import ObservationCodec
+from trpo_kfac.envs.spaces import ObservationCodec, Observations
 from trpo_kfac.envs.spaces.masks import checked_masks, mask_in
+from trpo_kfac.envs.spaces.nesting import batch_of, each_of, flattened
 from trpo_kfac.messages import InputError, brief
 from trpo_kfac.rollouts.trajectory import Inputs
 
@@ -25,6 +26,8 @@ class Policy:
     def __init__(self, agent: "Agent", seed: int = 0, owns_agent: bool = False) -> None:
         self._agent, self._owns_agent, self._is_closed = agent, owns_agent, False
         self._observations = ObservationCodec(agent.spaces.observation)
+        self._view = agent.acting_view
+        self._seen = ObservationCodec(self._view.space)
         self._rng = generator(seed, "playing")
         self._actor: Optional[Actor] = None
 
@@ -36,9 +39,8 @@ class Policy:
         self._actor, inputs, is_batch = self._read(observation, mask, needs_mask=True)
         self._actor.rng = None if deterministic else self._rng
         actions = self._actor.act(inputs).actions
-        if is_batch:
-            return actions
-        return actions[0] if self._agent.spaces.action.kind == "Discrete" else actions[0, ...]
+        space = self._agent.spaces.action
+        return batch_of(space, actions) if is_batch else each_of(space, actions)[0]
 
     def value(self, observation: Any) -> Any:
         """The expected discounted return, in the env's own reward units. SAC's includes its future entropy bonuses."""
@@ -53,7 +55,7 @@ class Policy:
         """
         _, inputs, is_batch = self._read(observation)
         space, rows = self._agent.spaces.action, len(inputs["vector"])
-        actions = _numbers(action)
+        actions = flattened(space, action) if space.parts else _numbers(action)
         is_one = actions.shape == space.shape
         actions = np.broadcast_to(actions, (rows, *space.shape)) if is_one else actions
         if not actions.ndim or actions.shape[1:] != space.shape or (is_batch and len(actions) != rows):
@@ -66,6 +68,7 @@ class Policy:
     def distribution(self, observation: Any, *, mask: Any = None) -> Dict[str, np.ndarray]:
         """`mean` and `log_std`, where -1 and 1 are the action's bounds; or `logits`. Flat for each observation.
 
+        A Dict or Tuple action has those of its kinds, with `bit_logits` for MultiBinary parts beside others.
         Those of SAC and KNAC are before the tanh. An action that `mask` forbids has the logit -1e9.
         """
         _, inputs, is_batch = self._read(observation, mask, needs_mask=True)
@@ -94,7 +97,7 @@ class Policy:
     def _read(self, observation: Any, mask: Any = None, needs_mask: bool = False) -> Tuple[Actor, Inputs, bool]:
         if self._is_closed:
             raise InputError("This policy has been closed. Load it again.")
-        encoded, is_batch = self._observations.encode_any(observation)
+        encoded, is_batch = self._encode(observation, is_for_the_policy=needs_mask)
         actor, rows = self._actor, len(encoded["vector"])
         if actor is not None and actor.rows != rows and self._agent.remembers:
             raise InputError(f"This policy remembers {actor.rows} episodes and got {rows} observations. Call reset().")
@@ -106,6 +109,16 @@ class Policy:
         elif needs_mask:
             self._agent.require_unmasked("no mask was given. Pass mask=...")
         return actor, actor.inputs(encoded), is_batch
+
+    def _encode(self, observation: Any, is_for_the_policy: bool) -> Tuple[Observations, bool]:
+        """The parts that only the critic sees may be missing, unless that one is asked."""
+        try:
+            return self._observations.encode_any(observation)
+        except InputError:
+            if self._view.is_whole or not (is_for_the_policy or self._agent.values_from_acting_view):
+                raise
+        seen, is_batch = self._seen.encode_any(observation)
+        return self._view.widened(seen, self._observations.image), is_batch
 
     def _mask_within(self, observation: Any) -> Any:
         if not self._agent.observes_mask:

@@ -7,6 +7,7 @@ from typing import Any, Callable, ContextManager, Dict, Mapping, NamedTuple, Opt
 
 from trpo_kfac.agents.actor import Actor
 from trpo_kfac.agents.agent import Agent
+from trpo_kfac.agents.players import actor_for
 from trpo_kfac.config import Config, anchored, import_object
 from trpo_kfac.config.algorithms import learner_of
 from trpo_kfac.envs.seeding import generator
@@ -71,7 +72,7 @@ class Learner(abc.ABC):
 
     def actor(self, envs: VectorEnv) -> Actor:
         """One that explores, with random numbers that checkpoints keep."""
-        return Actor(self.agent, envs.num_envs, self.rngs["actions"], envs)
+        return actor_for(self.agent, envs, self.rngs["actions"])
 
     def state(self) -> Dict[str, Any]:
         """All that the next update depends on, besides the agent and the learner's own files. Subclasses add to it."""

@@ -55,7 +55,7 @@ def clone(arguments: Namespace) -> Iterator[object]:
 
 
 def evaluate(arguments: Namespace) -> Iterator[object]:
-    from trpo_kfac.playback.scoring import playing_config, score, warn_of_another_task, write_results
+    from trpo_kfac.playback.scoring import opponent_of, playing_config, score, warn_of_another_task, write_results
     from trpo_kfac.storage.atomic import new_outputs
     from trpo_kfac.storage.store import open_sources
 
@@ -66,7 +66,8 @@ def evaluate(arguments: Namespace) -> Iterator[object]:
         for checkpoint in open_sources(arguments.source, arguments.checkpoint):
             before, config = config, playing_config(checkpoint, overrides, "eval", arguments.trust)
             warn_of_another_task(before or config, config, checkpoint.iteration)
-            results.append(score(checkpoint, config, arguments.stochastic))
+            opponent = opponent_of(arguments.against, config, arguments.trust)
+            results.append(score(checkpoint, config, arguments.stochastic, opponent=opponent))
             yield json.dumps(results[-1]) if arguments.json else _sentence(results[-1])
         if staging:
             write_results(staging / arguments.csv.name, results)
@@ -74,6 +75,7 @@ def evaluate(arguments: Namespace) -> Iterator[object]:
 
 def record(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.playback import watching
+    from trpo_kfac.playback.scoring import opponent_of
 
     if arguments.dataset:
         yield from _record_dataset(arguments)
@@ -82,14 +84,15 @@ def record(arguments: Namespace) -> Iterator[object]:
     arguments.video = arguments.video or not (arguments.frames or extras.values or extras.saliency or extras.live)
     flags = _as_overrides("record", arguments, "episodes", "max_steps", "view", "frames", "video")
     checkpoint, config = _stored(arguments, flags, "record")
-    for stem, score, length, capped in watching.record(checkpoint, config, arguments.out, extras):
+    opponent = opponent_of(arguments.against, config, arguments.trust)
+    for stem, score, length, capped in watching.record(checkpoint, config, arguments.out, extras, opponent):
         yield f"{stem if arguments.out else 'episode'}: {_played(score, length, capped)}"
 
 
 def _record_dataset(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.playback.datasets import record_dataset
 
-    for name in ("video", "values", "saliency", "live", "view"):
+    for name in ("video", "values", "saliency", "live", "view", "against"):
         if getattr(arguments, name):
             raise trpo_kfac.InputError(f"--dataset doesn't go with --{name}. Record that with a command of its own.")
     if arguments.out is None:
@@ -192,8 +195,16 @@ def _sentence(result: Dict[str, Any]) -> str:
     if "cost_mean" in result:
         info = f", cost {result['cost_mean']:.4g} (the limit is {result['cost_limit']:g}){info}"
     capped = f" ({sum(result['capped'])} capped at eval.max_steps)" if any(result["capped"]) else ""
+    agents = ", ".join(f"{agent} {short_score(mean)}" for agent, mean in result.get("agents", {}).items())
+    more = f"\n  by agent: {agents}" * bool(agents)
+    if "against" in result:
+        low, high = result["score_interval"]
+        more += (
+            f"\n  against {result['against']}: {result['wins']} wins, {result['draws']} draws, {result['losses']} "
+            f"losses; score {result['score']:.3f} (95 % interval {low:.3f} to {high:.3f})"
+        )
     return (
         f"{result['env_id']} at {result['timesteps']:,} steps: return {short_score(result['return_mean'])} "
         f"+/- {short_score(result['return_std'])}, length {result['length_mean']:.1f}{info}, "
-        f"over {result['episodes']} {kind} episodes{capped}"
+        f"over {result['episodes']} {kind} episodes{capped}{more}"
     )

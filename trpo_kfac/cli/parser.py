@@ -117,6 +117,7 @@ def _playing(parser: _Parser, episodes: str, max_steps: str) -> None:
     parser.add_argument("--episodes", type=_count, metavar="N", help=f"default: {episodes}")
     parser.add_argument("--max-steps", type=_count, metavar="N", help=f"cut an episode here (default: {max_steps})")
     parser.add_argument("--stochastic", action="store_true", default=None, help="sample actions")
+    parser.add_argument("--against", metavar="random|SOURCE", help="in a game, who plays the other agents")
 
 
 def _eval(parser: _Parser) -> None:

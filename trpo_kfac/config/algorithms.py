@@ -148,6 +148,7 @@ class KnacConfig:
 class ReplayConfig:
     size: int = setting(1_000_000, "The latest steps that the buffer keeps.", least=2)
     save: bool = setting(True, "Checkpoints carry the buffer, so that `resume` is exact.")
+    hindsight: bool = setting(True, "Replay most steps as if a goal reached later had been the one.", needs.GOALS)
     refill: int = setting(
         50_000, "Steps that `resume` collects first if the buffer is lost; at most a quarter of those left.", least=0
     )
@@ -324,6 +325,10 @@ def learner_of(config: Any) -> str:
     if config.imitation.dataset:
         return "trpo_kfac.algorithms.imitation.learner:" + "Constrained" * is_constrained + "ImitationLearner"
     return "trpo_kfac.algorithms.constrained.learner:ConstrainedLearner" if is_constrained else config.algorithm.learner
+
+
+def uses_hindsight(config: Any, has_goals: bool) -> bool:
+    return has_goals and "replay" in config.algorithm.traits and config.replay.hindsight
 
 
 def owners_of(name: str) -> List[str]:

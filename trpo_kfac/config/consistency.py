@@ -55,6 +55,10 @@ def check_consistency(config: Config) -> None:
             "A shared critic has no inputs or weights of its own. Set critic.shared=false, "
             "or turn off critic.ema_decay, critic.action_features, critic.step_feature and critic.constant_feature."
         )
+    if critic.shared and critic.keys:
+        raise InputError(
+            "A shared critic sees what the policy sees. Set critic.shared=false, or leave out critic.keys."
+        )
     for name, network in (("policy", config.policy), ("critic", config.critic)):
         if len(network.hidden) > MAX_LAYERS:
             raise InputError(f"{name}.hidden lists {len(network.hidden)} layers, and the limit is {MAX_LAYERS}.")

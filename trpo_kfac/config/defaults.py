@@ -58,6 +58,15 @@ _EVALUATES = {"eval.every": 50}  # so that the best checkpoint is chosen on the 
 # A learnt reward guides from the start, and its plateaus say nothing of the task.
 _LEARNT_REWARD = {"exploration.novelty": 0.0, "exploration.entropy": 0.0, "exploration.longest_horizon": None}
 _LEARNT_REWARD_IN_GAMES = {"rewards.scale": "return", "rewards.clip": None, "env.end_on_life_loss": False}
+# Relabelled goals lie a few steps ahead, and they are the guidance that a bonus would stand in for.
+_HINDSIGHT = {
+    "gamma": 0.95,
+    "exploration.longest_horizon": None,
+    "exploration.novelty": 0.0,
+    "rewards.scale": "largest",
+}
+# A policy that settles early meets few positions, and loses in the others. So its entropy is paid for until the end.
+_SELF_PLAY = {"exploration.until": 1.0, "exploration.novelty": 0.0, "eval.episodes": 200}
 _BY_SHAPE = {"env.image.layout": "shape"}
 
 # A later rule wins, and its condition sees the defaults of the earlier ones. Whether an env has images or discrete
@@ -77,6 +86,11 @@ RULES: List[Rule] = [
     ({"imitation.dataset": Not(None)}, _LEARNT_REWARD),
     ({"imitation.dataset": Not(None), "env": "atari"}, _LEARNT_REWARD_IN_GAMES),
     *(({"env": "images", "algo": algo}, record.image_defaults) for algo, record in ALGORITHMS.items()),
+    ({"policy.keys": Not([])}, {"critic.shared": False}),
+    ({"critic.keys": Not([])}, {"critic.shared": False}),
+    ({"selfplay.enabled": True}, _SELF_PLAY),
+    ({"selfplay.enabled": True, "env": "discrete actions"}, {"exploration.entropy": 0.2}),
+    *(({"env": "goals", "algo": algo, "replay.hindsight": True}, _HINDSIGHT) for algo in ("sac", "knac")),
     ({"exploration.adaptive": False}, NO_ADAPTATION),
     ({"critic.optimizer": "adam"}, _FIRST_ORDER_CRITIC),
     ({"critic.optimizer": "rmsprop"}, _FIRST_ORDER_CRITIC),

@@ -35,6 +35,9 @@ _ADDED_KEYS: Sequence[Tuple[str, Values]] = [
     ("limits", {"replay_gb": 4.0, "dataset_gb": 4.0}),
     ("constraint", {"limit": None, "cost": "cost"}),
     ("imitation", {"dataset": None}),
+    ("replay", {"hindsight": False}),
+    ("", {"policy.keys": [], "critic.keys": [], "env.agent_index": False}),
+    ("selfplay", {"enabled": False, "pool_size": 20}),
 ]
 
 

@@ -19,6 +19,8 @@ class Facts(NamedTuple):
     sees_numbers: bool = True  # a Box that is no image
     sees_categories: bool = True
     sees_arrays: bool = True  # a Box with two axes or more
+    has_agents: bool = True
+    has_goals: bool = True
 
 
 class Need(NamedTuple):
@@ -84,6 +86,8 @@ RENDERED = Need(
     lambda run: run.config.env.pixels and not run.is_game,
 )
 CORRUPTION = Need("an env.corruption", lambda run: run.own.corruption != "none")
+AGENTS = Need("a PettingZoo env", lambda run: run.has_agents)
+GOALS = Need("an env with achieved_goal, desired_goal and compute_reward", lambda run: run.has_goals)
 BOX_ACTIONS = Need("Box actions", lambda run: run.has_box_actions)
 CATEGORICAL_ACTIONS = Need("Discrete or MultiDiscrete actions", lambda run: run.has_categorical_actions)
 IMAGES = Need("images", lambda run: run.sees_images)

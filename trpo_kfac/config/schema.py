@@ -49,7 +49,9 @@ class ImageConfig:
 class EnvConfig:
     id: str = setting("HalfCheetah-v4", "A registered id, `module:Id-v0`, `module:Factory` or `file.py:Factory`.")
     kwargs: Dict[str, Any] = setting({}, "Arguments for the env's constructor.")
-    num_envs: int = setting(16, "Copies of the env that are stepped together.", least=1, most=4096)
+    num_envs: int = setting(
+        16, "Copies of the env that are stepped together; of a PettingZoo env, agents.", least=1, most=4096
+    )
     backend: str = setting("auto", "What steps them.", choices=("auto", "envpool", "gym", "process", "ray"))
     workers: int = setting(
         0, "Of `process` and `ray`; 0 means `threads`, or the cluster's CPUs.", needs.WORKERS, least=0, most=4096
@@ -79,6 +81,9 @@ class EnvConfig:
     pixels: bool = setting(False, "Observe rendered frames in place of the env's own observations.", needs.NO_GAME)
     corruption: str = setting("none", "Spoil the observations.", choices=("none", "noise", "blur", "brightness"))
     severity: float = setting(1.0, "How much: 1 is mild, 5 is severe.", needs.CORRUPTION, least=0, most=100)
+    agent_index: bool = setting(
+        False, 'Add the key "agent" to the observation, which says whose it is.', needs.AGENTS, fixed=True
+    )
     image: ImageConfig = ImageConfig()
 
     @property
@@ -173,6 +178,9 @@ class ExplorationConfig:
 class NetworkConfig:
     torso: str = setting(
         "mlp", "The layers below the output.", needs.OWN_NETWORK, choices=TORSOS, importable=True, fixed=True
+    )
+    keys: List[str] = setting(
+        [], "The parts of a Dict observation that it sees, as `a` or `a.b`; [] is all.", needs.OWN_NETWORK, fixed=True
     )
     torso_kwargs: Dict[str, Any] = setting({}, "Arguments for your own torso.", needs.OWN_NETWORK, fixed=True)
     hidden: List[int] = setting(
@@ -372,6 +380,12 @@ class ImitationConfig:
 
 
 @dataclass(frozen=True)
+class SelfPlayConfig:
+    enabled: bool = setting(False, "In a PettingZoo env, play against earlier selves.", fixed=True)
+    pool_size: int = setting(20, "The most of them that are kept.", needs.given("enabled"), least=2, most=1000)
+
+
+@dataclass(frozen=True)
 class EvalConfig:
     every: int = setting(0, "Iterations between evaluations while training; 0 is none.", least=0)
     episodes: int = setting(10, "Episodes in one evaluation.", least=1, most=10**6)
@@ -440,6 +454,7 @@ class CommonKeys:
     kfac: KfacConfig = KfacConfig()
     constraint: ConstraintConfig = ConstraintConfig()
     imitation: ImitationConfig = ImitationConfig()
+    selfplay: SelfPlayConfig = SelfPlayConfig()
     eval: EvalConfig = EvalConfig()
     record: RecordConfig = RecordConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()

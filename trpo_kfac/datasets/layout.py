@@ -22,7 +22,7 @@ def leaf_names(space: Space, name: str = "observations") -> List[str]:
     names = []
     for key, part in space.parts:
         if space.kind == "Dict" and (not isinstance(key, str) or "/" in key or key in ("", ".")):
-            raise InputError(f"HDF5 can't hold the observation's key {key!r}. Rename it with a wrapper (env.wrappers).")
+            raise InputError(f"HDF5 can't hold the key {key!r} in {name}. Rename it with a wrapper (env.wrappers).")
         names += leaf_names(part, f"{name}/{key if space.kind == 'Dict' else f'_index_{key}'}")
     return names if space.kind in ("Dict", "Tuple") else [name]
 
@@ -31,7 +31,7 @@ def described(space: Space, own: Any = None) -> Dict[str, Any]:
     """A space as Minari stores it. `own` is gym's, for an observation: ours has bounds only for actions."""
     kind, shape = space.kind, space.shape
     if kind in ("Dict", "Tuple"):
-        parts = {key: described(part, own.spaces[key]) for key, part in space.parts}
+        parts = {key: described(part, None if own is None else own.spaces[key]) for key, part in space.parts}
         return {"type": kind, "subspaces": parts if kind == "Dict" else list(parts.values())}
     if kind == "Box":
         bounds = space if own is None else own

@@ -19,6 +19,7 @@ from trpo_kfac.config.schema import ImageConfig
 from trpo_kfac.datasets.layout import EPISODES, FOLDER, METADATA, gym_space, leaf_names, minari_root
 from trpo_kfac.envs.spaces import ActionCodec, ObservationCodec, Observations, Space, Spaces
 from trpo_kfac.envs.spaces.masks import NAMES
+from trpo_kfac.envs.spaces.nesting import from_leaf_arrays
 from trpo_kfac.messages import InputError, nearest, one_line
 from trpo_kfac.rollouts.trajectory import input_width, joined
 from trpo_kfac.system.ram import room
@@ -83,8 +84,9 @@ class Dataset:
                         "settings that it was recorded with."
                     )
             episodes = [file[f"episode_{index}"] for index in range(len(file))]
-            episodes = [episode for episode in episodes if len(episode["actions"])]
-            lengths = [len(episode["actions"]) for episode in episodes]
+            actions = leaf_names(own.action, "actions")[0]
+            episodes = [episode for episode in episodes if len(episode[actions])]
+            lengths = [len(episode[actions]) for episode in episodes]
             if not lengths:
                 raise InputError("it is empty. Record at least one episode.")
             _require_room(config, own, sum(lengths))
@@ -134,23 +136,34 @@ def _require_room(config: Config, spaces: Spaces, steps: int) -> None:
 
 def _read_episode(episode: Any, config: Config, spaces: Spaces) -> Dict[str, np.ndarray]:
     """Its last observation has no action, and is left out."""
-    actions, action = episode["actions"][()], spaces.action
+    action = spaces.action
+    actions = from_leaf_arrays(action, [episode[key][()] for key in leaf_names(action, "actions")])
     length, name = len(actions), episode.name.lstrip("/")
     leaves = zip(leaf_names(spaces.observation), spaces.observation.leaves())
     arrays = ObservationCodec(spaces.observation).encode(
         [_leaf(episode[key], leaf, length) for key, (_, leaf) in leaves]
     )
-    actions = actions.reshape(length, action.size)
     if not all(np.isfinite(array).all() for array in [actions, *arrays.values()]):
         raise InputError(f"{name} has an observation or an action that is not finite. Leave that episode out.")
-    actions = np.clip(actions, action.low, action.high) if action.kind == "Box" else actions
+    actions[:, : len(action.low)] = np.clip(actions[:, : len(action.low)], action.low, action.high)
     arrays["samples"] = samples = ActionCodec(action, config.policy.rescale_actions).from_env(actions)
     key = next((key for key in _MASKS if key in episode), None)
     if key and action.categories and config.env.action_mask == "auto":
-        arrays["mask"] = mask = episode[key][:length].reshape(length, sum(action.categories)).astype(bool)
-        if (ActionCodec(action).features(samples) > mask).any():
+        arrays["mask"] = mask = _masks(episode[key], action, length)
+        if (ActionCodec(action).one_hots(samples) > mask).any():
             raise InputError(f"{name} has an action that its {key} forbids. To ignore masks, set env.action_mask=off.")
     return arrays
+
+
+def _masks(stored: Any, action: Space, length: int) -> np.ndarray:
+    """[length, logits], from one array or from a group that is nested as the action is."""
+    width = sum(sum(leaf.categories) for _, leaf in action.leaves())
+    if stored is None or not width:
+        return np.ones((length, width), bool)
+    if not isinstance(stored, h5py.Group):
+        return stored[:length].reshape(length, width).astype(bool)
+    names = [key if action.kind == "Dict" else f"_index_{key}" for key, _ in action.parts]
+    return np.hstack([_masks(stored.get(name), part, length) for name, (_, part) in zip(names, action.parts)])
 
 
 def _leaf(array: Any, leaf: Space, length: int) -> np.ndarray:

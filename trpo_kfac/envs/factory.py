@@ -4,11 +4,11 @@ from typing import Optional
 
 from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.backends import envpool_backend
-from trpo_kfac.envs.backends.gym_backend import GymEnvs
 from trpo_kfac.envs.backends.process_backend import ProcessEnvs
+from trpo_kfac.envs.backends.python_backend import open_here
 from trpo_kfac.envs.backends.ray_backend import RayEnvs
 from trpo_kfac.envs.games.arguments import in_envpools_terms, procgen_game
-from trpo_kfac.envs.python.single import EnvFactory, find_factory, make_single
+from trpo_kfac.envs.python.single import EnvFactory, find_factory
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.envs.wrappers.corruption import corrupted
 from trpo_kfac.messages import InputError
@@ -51,7 +51,14 @@ def require_known(config: EnvConfig) -> None:
 
 def make_envs(config: EnvConfig, seed: int, threads: int = 0, factory: Optional[EnvFactory] = None) -> VectorEnv:
     """`factory`, if given, stands in for `config.id`. No `threads` means all cores."""
-    return corrupted(_make_backend(config, seed, threads or usable_cores(), factory), config, seed)
+    envs = _make_backend(config, seed, threads or usable_cores(), factory)
+    if envs.backend in ("process", "ray") and (envs.spaces.agents or envs.spaces.copies):
+        envs.close()
+        raise InputError(
+            f"{config.id} is a {'PettingZoo' if envs.spaces.agents else 'vector'} env, which runs in the trainer's own "
+            "process. Leave out env.backend."
+        )
+    return corrupted(envs, config, seed)
 
 
 def _make_backend(config: EnvConfig, seed: int, threads: int, factory: Optional[EnvFactory]) -> VectorEnv:
@@ -63,4 +70,4 @@ def _make_backend(config: EnvConfig, seed: int, threads: int, factory: Optional[
         config.backend == "auto" and config.pixels and min(threads, config.num_envs) > 1
     ):
         return ProcessEnvs(config, factory, seed, config.workers or threads)
-    return GymEnvs(lambda: make_single(config, factory), range(config.num_envs), seed, config)
+    return open_here(config, factory, range(config.num_envs), seed)

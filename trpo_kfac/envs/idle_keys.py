@@ -27,8 +27,10 @@ def _facts(config: Config, spaces: Optional[Spaces]) -> Facts:
         return facts
     leaves = [leaf for _, leaf in spaces.observation.leaves()]
     return facts._replace(
-        has_box_actions=spaces.action.kind == "Box",
+        has_box_actions=bool(spaces.action.low),
         has_categorical_actions=bool(spaces.action.categories),
+        has_agents=bool(spaces.agents),
+        has_goals=spaces.has_goals,
         sees_images=any(leaf.layout for leaf in leaves),
         sees_vectors=any(not leaf.layout for leaf in leaves),
         sees_numbers=any(leaf.kind == "Box" and not leaf.layout for leaf in leaves),

@@ -6,17 +6,27 @@ import json
 from typing import Any, List, Mapping, Optional
 
 from trpo_kfac.config import Config, EnvConfig, anchored, fingerprint, load_config
+from trpo_kfac.envs.backends.process_backend import ProcessEnvs
 from trpo_kfac.envs.factory import kind_of, make_envs, runs_on_envpool
 from trpo_kfac.envs.spaces import ObservationCodec, Spaces
 from trpo_kfac.messages import InputError, RunError
 
 LARGE_IMAGE = 64  # the least height and width
+SHORTEST_ROLLOUT = 8  # a default is divided by at most this
 _ENV_KEYS = ("env.", "version", "python_path", "policy.torso", "critic.torso")  # all that its spaces depend on
 
 
 def resolve(given: Mapping[str, Any], spaces: Optional[Spaces]) -> Config:
     """`given` is by dotted key. With no `spaces`, the result is complete only in its `env` section."""
-    return load_config(given, kinds=env_kinds(load_config(given).env, spaces))
+    config = load_config(given, kinds=env_kinds(load_config(given).env, spaces))
+    if spaces is None or not spaces.copies:
+        return config
+    # The env decides how many copies there are. With many, shorter rollouts keep the batch near its usual size.
+    usual = config.rollout.steps
+    steps = min(usual, max(usual // SHORTEST_ROLLOUT, 2, usual * EnvConfig.num_envs // spaces.copies))
+    return load_config(
+        {"rollout.steps": steps, **given, "env.num_envs": spaces.copies}, kinds=env_kinds(config.env, spaces)
+    )
 
 
 def env_kinds(env: EnvConfig, spaces: Optional[Spaces]) -> List[str]:
@@ -26,7 +36,8 @@ def env_kinds(env: EnvConfig, spaces: Optional[Spaces]) -> List[str]:
 def kinds_of(spaces: Spaces) -> List[str]:
     image = ObservationCodec(spaces.observation).image
     holds = {
-        "discrete actions": spaces.action.kind != "Box",
+        "discrete actions": not spaces.action.is_continuous,
+        "goals": spaces.has_goals,
         "images": image is not None,
         "large images": image is not None and min(image.shape[:2]) >= LARGE_IMAGE,
     }
@@ -43,7 +54,7 @@ def _probe(settings: str) -> Optional[Spaces]:
     """An env in Python is made in a process of its own, because it may crash, or open only once in a process."""
     env = dataclasses.replace(anchored(resolve(json.loads(settings), None)).env, num_envs=1)
     try:
-        with make_envs(env if runs_on_envpool(env) else dataclasses.replace(env, backend="process"), 0, 1) as envs:
+        with make_envs(env, 0, 1) if runs_on_envpool(env) else ProcessEnvs(env, None, 0, 1) as envs:
             return envs.spaces
     except (InputError, RunError):
         return None

@@ -11,6 +11,14 @@ from trpo_kfac.envs.spaces import Observations, Spaces
 from trpo_kfac.messages import InputError
 
 
+class Seat(NamedTuple):
+    """Whose episode has ended, in a game of several agents."""
+
+    agent: str
+    outcome: int  # 1, 0 or -1: its return is above, at or below the mean of the others'
+    opponent: Any  # what `Others.begin` gave for this game
+
+
 class Step(NamedTuple):
     """One real transition of each of N envs. An env that ended has already been reset."""
 
@@ -22,6 +30,7 @@ class Step(NamedTuple):
     score: np.ndarray  # [N] the reward below the user's wrappers
     episode_over: np.ndarray  # [N] it ended, and the env below the wrappers was reset for that
     info: Dict[str, np.ndarray]  # [N] for each requested key; NaN where the env gave no number
+    seats: Optional[Dict[int, Seat]] = None  # in a game, for each row that ended
 
 
 class VectorEnv(abc.ABC):
@@ -31,6 +40,9 @@ class VectorEnv(abc.ABC):
     num_envs: int
     spaces: Spaces
     watchdog: Optional[Watchdog] = None  # envpool needs none
+    # If true, an env that ended is reset by the next step, which is idle: it ignores the action and scores nothing.
+    resets_late = False
+    table: Any = None  # in a game, the `Table` that says who plays the other agents
 
     @abc.abstractmethod
     def reset(self) -> Observations:

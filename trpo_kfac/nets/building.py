@@ -1,12 +1,14 @@
 """The parts from which a learner builds its networks."""
 
-from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence
+import dataclasses
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
 from trpo_kfac.config import import_object
 from trpo_kfac.config.schema import Config, NetworkConfig
-from trpo_kfac.envs.spaces import ObservationCodec, Spaces
+from trpo_kfac.envs.spaces import ObservationCodec, Space, Spaces
+from trpo_kfac.envs.spaces.views import View
 from trpo_kfac.graph import Dense, Network, Parameters, Tensor, flatten, tf
 from trpo_kfac.graph.initializers import normalized_columns_initializer, ortho_init, uniform_initializer
 from trpo_kfac.graph.rms_relu import rms_relu
@@ -38,6 +40,8 @@ class Sensors(NamedTuple):
     image: Optional[Tensor]  # in [0, 1]
     background: Optional[Background]
     torso_image: Optional[Tensor]  # the image less any background
+    observation: Space
+    observations: int  # in the input vector: the present one and the past ones
 
 
 class Models(NamedTuple):
@@ -60,13 +64,13 @@ BuildModels = Callable[[Config, Spaces, Sensors, np.random.Generator], Models]
 
 def build_sensors(runtime: Runtime, config: Config, spaces: Spaces) -> Sensors:
     inputs = {"vector": tf.placeholder(tf.float32, [None, input_width(config.inputs, spaces)], "vector")}
-    spec = ObservationCodec(spaces.observation).image
+    spec, seen = ObservationCodec(spaces.observation).image, (spaces.observation, 1 + config.inputs.past_observations)
     if spec is None:
-        return Sensors(runtime, inputs, None, None, None)
+        return Sensors(runtime, inputs, None, None, None, *seen)
     inputs["image"] = tf.placeholder(spec.dtype, [None, *spec.shape], "image")
     image = tf.cast(inputs["image"], tf.float32) * (1 / spec.white)
     background = Background(runtime, spec) if config.inputs.subtract_background else None
-    return Sensors(runtime, inputs, image, background, background(image) if background else image)
+    return Sensors(runtime, inputs, image, background, background(image) if background else image, *seen)
 
 
 class ModelBuilder:
@@ -79,7 +83,13 @@ class ModelBuilder:
         self._network = Network(
             name, rng, own.weight_decay, conv_weight_decay=own.conv_weight_decay, max_gigabytes=limit
         )
-        self._features = _features(self._network, own, vector, sensors.torso_image)
+        view = View(sensors.observation, own.keys, "policy.keys" if own is config.policy else "critic.keys")
+        image = sensors.torso_image
+        if not view.is_whole:
+            vector, image = _within(view, vector, sensors)
+        if image is None and sensors.torso_image is not None and own.torso in _CONVOLUTIONS:
+            own = dataclasses.replace(own, torso="mlp")  # its keys have left it no image
+        self._features = _features(self._network, own, vector, image)
 
     def last_layer(self, size: int, name: str = "output", own: Optional[NetworkConfig] = None) -> Dense:
         """`own` is the section that initialises it, if not the torso's."""
@@ -128,6 +138,20 @@ def over_sequences(models: Models, length: int) -> Models:
         )
 
     return models._replace(policy=unrolled(models.policy), critic=unrolled(models.critic))
+
+
+def _within(view: View, vector: Tensor, sensors: Sensors) -> Tuple[Tensor, Optional[Tensor]]:
+    """The columns and channels that it sees. Columns after the observations', such as an action's, all stay."""
+    columns = np.ones(int(vector.shape[1]), bool)
+    columns[: len(view.columns) * sensors.observations] = np.tile(view.columns, sensors.observations)
+    image = _picked(sensors.torso_image, view.channels) if view.channels.any() else None
+    return _picked(vector, columns), image
+
+
+def _picked(tensor: Tensor, kept: np.ndarray) -> Tensor:
+    """Along the last axis, by slices: their gradient is much quicker than that of a gather."""
+    edges = np.flatnonzero(np.diff(np.r_[False, kept, False])).reshape(-1, 2).tolist() or [[0, 0]]
+    return tf.concat([tensor[..., start:end] for start, end in edges], axis=-1)
 
 
 def _features(network: Network, config: NetworkConfig, vector: Tensor, image: Optional[Tensor]) -> Tensor:

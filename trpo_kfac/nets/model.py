@@ -8,6 +8,7 @@ from trpo_kfac.config.schema import NetworkConfig
 from trpo_kfac.envs.spaces import Space
 from trpo_kfac.graph import GRU, LSTM, Dense, Network, Parameters, Runtime, Tensor, flat_gradient, free_parameter, tf
 from trpo_kfac.nets.distributions import Bernoulli, Categorical, Distribution, Gaussian
+from trpo_kfac.nets.product import Product
 
 Head = Callable[[Tensor], Distribution]
 
@@ -18,20 +19,25 @@ FORBIDDEN_LOGIT = -1e9  # -inf would give NaN in the entropy and the KL
 
 def policy_head(layer: Dense, action: Space, log_std: float, mask: Optional[Tensor]) -> Head:
     """The `mask` [B, logits] is part of the distribution, so sampling, entropy, KL and Fisher all keep to it."""
-    if action.kind == "Box":
-        initial = [log_std] * action.size
-        own = free_parameter(layer.network, initial, "log_std", fisher=LOG_STD_FISHER, bounds=LOG_STD_BOUNDS)
-        return lambda features: Gaussian(layer(features), own)
-    if mask is None:
-        return lambda features: Bernoulli(layer(features))
-    return lambda features: Categorical(_masked(layer(features), mask), action.categories)
+    initial, groups = [log_std] * len(action.low), action.groups
+    own = initial and free_parameter(layer.network, initial, "log_std", fisher=LOG_STD_FISHER, bounds=LOG_STD_BOUNDS)
+
+    def distribution(group: Space, outputs: Tensor) -> Distribution:
+        if group.kind == "Box":
+            return Gaussian(outputs, own)
+        return Categorical(_masked(outputs, mask), group.categories) if group.categories else Bernoulli(outputs)
+
+    if len(groups) == 1:
+        return lambda features: distribution(groups[0], layer(features))
+    widths = [sum(group.categories) or group.size for group in groups]
+    return lambda features: Product(list(map(distribution, groups, tf.split(layer(features), widths, axis=1))))
 
 
 def value_head(layer: Dense) -> Head:
     return lambda features: Gaussian(layer(features), tf.zeros([1]))
 
 
-def _masked(logits: Tensor, mask: Tensor) -> Tensor:
+def _masked(logits: Tensor, mask: Optional[Tensor]) -> Tensor:
     return tf.where(mask, logits, tf.fill(tf.shape(logits), FORBIDDEN_LOGIT))
 
 

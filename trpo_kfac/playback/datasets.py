@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any, Dict, Generator, List, Optional, Tuple
 
 from trpo_kfac.agents.actor import Actor
+from trpo_kfac.agents.players import actor_for
 from trpo_kfac.config import Config
 from trpo_kfac.datasets.layout import described, leaf_names
 from trpo_kfac.datasets.writing import DatasetFile
 from trpo_kfac.envs.python.raw import Raw, open_raw
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
 from trpo_kfac.envs.spaces import Observations, Spaces
+from trpo_kfac.envs.spaces.nesting import leaf_arrays
 from trpo_kfac.rollouts.episodes import EpisodeTracker
 from trpo_kfac.storage.atomic import new_outputs
 from trpo_kfac.storage.checkpoint import Checkpoint
@@ -33,7 +35,7 @@ def record_dataset(
 
         agent = restore_agent(checkpoint, config)
         stack.callback(agent.runtime.close)
-        actor = Actor(agent, 1, generator(config.seed, "playing") if stochastic else None, raw.envs)
+        actor = actor_for(agent, raw.envs, generator(config.seed, "playing") if stochastic else None)
         file = stack.enter_context(contextlib.closing(DatasetFile(staging / out.name)))
         player = _Player(actor, raw, file, names)
         for _ in range(config.record.episodes):
@@ -68,6 +70,7 @@ def _notes(checkpoint: Checkpoint, config: Config, stochastic: bool) -> Dict[str
 class _Player:
     def __init__(self, actor: Actor, raw: Raw, file: DatasetFile, names: List[str]) -> None:
         self._actor, self._frames, self._file, self._names = actor, raw.frames, file, names
+        self._action, self._action_names = raw.envs.spaces.action, leaf_names(raw.envs.spaces.action, "actions")
         self._tracker = EpisodeTracker(raw.envs, [], "recording")
         self._first: Optional[Observations] = None  # of the next episode, if the last one's end began it
 
@@ -85,7 +88,8 @@ class _Player:
             observation, ended = step.observation, step.final_observation is not None
             score += float(step.score[0])
             truncated = step.truncated[0] or (length == max_steps and not ended)
-            file.add({"actions": action[0], "rewards": step.score[0]})
+            leaves = (array[0] for array in leaf_arrays(self._action, action))
+            file.add({**dict(zip(self._action_names, leaves)), "rewards": step.score[0]})
             file.add({"terminations": step.terminated[0], "truncations": truncated})
             self._add(step.final_observation or observation, has_mask)
             if ended:

@@ -7,8 +7,8 @@ from typing import Callable, Iterator, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 
-from trpo_kfac.agents.actor import Actor
 from trpo_kfac.agents.agent import Agent
+from trpo_kfac.agents.players import actor_for
 from trpo_kfac.envs.rendering.viewing import Viewed
 from trpo_kfac.envs.spaces import Observations
 from trpo_kfac.messages import InputError
@@ -56,7 +56,7 @@ class Player:
 
     def _moments(self) -> Iterator[Moment]:
         config, viewed, tracker = self._agent.config, self._viewed, self._tracker
-        actor, lives = Actor(self._agent, 1, self._rng, viewed.envs), -np.inf
+        actor, lives = actor_for(self._agent, viewed.envs, self._rng), -np.inf
         observation, self._first_observation = self._first_observation or tracker.reset(), None
         actor.expect_mask(observation)
         for _ in range(config.record.max_steps):
@@ -66,7 +66,9 @@ class Player:
             terminated = bool(step.terminated[0])
             if config.env.end_on_life_loss:
                 terminated, lives = terminated or bool(step.info["lives"][0] < lives), step.info["lives"][0]
-            yield Moment(frame, observation, inputs, action, float(step.score[0]), float(step.reward[0]), terminated)
+            following = [viewed.unseen.pop(0) for _ in list(viewed.unseen)] if viewed.unseen else []
+            score, reward = float(step.score[0]), float(step.reward[0])
+            yield Moment(frame, observation, inputs, action, score, reward, terminated, following)
             if tracker.finished:
                 self._first_observation = step.observation
                 return

@@ -1,7 +1,9 @@
 """A stored policy from Python and from `eval`: loading it, and scoring it on its env or on another."""
 
+import contextlib
 import csv
 import dataclasses
+import os
 from pathlib import Path
 from typing import Any, Dict, Optional, Sequence, Tuple, Union
 
@@ -19,7 +21,9 @@ from trpo_kfac.envs.python.single import EnvFactory, require_factory
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.messages import InputError, say
+from trpo_kfac.playback.matches import RANDOM, Opponent, seated, tally
 from trpo_kfac.storage.checkpoint import Checkpoint
+from trpo_kfac.storage.logs.columns import agent_column
 from trpo_kfac.storage.logs.table_readers import inert
 from trpo_kfac.storage.store import PathLike, open_source
 
@@ -91,12 +95,13 @@ def evaluate(
     overrides: Overrides = None,
     env: Optional[EnvFactory] = None,
     trust: bool = False,
+    against: Optional[PathLike] = None,
 ) -> Dict[str, Any]:
     """Score a stored policy. Returns what `eval --json` prints.
 
     `overrides` takes the keys that `eval` does, such as `seed` and `env.id`. `env` makes one env in place of `env.id`.
     Left out, `episodes` and `stochastic` are as in the run's own evaluations. `trust` runs code that the checkpoint
-    names, and that none of your own runs has.
+    names, and that none of your own runs has. In a game, `against` is "random" or another stored policy.
     """
     if env is not None:
         require_factory(env)
@@ -104,13 +109,29 @@ def evaluate(
     config = playing_config(stored, overrides, "eval", trust, PLAYED_CODE[env is not None :])
     if episodes is not None and "eval.episodes" not in override_names(overrides):
         config = load_config(nested_values(config), {"eval.episodes": episodes})
-    return score(stored, config, stochastic, env)
+    return score(stored, config, stochastic, env, opponent_of(against, config, trust))
+
+
+def opponent_of(against: Optional[PathLike], config: Config, trust: bool) -> Optional[Opponent]:
+    """With none named, a policy that was trained by self-play meets random play."""
+    if against == RANDOM or (against is None and config.selfplay.enabled):
+        return Opponent(RANDOM)
+    if against is None:
+        return None
+    stored = open_source(against)
+    return Opponent(os.fspath(against), stored, playing_config(stored, None, trust=trust, used=TORSO_KEYS))
 
 
 def score(
-    checkpoint: Checkpoint, config: Config, stochastic: Optional[bool], factory: Optional[EnvFactory] = None
+    checkpoint: Checkpoint,
+    config: Config,
+    stochastic: Optional[bool],
+    factory: Optional[EnvFactory] = None,
+    opponent: Optional[Opponent] = None,
 ) -> Dict[str, Any]:
-    episodes, stochastic = config.eval.episodes, config.eval.sample_actions if stochastic is None else stochastic
+    if stochastic is None:  # two deterministic policies would play the same games again and again
+        stochastic = config.eval.sample_actions or bool(opponent and opponent.checkpoint)
+    episodes = config.eval.episodes
     env = dataclasses.replace(config.env, num_envs=min(episodes, config.env.num_envs))
     seed = env_seed(config.seed, "playing")
     with global_generators(seed), make_envs(config.reporting_cost(env), seed, config.threads, factory) as envs:
@@ -119,11 +140,12 @@ def score(
 
         agent = restore_agent(checkpoint, config)
         rng = generator(config.seed, "playing") if stochastic else None
-        played = play(agent, envs, episodes, config.eval.max_steps, env.info_keys, rng, config.constraint.cost_key)
-        agent.runtime.close()
+        with contextlib.closing(agent.runtime), seated(opponent, envs, config, stochastic):
+            played = play(agent, envs, episodes, config.eval.max_steps, env.info_keys, rng, config.constraint.cost_key)
+    match = {"against": opponent.name, **tally([each.episode for each in played])} if opponent else {}
     origin = {"env_id": env.id, "iteration": checkpoint.iteration, "timesteps": checkpoint.timesteps}
     limit = {} if config.constraint.limit is None else {"cost_limit": config.constraint.limit}
-    return {**summarize(played, env.info_keys), **limit, "deterministic": not stochastic, **origin}
+    return {**summarize(played, env.info_keys), **limit, **match, "deterministic": not stochastic, **origin}
 
 
 def write_results(path: Path, results: Sequence[Dict[str, Any]]) -> None:
@@ -142,6 +164,8 @@ def _row(result: Dict[str, Any]) -> Dict[str, Any]:
         row.update(
             {f"{name}_{kind}": float(getattr(np, kind)(result[f"{name}s"])) for kind in ("mean", "min", "max", "std")}
         )
+    row.update({name: result[name] for name in ("wins", "draws", "losses", "score") if name in result})
+    row.update({agent_column(agent): mean for agent, mean in result.get("agents", {}).items()})
     return {**row, "capped": sum(result["capped"]), **{f"info_{key}": value for key, value in result["info"].items()}}
 
 

@@ -9,6 +9,7 @@ from trpo_kfac.envs.rendering.viewing import open_viewed
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
 from trpo_kfac.envs.spaces import ObservationCodec, Spaces
 from trpo_kfac.messages import InputError
+from trpo_kfac.playback.matches import Opponent, seated
 from trpo_kfac.playback.video import Window
 from trpo_kfac.storage.checkpoint import Checkpoint
 
@@ -25,7 +26,9 @@ class Extras(NamedTuple):
     stochastic: bool
 
 
-def record(checkpoint: Checkpoint, config: Config, out: Optional[Path], extras: Extras) -> Iterator["Recorded"]:
+def record(
+    checkpoint: Checkpoint, config: Config, out: Optional[Path], extras: Extras, opponent: Optional[Opponent] = None
+) -> Iterator["Recorded"]:
     settings, spaces = config.record, Spaces.from_json(checkpoint.spaces)
     saves = settings.frames or settings.video or extras.values or extras.saliency
     if saves and out is None:
@@ -55,8 +58,9 @@ def record(checkpoint: Checkpoint, config: Config, out: Optional[Path], extras: 
             if out and saves:
                 out.mkdir(parents=True, exist_ok=True)
             player = recording.Player(agent, viewed, rng)
-            for _ in range(settings.episodes):
-                yield player.record(out or Path(), factories)
+            with seated(opponent, viewed.envs, config, stochastic=True):
+                for _ in range(settings.episodes):
+                    yield player.record(out or Path(), factories)
         except OSError as error:
             raise InputError(f"Can't write to {out}: {error.strerror}. Choose another --out, or make room.") from None
         finally:

@@ -1,7 +1,7 @@
 """Each writer turns the steps of one episode into one kind of file. `stem` is OUT/episode_<i>."""
 
 from pathlib import Path
-from typing import Dict, List, NamedTuple, Optional
+from typing import Dict, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 from PIL import Image
@@ -26,6 +26,7 @@ class Moment(NamedTuple):
     score: float
     reward: float  # after the user's wrappers
     terminated: bool  # as the learner sees it, so also at a lost life
+    following: Sequence[np.ndarray] = ()  # in a game, the full views after the action that the next step doesn't show
 
 
 def observation_picture(image: np.ndarray, space: Space) -> np.ndarray:
@@ -65,8 +66,10 @@ class Writer:
     def _observed(self, moment: Moment) -> np.ndarray:
         return observation_picture(moment.observation["image"][0], self._agent.spaces.observation)
 
-    def _view(self, moment: Moment) -> np.ndarray:
-        return self._observed(moment) if self._config.view == "agent" or moment.frame is None else moment.frame
+    def _views(self, moment: Moment) -> List[np.ndarray]:
+        if self._config.view == "agent" or moment.frame is None:
+            return [self._observed(moment)]
+        return [moment.frame, *moment.following]
 
 
 class FrameWriter(Writer):
@@ -86,7 +89,8 @@ class VideoWriter(Writer):
         self._video = Video(self._beside_stem(f".{self._config.video_format}"), fps)
 
     def add(self, index: int, moment: Moment) -> None:
-        self._video.add(self._view(moment))
+        for frame in self._views(moment):
+            self._video.add(frame)
 
     def close(self) -> None:
         self._video.close()
@@ -98,7 +102,8 @@ class LiveWriter(Writer):
         self._window = window
 
     def add(self, index: int, moment: Moment) -> None:
-        self._window.show(self._view(moment), self._fps)
+        for frame in self._views(moment):
+            self._window.show(frame, self._fps)
 
 
 class ValueWriter(Writer):

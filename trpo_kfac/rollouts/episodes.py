@@ -6,7 +6,7 @@ import numpy as np
 
 from trpo_kfac.envs.python.contract import summed_key
 from trpo_kfac.envs.spaces import ObservationCodec, Observations
-from trpo_kfac.envs.vector import Step, VectorEnv
+from trpo_kfac.envs.vector import Seat, Step, VectorEnv
 from trpo_kfac.messages import InputError, RunError, say
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -17,6 +17,7 @@ class Episode(NamedTuple):
     length: int
     info: Dict[str, float]  # at its last step, or summed
     cost: Optional[float] = None  # under a constraint
+    seat: Optional[Seat] = None  # in a game of several agents
 
 
 class EpisodeTracker:
@@ -67,13 +68,15 @@ class EpisodeTracker:
             self.finished = {row: self.so_far(row, step) for row in np.flatnonzero(step.episode_over).tolist()}
             self._check_info()
             self._forget(step.episode_over)
+            if self.envs.resets_late:
+                self.lengths[step.episode_over] = -1
         self._check_observation(step.observation, self._rows)
         return step
 
     def so_far(self, row: int, step: Step) -> Episode:
         info = {key: float(self._sums.get(key, step.info[key])[row]) for key in self._info_keys}
         cost = float(self._costs[row]) if self._cost_key else None
-        return Episode(float(self._scores[row]), int(self.lengths[row]), info, cost)
+        return Episode(float(self._scores[row]), int(self.lengths[row]), info, cost, (step.seats or {}).get(row))
 
     def _forget(self, rows: Any) -> None:
         for totals in (self._scores, self._costs, self.lengths, *self._sums.values()):
@@ -133,6 +136,15 @@ def mean_info(episodes: Sequence[Episode], keys: Sequence[str]) -> Dict[str, flo
     """Each key's mean over the episodes that reported it; NaN if none did."""
     columns = {key: [episode.info.get(key, np.nan) for episode in episodes] for key in keys}
     return {key: mean([value for value in column if np.isfinite(value)]) for key, column in columns.items()}
+
+
+def agent_means(episodes: Sequence[Episode]) -> Dict[str, float]:
+    """The mean return of each agent that has had an episode."""
+    scores: Dict[str, List[float]] = {}
+    for episode in episodes:
+        if episode.seat:
+            scores.setdefault(episode.seat.agent, []).append(episode.score)
+    return {agent: mean(scores[agent]) for agent in sorted(scores)}
 
 
 def costs_of(episodes: Sequence[Episode]) -> List[float]:

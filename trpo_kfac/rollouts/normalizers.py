@@ -151,6 +151,12 @@ class RewardNormalizer:
         self._largest = max(self._largest, float(np.abs(sums).max()))
         return measured
 
+    def expect(self, reward: float, is_last: bool) -> None:
+        """Leave room in the `largest` scale for a reward that only relabelled steps have had so far."""
+        if self.moments.count:
+            forever = (reward - self.offset) / max(1 - self._gamma, 1e-3)
+            self._largest = max(self._largest, abs(reward - self.value_offset if is_last else forever))
+
     def limited(self, rewards: np.ndarray) -> np.ndarray:
         return rewards if self._config.scale == "none" else self._usual.limited(rewards, OUTLYING_REWARD)
 

@@ -11,6 +11,9 @@ from trpo_kfac.rollouts.episodes import Episode
 # "vector" [B, input_width]: the observation, the past ones from the newest back, and the previous action.
 # "step" [B], the index within the episode. If there are any: "image" [B, H, W, C], "mask" [B, logits], cells' states.
 Inputs = Dict[str, np.ndarray]
+IDLE = (
+    -1
+)  # the "step" in which a vector env only resets a copy. It is no transition, and nothing may be learnt from it.
 
 
 def input_width(config: InputsConfig, spaces: Spaces) -> int:
@@ -36,6 +39,11 @@ class Trajectory(NamedTuple):
     final_inputs: Inputs
     episodes: List[Episode]  # those that finished
     info: Arrays  # [T, N] for each key of `info` that the learner asks for; NaN where the env gave no number
+
+    @property
+    def is_idle(self) -> np.ndarray:
+        """[T, N]"""
+        return self.inputs["step"] == IDLE
 
     def next_values(self, values: np.ndarray, final_values: np.ndarray, at_time_limits: bool) -> np.ndarray:
         """The value of what each step led to [T, N], given those of `inputs` [T, N] and of `final_inputs`."""

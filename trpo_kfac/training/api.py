@@ -61,6 +61,8 @@ def train(
     def complete(spaces: Spaces) -> Config:
         config = anchored(resolve(given, spaces))
         defaults = resolve({name: given[name] for name in _DECIDE_THE_DEFAULTS if name in given}, spaces)
+        if given.get("env.num_envs", config.env.num_envs) != config.env.num_envs:
+            say(f"warning: env.num_envs has no effect on a vector env. This one has {spaces.copies} copies.")
         # Most of a zoo entry's keys are a library's defaults, and not the user's.
         own = None if is_zoo_file(source) else in_our_keys(source, overrides)
         _warn(config, users_keys(own, {"algo": config.algo, **override_values(overrides)}, defaults), spaces, env)

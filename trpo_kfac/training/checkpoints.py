@@ -13,19 +13,20 @@ import numpy as np
 
 from trpo_kfac.config import Config, load_config, nested_values
 from trpo_kfac.config.identity import TASK_KEYS, changes, differing_keys, task_settings
-from trpo_kfac.envs.vector import VectorEnv
+from trpo_kfac.envs.vector import Seat, VectorEnv
 from trpo_kfac.messages import say
-from trpo_kfac.rollouts.episodes import Episode, costs_of, mean, mean_info
+from trpo_kfac.rollouts.episodes import Episode, agent_means, costs_of, mean, mean_info
 from trpo_kfac.rollouts.normalizers import RewardNormalizer
 from trpo_kfac.storage.checkpoint import Checkpoint, Damaged, read_checkpoint
-from trpo_kfac.storage.logs.columns import WINDOW, holds_most_steps
+from trpo_kfac.storage.logs.columns import WINDOW, agent_column, holds_most_steps
 from trpo_kfac.storage.store import CheckpointStore
 from trpo_kfac.training.env_control import EnvControl
 from trpo_kfac.training.start import Start
 
 
 class Counters:
-    def __init__(self) -> None:
+    def __init__(self, agents: Sequence[str] = ()) -> None:
+        self._agents = agents
         self.iteration = self.timesteps = self.episodes = 0
         self.elapsed = 0.0  # while training, summed over `train` and every `resume`
         self.start_time = time.time()
@@ -43,11 +44,13 @@ class Counters:
 
     def columns(self, config: Config) -> Dict[str, float]:
         recent = list(self._recent)
+        by_agent = agent_means(recent) if self._agents else {}
         return {
             "iteration": self.iteration,
             "timesteps": self.timesteps,
             "episodes": self.episodes,
             "return_mean": mean([episode.score for episode in recent]),
+            **{agent_column(agent): by_agent.get(agent, math.nan) for agent in self._agents},
             "length_mean": mean([episode.length for episode in recent]),
             **({"cost_mean": mean(costs_of(recent))} if config.constraint.cost_key else {}),
             **{f"info_{key}": value for key, value in mean_info(recent, config.env.info_keys).items()},
@@ -56,25 +59,29 @@ class Counters:
     def state(self) -> Dict[str, Any]:
         recent = [
             [score, length, {key: value for key, value in info.items() if math.isfinite(value)}, cost]
-            for score, length, info, cost in self._recent
+            + ([list(seat)] if seat else [])
+            for score, length, info, cost, seat in self._recent
         ]
         return {"episodes": self.episodes, "elapsed": self.elapsed, "start_time": self.start_time, "recent": recent}
 
     def load_state(self, iteration: int, timesteps: int, state: Dict[str, Any]) -> None:
         self.iteration, self.timesteps, self.episodes = iteration, timesteps, state["episodes"]
         self.elapsed, self.start_time = state["elapsed"], state["start_time"]
-        self._recent.extend(Episode(*entry) for entry in state["recent"])
+        episodes = (Episode(*entry) for entry in state["recent"])
+        self._recent.extend(each._replace(seat=each.seat and Seat(*each.seat)) for each in episodes)
 
 
 if TYPE_CHECKING:
     from trpo_kfac.algorithms.learner import Learner
+    from trpo_kfac.algorithms.self_play.league import League
 
 
 class RunState:
     """All of a run that a checkpoint holds."""
 
-    def __init__(self, learner: "Learner", envs: VectorEnv) -> None:
-        self.learner, self.counters, self.env_control = learner, Counters(), EnvControl(envs)
+    def __init__(self, learner: "Learner", envs: VectorEnv, league: Optional["League"] = None) -> None:
+        self.learner, self.counters, self.env_control = learner, Counters(envs.spaces.agents), EnvControl(envs)
+        self.league = league
         self.unnamed_callbacks: List[str] = []  # those that a resume needs and can't import
         self.callbacks: List[str] = []  # the digests of all the user's
         self.curricula: List[str] = []  # and of those that have changed the env
@@ -98,6 +105,7 @@ class RunState:
             "stage_began": self.stage_began,
             "stage_iteration": self.stage_iteration,
             "score": score,
+            **({"league": self.league.state()} if self.league else {}),
         }
         return Checkpoint(self.counters.iteration, self.counters.timesteps, self._plain_config, self._spaces, state)
 
@@ -115,6 +123,8 @@ class RunState:
         self.learner.load_state(resumed.state["learner"])
         self.counters.load_state(resumed.iteration, resumed.timesteps, resumed.state["tally"])
         self.env_control.load_state(resumed.state)
+        if self.league:
+            self.league.load_state(resumed.state["league"])
         self.curricula = resumed.state.get("curricula", [])
         self.stage_began, self.stage_iteration = (
             resumed.state.get(name, 0) for name in ("stage_began", "stage_iteration")
@@ -132,7 +142,7 @@ class Checkpointer:
 
     def __init__(self, run: Path, state: RunState, saved_iteration: Optional[int]) -> None:
         self._run, self._store, self._state, self._config = run, CheckpointStore(run), state, state.learner.config
-        self._column = "eval_return_mean" if self._config.eval.every else "return_mean"
+        self._column = "rating" if state.league else "eval_return_mean" if self._config.eval.every else "return_mean"
         self._best: Optional[Dict[str, Any]] = None  # the column and value that made it the best
         self._unsaved_best: Optional[Checkpoint] = None
         self.saved_iteration = saved_iteration

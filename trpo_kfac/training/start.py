@@ -37,6 +37,12 @@ class Start(NamedTuple):
     def resolve(self, spaces: Spaces) -> Config:
         """The whole config. Stored weights that don't fit the spaces are refused."""
         config = self.complete(spaces)
+        if spaces.copies and spaces.copies != config.env.num_envs:
+            raise InputError(f"The vector env now has {spaces.copies} copies. Add env.num_envs={spaces.copies}.")
+        if config.selfplay.enabled and len(spaces.agents) < 2:
+            raise InputError(
+                f"selfplay.enabled needs a PettingZoo env with several agents, and {config.env.id} is none."
+            )
         if self.weights:
             stored = Spaces.from_json(self.weights.spaces)
             if not self.resumed and config.init_parts == "normalizers":  # they know nothing of actions
@@ -50,7 +56,7 @@ _INPUTS = "normalize scale_categories subtract_background previous_observation p
 _MEANING = (
     *(f"inputs.{name}" for name in _INPUTS.split()),
     *("rewards.scale", "policy.activation", "critic.activation"),
-    *("critic.step_feature", "critic.shared", "policy.rescale_actions"),
+    *("critic.step_feature", "critic.shared", "policy.rescale_actions", "policy.keys", "critic.keys"),
 )
 _READING = ("env.image.layout", "inputs.clip", "inputs.min_std")
 _OF_THE_RUN = ("env.num_envs", "env.backend", "env.workers", *MACHINE_KEYS)  # and not of its env
@@ -75,6 +81,7 @@ def with_stored_architecture(given: Dict[str, Any], trust: bool = False) -> Tupl
     own = [name for name in stored if name.startswith("env.") and name not in _OF_THE_RUN] * ("env.id" not in given)
     own += ["algo", "algo_kwargs"] * (takes_all and "algo" not in given and not any(map(owners_of, given)))
     own += ["constraint.limit", "constraint.cost"] * ("env.id" in own or ("algo" in own and stored["algo"] == "cpo"))
+    own += ["selfplay.enabled"] * ("env.id" in own)
     own += ["imitation.dataset"] * ("env.id" in own and "algo" in own)
     inherited = {name: stored[name] for name in own}
     meaning: Tuple[str, ...] = _MEANING if takes_all else ("rewards.scale",)

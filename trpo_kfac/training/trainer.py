@@ -10,6 +10,7 @@ import threadpoolctl
 from trpo_kfac.agents.collector import Collector
 from trpo_kfac.config import Config, flat_values
 from trpo_kfac.config.code import trust
+from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages import say
 from trpo_kfac.storage.folder import Command
 from trpo_kfac.storage.logs.columns import Metrics
@@ -33,6 +34,7 @@ from trpo_kfac.training.stopping import StopRequests
 
 if TYPE_CHECKING:
     from trpo_kfac.algorithms.learner import Learner
+    from trpo_kfac.algorithms.self_play.league import League
 
 
 def run_training(start: Start, stop: StopRequests, callbacks: Sequence[Callback], progress: bool) -> RunResult:
@@ -47,7 +49,7 @@ def run_training(start: Start, stop: StopRequests, callbacks: Sequence[Callback]
         stack.enter_context(
             threadpoolctl.threadpool_limits({"blas": learner.agent.threads, "openmp": config.threads or usable_cores()})
         )
-        state = RunState(learner, training)
+        state = RunState(learner, training, _open_league(learner, training, stack))
         changed = state.restore(start)
         require_costs(learner.agent, envs)
         display = Display(config, state.counters.timesteps, progress)
@@ -75,6 +77,9 @@ def _train(
     learner, counters, config = state.learner, state.counters, state.learner.config
     for watchdog in envs.watchdogs():
         watchdog.should_hurry = lambda: stop.reason(config.time_limit_minutes) is not None
+    league = state.league
+    if league:
+        league.begin()
     collector = Collector(config, envs.training, learner.actor(envs.training), counters.timesteps)
     writer.begin()
     for watchdog in envs.watchdogs():
@@ -87,9 +92,10 @@ def _train(
 
         is_last = counters.timesteps + batch.rewards.size >= config.steps
         writer.is_updating = True
-        stats = learner.update(batch, counters.timesteps / config.steps, None if is_last else collector.collect_ahead)
+        progress, collect_ahead = counters.timesteps / config.steps, None if is_last else collector.collect_ahead
+        stats = learner.update(league.scored(batch) if league else batch, progress, collect_ahead)
         counters.add(batch.rewards.size, batch.episodes)
-        row = {**counters.columns(config), **stats}
+        row = {**counters.columns(config), **(league.after_update(counters.timesteps) if league else {}), **stats}
 
         with writer.logging(row, batch.episodes):  # the iteration is logged even if its evaluation fails
             if envs.checking:
@@ -110,6 +116,14 @@ def _build_learner(config: Config, envs: Environments) -> "Learner":
         from trpo_kfac.algorithms.learner import make_learner
 
         return make_learner(config, envs.training.spaces)
+
+
+def _open_league(learner: "Learner", envs: VectorEnv, stack: contextlib.ExitStack) -> Optional["League"]:
+    if not learner.config.selfplay.enabled:
+        return None
+    from trpo_kfac.algorithms.self_play.league import League
+
+    return stack.enter_context(contextlib.closing(League(learner.agent, envs)))
 
 
 def _reason_to_stop(config: Config, row: Metrics, is_last: bool, callback_wants_it: bool) -> Optional[str]:

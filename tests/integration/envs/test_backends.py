@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import toy_envs
+from tests.support import toy_envs, vector_envs
 from tests.support.helpers import on_ray
 from trpo_kfac import InputError, RunError
 from trpo_kfac.config.load import load_config
@@ -14,10 +14,18 @@ from trpo_kfac.envs.seeding import env_seed
 
 BACKENDS = ["envpool", "gym", "process", pytest.param("ray", marks=on_ray)]
 
+WITH_VECTOR_ENVS = [*BACKENDS, *vector_envs.KINDS]
+
 
 def make(*overrides, seed=0, factory=None):
     config = load_config({"env": {"id": "CartPole-v1", "num_envs": 3, "workers": 2}}, overrides)
     return make_envs(config.env, seed, 1, factory)
+
+
+def cart_poles(backend, count=3, limit=500, seed=0):
+    if backend in vector_envs.KINDS:
+        return make(factory=lambda: vector_envs.cart_poles(backend, count, limit), seed=seed)
+    return make(f"env.backend={backend}", f"env.num_envs={count}", f"env.max_episode_steps={limit}", seed=seed)
 
 
 def push(envs, steps):
@@ -25,10 +33,11 @@ def push(envs, steps):
     return envs.reset()["vector"], [envs.step(np.ones(envs.num_envs, np.int64)) for _ in range(steps)]
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", WITH_VECTOR_ENVS)
 def test_every_step_is_a_real_transition_and_an_ended_env_is_already_reset(backend):
-    with make(f"env.backend={backend}") as envs:
-        assert (envs.backend, envs.num_envs, str(envs.spaces.action)) == (backend, 3, "Discrete[2]")
+    with cart_poles(backend) as envs:
+        name = "vector env" if backend in vector_envs.KINDS else backend
+        assert (envs.backend, envs.num_envs, str(envs.spaces.action)) == (name, 3, "Discrete[2]")
         before, steps = push(envs, 40)
     assert sum(step.terminated.sum() for step in steps) >= 9
     for step in steps:
@@ -45,11 +54,11 @@ def test_every_step_is_a_real_transition_and_an_ended_env_is_already_reset(backe
         before = step.observation["vector"]
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", WITH_VECTOR_ENVS)
 def test_a_time_limit_truncates_unless_the_episode_truly_ends_on_that_step(backend):
-    with make(f"env.backend={backend}", "env.max_episode_steps=3") as envs:
+    with cart_poles(backend, limit=3) as envs:
         assert [step.truncated.tolist() for step in push(envs, 6)[1]] == [[t % 3 == 2] * 3 for t in range(6)]
-    with make(f"env.backend={backend}", "env.max_episode_steps=9", "env.num_envs=32") as envs:
+    with cart_poles(backend, 8 if backend == "async" else 32, limit=9) as envs:
         last = push(envs, 9)[1][-1]
     fell = np.abs(last.final_observation["vector"][:, 2]) > np.radians(12)
     assert fell.any() and not fell.all()
@@ -58,10 +67,10 @@ def test_a_time_limit_truncates_unless_the_episode_truly_ends_on_that_step(backe
     )
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", [each for each in WITH_VECTOR_ENVS if each != "async"])
 def test_seeds_repeat_and_no_two_streams_are_shared(backend):
     def starts(seed, purpose):
-        with make(f"env.backend={backend}", "env.num_envs=16", seed=env_seed(seed, purpose)) as envs:
+        with cart_poles(backend, 16, seed=env_seed(seed, purpose)) as envs:
             return envs.reset()["vector"]
 
     all_starts = [starts(seed, purpose) for seed in (0, 1) for purpose in ("training envs", "evaluation envs")]

@@ -6,6 +6,7 @@ from typing import Any, Dict, List, Sequence
 import numpy as np
 
 from trpo_kfac.rollouts.episodes import Episode, mean
+from trpo_kfac.rollouts.trajectory import IDLE
 
 MARGIN = 0.05  # the target lies below the limit by this share of it
 RECENT_EPISODES = 32
@@ -34,7 +35,7 @@ class CostEstimate:
         self._lengths = (self._lengths + lengths)[-max(RECENT_EPISODES, len(lengths)) :]
         self.length = mean(self._lengths) if self._lengths else float(steps.max()) + 1
         self.lag = max(1.0, self.length / len(costs))
-        self._rates = [*self._rates, float(costs.mean())][-math.ceil(self.lag) :]
+        self._rates = [*self._rates, mean(costs[steps != IDLE].tolist() or [0.0])][-math.ceil(self.lag) :]
 
     def state(self) -> Dict[str, Any]:
         return {"rates": self._rates, "lengths": self._lengths}

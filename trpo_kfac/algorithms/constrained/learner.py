@@ -137,6 +137,7 @@ class ConstrainedLearner(OnPolicyLearner):
         )
         scaled, ends = self._costs(costs, batch.terminated), batch.terminated | batch.truncated
         advantages = gae(scaled, values, following, ends, rules.gamma, rules.gae_lambda).ravel()
+        advantages[batch.is_idle.ravel()] = 0
         targets = values.ravel() + advantages
         self._columns["cost_explained_variance"] = explained_variance(values.ravel(), targets)
         self._columns["cost_value_loss"] = critic.fit(inputs, targets.astype(np.float32))

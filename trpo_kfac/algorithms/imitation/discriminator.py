@@ -1,5 +1,6 @@
 """GAIL's discriminator (Ho and Ermon 2016), and the reward that it gives."""
 
+import dataclasses
 import math
 from typing import Any, Dict
 
@@ -31,6 +32,7 @@ class Discriminator:
         width = ObservationCodec(agent.spaces.observation).width + agent.actions.feature_width
         inputs = {**sensors.inputs, "vector": tf.placeholder(tf.float32, [None, width])}
         config = without_recurrent_critic(agent.config)
+        config = dataclasses.replace(config, critic=dataclasses.replace(config.critic, keys=[]))
         model = value_model("discriminator", config, sensors, inputs, inputs["vector"], rng)
         logits, labels = model.distribution.mode()[:, 0], tf.placeholder(tf.float32, [None])
         loss = tf.reduce_mean(tf.nn.softplus(logits) - labels * logits)

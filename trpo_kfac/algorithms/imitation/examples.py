@@ -30,7 +30,7 @@ def examples(agent: Agent, expert: Demonstrations) -> Rows:
     columns += [earlier(agent.actions.features(expert.samples), 1)] if inputs.previous_action else []
     rows = {**expert.observations, "vector": np.concatenate(columns, axis=1), "step": steps, "samples": expert.samples}
     if agent.spaces.action.categories:
-        rows.setdefault("mask", np.ones((len(steps), agent.actions.feature_width), bool))
+        rows.setdefault("mask", np.ones((len(steps), sum(agent.spaces.action.categories)), bool))
     for name, state in agent.next_memory.items():
         rows[name] = np.zeros((len(steps), int(state.shape[1])), np.float32)
     return rows

@@ -11,6 +11,7 @@ from trpo_kfac.datasets.reading import Dataset
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.messages import say
+from trpo_kfac.nets.model import take
 from trpo_kfac.rollouts.trajectory import Trajectory, as_rows
 from trpo_kfac.rollouts.trend import Trend
 from trpo_kfac.storage.logs.columns import Metrics
@@ -33,7 +34,8 @@ class ImitationLearner(OnPolicyLearner):
 
     def update(self, batch: Trajectory, progress: float, collect_ahead: Optional[Callable[[], None]] = None) -> Metrics:
         played = as_rows(batch.observations), as_rows(batch.outputs)["samples"]
-        loss = self._discriminator.fit(*played)
+        real = ~batch.is_idle.ravel() if batch.is_idle.any() else slice(None)
+        loss = self._discriminator.fit(take(played[0], real), played[1][real])
         self._absorbing.add(batch.terminated)
         rewards, gamma = self._discriminator.rewards(*played).reshape(batch.rewards.shape), self.exploration.gamma
         mean, absorbing = float(rewards.mean()), self._absorbing.reward

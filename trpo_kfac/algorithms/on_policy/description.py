@@ -14,7 +14,7 @@ def describe(agent: Agent) -> Description:
     more_entropy = f"policy.entropy_bonus={4 * config.policy.entropy_bonus or 0.01:g}"
     more_novelty = f"exploration.novelty={4 * config.exploration.novelty or 0.04:g}"
     return Description(
-        box_noise=_box_noise(agent) if agent.spaces.action.kind == "Box" else "",
+        box_noise=_box_noise(agent) if agent.spaces.action.low else "",
         data=f"batches of {config.env.num_envs} x {config.rollout.steps} steps",
         exploration=_exploration(config),
         more_exploration=more_entropy if agent.has_images else more_novelty,

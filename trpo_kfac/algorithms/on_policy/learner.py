@@ -51,6 +51,7 @@ class OnPolicyLearner(Learner):
         rewards = self.shape_rewards(batch, progress)
         ends = batch.terminated | batch.truncated
         advantages = gae(rewards, values, next_values, ends, exploration.gamma, exploration.gae_lambda).ravel()
+        advantages[batch.is_idle.ravel()] = 0
         targets = values.ravel() + advantages
         rows = self._rows(batch, advantages, targets)
 

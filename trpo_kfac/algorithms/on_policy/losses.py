@@ -13,6 +13,7 @@ from trpo_kfac.config import Config, import_object
 from trpo_kfac.graph import Tensor, tf
 from trpo_kfac.messages import InputError, one_line
 from trpo_kfac.nets.distributions import Distribution
+from trpo_kfac.nets.product import Product
 
 
 class Outputs(NamedTuple):
@@ -29,7 +30,8 @@ def loss_terms(config: Config, box_bounds: Optional[np.ndarray]) -> List[Term]:
         return -(config.policy.entropy_bonus + adaptive) * tf.reduce_mean(outputs.distribution.entropy())
 
     def bound_penalty(outputs: Outputs, inputs: Mapping[str, Tensor]) -> Tensor:
-        return config.policy.bound_penalty * squared_excess(outputs.distribution.mode(), box_bounds)
+        box = outputs.distribution.parts[0] if isinstance(outputs.distribution, Product) else outputs.distribution
+        return config.policy.bound_penalty * squared_excess(box.mode(), box_bounds)
 
     def value_error(outputs: Outputs, inputs: Mapping[str, Tensor]) -> Tensor:
         return config.critic.loss_weight * half_squared_error(outputs.values, inputs["targets"])

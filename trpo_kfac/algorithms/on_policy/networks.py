@@ -14,7 +14,7 @@ def build_models(config: Config, spaces: Spaces, sensors: Sensors, rng: np.rando
     inputs, codec = dict(sensors.inputs), ActionCodec(spaces.action, config.policy.rescale_actions)
     builder = ModelBuilder("policy", config.policy, config, sensors, inputs["vector"], rng)
     if spaces.action.categories:
-        inputs["mask"] = tf.placeholder(tf.bool, [None, codec.feature_width], "mask")
+        inputs["mask"] = tf.placeholder(tf.bool, [None, sum(spaces.action.categories)], "mask")
     layer = builder.last_layer(codec.feature_width)
     head = policy_head(layer, spaces.action, config.policy.log_std, inputs.get("mask"))
     if config.critic.shared:
@@ -23,4 +23,4 @@ def build_models(config: Config, spaces: Spaces, sensors: Sensors, rng: np.rando
         (policy,) = builder.finish(inputs, [head])
         inputs = critic_inputs(config.critic, policy)
         critic = value_model("critic", config, sensors, inputs, critic_vector(config.critic, inputs), rng)
-    return Models(sensors, policy, critic, box_bounds=codec.sample_bounds if spaces.action.kind == "Box" else None)
+    return Models(sensors, policy, critic, box_bounds=codec.sample_bounds if spaces.action.low else None)

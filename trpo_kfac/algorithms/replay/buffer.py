@@ -15,7 +15,7 @@ from trpo_kfac.envs.spaces import ActionCodec, ObservationCodec, Spaces
 from trpo_kfac.messages import InputError
 from trpo_kfac.nets.model import take
 from trpo_kfac.rollouts.normalizers import ObservationNormalizer, RewardNormalizer
-from trpo_kfac.rollouts.trajectory import Arrays, Inputs, Trajectory, as_rows
+from trpo_kfac.rollouts.trajectory import IDLE, Arrays, Inputs, Trajectory, as_rows
 from trpo_kfac.system.ram import room
 
 Normalize = Callable[[np.ndarray], np.ndarray]
@@ -178,7 +178,11 @@ class ReplayBuffer:
         return self._take(name, np.arange(self.added - len(self), self.added).reshape(-1, self._envs))
 
     def sample(self, size: int, rng: np.random.Generator) -> Transitions:
-        return self.transitions(self.added - 1 - rng.integers(len(self), size=size))
+        numbers = self.added - 1 - rng.integers(len(self), size=size)
+        is_idle = self._take("step", numbers) == IDLE
+        if is_idle.any() and not is_idle.all():
+            numbers[is_idle] = rng.choice(numbers[~is_idle], np.count_nonzero(is_idle))
+        return self.transitions(numbers)
 
     def transitions(self, first: np.ndarray) -> Transitions:
         """From these steps to `sac.return_steps` later. They stop short at an episode's end and at the newest step."""
@@ -228,19 +232,24 @@ class ReplayBuffer:
     def recent_survival(self, steps: int) -> float:
         """Of the episodes that ended in this many of the newest steps, the share that reached a time limit."""
         numbers = self.added - 1 - np.arange(min(steps, len(self)))
-        cut, terminated = (np.count_nonzero(self._take(name, numbers)) for name in ("truncated", "terminated"))
-        return cut / (cut + terminated) if terminated else 1.0
+        is_cut, terminated = self._take("truncated", numbers), self._take("terminated", numbers)
+        ends = np.count_nonzero(is_cut | terminated)
+        return (ends - np.count_nonzero(terminated)) / ends if ends else 1.0
 
     def _scaled_rewards(self, numbers: np.ndarray) -> np.ndarray:
         return self._rewards(self._take("reward", numbers), self._take("terminated", numbers))
 
-    def _next_inputs(self, numbers: np.ndarray, normalize: Normalize) -> Inputs:
+    def _next_observations(self, numbers: np.ndarray) -> Arrays:
         """What these steps led to, which at a time limit is the episode's last observation."""
         following = self._observations(numbers + self._envs)
         for row in np.flatnonzero(self._take("truncated", numbers)):
             for name, final in self._finals[numbers[row]].items():
                 following[name][row] = final
-        return self._inputs(following, numbers + self._envs, self._take("step", numbers) + 1, normalize)
+        return following
+
+    def _next_inputs(self, numbers: np.ndarray, normalize: Normalize) -> Inputs:
+        steps = self._take("step", numbers) + 1
+        return self._inputs(self._next_observations(numbers), numbers + self._envs, steps, normalize)
 
     def _cut_restarted_episodes(self, first_steps: np.ndarray) -> None:
         """`resume` starts new episodes. Those that were under way end as at a time limit."""

@@ -4,11 +4,15 @@ import contextlib
 from pathlib import Path
 from typing import Any, ContextManager, Dict, List, Sequence
 
+from trpo_kfac.agents.actor import Actor
 from trpo_kfac.algorithms.learner import Learner
 from trpo_kfac.algorithms.replay.buffer import ReplayBuffer, require_buffer_memory, stacked_frames
 from trpo_kfac.algorithms.replay.buffer_files import Piece, ReplayFiles
+from trpo_kfac.algorithms.replay.hindsight import RELABELLED_SHARE, HindsightBuffer
 from trpo_kfac.config import TASK_KEYS, Config
+from trpo_kfac.config.algorithms import uses_hindsight
 from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages import InputError, say
 from trpo_kfac.rollouts.batch_memory import bytes_per_sample
 from trpo_kfac.rollouts.trajectory import Trajectory, as_rows
@@ -24,7 +28,11 @@ class ReplayLearner(Learner):
         require_buffer_memory(config, spaces)
         self.trend, self.timesteps = Trend(), 0
         self._least_steps = self.warmup_steps = min(least_steps, int(LARGEST_WARMUP_SHARE * config.steps))
-        self.buffer = ReplayBuffer(config, spaces, self.agent.observations, self.agent.rewards)
+        parts = config, spaces, self.agent.observations, self.agent.rewards
+        self._hindsight = None
+        if uses_hindsight(config, spaces.has_goals):
+            self._hindsight = HindsightBuffer(*parts, self.rngs["replay"])
+        self.buffer: ReplayBuffer = ReplayBuffer(*parts) if self._hindsight is None else self._hindsight
         reading = {"env.num_envs": config.env.num_envs, "env.image.stack": stacked_frames(config, spaces)}
         self._files = ReplayFiles(self.buffer, reading)
         self._listed_pieces: List[Piece] = []
@@ -39,6 +47,17 @@ class ReplayLearner(Learner):
         """For the `Description`."""
         where = "" if self.agent.actions.is_rescaled.all() else " where it is rescaled to bounds"
         return f"a standard deviation that depends on the state, squashed by tanh{where}"
+
+    @property
+    def more_lines(self) -> Dict[str, str]:
+        """For the `Description`."""
+        line = f"{RELABELLED_SHARE:.0%} of the replayed steps with a goal that was reached later (replay.hindsight)"
+        return {} if self._hindsight is None else {"Relabels": line}
+
+    def actor(self, envs: VectorEnv) -> Actor:
+        if self._hindsight is not None:
+            self._hindsight.envs = envs
+        return super().actor(envs)
 
     def require_sample_memory(self, samples: int, key: str) -> None:
         """`key` is the setting that decides how many samples are drawn at once."""
@@ -58,6 +77,8 @@ class ReplayLearner(Learner):
             self.agent.rewards.update(batch.rewards, batch.terminated, batch.inputs["step"])
         elif self.has_enough_steps:  # the first rewards decide the offset, so it gets all of the warm-up at once
             self.agent.rewards.update(*map(self.buffer.by_time, ("reward", "terminated", "step")))
+        if self._hindsight is not None:
+            self._hindsight.learn_the_rules(batch.rewards.size)
         self.timesteps += batch.rewards.size
 
     def state(self) -> Dict[str, Any]:
@@ -66,11 +87,14 @@ class ReplayLearner(Learner):
             "pieces": self._files.pieces,
             "trend": self.trend.state(),
             "warmup_steps": self.warmup_steps,
+            **({} if self._hindsight is None else {"hindsight": self._hindsight.state()}),
         }
         return {**own, "unsaved_from": self.timesteps - self._files.unsaved_steps, **super().state()}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self.trend.load_state(state["trend"])
+        if self._hindsight is not None and "hindsight" in state:  # a resume may turn it on
+            self._hindsight.load_state(state["hindsight"])
         self.timesteps, self._listed_pieces = state["timesteps"], state["pieces"]
         self._unsaved_from = state.get("unsaved_from", self._listed_pieces[-1][1] if self._listed_pieces else 0)
         if self.timesteps >= state.get("warmup_steps", self.warmup_steps):  # a longer budget doesn't start it again

@@ -7,15 +7,18 @@ from typing import Any, Callable, List, Optional
 import numpy as np
 
 from trpo_kfac.config import EnvConfig
-from trpo_kfac.envs.python.contract import ExitsRaise, checked_step, info_number, used_once
+from trpo_kfac.envs.python.contract import checked_step, info_number, used_once
+from trpo_kfac.envs.python.goals import with_goals
+from trpo_kfac.envs.python.guard import Guard
 from trpo_kfac.envs.python.hidden_state import HiddenState
 from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.python.single import SingleEnv
 from trpo_kfac.envs.python.watchdog import Watchdog
 from trpo_kfac.envs.spaces import ObservationCodec, Observations, Spaces
-from trpo_kfac.envs.spaces.masks import EnvMasks
+from trpo_kfac.envs.spaces.masks import EnvMasks, MaskFinder
+from trpo_kfac.envs.spaces.nesting import each_of
 from trpo_kfac.envs.vector import Step, VectorEnv
-from trpo_kfac.messages import InputError, RunError, SignalExit, say, users_traceback
+from trpo_kfac.messages import InputError, RunError, say
 
 Parts = List[np.ndarray]  # one observation, as `ObservationCodec.copy_parts` gives it
 
@@ -35,6 +38,7 @@ class GymEnvs(VectorEnv):
         with contextlib.ExitStack() as stack:
             self.watchdog = self._watchdog = Watchdog(config.timeout_seconds, config.id)
             stack.callback(self._watchdog.close)
+            self._guarded = Guard(self._watchdog, lambda: self._names[self._row], self._place)
             self._envs: List[SingleEnv] = []
             for row in range(self.num_envs):
                 env = _made(make, is_first=not row)
@@ -42,9 +46,10 @@ class GymEnvs(VectorEnv):
                 stack.callback(self._close, row)
                 self._envs.append(env)
             self._hidden = HiddenState([env.outer for env in self._envs], config.id)
-            self.spaces = Spaces.of(self._envs[0].outer, config.image)
+            self.spaces = with_goals(Spaces.of(self._envs[0].outer, config.image), self._envs[0].outer)
             self._codec = ObservationCodec(self.spaces.observation)
-            self._masks = EnvMasks(self._envs, self.spaces.action) if config.action_mask == "auto" else None
+            self._masks = EnvMasks(self.num_envs, self.spaces.action) if config.action_mask == "auto" else None
+            self._mask_finders = [MaskFinder(*env) for env in self._envs] if self._masks else []
             self._open = stack.pop_all()
 
     def reset(self) -> Observations:
@@ -86,7 +91,7 @@ class GymEnvs(VectorEnv):
     def _carry_out_all(self, order: Order) -> List[Any]:
         """Each env gets a copy of the arguments, as it would in a worker of its own."""
         answers = []
-        for row, env in enumerate(self._envs):
+        for row, env in enumerate(self._envs[: order.copies]):
             self._row, self._watchdog.call = row, (self._names[row], order.name)
             answers.append(copy.deepcopy(order).carry_out(env.outer))
         return answers
@@ -112,7 +117,7 @@ class GymEnvs(VectorEnv):
         if not (isinstance(result, (tuple, list)) and len(result) == 2):
             raise InputError("a wrapper's reset must give (observation, info).")
         if self._masks:
-            self._masks.read(self._row, *result)
+            self._masks.put(self._row, self._mask_finders[self._row](*result))
         return self._codec.copy_parts(result[0])
 
     def _step_all(self, actions: np.ndarray) -> Step:
@@ -120,7 +125,7 @@ class GymEnvs(VectorEnv):
         terminated, truncated, over = np.zeros((3, self.num_envs), bool)
         info = {key: np.zeros(self.num_envs) for key in self._info_keys}
         finals = []
-        for row, (env, action) in enumerate(zip(self._envs, self._each(actions))):
+        for row, (env, action) in enumerate(zip(self._envs, each_of(self.spaces.action, actions))):
             self._row, self._watchdog.call, resets = row, (self._names[row], "step"), env.adapter.episode_books.resets
             result = env.outer.step(action)
             result = result if env.outer is env.adapter else checked_step(result)
@@ -136,7 +141,7 @@ class GymEnvs(VectorEnv):
                 parts = self._reset_one()
                 over[row] = env.adapter.episode_books.resets != resets
             elif self._masks:
-                self._masks.read(row, observation, details)
+                self._masks.put(row, self._mask_finders[row](observation, details))
             self._latest[row] = parts
         self._watchdog.call = None
         final = self._encoded(finals, np.flatnonzero(terminated | truncated)) if finals else None
@@ -163,22 +168,6 @@ class GymEnvs(VectorEnv):
                 self._codec.encode_each([parts])
             raise
 
-    def _guarded(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Whatever goes wrong inside an env becomes a message that names the env and its step."""
-        try:
-            with self._watchdog, ExitsRaise():
-                return function(*arguments)
-        except (RunError, SignalExit):
-            raise
-        except InputError as error:
-            raise InputError(f"{self._place()}: {error}") from None
-        except SystemExit as error:
-            raise RunError(
-                f"{self._place()}: it called exit({error.code!r}). An env must not end the program."
-            ) from None
-        except Exception as error:
-            raise RunError(f"{self._names[self._row]} raised an exception:\n{users_traceback(error)}") from error
-
     def _place(self) -> str:
         steps = self._envs[self._row].adapter.episode_books.steps
         return (
@@ -189,12 +178,6 @@ class GymEnvs(VectorEnv):
         with contextlib.suppress(RunError), self._watchdog:  # an env that has hung once may hang here too
             self._watchdog.call = self._names[row], "close"
             self._envs[row].outer.close()
-
-    def _each(self, actions: np.ndarray) -> List[Any]:
-        actions = actions.astype(self.spaces.action.dtype)
-        if self.spaces.action.kind == "Discrete":
-            return list(actions)
-        return [actions[row, ...] for row in range(self.num_envs)]  # the dots keep shape () an array
 
 
 def _made(make: Callable[[], SingleEnv], is_first: bool) -> SingleEnv:

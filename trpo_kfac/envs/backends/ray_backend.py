@@ -13,7 +13,6 @@ import threadpoolctl
 from trpo_kfac.config import EnvConfig
 from trpo_kfac.config.code.imports import extend_search_path
 from trpo_kfac.envs.backends import shares
-from trpo_kfac.envs.backends.gym_backend import GymEnvs
 from trpo_kfac.envs.backends.shares import PROTOCOL, Share, joined
 from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.python.single import EnvFactory
@@ -35,7 +34,7 @@ class _Host:
         extend_search_path(search_path)
         threadpoolctl.threadpool_limits(1)
         self._share = share
-        self._envs: Optional[GymEnvs] = None
+        self._envs: Any = None
 
     def answer(self, message: bytes) -> bytes:
         try:

@@ -6,11 +6,12 @@ import cloudpickle
 import numpy as np
 
 from trpo_kfac.config import EnvConfig
-from trpo_kfac.envs.backends.gym_backend import GymEnvs
+from trpo_kfac.envs.backends.python_backend import open_here
 from trpo_kfac.envs.python.orders import Order
-from trpo_kfac.envs.python.single import EnvFactory, make_single
+from trpo_kfac.envs.python.single import EnvFactory
 from trpo_kfac.envs.python.watchdog import DEAF_SECONDS, Watchdog
 from trpo_kfac.envs.seeding import seed_global_generators
+from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages import InputError, RunError, one_line
 
 PROTOCOL = 4  # on Python 3.7, cloudpickle writes 5 in processes that loaded Ray first, and reads it only in those
@@ -25,14 +26,14 @@ class Share(NamedTuple):
     def of(self, actions: np.ndarray) -> np.ndarray:
         return actions[self.indices.start : self.indices.stop]
 
-    def open(self) -> GymEnvs:
+    def open(self) -> VectorEnv:
         """Call in the worker."""
         try:
             factory = cloudpickle.loads(self.packed_factory)
         except Exception as error:
             raise InputError(f"A worker can't load the env factory: {one_line(error)}. Use env.backend=gym.") from error
         seed_global_generators(self.seed + self.indices.start)
-        return GymEnvs(lambda: make_single(self.config, factory), self.indices, self.seed, self.config)
+        return open_here(self.config, factory, self.indices, self.seed)
 
     def __str__(self) -> str:
         return f"envs {self.indices[0]} to {self.indices[-1]}"
@@ -57,7 +58,7 @@ def packed_order(order: Order) -> bytes:
         ) from error
 
 
-def answer(envs: GymEnvs, request: Any) -> Any:
+def answer(envs: VectorEnv, request: Any) -> Any:
     """Call in the worker. A request is an array of actions, a packed order, "reset" or "spaces"."""
     if isinstance(request, np.ndarray):
         return envs.step(request)
@@ -66,7 +67,7 @@ def answer(envs: GymEnvs, request: Any) -> Any:
     return envs.spaces if request == "spaces" else envs.reset()
 
 
-def _answer_order(envs: GymEnvs, packed: bytes) -> bytes:
+def _answer_order(envs: VectorEnv, packed: bytes) -> bytes:
     """An error is an answer too, so that a callback which catches it finds the worker alive."""
     try:
         return cloudpickle.dumps(envs.carry_out(cloudpickle.loads(packed)), PROTOCOL)

@@ -38,10 +38,21 @@ def require_single_env(env: Any, name: str) -> None:
     missing = [part for part in ("observation_space", "action_space", "reset", "step") if not hasattr(env, part)]
     if missing:
         raise InputError(f"'{name}' gave a {type(env).__name__} with no {missing[0]}. It must return a gym env.")
+    if is_game(env) or is_batch(env):
+        kind = "a PettingZoo env" if is_game(env) else "a vector env"
+        raise InputError(f"'{name}' gave {kind}, where a single gym env is needed. Name or return one of those.")
+
+
+def is_game(env: Any) -> bool:
+    """Whether it has PettingZoo's interface, parallel or turn-based."""
+    is_theirs = any(base.__name__ in ("AECEnv", "ParallelEnv") for base in type(env).__mro__)
+    return is_theirs or (callable(getattr(env, "action_space", None)) and hasattr(env, "possible_agents"))
+
+
+def is_batch(env: Any) -> bool:
     is_wrapper = len(layers(env)) > 1 and getattr(env, "unwrapped", env) is not env  # not an env built on a vector env
     inner = [env, env.unwrapped] if is_wrapper else [env]
-    if any(base.__name__ in _VECTOR_CLASSES for each in inner for base in type(each).__mro__):
-        raise InputError(f"'{name}' gave a vector env. Return a single env, and set env.num_envs.")
+    return any(base.__name__ in _VECTOR_CLASSES for each in inner for base in type(each).__mro__)
 
 
 @contextlib.contextmanager
@@ -65,7 +76,7 @@ def checked_step(result: Any) -> Transition:
     """Five plain values, from either step API. The third of Safety-Gymnasium's six joins the info as "cost"."""
     if isinstance(result, (tuple, list)) and len(result) == 6:
         observation, reward, terminated, truncated, info = checked_step((*result[:2], *result[3:]))
-        return observation, reward, terminated, truncated, {**info, "cost": _one_number(result[2], "the cost")}
+        return observation, reward, terminated, truncated, {**info, "cost": one_number(result[2], "the cost")}
     if not isinstance(result, (tuple, list)) or len(result) not in (4, 5):
         gave = f"{len(result)} values" if isinstance(result, (tuple, list)) else brief(result)
         raise InputError(f"step gave {gave}, and must give (observation, reward, terminated, truncated, info).")
@@ -74,7 +85,7 @@ def checked_step(result: Any) -> Transition:
         if not (isinstance(info, Mapping) or (isinstance(info, (list, tuple, str)) and not info)):
             raise InputError(f"the info is {brief(info)}, and must be a dict.")
         info = dict(info) if isinstance(info, Mapping) else {}
-    reward = result[1] if isinstance(result[1], float) else _one_number(result[1], "the reward")
+    reward = result[1] if isinstance(result[1], float) else one_number(result[1], "the reward")
     if len(result) == 5:
         return result[0], reward, _flag(result[2], "terminated"), _flag(result[3], "truncated"), info
     done, truncated = _flag(result[2], "done"), bool(info.get("TimeLimit.truncated"))
@@ -97,7 +108,7 @@ class ExitsRaise:
         _real_exit(code)
 
 
-def _one_number(value: Any, name: str) -> float:
+def one_number(value: Any, name: str) -> float:
     if isinstance(value, numbers.Number) and not isinstance(value, (complex, np.complexfloating)):
         return float(value)  # type: ignore[arg-type]
     try:
@@ -114,7 +125,7 @@ def _one_number(value: Any, name: str) -> float:
 def _flag(value: Any, name: str) -> bool:
     if value is True or value is False or value is None:
         return bool(value)
-    return bool(value if isinstance(value, np.bool_) else _one_number(value, name))
+    return bool(value if isinstance(value, np.bool_) else one_number(value, name))
 
 
 def summed_key(key: str) -> Optional[str]:

@@ -10,7 +10,7 @@ from trpo_kfac.envs.python.contract import layers
 from trpo_kfac.messages import InputError
 
 CHECKED_STEPS = 8  # the first of a run
-_GYMS_STATISTICS = ("obs_rms", "return_rms")  # of NormalizeObservation and NormalizeReward
+_KNOWN_STATISTICS = ("obs_rms", "return_rms", "ret_rms")  # of NormalizeObservation, NormalizeReward and VecNormalize
 _MEAN = re.compile(r"(mean|avg|average|(^|_)(mu|m1?|sum|min|low))s?_?$", re.IGNORECASE)
 _SPREAD_OR_COUNT = re.compile(
     r"(var|variance|std|sigma|count|sq|squares|(^|_)(n|m2|s|max|high|steps))_?$", re.IGNORECASE
@@ -23,9 +23,8 @@ class HiddenState:
     def __init__(self, envs: Sequence[Any], env_id: str) -> None:
         self._suspects: List[Tuple[Any, str, bool]] = []  # with the refusal, and whether a change alone is enough
         for layer in real_layers(envs[0]):
+            refuse_running_statistics(layer)
             own = getattr(layer, "__dict__", {})
-            if any(name in own for name in _GYMS_STATISTICS) and getattr(layer, "update_running_mean", True):
-                raise InputError(_statistics_message(layer))
             is_wrapper = layer is not layers(envs[0])[-1]
             for part in [layer, *own.values()] if is_wrapper else ():
                 self._suspects += [(part, _statistics_message(layer), _is_a_filter(layer))] * _has_moments(part)
@@ -53,6 +52,14 @@ class HiddenState:
         for (part, message, is_enough), before in zip(self._suspects, self._seen):
             if _watched(part) != before and (is_enough or is_altered()):
                 raise InputError(message)
+
+
+def refuse_running_statistics(layer: Any) -> None:
+    """Those of the libraries' own normalisers, unless they have been frozen."""
+    own = getattr(layer, "__dict__", {})
+    is_frozen = not (getattr(layer, "update_running_mean", True) and own.get("training", True))
+    if any(name in own for name in _KNOWN_STATISTICS) and not is_frozen:
+        raise InputError(_statistics_message(layer))
 
 
 def _statistics_message(layer: Any) -> str:

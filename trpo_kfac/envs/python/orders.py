@@ -22,6 +22,11 @@ class Order(NamedTuple):
     keywords: Dict[str, Any]
 
     @property
+    def copies(self) -> Optional[int]:
+        """How many of the envs must carry it out; None is all."""
+        return None
+
+    @property
     def slot(self) -> Optional[str]:
         """What it sets, such that a later order with the same slot undoes it. None if it is no setter."""
         if self.verb == "set":

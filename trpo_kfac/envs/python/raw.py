@@ -9,12 +9,14 @@ import numpy as np
 from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.backends.envpool_backend import make_pool
 from trpo_kfac.envs.backends.gym_backend import GymEnvs
+from trpo_kfac.envs.backends.python_backend import open_here
 from trpo_kfac.envs.factory import kind_of, runs_on_envpool
 from trpo_kfac.envs.games.arguments import in_envpools_terms
+from trpo_kfac.envs.python.contract import is_batch, is_game
 from trpo_kfac.envs.python.library import gym
-from trpo_kfac.envs.python.single import make_single
+from trpo_kfac.envs.python.single import adapted, make_bare
 from trpo_kfac.envs.rendering.cameras import Camera, agent_camera
-from trpo_kfac.envs.rendering.viewing import gym_twin
+from trpo_kfac.envs.rendering.viewing import gym_twin, refuse_batch
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.envs.wrappers.corruption import corrupted
 from trpo_kfac.messages import InputError
@@ -51,10 +53,16 @@ def open_raw(config: EnvConfig, seed: int, with_frames: bool) -> Iterator[Raw]:
         raise InputError(f"The observations of {config.id} are its frames already. Leave out --frames.")
     frames: List[np.ndarray] = []
     with contextlib.ExitStack() as stack:
-        if runs_on_envpool(config) and not with_frames:
+        bare = None if runs_on_envpool(config) and not with_frames else make_bare(gym_twin(config))
+        if bare is None:
             envs: Any = make_pool(in_envpools_terms(config), seed, 1)
+        elif is_game(bare.env) or is_batch(bare.env):
+            envs = stack.enter_context(open_here(config, None, range(1), seed, bare))
+            refuse_batch(bool(envs.spaces.copies), config)
+            if with_frames:
+                raise InputError("A dataset of a PettingZoo env holds no frames. Leave out --frames.")
         else:
-            single = make_single(gym_twin(config))
+            single = adapted(bare, config)
             if with_frames:
                 camera = stack.enter_context(contextlib.closing(agent_camera(single.adapter, config.image)))
                 single = single._replace(outer=_Filmed(single.outer, camera, frames))

@@ -28,14 +28,27 @@ class SingleEnv(NamedTuple):
     adapter: Adapter  # below them
 
 
+class Bare(NamedTuple):
+    env: Any  # as the factory gave it, so it may be a game or a batch
+    time_limit: Optional[int]  # the registered one
+
+
 def make_single(config: EnvConfig, factory: Optional[EnvFactory] = None) -> SingleEnv:
+    return adapted(make_bare(config, factory), config)
+
+
+def make_bare(config: EnvConfig, factory: Optional[EnvFactory] = None) -> Bare:
     kwargs = copy.deepcopy(config.kwargs)
     time_limit = None
     if factory is None:
         factory, time_limit = find_factory(config.id, kwargs)
     env = _call(f"The env '{config.id}'", "env.kwargs", lambda: factory(**kwargs))  # type: ignore[misc]
+    return Bare(env, time_limit)
+
+
+def adapted(bare: Bare, config: EnvConfig) -> SingleEnv:
+    env, time_limit = bare.env, config.max_episode_steps or bare.time_limit
     require_single_env(env, config.id)
-    time_limit = config.max_episode_steps or time_limit
     _show_time_limit(env, time_limit)
     for layer in layers(env) if config.max_episode_steps else ():  # a factory that calls gym.make brings a limit along
         if isinstance(getattr(layer, "__dict__", {}).get("_max_episode_steps"), int):

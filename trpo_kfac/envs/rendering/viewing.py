@@ -4,18 +4,21 @@ import contextlib
 import dataclasses
 import functools
 import importlib.util
-from typing import Callable, Iterator, NamedTuple, Optional
+import types
+from typing import Any, Callable, Iterator, List, NamedTuple, Optional
 
 import numpy as np
 
 from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.backends.envpool_backend import BOX2D_TASKS, is_control_suite
 from trpo_kfac.envs.backends.gym_backend import GymEnvs
+from trpo_kfac.envs.backends.python_backend import open_here
 from trpo_kfac.envs.factory import kind_of, make_envs, runs_on_envpool
 from trpo_kfac.envs.games.arguments import procgen_game, procgen_options
 from trpo_kfac.envs.games.procgen_twin import ProcgenTwin, procgen_package
-from trpo_kfac.envs.python.single import EnvFactory, find_factory, make_single, registered_ids
-from trpo_kfac.envs.rendering.cameras import full_camera
+from trpo_kfac.envs.python.contract import is_batch, is_game
+from trpo_kfac.envs.python.single import EnvFactory, adapted, find_factory, make_bare, make_single, registered_ids
+from trpo_kfac.envs.rendering.cameras import RenderCamera, full_camera
 from trpo_kfac.envs.spaces import ObservationCodec, Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.envs.wrappers.corruption import corrupted
@@ -29,6 +32,7 @@ class Viewed(NamedTuple):
     envs: VectorEnv  # of one env
     frame: Optional[Callable[[], np.ndarray]]  # uint8 [H, W, 3], of the env as it is now
     fps: float  # actions in a second of the env's own time
+    unseen: Optional[List[np.ndarray]] = None  # in a game, it gains a frame for each position between the agent's turns
 
 
 class _WithScreen(VectorEnv):
@@ -66,10 +70,20 @@ def open_viewed(
     with contextlib.ExitStack() as stack:
         if kind:
             yield _view_game(stack, config, seed, kind, bool(size))
-        elif size is None and not config.pixels:
-            yield Viewed(stack.enter_context(make_envs(config, seed, 1, factory)), None, DEFAULT_FPS)
+            return
+        if size is None and not config.pixels:
+            envs = stack.enter_context(make_envs(config, seed, 1, factory))
+            refuse_batch(bool(envs.spaces.copies), config)
+            yield Viewed(envs, None, DEFAULT_FPS)
+            return
+        config = config if factory else gym_twin(config)
+        bare = make_bare(config, factory)
+        if is_game(bare.env) or is_batch(bare.env):
+            envs = stack.enter_context(open_here(config, factory, range(1), seed, bare))
+            refuse_batch(bool(envs.spaces.copies), config)
+            yield _view_match(envs, bare.env)
         else:
-            single = make_single(config if factory else gym_twin(config), factory)
+            single = adapted(bare, config)
             envs = stack.enter_context(corrupted(GymEnvs(lambda: single, range(1), seed, config), config, seed))
             camera: Optional[Callable[[], np.ndarray]] = None
             if size:
@@ -78,6 +92,24 @@ def open_viewed(
                 camera = _working(camera, envs)
             rates = [single.adapter.metadata.get(key) for key in ("render_fps", "video.frames_per_second")]
             yield Viewed(envs, camera, next(filter(None, rates), DEFAULT_FPS) / config.action_repeat)
+
+
+def refuse_batch(is_a_batch: bool, config: EnvConfig) -> None:
+    if is_a_batch:
+        raise InputError(
+            f"{config.id} is a vector env, and a recording is of one env. Record with the env.id of a single one."
+        )
+
+
+def _view_match(envs: VectorEnv, env: Any) -> Viewed:
+    bare: Any = types.SimpleNamespace(env=env, unwrapped=getattr(env, "unwrapped", env))
+    camera, unseen = RenderCamera(bare, None), []
+    if not hasattr(bare.unwrapped, "render"):
+        raise InputError("The env can't be rendered. It needs a render() that returns an RGB array.")
+    env.reset()
+    camera()  # now, and not hours into a run
+    envs.table.watch = lambda: unseen.append(camera())
+    return Viewed(envs, camera, getattr(env, "metadata", {}).get("render_fps") or DEFAULT_FPS, unseen)
 
 
 def recording_obstacle(config: EnvConfig) -> Optional[str]:

@@ -1,7 +1,10 @@
 """Samples of the policy's distribution to the actions that an env declares."""
 
+from typing import List
+
 import numpy as np
 
+from trpo_kfac.envs.spaces.nesting import places
 from trpo_kfac.envs.spaces.space import Space
 from trpo_kfac.messages import InputError
 
@@ -9,7 +12,10 @@ WIDEST_RESCALED_RANGE = 1e4  # wider bounds, such as float32's largest number, s
 
 
 class ActionCodec:
-    """A sample has one column for each element of the action. The learner keeps it as it was drawn."""
+    """A sample has one column for each element of the action. The learner keeps it as it was drawn.
+
+    The bounds, `centre` and `radius` are those of the Box columns, which come first.
+    """
 
     def __init__(self, space: Space, rescale: bool = True) -> None:
         self._space = space
@@ -22,23 +28,30 @@ class ActionCodec:
         # [2, A]: beyond these, a Box's samples are clipped.
         self.sample_bounds = np.where(rescaled, [[-1], [1]], np.clip([self._low, self._high], -1e30, 1e30))
         self._is_unit = not self.centre.any() and (self.radius == 1).all()
-        self._rounds = not space.dtype.startswith("float")
-        self.feature_width = sum(space.categories) or space.size
+        self._rounded = [columns for _, leaf, columns in places(space) if leaf.low and "float" not in leaf.dtype]
+        self.feature_width = space.size + sum(space.categories) - len(space.categories)
+        self._groups = [ActionCodec(group, rescale) for group in space.groups] if space.parts else []
 
     def to_env(self, samples: np.ndarray) -> np.ndarray:
         """[B, A] to [B, *shape] in the env's dtype. For Box, [-1, 1] maps onto the bounds, and the rest is clipped."""
         space = self._space
-        if space.kind == "Box":
+        if self._groups:
+            samples = self._by_group("to_env", samples)
+        elif space.kind == "Box":
             samples = samples if self._is_unit else self.centre + self.radius * samples
             samples = np.minimum(np.maximum(samples, self._low), self._high)
-            samples = np.rint(samples) if self._rounds else samples
         elif space.categories:
             samples = samples + space.start
+        for columns in self._rounded:
+            samples[:, columns] = np.rint(samples[:, columns])
         return samples.astype(space.dtype).reshape(len(samples), *space.shape)
 
     def from_env(self, actions: np.ndarray) -> np.ndarray:
         """The samples [B, A] that give these actions."""
         flat, space = actions.reshape(len(actions), -1), self._space
+        if self._groups:
+            samples = self._by_group("from_env", flat)
+            return samples.astype(np.float32) if len(self._groups) > 1 else samples
         if space.categories:
             indices = flat - space.start
             is_outside = ~((indices >= 0) & (indices < space.categories) & (indices == np.rint(indices)))
@@ -51,7 +64,17 @@ class ActionCodec:
 
     def features(self, samples: np.ndarray) -> np.ndarray:
         """Samples as network inputs [B, feature_width], with categories one-hot."""
+        if self._groups:
+            return self._by_group("features", samples)
         if not self._space.categories:
             return samples.astype(np.float32)
         columns = [samples[:, [index]] == np.arange(size) for index, size in enumerate(self._space.categories)]
         return np.concatenate(columns, axis=1).astype(np.float32)
+
+    def one_hots(self, samples: np.ndarray) -> np.ndarray:
+        """[B, logits]: the features of the categories alone, as a mask covers them."""
+        return self.features(samples)[:, len(self._low) :][:, : sum(self._space.categories)]
+
+    def _by_group(self, method: str, columns: np.ndarray) -> np.ndarray:
+        parts: List[np.ndarray] = np.split(columns, np.cumsum([each.size for each in self._space.groups])[:-1], axis=1)
+        return np.concatenate([getattr(codec, method)(part) for codec, part in zip(self._groups, parts)], axis=1)

@@ -7,6 +7,7 @@ from typing import Any, Optional, Sequence, Tuple
 import numpy as np
 
 from trpo_kfac.envs.python.contract import owner_of
+from trpo_kfac.envs.spaces.nesting import flattened
 from trpo_kfac.envs.spaces.space import Space
 from trpo_kfac.messages import InputError, brief
 
@@ -51,14 +52,11 @@ class MaskFinder:
 class EnvMasks:
     """The masks of N envs, as of their latest step or reset."""
 
-    def __init__(self, envs: Sequence[Tuple[Any, Any]], action: Space) -> None:
-        """`envs` holds each env with its adapter."""
-        self._finders, self._action = [MaskFinder(*env) for env in envs], action
-        self.latest = np.ones((len(envs), sum(action.categories)), bool)
+    def __init__(self, count: int, action: Space) -> None:
+        self._action, self.latest = action, np.ones((count, sum(action.categories)), bool)
         self.were_given = self._were_missing = False
 
-    def read(self, index: int, observation: Any, info: Any) -> None:
-        given = self._finders[index](observation, info)
+    def put(self, index: int, given: Any) -> None:
         if given is None:
             self._were_missing = True
         elif self._action.categories:
@@ -71,11 +69,22 @@ class EnvMasks:
                 "Give one from `reset` and from every `step`, or define action_masks(), or set env.action_mask=off."
             )
 
+    def put_all(self, given: Any, rows: Optional[np.ndarray]) -> bool:
+        """Quickly, if it is one sound array [N, logits]. If not, `put` can read each mask, or name its fault."""
+        if not (isinstance(given, np.ndarray) and given.shape == self.latest.shape and given.dtype.kind in "biuf"):
+            return False
+        which: Any = slice(None) if rows is None else rows
+        allowed, starts = given[which] == 1, np.cumsum((0, *self._action.categories[:-1]))
+        is_sound = allowed.size and (allowed == given[which]).all() and np.logical_or.reduceat(allowed, starts, 1).all()
+        if is_sound and not self._were_missing:
+            self.were_given, self.latest[which] = True, allowed
+        return bool(is_sound) and not self._were_missing
+
 
 def checked_mask(given: Any, action: Space) -> np.ndarray:
-    """One env's mask, as booleans [logits]. A MultiDiscrete's may come joined, or as one for each of its parts."""
+    """One env's mask, as booleans [logits]. It may come joined, or split as the action is."""
     sizes = action.categories
-    mask = _flat(given, sizes)
+    mask = _joined(given, action)
     if mask is None or mask.shape != (sum(sizes),):
         raise InputError(
             f"the action mask {f'is {brief(given)}' if mask is None else f'has shape {mask.shape}'}, "
@@ -98,9 +107,9 @@ def checked_masks(given: Any, action: Space, batch_size: Optional[int]) -> np.nd
     """[B, logits], for one observation if `batch_size` is None. A batch has a mask for each sample, or one for all."""
     if not action.categories:
         raise InputError(f"Masks are for Discrete and MultiDiscrete actions, and this policy has {action}.")
-    one = _flat(given, action.categories)
+    one = _joined(given, action)
     is_one = batch_size is None or (one is not None and one.shape == (sum(action.categories),))
-    each = [given] if is_one else given
+    each = [given] if is_one else rows_of(given)
     if not is_one and operator.length_hint(each) != batch_size:
         raise InputError(
             f"The mask {brief(given)} doesn't fit {batch_size} observations and {action}. Give one for each."
@@ -112,8 +121,37 @@ def checked_masks(given: Any, action: Space, batch_size: Optional[int]) -> np.nd
     return np.repeat(masks, batch_size or 1, axis=0) if is_one else masks
 
 
+def rows_of(given: Any) -> Any:
+    """A batch of masks as one for each sample, also where it is a dict with a batch in each leaf."""
+    if not isinstance(given, dict):
+        return given
+    parts = {key: rows_of(part) for key, part in given.items() if part is not None and str(key)[0] != "_"}
+    return [dict(zip(parts, row)) for row in zip(*parts.values())]
+
+
 def allows(mask: np.ndarray, action: Space, chosen: Any) -> bool:
+    if action.parts:
+        chosen = flattened(action, chosen)[len(action.low) :][: len(action.categories)].astype(int)
     return bool(mask[np.ravel(chosen) - action.start + np.cumsum((0, *action.categories[:-1]))].all())
+
+
+def _joined(given: Any, action: Space) -> Optional[np.ndarray]:
+    """None if it doesn't fit. Where it is nested as the action is, a part that is missing or None allows everything."""
+    if given is None:
+        return np.ones(sum(_categories(action)), bool)
+    if action.kind == "Tuple" and isinstance(given, (tuple, list)) and len(given) == len(action.parts):
+        given = dict(enumerate(given)) if any(part is None or hasattr(part, "__len__") for part in given) else given
+    if not (action.parts and isinstance(given, dict)):
+        return _flat(given, _categories(action))
+    if set(given) - {key for key, _ in action.parts}:
+        return None
+    parts = [(_joined(given.get(key), part), sum(_categories(part))) for key, part in action.parts]
+    masks = [mask for mask, size in parts if mask is not None and mask.shape == (size,)]
+    return np.concatenate(masks) if len(masks) == len(parts) else None
+
+
+def _categories(action: Space) -> Tuple[int, ...]:
+    return sum((leaf.categories for _, leaf in action.leaves()), ())
 
 
 def _flat(given: Any, sizes: Sequence[int]) -> Optional[np.ndarray]:

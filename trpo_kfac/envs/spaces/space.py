@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import operator
-from typing import Any, Dict, Iterator, Optional, Tuple, Union
+from typing import Any, Dict, Iterator, List, Optional, Tuple, Union
 
 import numpy as np
 
@@ -12,12 +12,13 @@ from trpo_kfac.envs.spaces.images import find_layout, is_picture, standard_shape
 from trpo_kfac.messages import InputError
 
 Path = Tuple[Union[str, int], ...]
-ACTION_KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary")
-OBSERVATION_KINDS = (*ACTION_KINDS, "Tuple", "Dict")
+KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Tuple", "Dict")
 
 
 @dataclasses.dataclass(frozen=True)
 class Space:
+    """A Dict or Tuple of actions has a flat shape, and the bounds and categories of its leaves end to end."""
+
     kind: str
     shape: Tuple[int, ...] = ()
     dtype: str = "float32"
@@ -33,6 +34,23 @@ class Space:
     def size(self) -> int:
         return functools.reduce(operator.mul, self.shape, 1)
 
+    @property
+    def groups(self) -> List["Space"]:
+        """An action's columns by kind: those of its Boxes, then its categories, and then its bits."""
+        if not self.parts:
+            return [self]
+        groups = [
+            Space("Box", (len(self.low),), "float64", self.low, self.high),
+            Space("MultiDiscrete", (len(self.categories),), "int64", categories=self.categories, start=self.start),
+            Space("MultiBinary", (self.size - len(self.low) - len(self.categories),), "int8"),
+        ]
+        return [group for group in groups if group.size]
+
+    @property
+    def is_continuous(self) -> bool:
+        """For an action: whether it has only Boxes."""
+        return len(self.low) == self.size
+
     def leaves(self, path: Path = ()) -> Iterator[Tuple[Path, "Space"]]:
         if self.kind not in ("Tuple", "Dict"):
             yield path, self
@@ -44,7 +62,7 @@ class Space:
         return (
             self._meaning() == other._meaning()
             and (not same_bounds or np.allclose(self.low + self.high, other.low + other.high))
-            and all(mine.fits(theirs) for (_, mine), (_, theirs) in zip(self.parts, other.parts))
+            and all(mine.fits(theirs, same_bounds) for (_, mine), (_, theirs) in zip(self.parts, other.parts))
         )
 
     def _meaning(self) -> Tuple[Any, ...]:
@@ -84,11 +102,15 @@ class Space:
 class Spaces:
     observation: Space
     action: Space
+    # What only an open env knows. Checkpoints don't hold it.
+    agents: Tuple[str, ...] = dataclasses.field(default=(), compare=False)  # of a PettingZoo env
+    copies: int = dataclasses.field(default=0, compare=False)  # of an env that is a batch already
+    has_goals: bool = dataclasses.field(default=False, compare=False)  # and a `compute_reward` for them
 
     @classmethod
     def of(cls, env: Any, image: Optional[ImageConfig] = None) -> "Spaces":
         """From any gym, gymnasium or envpool env."""
-        observation = _describe(env.observation_space, "observation", OBSERVATION_KINDS, image or ImageConfig())
+        observation = _describe(env.observation_space, "observation", image or ImageConfig())
         action = action_space_of(env)
         for role, space in (("observation", observation), ("action", action)):
             if not sum(leaf.size for _, leaf in space.leaves()):
@@ -114,19 +136,26 @@ class Spaces:
 
 
 def action_space_of(env: Any) -> Space:
-    return _describe(env.action_space, "action", ACTION_KINDS, ImageConfig(layout="flat"))
+    space = _describe(env.action_space, "action", ImageConfig(layout="flat"))
+    if not space.parts:
+        return space
+    leaves = [leaf for _, leaf in space.leaves()]
+    fields: Dict[str, Any] = {
+        name: sum((getattr(leaf, name) for leaf in leaves), ()) for name in ("low", "high", "categories", "start")
+    }
+    return dataclasses.replace(space, shape=(sum(leaf.size for leaf in leaves),), dtype="float64", **fields)
 
 
-def _describe(space: Any, role: str, allowed: Tuple[str, ...], image: ImageConfig) -> Space:
-    kind = next((base.__name__ for base in type(space).__mro__ if base.__name__ in allowed), None)
+def _describe(space: Any, role: str, image: ImageConfig) -> Space:
+    kind = next((base.__name__ for base in type(space).__mro__ if base.__name__ in KINDS), None)
     if kind is None or (kind not in ("Tuple", "Dict") and not hasattr(space, "dtype")):
         raise InputError(
             f"The env's {role} space uses {type(space).__name__}, which is not supported. "
-            f"Convert it with a wrapper (env.wrappers) to one of: {', '.join(allowed)}."
+            f"Convert it with a wrapper (env.wrappers) to one of: {', '.join(KINDS)}."
         )
     if kind in ("Tuple", "Dict"):
         keys = sorted(space.spaces, key=str) if kind == "Dict" else range(len(space.spaces))
-        return Space(kind, parts=tuple((key, _describe(space.spaces[key], role, allowed, image)) for key in keys))
+        return Space(kind, parts=tuple((key, _describe(space.spaces[key], role, image)) for key in keys))
     described = Space(kind, tuple(map(int, space.shape)), np.dtype(space.dtype).name)
     if kind in ("Discrete", "MultiDiscrete"):
         categories = np.ravel(space.n if kind == "Discrete" else space.nvec)

@@ -18,7 +18,7 @@ BRIGHTNESS = 0.1  # the share of white that is added, likewise
 class Corrupted(VectorEnv):
     def __init__(self, envs: VectorEnv, kind: str, severity: float, seed: int) -> None:
         self.backend, self.num_envs, self.spaces = envs.backend, envs.num_envs, envs.spaces
-        self.watchdog = envs.watchdog
+        self.watchdog, self.resets_late, self.table = envs.watchdog, envs.resets_late, envs.table
         self._envs, self._kind, self._severity = envs, kind, severity
         self._rng = np.random.default_rng([seed, 1])  # apart from the stream of env 0, which has the bare seed
         codec = ObservationCodec(envs.spaces.observation)

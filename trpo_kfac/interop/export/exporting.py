@@ -1,5 +1,6 @@
 """The `export` command's work. Each format is written aside, read back and compared before it is put in place."""
 
+import itertools
 from pathlib import Path
 from typing import Dict, Iterator, List, NamedTuple
 
@@ -11,9 +12,10 @@ from trpo_kfac.agents.agent import Agent
 from trpo_kfac.algorithms.learner import restore_agent
 from trpo_kfac.config import Config, load_config
 from trpo_kfac.envs.spaces import ObservationCodec, Observations
+from trpo_kfac.envs.spaces.nesting import leaf_arrays
 from trpo_kfac.interop import zoo
 from trpo_kfac.interop.clarity import bundle
-from trpo_kfac.interop.export.frozen import MEMORY, NEXT_MEMORY, freeze, input_dtype, mask_leaves
+from trpo_kfac.interop.export.frozen import MEMORY, NEXT_MEMORY, freeze, input_dtype, leaf_names, mask_leaves
 from trpo_kfac.interop.export.graph_files import GRAPH_FORMATS, Arrays, GraphFormat
 from trpo_kfac.interop.pickles import read_pickle
 from trpo_kfac.messages import RunError
@@ -43,7 +45,8 @@ def export(checkpoint: Checkpoint, config: Config, kind: str, out: Path, samplin
         elif kind == "clarity":
             found = _through_clarity(agent, path, observation, sampling)
         else:
-            found = _through_graph(agent, GRAPH_FORMATS[kind], path, [*parts, *masks.values()])
+            seen = itertools.compress(parts, agent.acting_view.leaves)
+            found = _through_graph(agent, GRAPH_FORMATS[kind], path, [*seen, *masks.values()])
         errors = _compare(expected, found)
         agent.runtime.close()
     return Exported(paths, errors)
@@ -102,11 +105,11 @@ def _outputs(agent: Agent, observation: Observations) -> Arrays:
     actor, (*earlier, last) = Actor(agent, PROBES), _episode(agent, observation)
     for each in earlier:
         actor.act(actor.inputs(each))
-    inputs = actor.inputs(last)
+    inputs, action = actor.inputs(last), agent.spaces.action
     return {
         **agent.distribution(inputs),
         **({"value": agent.rewards.in_env_units(agent.value(inputs))} if agent.has_values else {}),
-        "action": actor.act(inputs).actions,
+        **dict(zip(leaf_names(action, "action"), leaf_arrays(action, actor.act(inputs).actions))),
     }
 
 

@@ -1,13 +1,15 @@
 """A policy as one frozen graph, from raw observations to actions that are ready for the env."""
 
+import itertools
 import re
-from typing import Any, Dict, List, NamedTuple, Optional, Tuple
+from typing import Any, Dict, List, NamedTuple, Optional
 
 from trpo_kfac.agents import actor_ops
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.envs.spaces import Space
 from trpo_kfac.envs.spaces.masks import NAMES
 from trpo_kfac.graph import Tensor, tf
+from trpo_kfac.messages import InputError
 
 MASK, MEMORY, NEXT_MEMORY = "action_mask", "memory", "next_memory"
 
@@ -22,16 +24,25 @@ def freeze(agent: Agent) -> Frozen:
     """Outputs: `action` (deterministic), `mean` and `log_std` or `logits`, and `value` in the env's reward units.
 
     A recurrent policy also takes `memory`, and gives `next_memory`. One with masks takes `action_mask`.
+    Parts of the observation that only the critic sees are no inputs, and there is then no `value`.
     """
     with tf.Graph().as_default() as graph:
-        leaves = list(agent.spaces.observation.leaves())
-        names = _input_names([path for path, _ in leaves])
-        raw = [tf.placeholder(input_dtype(leaf), [None, *leaf.shape], name) for name, (_, leaf) in zip(names, leaves)]
+        leaves, seen = list(agent.spaces.observation.leaves()), agent.acting_view.leaves
+        names = leaf_names(agent.acting_view.space, "observation")
+        given = [
+            tf.placeholder(input_dtype(leaf), [None, *leaf.shape], name)
+            for name, (_, leaf) in zip(names, itertools.compress(leaves, seen))
+        ]
+        rows = tf.shape(given[0])[0]
+        raw = [
+            given.pop(0) if is_seen else tf.zeros([rows, *leaf.shape], input_dtype(leaf))
+            for is_seen, (_, leaf) in zip(seen, leaves)
+        ]
         inputs = actor_ops.network_inputs(agent, [(leaf, tensor) for (_, leaf), tensor in zip(leaves, raw)])
         mask = _observed_mask(agent, raw)
         if mask is None and agent.is_masked:
             names.append(MASK)
-            mask = tf.placeholder(tf.bool, [None, agent.actions.feature_width], MASK)
+            mask = tf.placeholder(tf.bool, [None, sum(agent.spaces.action.categories)], MASK)
         inputs.update(actor_ops.allowed_actions(agent, mask, raw[0]))
         width = sum(actor_ops.memory_widths(agent).values())
         if width:
@@ -40,14 +51,16 @@ def freeze(agent: Agent) -> Frozen:
         outputs = networks(agent, inputs)
         if width:
             outputs[NEXT_MEMORY] = actor_ops.next_memory(agent, inputs, outputs)
-        outputs["action"] = actor_ops.env_actions(agent, outputs.pop("mode"))
+        actions = actor_ops.env_actions(agent, outputs.pop("mode"))
+        outputs.update(zip(leaf_names(agent.spaces.action, "action"), actions))
         return finish(graph, names, {name: each for name, each in outputs.items() if name not in agent.next_memory})
 
 
 def _observed_mask(agent: Agent, raw: List[Tensor]) -> Optional[Tensor]:
-    places = mask_leaves(agent)
-    sizes = [leaf.size for _, leaf in agent.spaces.observation.leaves()]
-    parts = [tf.reshape(tf.cast(raw[place], tf.float32), [-1, sizes[place]]) for place in places]
+    places, leaves = mask_leaves(agent), list(agent.spaces.observation.leaves())
+    parts = [tf.reshape(tf.cast(raw[place], tf.float32), [-1, leaves[place][1].size]) for place in places]
+    if parts and sum(leaves[place][1].size for place in places) != sum(agent.spaces.action.categories):
+        raise InputError("An export needs the observation's mask to cover every Discrete part of the action.")
     return tf.concat(parts, axis=1) if parts else None
 
 
@@ -64,7 +77,7 @@ def networks(agent: Agent, inputs: Dict[Tensor, Tensor]) -> Dict[str, Tensor]:
         inputs = {**inputs, agent.critic.inputs["action_features"]: features}
     outputs = _copy(agent, {**agent.outputs, **agent.next_memory}, inputs, "network")
     outputs["value"] = agent.rewards.in_env_units(outputs["value"])
-    return {name: tensor for name, tensor in outputs.items() if name != "value" or agent.has_values}
+    return {name: tensor for name, tensor in outputs.items() if name != "value" or agent.values_from_acting_view}
 
 
 def _copy(agent: Agent, outputs: Dict[str, Tensor], inputs: Dict[Tensor, Tensor], scope: str) -> Dict[str, Tensor]:
@@ -86,6 +99,7 @@ def input_dtype(leaf: Space) -> str:
     return "uint8" if leaf.layout and leaf.dtype == "uint8" else "float32"
 
 
-def _input_names(paths: List[Tuple[Any, ...]]) -> List[str]:
-    names = ["_".join(["observation", *(re.sub(r"[^A-Za-z0-9_]", "_", str(key)) for key in path)]) for path in paths]
+def leaf_names(space: Space, role: str) -> List[str]:
+    paths = [path for path, _ in space.leaves()]
+    names = ["_".join([role, *(re.sub(r"[^A-Za-z0-9_]", "_", str(key)) for key in path)]) for path in paths]
     return names if len(set(names)) == len(names) else [f"{name}_{index}" for index, name in enumerate(names)]

@@ -14,6 +14,10 @@ WINDOW = 100  # the latest episodes, which `return_mean` and `length_mean` cover
 _ADDED_LATER = ("iteration", "timesteps", "episodes", "return_mean", "length_mean", "steps_per_second", "elapsed")
 
 
+def agent_column(agent: str) -> str:
+    return "return_mean_" + "".join(letter if letter.isprintable() else "_" for letter in agent)
+
+
 def holds_most_steps(columns: Mapping[str, Any]) -> Any:
     """Whether the episodes that have ended hold half of the steps, for a row of progress.csv or for all its rows.
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Callable, Deque, Mapping, Optional
 import numpy as np
 
 from trpo_kfac.config import Config
+from trpo_kfac.config.algorithms import uses_hindsight
 from trpo_kfac.envs.spaces import ObservationCodec, Space, Spaces
 from trpo_kfac.messages import RunError, say
 from trpo_kfac.rollouts.trajectory import Trajectory
@@ -88,8 +89,11 @@ class Adviser:
 
     def _reason(self, row: Mapping[str, float]) -> Optional[str]:
         first, latest = self._trend.first, self._trend.latest
+        if uses_hindsight(self._config, self._agent.spaces.has_goals):  # it learns long before its return moves
+            return None
         if not self._agent.rewards.has_seen_reward:
-            return f"no reward but 0 has been seen. Check the env's reward, or try {self._words.more_exploration}."
+            seen = f"no reward but {self._agent.rewards.offset:g} has been seen"
+            return f"{seen}. Check the env's reward, or try {self._words.more_exploration}."
         if first is None or latest is None or not self._trend.has_plateaued or latest.is_above(first, STANDARD_ERRORS):
             return None
         if not (first.error or latest.error) and first.score == latest.score:
@@ -108,7 +112,9 @@ class Adviser:
         return None
 
     def _remedy_for_lost_noise(self, actions: Space, entropy: float) -> Optional[str]:
-        if actions.kind != "Box":
+        if len(actions.groups) > 1:  # their entropies are in different units
+            return None
+        if not actions.is_continuous:
             most = sum(map(math.log, actions.categories or [2] * actions.size))
             return self._words.more_entropy if entropy < LEAST_ENTROPY * most else None
         if not entropy / actions.size - 0.5 * math.log(2 * math.pi * math.e) < math.log(LEAST_STD):  # or unknown

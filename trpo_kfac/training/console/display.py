@@ -4,7 +4,7 @@ import math
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Optional, Tuple
+from typing import TYPE_CHECKING, Any, Dict, Optional, Tuple
 
 from tqdm import tqdm
 
@@ -65,8 +65,12 @@ class Display:
             self._evaluation = f" eval {_number(row['eval_return_mean'], '.1f')}"
         limit = self._config.constraint.limit
         cost = "" if limit is None else f"cost {_number(row['cost_mean'], '.4g')} of {limit:g}  "
+        score = f"return {_number(row['return_mean'], '.1f')}"
+        if self._config.selfplay.enabled:
+            shares = "/".join(_number(row[f"random_{name}"], ".0%") for name in ("wins", "draws", "losses"))
+            score = f"rating {_number(row['rating'], '.0f')}  against random {shares}"
         text = (
-            f"return {_number(row['return_mean'], '.1f')}{self._evaluation}  {cost}"
+            f"{score}{self._evaluation}  {cost}"
             f"expl.var {_number(row['explained_variance'], '.2f')}  KL {_number(row['kl'], '.4f')}  "
             f"{speed:,.0f} steps/s  {tqdm.format_interval((self._total - done) / speed)} left"
         )
@@ -105,15 +109,24 @@ _REWARD_SCALES = {
 
 
 def briefing(config: Config, spaces: Spaces, words: "Description") -> str:
-    start = f"Gaussian with {words.box_noise}" if spaces.action.kind == "Box" else "each equally likely at first"
+    starts = [f"Gaussian with {words.box_noise}"] * bool(spaces.action.low)
+    start = "; ".join(starts + ["each equally likely at first"] * (not spaces.action.is_continuous))
     lines = {
         "Sees": _observations(config, spaces.observation),
         "Acts": f"{spaces.action}, {start}",
         "Learns": f"from {words.data}, with gamma {config.gamma:g} and rewards {_REWARD_SCALES[config.rewards.scale]}",
         "Explores": words.exploration,
+        **_game_line(config, spaces),
         **words.more_lines,
     }
     return "\n".join(f"  {label + ':':<10}{text}" for label, text in lines.items())
+
+
+def _game_line(config: Config, spaces: Spaces) -> Dict[str, str]:
+    if not spaces.agents:
+        return {}
+    how = "each in turn, against random play and its earlier selves" if config.selfplay.enabled else "with one policy"
+    return {"Plays": f"{len(spaces.agents)} agents, {how}; steps and episodes are one agent's"}
 
 
 def _observations(config: Config, space: Space) -> str:
@@ -121,7 +134,9 @@ def _observations(config: Config, space: Space) -> str:
     more = [f"and {len(parts) - MOST_PARTS} more parts"] * (len(parts) > MOST_PARTS)
     past = [f"the latest {config.inputs.stack} observations"] * (config.inputs.stack > 1)
     memory = [f"what its {config.policy.cell.upper()} keeps of the episode"] if config.policy.cell else []
-    return "; ".join(parts[:MOST_PARTS] + more + past + memory)
+    views = (("policy", config.policy.keys), ("critic", config.critic.keys))
+    keys = [f"the {network} only {', '.join(own)}" for network, own in views if own]
+    return "; ".join(parts[:MOST_PARTS] + more + past + memory + keys)
 
 
 def _part(config: Config, path: Tuple[Any, ...], leaf: Space) -> str:

@@ -26,7 +26,10 @@ class CriticBias:
 
     def add(self, batch: Trajectory, predictions: np.ndarray, gamma: float) -> None:
         """`predictions` [T, N] are in the rewards' units, and were made before the critics saw the batch."""
-        rewards, ends = np.where(batch.truncated, predictions, batch.rewards), batch.terminated | batch.truncated
+        rewards, ends = (
+            np.where(batch.truncated & ~batch.terminated, predictions, batch.rewards),
+            batch.terminated | batch.truncated,
+        )
         for goes_on, prediction, reward, ended in zip(batch.inputs["step"] > 0, predictions, rewards, ends):
             self._weights = 1 + gamma * self._weights * goes_on
             self._errors = self._errors * goes_on + prediction - self._weights * reward

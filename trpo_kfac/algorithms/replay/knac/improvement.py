@@ -32,7 +32,7 @@ class Improvement:
     def __init__(self, agent: Agent, rng: np.random.Generator) -> None:
         config, self._rng, self._own = agent.config, rng, agent.config.knac
         self.policy = policy = another_policy(agent, rng)
-        kind = BoxActions if agent.spaces.action.kind == "Box" else DiscreteActions
+        kind = BoxActions if agent.spaces.action.is_continuous else DiscreteActions
         self._actions = actions = kind(policy, agent.models.q_networks)
         self.temperature, temperature = INITIAL_TEMPERATURE, tf.placeholder(tf.float32, [])
         loss = -tf.reduce_mean(actions.gain + temperature * actions.bonus)

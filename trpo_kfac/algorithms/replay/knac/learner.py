@@ -27,7 +27,7 @@ from trpo_kfac.nets.building import TWINS
 from trpo_kfac.nets.model import Rows, take
 from trpo_kfac.optim.arithmetic import without_float_warnings
 from trpo_kfac.rollouts.returns import explained_variance
-from trpo_kfac.rollouts.trajectory import Trajectory, as_rows, input_width
+from trpo_kfac.rollouts.trajectory import IDLE, Trajectory, as_rows, input_width
 from trpo_kfac.storage.logs.columns import Metrics
 from trpo_kfac.system.cores import usable_cores
 
@@ -68,6 +68,7 @@ class KnacLearner(ReplayLearner):
         config = self.config
         novelty = ", and by a bonus for novelty if the rewards give no guidance" * bool(config.exploration.novelty)
         return Description(
+            more_lines=self.more_lines,
             box_noise=self.box_noise,
             data=f"a replay buffer of the last {config.replay.size:,} steps, {config.knac.replay_ratio:g} times each",
             exploration=f"by sampling, with a target entropy that falls{novelty}",
@@ -165,7 +166,7 @@ class KnacLearner(ReplayLearner):
         longest = max(self.trend.lengths, default=0)
         survival = self.buffer.recent_survival(longest * self.config.env.num_envs) if living_pays else 0.0
         task = Task(
-            self.agent.spaces.action.kind == "Box", longest, living_pays, survival * bool(self._bonus.is_guided)
+            self.agent.spaces.action.is_continuous, longest, living_pays, survival * bool(self._bonus.is_guided)
         )
         return schedule_at(self.config, progress, self.timesteps, task)
 
@@ -186,6 +187,8 @@ class KnacLearner(ReplayLearner):
     def _learn(self, schedule: Schedule) -> Metrics:
         segments, size, rng = self.draw_segments(), self.config.knac.batch_size, self.rngs["replay"]
         samples = as_rows({**segments.inputs, "targets": self.targets(segments, schedule)})
+        is_idle = samples["step"] == IDLE
+        samples = take(samples, ~is_idle) if is_idle.any() and not is_idle.all() else samples
         total = len(samples["targets"])
         steps = max(1, round(total / size))
         policy_steps = -(-steps // CRITIC_STEPS_PER_POLICY_STEP)

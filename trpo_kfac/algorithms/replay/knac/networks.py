@@ -83,7 +83,7 @@ def _discrete_q_model(
 
 
 def _require_spaces(config: Config, spaces: Spaces, sensors: Sensors) -> None:
-    if spaces.action.kind not in ("Box", "Discrete"):
+    if not (spaces.action.is_continuous or spaces.action.kind == "Discrete"):
         raise InputError(
             f"algo=knac needs Box or Discrete actions, and {config.env.id} has {spaces.action}. Use algo=acktr or ppo."
         )
@@ -92,5 +92,5 @@ def _require_spaces(config: Config, spaces: Spaces, sensors: Sensors) -> None:
             f"algo=knac learns from states, and the observation of {config.env.id} is read as an image. "
             "Use algo=acktr, or read a small array as numbers with env.image.layout=flat."
         )
-    if spaces.action.kind == "Box" and abs(config.policy.log_std - LOG_STD_CENTRE) >= LOG_STD_RADIUS:
+    if spaces.action.is_continuous and abs(config.policy.log_std - LOG_STD_CENTRE) >= LOG_STD_RADIUS:
         raise InputError("KNAC's log standard deviation stays between -5 and 1. Set policy.log_std within those.")

@@ -41,6 +41,7 @@ class SacLearner(ReplayLearner):
         start = f"uniformly for {self.warmup_steps:,} steps, and then " * config.starts_afresh
         more_entropy = f"a sac.target_entropy above {own.target_entropy:g}, or more sac.random_steps"
         return Description(
+            more_lines=self.more_lines,
             box_noise=self.box_noise,
             data=f"a replay buffer of the last {config.replay.size:,} steps, by {updates} a step",
             exploration=f"{start}by sampling, with a target entropy of {own.target_entropy:g} for each element",

@@ -19,7 +19,7 @@ LEAST_SOFTPLUS_STD = 1e-5
 
 def build_models(config: Config, spaces: Spaces, sensors: Sensors, rng: np.random.Generator) -> Models:
     """The twins' action is the policy's own unless it is fed. So one call of each network serves every purpose."""
-    if spaces.action.kind != "Box":
+    if not spaces.action.is_continuous:
         raise InputError(
             f"algo={config.algo} needs Box actions, and {config.env.id} has {spaces.action}. Use algo=acktr or ppo."
         )

@@ -1,0 +1,1 @@
+"""Self-play, for any learner: its opponents are its earlier selves."""

@@ -1,0 +1,1 @@
+"""Envs that are a batch already: the vector envs of gym, gymnasium and stable-baselines."""

@@ -1,0 +1,141 @@
+"""A user's vector env behind our interface. Its arrays stay whole; only the envs that end are handled one by one."""
+
+import contextlib
+import dataclasses
+from typing import Any, List, Optional
+
+import numpy as np
+
+from trpo_kfac.config import EnvConfig
+from trpo_kfac.envs.batched.dialects import Reply, dialect_of
+from trpo_kfac.envs.python.contract import used_once
+from trpo_kfac.envs.python.goals import with_goals
+from trpo_kfac.envs.python.guard import Guard
+from trpo_kfac.envs.python.hidden_state import HiddenState
+from trpo_kfac.envs.python.orders import Order
+from trpo_kfac.envs.python.watchdog import Watchdog
+from trpo_kfac.envs.spaces import ObservationCodec, Observations, Spaces
+from trpo_kfac.envs.spaces.masks import EnvMasks, rows_of
+from trpo_kfac.envs.spaces.nesting import batch_of
+from trpo_kfac.envs.vector import Step, VectorEnv
+from trpo_kfac.messages import InputError, say
+
+
+class BatchedEnvs(VectorEnv):
+    backend = "vector env"
+
+    def __init__(self, env: Any, seed: int, config: EnvConfig) -> None:
+        self._env, self._config, self._has_warned = env, config, False
+        self._seed: Optional[int] = seed
+        try:
+            self._dialect = dialect = dialect_of(env)
+        except InputError as error:
+            raise InputError(f"The vector env {config.id} can't be used. {error}") from None
+        if dialect.members:
+            HiddenState(dialect.members, config.id)  # refuses their running statistics
+        self.num_envs, self.resets_late = int(env.num_envs), dialect.resets == "next step"
+        spaces = dataclasses.replace(Spaces.of(dialect, config.image), copies=self.num_envs)
+        self.spaces = with_goals(spaces, self._members[0])
+        self._codec, self._masks = ObservationCodec(spaces.observation), EnvMasks(self.num_envs, spaces.action)
+        self._idle, self._rewards = np.zeros(self.num_envs, bool), np.zeros(self.num_envs)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(used_once(env, self, config.id))
+            stack.callback(env.close)
+            self.watchdog = self._watchdog = Watchdog(config.timeout_seconds, config.id)
+            stack.callback(self._watchdog.close)
+            self._guarded = Guard(self._watchdog, lambda: "The vector env", lambda: f"The vector env {config.id}")
+            self._open = stack.pop_all()
+
+    def reset(self) -> Observations:
+        return self._guarded(self._reset)
+
+    def step(self, actions: np.ndarray) -> Step:
+        return self._guarded(self._step, actions)
+
+    def carry_out(self, order: Order) -> List[Any]:
+        return self._guarded(lambda: [order.carry_out(env) for env in self._members[: order.copies]])
+
+    def close(self) -> None:
+        self._open.close()
+
+    @property
+    def _members(self) -> List[Any]:
+        return list(self._dialect.members) or [self._dialect.inner]
+
+    def _reset(self) -> Observations:
+        self._watchdog.call, self._idle = ("The batch", "reset"), np.zeros(self.num_envs, bool)
+        (raw, info), self._seed = self._dialect.reset(self._seed), None
+        self._latest = self._encoded(raw)
+        return self._with_masks(raw, info, ~self._idle)
+
+    def _step(self, actions: np.ndarray) -> Step:
+        self._watchdog.call, dialect = ("The batch", "step"), self._dialect
+        reply = dialect.step(batch_of(self.spaces.action, actions))
+        scores, terminated, truncated = (self._column(each) for each in (np.array(reply.reward, float), *reply[2:4]))
+        ended, before, self._latest = terminated | truncated, self._latest, self._encoded(reply.observation)
+        info = {key: dialect.numbers(reply.info, key, ended) for key in self._config.wanted_info}
+        final, rewards, raw, details, shown = None, scores, reply.observation, reply.info, None
+        if ended.any():
+            final = (
+                self._last_observations(reply, before, ended) if dialect.resets == "same step" else self._rows(ended)
+            )
+        if self.resets_late:  # an idle step repeats the reward before, so that the rewards' statistics stay as they are
+            self._rewards = rewards = np.where(self._idle, self._rewards, scores)
+            scores[self._idle] = 0
+            for column in info.values():
+                column[self._idle] = 0
+            self._idle, shown = ended, ~ended
+        elif dialect.resets == "on request" and final is not None:
+            self._with_masks(raw, details, ended, ~ended)  # the reset's info has masks for the new episodes alone
+            (raw, details), kept, shown = dialect.reset_some(ended), self._rows(~ended), ended
+            self._latest = self._encoded(raw)
+            if not all(
+                np.array_equal(array, kept[name], True) for name, array in self._rows(~ended).items() if array.size
+            ):
+                raise InputError("its reset ignores options['reset_mask']. Honour that, or have it reset itself.")
+        observation = self._with_masks(raw, details, ended, shown)
+        return Step(observation, rewards, terminated, truncated & ~terminated, final, scores, ended, info)
+
+    def _column(self, values: np.ndarray) -> np.ndarray:
+        if values.size != self.num_envs:
+            raise InputError(f"its rewards and ends must have {self.num_envs} entries, and have shape {values.shape}.")
+        return values.ravel()
+
+    def _rows(self, which: np.ndarray) -> Observations:
+        return {name: array[which] for name, array in self._latest.items()}
+
+    def _encoded(self, raw: Any) -> Observations:
+        encoded, is_batch = self._codec.encode_any(raw)
+        if not is_batch or len(encoded["vector"]) != self.num_envs:
+            raise InputError(f"it must give {self.num_envs} observations at once, along the first axis.")
+        return encoded
+
+    def _last_observations(self, reply: Reply, before: Observations, ended: np.ndarray) -> Observations:
+        """Where an env hands none over, the one before stands in for it. Only a time limit's is ever valued."""
+        rows = np.flatnonzero(ended)
+        given, final = self._dialect.last_observations(reply.info, rows), {name: before[name][rows] for name in before}
+        is_given = np.array([each is not None for each in given])
+        if is_given.any():
+            parts = [self._codec.copy_parts(each) for each in given if each is not None]
+            for name, array in self._codec.encode_each(parts).items():
+                final[name][is_given] = array
+        if not self._has_warned and (~is_given & ~reply.terminated.ravel()[rows]).any():
+            self._has_warned = True
+            say(
+                f"warning: at a time limit, {self._config.id} hands over no last observation, so the one before "
+                'stands in for it. Give it as info["final_obs"], or in a VecEnv as "terminal_observation".'
+            )
+        return final
+
+    def _with_masks(self, raw: Any, info: Any, ended: np.ndarray, shown: Optional[np.ndarray] = None) -> Observations:
+        """The latest observations. `shown` flags the envs whose masks these are; the others keep theirs."""
+        masks = self._masks
+        if self._config.action_mask == "auto" and (shown is None or shown.any()):
+            given = self._dialect.masks(raw, info, ended)
+            if given is None:
+                masks.put(0, None)
+            elif not masks.put_all(given, shown):
+                each = rows_of(given)
+                for row in range(self.num_envs) if shown is None else np.flatnonzero(shown):
+                    masks.put(row, each[row])
+        return {**self._latest, "mask": masks.latest.copy()} if masks.were_given else self._latest

@@ -1,0 +1,205 @@
+"""How each library's vector env is reset and stepped, and where it puts an episode's last observation and info."""
+
+import abc
+import functools
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence
+
+import numpy as np
+
+from trpo_kfac.envs.python.contract import info_number, owner_of, summed_key
+from trpo_kfac.envs.python.hidden_state import refuse_running_statistics
+from trpo_kfac.envs.spaces.masks import NAMES, mask_in
+from trpo_kfac.messages import InputError, brief
+
+_LAST_OBSERVATION_KEYS = ("final_obs", "final_observation")  # gymnasium's and gym's
+
+
+class Reply(NamedTuple):
+    observation: Any  # a batch
+    reward: Any
+    terminated: np.ndarray
+    truncated: np.ndarray
+    info: Any
+
+
+class Dialect(abc.ABC):
+    # What a step returns for an env that has ended. "same step": the next episode's first observation. "next step":
+    # the last one, and the step after resets the env. "on request": the last one, and `reset_some` resets the env.
+    resets = "same step"
+    observation_space: Any
+    action_space: Any
+
+    def __init__(self, env: Any) -> None:
+        self.env, layer = env, env
+        while layer is not None:
+            refuse_running_statistics(layer)
+            self.inner, layer = layer, vars(layer).get("venv", vars(layer).get("env"))
+            layer = layer if hasattr(layer, "num_envs") else None
+        self.members: Sequence[Any] = vars(self.inner).get("envs") or []  # the single envs, if they are in this process
+
+    @abc.abstractmethod
+    def reset(self, seed: Optional[int]) -> Any:
+        """Returns the observations and the info."""
+
+    def reset_some(self, ended: np.ndarray) -> Any:
+        return self.env.reset(options={"reset_mask": ended})
+
+    @abc.abstractmethod
+    def step(self, actions: Any) -> Reply: ...
+
+    @abc.abstractmethod
+    def last_observations(self, info: Any, rows: np.ndarray) -> List[Any]:
+        """Of envs that were reset by the same step; None for one that gave none."""
+
+    @abc.abstractmethod
+    def numbers(self, info: Any, key: str, ended: np.ndarray) -> np.ndarray:
+        """[N], with NaN where an env gave none."""
+
+    def masks(self, observation: Any, info: Any, ended: np.ndarray) -> Any:
+        """A batch of masks, or one for each env, or None."""
+        found = self._ask_for_masks() if self._ask_for_masks else self._masks_in(info, ended)
+        return mask_in(observation) if found is None else found
+
+    _ask_for_masks: Any = None
+
+    @abc.abstractmethod
+    def _masks_in(self, info: Any, ended: np.ndarray) -> Any: ...
+
+
+class GymDialect(Dialect):
+    """The info is one dict of arrays. Beside a key `a`, the key `_a` may flag the envs that gave it."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self.observation_space, self.action_space = env.single_observation_space, env.single_action_space
+        is_recent = not hasattr(self.inner, "step_wait") or hasattr(self.inner, "autoreset_mode")  # gymnasium 1
+        is_recent = is_recent or not hasattr(self.inner, "is_vector_env")
+        # The metadata may be a dict that other vector envs have written to since, so the attribute comes first.
+        mode = getattr(self.inner, "autoreset_mode", None) or getattr(env, "metadata", {}).get("autoreset_mode")
+        name = str(getattr(mode, "value", mode)) if mode and is_recent else "NextStep" if is_recent else "SameStep"
+        self.resets = {"NextStep": "next step", "SameStep": "same step", "Disabled": "on request"}.get(name, "")
+        if not self.resets:
+            raise InputError(f"Its autoreset_mode is {brief(mode)}. Give one of gymnasium.vector.AutoresetMode.")
+        is_plain = type(env).__name__ in ("SyncVectorEnv", "AsyncVectorEnv") and hasattr(env, "autoreset_mode")
+        if is_plain and self.resets == "next step":  # others ignore `reset_mask`, and would reset every env
+            self.resets = "on request"
+        if owner_of(env, NAMES[0]) is not None:
+            self._ask_for_masks = getattr(owner_of(env, NAMES[0]), NAMES[0])
+        elif self._members_have_masks():
+            self._ask_for_masks = functools.partial(self.inner.call, NAMES[0])
+
+    def reset(self, seed: Optional[int]) -> Any:
+        result = self.env.reset(seed=seed)
+        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+            raise InputError("its reset must give (observations, info), with the info as one dict of arrays.")
+        return result
+
+    def step(self, actions: Any) -> Reply:
+        result = self.env.step(actions)
+        if len(result) != 5 or not isinstance(result[4], dict):
+            raise InputError("its step must give (observations, rewards, terminated, truncated, info), with one dict.")
+        return Reply(result[0], result[1], np.array(result[2], bool), np.array(result[3], bool), result[4])
+
+    def last_observations(self, info: Any, rows: np.ndarray) -> List[Any]:
+        given = next((info[key] for key in _LAST_OBSERVATION_KEYS if key in info), None)
+        return [_row(given, row) for row in rows]
+
+    def numbers(self, info: Any, key: str, ended: np.ndarray) -> np.ndarray:
+        key = key if key in info else summed_key(key) or key
+        numbers, final = _column(info, key, len(ended)), info.get("final_info")
+        if isinstance(final, dict):
+            numbers[ended] = _column(final, key, len(ended))[ended]
+        elif final is not None:
+            numbers[ended] = [info_number(each or {}, key) for each in final[ended]]
+        return numbers
+
+    def _masks_in(self, info: Any, ended: np.ndarray) -> Any:
+        return mask_in(info)
+
+    def _members_have_masks(self) -> bool:
+        """Asking a worker for a name that it lacks would end that worker."""
+        if self.members or not hasattr(self.inner, "processes"):
+            return bool(self.members) and owner_of(self.members[0], NAMES[0]) is not None
+        if hasattr(self.inner, "autoreset_mode"):
+            return all(self.inner.call("has_wrapper_attr", NAMES[0]))
+        return any(NAMES[0] in names for names in self.inner.call("__dir__")) or hasattr(
+            self.inner.call("unwrapped")[0], NAMES[0]
+        )
+
+
+class BaselinesDialect(Dialect):
+    """A `VecEnv`. There is a dict of info for each env, and a time limit shows only there."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        if hasattr(type(self.inner), NAMES[0]):
+            self._ask_for_masks = getattr(self.inner, NAMES[0])
+        elif owner_of(self.members[0], NAMES[0]) is not None if self.members else _has_attr(env, NAMES[0]):
+            self._ask_for_masks = functools.partial(env.env_method, NAMES[0])
+
+    def reset(self, seed: Optional[int]) -> Any:
+        if seed is not None:
+            self.env.seed(seed)
+        return self.env.reset(), [{}] * self.env.num_envs
+
+    def step(self, actions: Any) -> Reply:
+        observation, reward, dones, infos = self.env.step(actions)
+        terminated, truncated = np.array(dones, bool), np.zeros(len(dones), bool)
+        for row in np.flatnonzero(terminated):
+            truncated[row] = infos[row].get("TimeLimit.truncated", False)
+        return Reply(observation, reward, terminated & ~truncated, truncated, infos)
+
+    def last_observations(self, info: Any, rows: np.ndarray) -> List[Any]:
+        return [info[row].get("terminal_observation") for row in rows]
+
+    def numbers(self, info: Any, key: str, ended: np.ndarray) -> np.ndarray:
+        return np.array([info_number(each, key) for each in info])
+
+    def _masks_in(self, info: Any, ended: np.ndarray) -> Any:
+        """After an end, the step's info is of the old episode, and the new one's is in `reset_infos`."""
+        firsts = getattr(self.inner, "reset_infos", [{}] * len(ended))
+        if mask_in(info[0], firsts[0]) is None:
+            return None
+        return [mask_in(first if has_ended else each) for each, first, has_ended in zip(info, firsts, ended)]
+
+
+def dialect_of(env: Any) -> Dialect:
+    if any(base.__name__ == "VecEnv" for base in type(env).__mro__):
+        return BaselinesDialect(env)
+    if not hasattr(env, "single_action_space") or any("EnvPool" in base.__name__ for base in type(env).__mro__):
+        raise InputError(
+            "It is no VectorEnv of gym or gymnasium with single_action_space, and no VecEnv. For a task of envpool, "
+            "set env.id to its name and env.backend=envpool."
+        )
+    return GymDialect(env)
+
+
+def _has_attr(env: Any, name: str) -> bool:
+    """A batched simulator may leave out the methods that reach single envs."""
+    try:
+        return bool(env.has_attr(name))
+    except (AttributeError, NotImplementedError):
+        return False
+
+
+def _row(batch: Any, row: int) -> Any:
+    if isinstance(batch, dict):
+        return {key: _row(part, row) for key, part in batch.items()}
+    if isinstance(batch, tuple):
+        return tuple(_row(part, row) for part in batch)
+    return None if batch is None else batch[row]
+
+
+def _column(info: Dict[str, Any], key: str, count: int) -> np.ndarray:
+    outer = next((name for name in info if key.startswith(f"{name}.")), None)
+    if key not in info and outer is not None:
+        inner, rest = info[outer], key[len(outer) + 1 :]
+        if isinstance(inner, dict):
+            return _column(inner, rest, count)
+        return np.array([info_number(each if isinstance(each, dict) else {}, rest) for each in inner])
+    values = np.asarray(info.get(key, np.nan))
+    if values.dtype == object and values.shape == (count,):
+        values = np.array([info_number({key: each}, key) for each in values])
+    is_column = values.size in (1, count) and values.dtype.kind in "biuf"
+    return np.where(info.get(f"_{key}", np.ones(count, bool)), values.ravel() if is_column else np.nan, np.nan)

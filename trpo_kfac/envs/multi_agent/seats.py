@@ -1,0 +1,195 @@
+"""Copies of a PettingZoo env as N rows, each of which plays one agent's episode after another.
+
+A row's step goes from that agent's action to its next turn or its end, and has all that the agent earned on the way.
+Rows that begin together share a game where their agents act at the same time. `Table.others` plays the rest.
+"""
+
+import contextlib
+import copy
+import dataclasses
+from typing import Any, Callable, Dict, List, Tuple
+
+import numpy as np
+
+from trpo_kfac.config import EnvConfig
+from trpo_kfac.envs.multi_agent.games import Game, Turn, game_of
+from trpo_kfac.envs.multi_agent.others import RandomPlay, Table
+from trpo_kfac.envs.multi_agent.sight import Sight
+from trpo_kfac.envs.python.contract import info_number, used_once
+from trpo_kfac.envs.python.guard import Guard
+from trpo_kfac.envs.python.orders import Order
+from trpo_kfac.envs.python.watchdog import Watchdog
+from trpo_kfac.envs.spaces import Observations
+from trpo_kfac.envs.spaces.nesting import each_of
+from trpo_kfac.envs.vector import Seat, Step, VectorEnv
+from trpo_kfac.messages import InputError
+
+LONGEST_WAIT = 100_000  # moves of the others, between two turns of the learner
+Moves = Dict[int, Dict[int, Any]]  # by game, and then by seat
+
+
+@dataclasses.dataclass
+class _Row:
+    wanted: int  # the seat of its next episode. It goes round, so every agent is played equally often.
+    game: int = -1
+    seat: int = 0
+    steps: int = 0
+    scored: float = 0.0  # of the agent's total, what its steps have reported
+    before_acting: float = 0.0  # and what no action of its own has earned
+
+
+class SeatEnvs(VectorEnv):
+    backend = "agents"
+
+    def __init__(self, make: Callable[[], Any], count: int, seed: int, config: EnvConfig) -> None:
+        self.num_envs, self._config, self._latest = count, config, 0
+        self._games: List[Game] = []
+        with contextlib.ExitStack() as stack:
+            self.watchdog = self._watchdog = Watchdog(config.timeout_seconds, config.id)
+            stack.callback(self._watchdog.close)
+            for index in range(count):  # a game for each row, because each may come to sit alone
+                env = make()
+                self._games.append(game_of(env, seed + index))
+                stack.enter_context(used_once(env, self._games[-1], config.id))
+                stack.callback(getattr(env, "close", lambda: None))
+            self._agents = len(env.possible_agents)
+            self._sight = Sight(env, config, count * self._agents)
+            self._open = stack.pop_all()
+        self.spaces = self._sight.spaces
+        self.table = Table(RandomPlay(self.spaces.action, np.random.default_rng([seed, 2])), count * self._agents)
+        self._rows = [_Row(row % self._agents) for row in range(count)]
+        self._opponents: List[Any] = [None] * count
+        self._guarded = Guard(self._watchdog, self._name, lambda: f"{self._name()} of {config.id}")
+
+    @property
+    def first_env(self) -> Any:
+        return self._games[0].env
+
+    def reset(self) -> Observations:
+        return self._guarded(self._restart, self._rows)
+
+    def step(self, actions: np.ndarray) -> Step:
+        return self._guarded(self._step, actions)
+
+    def carry_out(self, order: Order) -> List[Any]:
+        return self._guarded(lambda: [copy.deepcopy(order).carry_out(_bare(game.env)) for game in self._games])
+
+    def keep_raw(self) -> Any:
+        self._sight.codec.keeps_raw = True
+        return self._sight.raw_space
+
+    def close(self) -> None:
+        self._open.close()
+
+    def _name(self) -> str:
+        return f"Game {self._latest}"
+
+    def _step(self, actions: np.ndarray) -> Step:
+        moves: Moves = {}
+        for row, action in zip(self._rows, each_of(self.spaces.action, actions)):
+            row.steps += 1
+            if row.seat in self._games[row.game].to_act:  # or the game ended before its first turn
+                moves.setdefault(row.game, {})[row.seat] = action
+        self._advance(moves, self.table.watch)
+        turns, limit = self._turns(), self._config.max_episode_steps or np.inf
+        terminated = np.array([turn.terminated for _, turn in turns])
+        is_cut = np.array([turn.truncated or row.steps >= limit for (_, turn), row in zip(turns, self._rows)])
+        totals = np.array([self._games[row.game].totals.get(row.seat, 0.0) for row in self._rows])
+        scores = totals - [row.scored for row in self._rows]
+        rewards = scores - [row.before_acting for row in self._rows]
+        for row, total in zip(self._rows, totals):
+            row.scored, row.before_acting = total, 0.0
+        info = {key: np.array([info_number(turn.info, key) for _, turn in turns]) for key in self._config.wanted_info}
+        over = terminated | is_cut
+        ended = np.flatnonzero(over).tolist()
+        final = self._sight.last([turns[index] for index in ended]) if ended else None
+        seats = {index: self._result(self._rows[index]) for index in ended}
+        if ended and self.table.watch:
+            self.table.watch()
+        observation = self._restart([self._rows[index] for index in ended])
+        return Step(observation, rewards, terminated, is_cut & ~terminated, final, scores, over, info, seats)
+
+    def _turns(self) -> List[Tuple[int, Turn]]:
+        games = [self._games[row.game] for row in self._rows]
+        return [(row.seat, game.ended.get(row.seat) or game.to_act[row.seat]) for row, game in zip(self._rows, games)]
+
+    def _result(self, row: _Row) -> Seat:
+        others = dict(self._games[row.game].totals)
+        own = others.pop(row.seat, 0.0)
+        usual = np.mean(list(others.values()) or own)
+        outcome = 0 if abs(own - usual) <= 1e-9 * abs(own) else 1 if own > usual else -1
+        return Seat(self.spaces.agents[row.seat], outcome, self._opponents[row.game])
+
+    def _restart(self, rows: List[_Row]) -> Observations:
+        """Seat these rows in new games, and play those up to the rows' first turns."""
+        waiting = rows
+        for _ in range(LONGEST_WAIT // 100):
+            if not waiting:
+                break
+            self._advance({game: {} for game in self._seat(waiting) if not self._is_ready(game)}, None)
+            waiting = [row for row in waiting if not self._has_turn(row)]  # its agent was not in that game
+        else:
+            raise InputError("its games end without giving some of its possible_agents a turn or an end.")
+        for row in rows:
+            row.steps, row.scored, row.before_acting = 0, 0.0, self._games[row.game].totals.get(row.seat, 0.0)
+        return self._sight(self._turns())
+
+    def _seat(self, rows: List[_Row]) -> List[int]:
+        """Returns the games that it has started."""
+        for row in rows:
+            row.game, row.seat, row.wanted = -1, row.wanted, (row.wanted + 1) % self._agents
+        free = sorted(set(range(self.num_envs)) - {row.game for row in self._rows}, reverse=True)
+        vacant: Dict[int, List[int]] = {}  # by seat, the games in which that agent is about to act with another row's
+        started = []
+        for row in rows:
+            if vacant.get(row.seat):
+                row.game = vacant[row.seat].pop()
+                continue
+            self._latest = row.game = free.pop()
+            game, first = self._games[row.game], row.game * self._agents
+            self._watchdog.call = self._name(), "reset"
+            game.start()
+            self._opponents[row.game] = self.table.others.begin(slice(first, first + self._agents))
+            started.append(row.game)
+            if row.seat in game.to_act and not self.table.others.are_opponents:
+                for seat in set(game.to_act) - {row.seat}:
+                    vacant.setdefault(seat, []).append(row.game)
+        return started
+
+    def _has_turn(self, row: _Row) -> bool:
+        game = self._games[row.game]
+        return row.seat in game.to_act or row.seat in game.ended
+
+    def _is_ready(self, game: int) -> bool:
+        """Whether it waits for the learner, or is over."""
+        return not self._games[game].to_act or all(self._has_turn(row) for row in self._rows if row.game == game)
+
+    def _advance(self, moves: Moves, watch: Any) -> None:
+        """Play these moves, and then the others', in one batch over the games, until each game is ready."""
+        for _ in range(LONGEST_WAIT):
+            if not moves:
+                return
+            missing = [
+                (game, seat) for game, own in moves.items() for seat in self._games[game].to_act if seat not in own
+            ]
+            if missing:
+                self._watchdog.call = None
+                observation = self._sight([(seat, self._games[game].to_act[seat]) for game, seat in missing])
+                actions = self.table.others.act(
+                    observation, np.array([game * self._agents + seat for game, seat in missing])
+                )
+                for (game, seat), action in zip(missing, each_of(self.spaces.action, actions)):
+                    moves[game][seat] = action
+            for self._latest, own in moves.items():
+                self._watchdog.call = self._name(), "step"
+                self._games[self._latest].play(own)
+            moves = {game: {} for game in moves if not self._is_ready(game)}
+            if moves and watch:
+                watch()
+        raise InputError(f"an agent has had no turn and no end in {LONGEST_WAIT:,} moves of the others.")
+
+
+def _bare(env: Any) -> Any:
+    """Setting a name on one of PettingZoo's wrappers would not reach the env."""
+    env = getattr(env, "unwrapped", env)
+    return getattr(env, "aec_env", env)

@@ -1,0 +1,76 @@
+"""Dict and Tuple actions travel as flat rows, in the order of `Space.groups`. Only the env and the user nest them."""
+
+import functools
+import operator
+from typing import Any, Dict, Iterator, List, NamedTuple
+
+import numpy as np
+
+from trpo_kfac.envs.spaces.space import Path, Space
+from trpo_kfac.messages import InputError, brief
+
+
+class Place(NamedTuple):
+    path: Path
+    leaf: Space
+    columns: slice
+
+
+def places(action: Space) -> List[Place]:
+    """In the order of the leaves."""
+    first_bit = len(action.low) + len(action.categories)
+    starts: Dict[str, int] = {"Box": 0, "categories": len(action.low), "MultiBinary": first_bit}
+    found = []
+    for path, leaf in action.leaves():
+        group = "categories" if leaf.categories else leaf.kind
+        found.append(Place(path, leaf, slice(starts[group], starts[group] + leaf.size)))
+        starts[group] += leaf.size
+    return found
+
+
+def leaf_arrays(action: Space, actions: np.ndarray) -> List[np.ndarray]:
+    """For each leaf, [B, *shape] in its dtype."""
+    flat = actions.reshape(len(actions), -1)
+    return [flat[:, columns].astype(leaf.dtype).reshape(len(flat), *leaf.shape) for _, leaf, columns in places(action)]
+
+
+def from_leaf_arrays(action: Space, arrays: List[np.ndarray]) -> np.ndarray:
+    """The reverse of `leaf_arrays`, as [B, size]."""
+    flat = np.empty((len(arrays[0]), action.size))
+    for (_, leaf, columns), array in zip(places(action), arrays):
+        flat[:, columns] = array.reshape(len(flat), leaf.size)
+    return flat
+
+
+def nested(space: Space, leaves: Iterator[Any]) -> Any:
+    if space.kind not in ("Dict", "Tuple"):
+        return next(leaves)
+    parts = {key: nested(part, leaves) for key, part in space.parts}
+    return parts if space.kind == "Dict" else tuple(parts.values())
+
+
+def batch_of(action: Space, actions: np.ndarray) -> Any:
+    """As a vector env takes them: each leaf has the batch's axis."""
+    return nested(action, iter(leaf_arrays(action, actions))) if action.parts else actions.astype(action.dtype)
+
+
+def each_of(action: Space, actions: np.ndarray) -> List[Any]:
+    """As single envs take them."""
+    if action.parts:
+        columns = map(each_of, (leaf for _, leaf in action.leaves()), leaf_arrays(action, actions))
+        return [nested(action, iter(row)) for row in zip(*columns)]
+    actions = actions.astype(action.dtype)
+    if action.kind == "Discrete":
+        return list(actions)
+    return [actions[row, ...] for row in range(len(actions))]  # the dots keep shape () an array
+
+
+def flattened(action: Space, given: Any) -> np.ndarray:
+    """One nested action as [size], or a batch of them as [B, size]."""
+    try:
+        leaves = [(leaf, np.asarray(functools.reduce(operator.getitem, path, given))) for path, leaf in action.leaves()]
+        is_one = all(array.shape == leaf.shape for leaf, array in leaves)
+        flat = from_leaf_arrays(action, [array[None] if is_one else array for _, array in leaves])
+    except (KeyError, IndexError, TypeError, ValueError):
+        raise InputError(f"The action {brief(given)} doesn't fit the space {action}.") from None
+    return flat[0] if is_one else flat
