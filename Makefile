@@ -50,6 +50,8 @@ bench: $(REFERENCE) peers
 	.venv/bin/python benchmarks/speed/throughput.py
 	.venv/bin/python benchmarks/speed/cpu_time.py
 	.venv/bin/python benchmarks/speed/start_up.py
+	.venv/bin/python benchmarks/speed/acting.py
+	.venv/bin/python benchmarks/speed/report.py
 	.venv/bin/python benchmarks/peers.py speed
 	.venv/bin/python benchmarks/peers.py race
 	.venv/bin/python benchmarks/sac_race.py

@@ -72,6 +72,7 @@ setup(
     packages=find_packages(include=["trpo_kfac", "trpo_kfac.*"]),
     package_data={
         "trpo_kfac": ["py.typed", "config/shipped/*/*.yaml", "experiments/suites/*.yaml", "experiments/*/*.html"],
+        "trpo_kfac.interop.export": ["*.jinja"],
     },
     install_requires=[
         *(f"{requirement}; python_version < '3.8'" for requirement in REFERENCE),
@@ -85,12 +86,21 @@ setup(
         "ray": ["ray==2.7.2; python_version < '3.8'", "ray>=2.30; python_version >= '3.8'"],  # the last for 3.7
         # Later releases need a newer NumPy than TensorFlow 1.15 can have.
         "pettingzoo": ["pettingzoo==1.22.3; python_version < '3.8'", "pettingzoo>=1.24; python_version >= '3.8'"],
+        "dmc": [
+            "dm_control==1.0.11; python_version < '3.8'",
+            "dm_control; python_version >= '3.8'",
+        ],  # to draw its tasks
+        "wandb": ["wandb"],
+        "mlflow": ["mlflow-skinny", "sqlalchemy", "alembic"],  # the last two for its local store
         "onnx": ["tf2onnx", "onnxruntime"],
         # Twins of envpool's tasks that can be drawn in full. Neither has a build for newer Pythons.
         "video": ["Box2D==2.3.10; python_version < '3.14'", f"procgen==0.10.7; python_version < '3.8' and {X86_LINUX}"],
         "dev": [
             *("import-linter", "mypy", "psutil", "pytest", "pytest-xdist", "ruff", "types-PyYAML", "types-tabulate"),
             "mpe2; python_version >= '3.8'",  # the particle tasks, for a benchmark
+            # The tests run a notebook and both trackers, and check our statistics. rliable fails on pandas 3.
+            *(f"{name}; python_version >= '3.8'" for name in ("ipykernel", "nbclient", "rliable", "pandas<3")),
+            *(f"{name}; python_version >= '3.8'" for name in ("wandb", "mlflow-skinny")),
             "minari; python_version >= '3.8'",  # the tests load our datasets with it
         ],
     },

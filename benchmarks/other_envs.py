@@ -18,10 +18,10 @@ EXAMPLES = ROOT / "examples/envs"
 SELF_PLAY = {"selfplay.enabled": True}
 TASKS = {  # the settings, and the episodes of the final evaluation
     "tic-tac-toe": ({"env.id": f"{EXAMPLES}/board_games.py:tic_tac_toe", **SELF_PLAY, "steps": 200_000}, 2000),
-    "connect-four": ({"env.id": f"{EXAMPLES}/board_games.py:connect_four", **SELF_PLAY, "steps": 300_000}, 1000),
+    "connect-four": ({"env.id": f"{EXAMPLES}/board_games.py:connect_four", **SELF_PLAY, "steps": 500_000}, 1000),
     "bit-flipping": ({"env.id": f"{EXAMPLES}/bit_flipping.py:BitFlipping", "algo": "knac", "steps": 150_000}, 1000),
-    "spread": ({"env.id": "mpe2.simple_spread_v3:parallel_env", "steps": 300_000}, 900),
-    "spread-sb3": ({"steps": 1_000_000}, 900),
+    "spread": ({"env.id": "mpe2.simple_spread_v4:parallel_env", "steps": 250_000}, 900),
+    "spread-sb3": ({"steps": 600_000}, 900),
 }
 COLUMNS = ["task", "seed", "timesteps", "cpu_seconds", "episodes", "return_mean", "wins", "draws", "losses", "success"]
 
@@ -31,7 +31,9 @@ def ours(settings, episodes):
     clock = []
     with tempfile.TemporaryDirectory() as folder:
         callbacks = [lambda _: clock.append(time.process_time())]
-        run = trpo_kfac.train({**settings, "threads": 1}, out=folder, callbacks=callbacks, progress=False)
+        run = trpo_kfac.train(
+            {**settings, "threads": 1, "eval.final": False}, out=folder, callbacks=callbacks, progress=False
+        )
         has_goals = "bit_flipping" in settings["env.id"]
         result = trpo_kfac.evaluate(run, episodes, overrides={"env.info_keys": ["is_success"] * has_goals})
     seconds = (clock[-1] - clock[0]) * len(clock) / (len(clock) - 1)

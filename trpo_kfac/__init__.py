@@ -5,7 +5,7 @@ Importing the package loads neither TensorFlow nor gym.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, List
 
 from trpo_kfac.messages import InputError, RunError
 from trpo_kfac.system.blas import choose_kernels as _choose_kernels
@@ -21,8 +21,19 @@ if TYPE_CHECKING:
 _choose_kernels()
 
 __version__ = "0.3.0"
-__all__ = ["Config", "InputError", "Iteration", "Policy", "RunError", "RunResult"]
-__all__ += ["clone", "evaluate", "load", "resume", "train"]
+__all__ = [
+    "Config",
+    "InputError",
+    "Iteration",
+    "Policy",
+    "RunError",
+    "RunResult",
+    "clone",
+    "evaluate",
+    "load",
+    "resume",
+    "train",
+]
 _HOMES = {
     "Config": "config.schema",
     "Policy": "agents.policy",
@@ -34,6 +45,10 @@ _HOMES = {
     "Iteration": "training.results",
     "RunResult": "training.results",
 }
+
+
+def __dir__() -> List[str]:
+    return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> Any:

@@ -48,3 +48,35 @@ def test_the_example_of_imitation(tmp_path, monkeypatch):
     follow("imitation.md", tmp_path, monkeypatch)
     for run in ("clone", "gail"):
         assert evaluate(tmp_path / "runs" / run)["return_mean"] > 400
+
+
+def execute(notebook, folder):
+    pytest.importorskip("nbclient").NotebookClient(
+        notebook, timeout=600, resources={"metadata": {"path": folder}}
+    ).execute()
+    return [output for cell in notebook.cells for output in cell.get("outputs", [])]
+
+
+def test_the_notebook(tmp_path):
+    text = (ROOT / "docs/tutorial.ipynb").read_text().replace("60_000, 3", "4096, 1")
+    notebook = pytest.importorskip("nbformat").reads(text, 4)
+    outputs = execute(notebook, tmp_path)
+    assert notebook.cells[1].source.partition("\n")[2] in (ROOT / "docs/tutorial.md").read_text()
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 2
+    assert any("The final policy scores" in output.get("text", "") for output in outputs)
+    ours, exported = (each["data"]["text/plain"] for each in outputs if "dtype=float32" in str(each.get("data")))
+    assert [float(each) for each in re.findall(r"-?\d\.\d{3}", ours)] == [
+        float(each) for each in re.findall(r"-?\d\.\d{3}", exported)
+    ]
+
+
+def test_an_interrupted_kernel_saves_its_run_and_has_shown_a_bar(tmp_path):
+    cells = pytest.importorskip("nbformat").v4
+    code = """import os, signal, trpo_kfac
+try:
+    trpo_kfac.train("CartPole-v1", out="run", callbacks=[lambda _: os.kill(os.getpid(), signal.SIGINT)])
+except KeyboardInterrupt:
+    print(trpo_kfac.evaluate("run", 1)["timesteps"])"""
+    outputs = execute(cells.new_notebook(cells=[cells.new_code_cell(code)]), tmp_path)
+    printed = "".join(output.get("text", "") for output in outputs)
+    assert "Stopped by a signal" in printed and printed.endswith("2048\n") and " steps/s" not in printed

@@ -29,6 +29,7 @@ ENGINES = ["builtin", pytest.param("package", marks=needs_package)]
 TINY = {
     "steps": 128,
     "threads": 1,
+    "eval.final": False,
     "env.id": "tests.support.toy_envs:Target",
     "env.num_envs": 4,
     "rollout.steps": 8,

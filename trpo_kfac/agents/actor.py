@@ -1,6 +1,6 @@
 """An agent in the middle of N episodes. Training, evaluation, recording and `load` all act through this."""
 
-from typing import TYPE_CHECKING, Any, Dict, NamedTuple, Optional
+from typing import TYPE_CHECKING, Any, Dict, NamedTuple, Optional, Tuple
 
 import numpy as np
 
@@ -84,8 +84,13 @@ class Actor:
             self._agent.require_unmasked("this env gives no mask. To play it all the same, set env.action_mask=off.")
 
     def restart(self, rows: Any = slice(None)) -> None:
-        for state in (self._previous, *self._memory.values()):
+        for state in self.carried:
             state[rows] = 0
+
+    @property
+    def carried(self) -> Tuple[np.ndarray, ...]:
+        """All that it keeps of its episodes, each [N, ...]. These are its own arrays."""
+        return (self._previous, *self._memory.values())
 
     def follow_ends(self, ended: np.ndarray) -> None:
         """These rows' episodes have ended in the latest step."""

@@ -22,7 +22,7 @@ class Agent:
     """Usable once `runtime.start()` has been called; until then a learner may add to the graph."""
 
     def __init__(self, config: Config, spaces: Spaces, build_models: BuildModels) -> None:
-        self.config, self.spaces = config, spaces
+        self.config, self.spaces, self.build_models = config, spaces, build_models
         codec = ObservationCodec(spaces.observation)
         self.has_images = codec.image is not None
         # On the small matrices of a state task, more threads only spin on the cores that the simulator needs.

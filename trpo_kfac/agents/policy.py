@@ -1,16 +1,19 @@
 """A trained agent on its own: a raw observation in, an action that is ready for the env out."""
 
+import copy
 from typing import TYPE_CHECKING, Any, Dict, Optional, Tuple
 
 import numpy as np
 
 from trpo_kfac.agents.actor import Actor
+from trpo_kfac.config import anchored, load_config, nested_values
 from trpo_kfac.envs.seeding import generator
-from trpo_kfac.envs.spaces import ObservationCodec, Observations
+from trpo_kfac.envs.spaces import ObservationCodec, Observations, Spaces
 from trpo_kfac.envs.spaces.masks import checked_masks, mask_in
 from trpo_kfac.envs.spaces.nesting import batch_of, each_of, flattened
 from trpo_kfac.messages import InputError, brief
 from trpo_kfac.rollouts.trajectory import Inputs
+from trpo_kfac.storage.checkpoint import Checkpoint
 
 if TYPE_CHECKING:
     from trpo_kfac.agents.agent import Agent
@@ -21,10 +24,13 @@ class Policy:
 
     A policy with a memory remembers its episode, as does one that gets past inputs or the step's index.
     `act` moves that memory on, so call `value` and `distribution` before it, and `reset` between episodes.
+    It can be pickled and copied. The copy has the same weights, episode and random numbers, and is independent.
     """
 
-    def __init__(self, agent: "Agent", seed: int = 0, owns_agent: bool = False) -> None:
-        self._agent, self._owns_agent, self._is_closed = agent, owns_agent, False
+    def __init__(self, agent: "Agent", seed: int = 0, owns_agent: bool = False, age: Tuple[int, int] = (0, 0)) -> None:
+        """`age` is the iteration and the steps that it comes from."""
+        self._agent, self._owns_agent, self._is_closed, self._age = agent, owns_agent, False, age
+        self.env_factory: Any = None  # of its run, where that was given from Python
         self._observations = ObservationCodec(agent.spaces.observation)
         self._view = agent.acting_view
         self._seen = ObservationCodec(self._view.space)
@@ -41,6 +47,28 @@ class Policy:
         actions = self._actor.act(inputs).actions
         space = self._agent.spaces.action
         return batch_of(space, actions) if is_batch else each_of(space, actions)[0]
+
+    def predict(
+        self,
+        observation: Any,
+        state: Optional[Tuple[np.ndarray, ...]] = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> Tuple[Any, Optional[Tuple[np.ndarray, ...]]]:
+        """As stable-baselines has it: it samples by default, and returns the action and the state to pass next.
+
+        The state is None for a policy that remembers nothing. It doesn't touch the episode that `act` remembers.
+        """
+        own, self._actor = self._actor, None
+        try:
+            if state is not None and self._agent.remembers:
+                self._actor = self._actor_with(state)
+                self.reset(np.zeros(0, int) if episode_start is None else np.ravel(episode_start).astype(bool))
+            action = self.act(observation, deterministic, mask=action_masks)
+            return action, self._actor.carried if self._actor and self._agent.remembers else None
+        finally:
+            self._actor = own
 
     def value(self, observation: Any) -> Any:
         """The expected discounted return, in the env's own reward units. SAC's includes its future entropy bonuses."""
@@ -88,15 +116,47 @@ class Policy:
             self._agent.runtime.close()
             self._is_closed = True
 
+    def as_checkpoint(self) -> Checkpoint:
+        """All that playing it takes."""
+        agent = self._agent
+        state = {"agent": {**agent.state(), "has_values": agent.has_values}}
+        return Checkpoint(*self._age, nested_values(agent.config), agent.spaces.to_json(), state)
+
+    def __getstate__(self) -> Dict[str, Any]:
+        self._require_open()
+        episode = self._actor.carried if self._actor else None
+        return {"stored": self.as_checkpoint(), "build": self._agent.build_models, "rng": self._rng, "episode": episode}
+
+    def __setstate__(self, state: Dict[str, Any]) -> None:
+        from trpo_kfac.agents.agent import Agent  # it imports TensorFlow
+
+        stored = state["stored"]
+        agent = Agent(anchored(load_config(stored.config)), Spaces.from_json(stored.spaces), state["build"])
+        agent.runtime.start()
+        agent.load_state(copy.deepcopy(stored.state["agent"]))
+        Policy.__init__(self, agent, owns_agent=True, age=(stored.iteration, stored.timesteps))
+        self._rng, self._actor = copy.deepcopy(state["rng"]), state["episode"] and self._actor_with(state["episode"])
+
     def __enter__(self) -> "Policy":
         return self
 
     def __exit__(self, *exception: Any) -> None:
         self.close()
 
-    def _read(self, observation: Any, mask: Any = None, needs_mask: bool = False) -> Tuple[Actor, Inputs, bool]:
+    def _actor_with(self, state: Tuple[np.ndarray, ...]) -> Actor:
+        actor = Actor(self._agent, len(state[0]))
+        if list(map(np.shape, state)) != [own.shape for own in actor.carried]:
+            raise InputError("The state is not one that this policy's `predict` has returned. Pass that, or None.")
+        for own, given in zip(actor.carried, state):
+            own[:] = given
+        return actor
+
+    def _require_open(self) -> None:
         if self._is_closed:
             raise InputError("This policy has been closed. Load it again.")
+
+    def _read(self, observation: Any, mask: Any = None, needs_mask: bool = False) -> Tuple[Actor, Inputs, bool]:
+        self._require_open()
         encoded, is_batch = self._encode(observation, is_for_the_policy=needs_mask)
         actor, rows = self._actor, len(encoded["vector"])
         if actor is not None and actor.rows != rows and self._agent.remembers:
@@ -107,7 +167,7 @@ class Policy:
         if mask is not None and needs_mask:
             encoded["mask"] = checked_masks(mask, self._agent.spaces.action, rows if is_batch else None)
         elif needs_mask:
-            self._agent.require_unmasked("no mask was given. Pass mask=...")
+            self._agent.require_unmasked("no mask was given. Pass mask=..., or action_masks=... to predict.")
         return actor, actor.inputs(encoded), is_batch
 
     def _encode(self, observation: Any, is_for_the_policy: bool) -> Tuple[Observations, bool]:

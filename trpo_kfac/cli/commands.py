@@ -159,13 +159,16 @@ def search(arguments: Namespace) -> Iterator[object]:
 
 def report(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.experiments.reports import report
+    from trpo_kfac.experiments.reports.across_tasks.sections import Scale
     from trpo_kfac.experiments.reports.drawing.look import Look
     from trpo_kfac.experiments.reports.runs import find_runs
+    from trpo_kfac.experiments.suites.suite import named_references
 
     out = arguments.out or report.free_folder(Path())
     title = ", ".join(dict.fromkeys(folder.resolve().name for folder in arguments.folders))
     look = Look(*(getattr(arguments, name) for name in Look._fields))
-    tables = report.write_report(find_runs(arguments.folders), out, title, arguments.score, look=look)
+    scale = Scale(arguments.references and named_references(arguments.references), arguments.threshold)
+    tables = report.write_report(find_runs(arguments.folders), out, title, arguments.score, look=look, scale=scale)
     yield f"{tables}\n{out / report.PAGE}"
 
 

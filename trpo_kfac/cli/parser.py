@@ -47,6 +47,12 @@ def _share(text: str) -> float:
     return float(text)
 
 
+def _finite(text: str) -> float:
+    if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d\d?)?", text):
+        raise argparse.ArgumentTypeError(f"must be a number such as 0.8 or -100, not '{text}'")
+    return float(text)
+
+
 def _listed(text: str) -> List[str]:
     from trpo_kfac.experiments.sweeps.grid import alternatives
 
@@ -74,7 +80,7 @@ def _trust(parser: _Parser) -> None:
 
 def _settings(parser: _Parser) -> None:
     shipped = ", ".join(shipped_configs())
-    parser.add_argument("config", nargs="?", metavar="CONFIG", help=f"a YAML file, or one of: {shipped}")
+    parser.add_argument("config", nargs="?", metavar="CONFIG", help=f"an env's id, a YAML file, or one of: {shipped}")
     _overrides(parser, "env.id=Hopper-v4 steps=2e6")
     _trust(parser)
 
@@ -152,7 +158,9 @@ def _record(parser: _Parser) -> None:
 def _export(parser: _Parser) -> None:
     """Write a policy in another tool's format."""
     _source(parser, "env.kwargs.num_levels=100, for clarity's samples")
-    parser.add_argument("--format", required=True, choices=("graphdef", "savedmodel", "onnx", "clarity", "zoo"))
+    parser.add_argument(
+        "--format", required=True, choices=("numpy", "onnx", "graphdef", "savedmodel", "clarity", "zoo")
+    )
     parser.add_argument("--out", required=True, type=_path, metavar="PATH", help="for clarity, the stem of four files")
     group = parser.add_argument_group("samples for --format clarity")
     group.add_argument("--num-envs", type=_count, metavar="N", help="envs that give observations (32)")
@@ -211,6 +219,10 @@ def _report(parser: _Parser) -> None:
     parser.add_argument(
         "--score", choices=("training", "evaluation"), default="training", help="the final return in the tables"
     )
+    parser.add_argument("--references", metavar="FILE|SUITE", help="each task's scores that count as 0 and as 1")
+    parser.add_argument(
+        "--threshold", type=_finite, metavar="SCORE", help="a return to time; with references, 1 by default"
+    )
     group = parser.add_argument_group("figures")
     listed: Dict[str, Any] = {"type": _listed, "action": _Extend, "default": []}
     pair: Dict[str, Any] = {"nargs": 2, "action": "append", "default": []}
@@ -219,6 +231,8 @@ def _report(parser: _Parser) -> None:
     group.add_argument("--order", **listed, metavar="NAME,...", help="these methods and tasks come first")
     group.add_argument("--color", **pair, metavar=("METHOD", "COLOR"), help="as in ppo red")
     group.add_argument("--size", type=_inches, metavar="column|page|W|WxH", help="the exact size, in inches")
+    group.add_argument("--window", type=_count, metavar="N", help="episodes in a curve's mean return (100)")
+    group.add_argument("--band", choices=("ci", "std", "range", "seeds"), default="ci", help="what is shaded (ci)")
     group.add_argument("--smooth", type=_share, metavar="SHARE", help="a trailing mean over this share of each run")
 
 

@@ -8,7 +8,7 @@ from trpo_kfac.config.load import KEYS, flat_values
 from trpo_kfac.config.schema import Config
 
 # They say how a run uses the machine, no more.
-MACHINE_KEYS = ("threads", "device", "time_limit_minutes", "env.ray_address")
+MACHINE_KEYS = ("threads", "device", "time_limit_minutes", "env.ray_address", "tracker")
 
 # What the agent faces, and so what its score means. Wrappers belong to the method: scores are taken below them.
 TASK_KEYS = ("env.id", "env.kwargs", "env.max_episode_steps", "env.pixels", "env.corruption", "env.severity")
@@ -25,6 +25,7 @@ _INCIDENTAL = (
     "env.info_keys",
     "eval.every",
     "eval.episodes",
+    "eval.final",
     "record.",
     "checkpoint.",
     "limits.",

@@ -3,6 +3,7 @@
 import copy
 import functools
 import os
+import re
 from pathlib import Path
 from typing import Any, Dict, Iterable, Iterator, List, Mapping, Sequence, Tuple, Union
 
@@ -22,6 +23,7 @@ Overrides = Union[None, Iterable[str], Mapping[str, Any]]
 KEYS = fields.keys_of(Config)
 _VERSION = fields.Key(int, False, CONFIG_VERSION, fields.Rule("The header of a config file.", least=1))
 _SECTIONS = {name[:index] for name in KEYS for index, letter in enumerate(name) if letter == "."}
+_ENV_ID = re.compile(r".+(-v\d+|:[\w.]+)")
 _MAPPINGS = [name for name, key in KEYS.items() if key.type == Dict[str, Any]]
 
 
@@ -87,6 +89,11 @@ def shipped_configs() -> Dict[str, Path]:
     return {f"{path.parent.name}/{path.stem}": path for path in sorted(folder.glob("*/*.yaml"))}
 
 
+def names_an_env(source: ConfigSource) -> bool:
+    """Whether CONFIG is short for env.id, as `CartPole-v1` and `file.py:Factory` are. A file comes first."""
+    return isinstance(source, str) and bool(_ENV_ID.fullmatch(source)) and not os.path.isfile(source)
+
+
 def _find(name: str) -> Path:
     path, shipped = Path(name), shipped_configs()
     if os.path.exists(path) and not path.is_dir():
@@ -97,13 +104,16 @@ def _find(name: str) -> Path:
         raise InputError(f"'{name}' is a folder, not a config. Name a YAML file, or use `resume` to continue a run.")
     neighbours = [str(file) for file in path.parent.glob("*.y*ml")] if os.path.isdir(path.parent) else []
     raise InputError(
-        f"There is no config file or shipped config named '{name}'. {nearest(name, [*shipped, *neighbours])}"
+        f"There is no config file or shipped config named '{name}'. "
+        + (nearest(name, [*shipped, *neighbours]) or "An env's id has its version, as CartPole-v1 does.")
     )
 
 
 def read_document(source: ConfigSource) -> Tuple[Mapping[str, Any], str]:
     """What `source` holds, and its name for messages."""
     origin = "The config"
+    if names_an_env(source):
+        return {"env.id": source}, origin
     if isinstance(source, (str, os.PathLike)):
         origin = os.fspath(source)
         try:
@@ -121,12 +131,13 @@ def read_document(source: ConfigSource) -> Tuple[Mapping[str, Any], str]:
 
 def _file_values(source: ConfigSource) -> Dict[str, Any]:
     document, origin = read_document(source)
-    document = located(document, Path(source).parent if isinstance(source, (str, os.PathLike)) else None)
+    is_file = isinstance(source, (str, os.PathLike)) and not names_an_env(source)
+    document = located(document, Path(source).parent if is_file else None)  # type: ignore[arg-type]
     version = fields.check("version", _VERSION, document.get("version", CONFIG_VERSION))
     if version > CONFIG_VERSION:
         raise InputError(f"{origin} has version {version}, and this release reads {CONFIG_VERSION}. Upgrade trpo_kfac.")
     values: Dict[str, Any] = {}
-    for name, value in _flatten({part: value for part, value in document.items() if part != "version"}):
+    for name, value in flatten({part: value for part, value in document.items() if part != "version"}):
         if name in values:
             raise InputError(f"{origin} sets {name} twice, once with dots and once in a section. Keep one.")
         values[name] = value
@@ -140,7 +151,7 @@ def _file_values(source: ConfigSource) -> Dict[str, Any]:
 
 def _override_entries(overrides: Overrides) -> Iterator[Tuple[str, Any]]:
     if isinstance(overrides, Mapping):
-        yield from _flatten(overrides)
+        yield from flatten(overrides)
         return
     for item in [overrides] if isinstance(overrides, str) else overrides or ():
         name, equals, text = str(item).partition("=")
@@ -148,16 +159,16 @@ def _override_entries(overrides: Overrides) -> Iterator[Tuple[str, Any]]:
             raise InputError(f"{brief(item)} is not of the form key=value, as in steps=2e6.")
         key = KEYS.get(name)
         stays_text = key is not None and key.type is str and not (key.optional and text == "null")
-        yield from _flatten({name: text if stays_text else yaml_text.parse(text, f"The value of {name}")})
+        yield from flatten({name: text if stays_text else yaml_text.parse(text, f"The value of {name}")})
 
 
-def _flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[Tuple[str, Any]]:
+def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[Tuple[str, Any]]:
     for part, value in tree.items():
         name = f"{prefix}{part}"
         if name not in _SECTIONS:
             yield name, value
         elif isinstance(value, Mapping):
-            yield from _flatten(value, f"{name}.")
+            yield from flatten(value, f"{name}.")
         elif value is not None:
             first = next(key for key in KEYS if key.startswith(f"{name}."))
             raise InputError(f"{name} is a section and can't be {brief(value)}. Did you mean '{first}'?")

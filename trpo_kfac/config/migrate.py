@@ -15,7 +15,7 @@ _LEAST_STORED_KEYS = 100  # a run has always stored every key, and that is more 
 
 # The keys that older versions lacked, by section, each with the value that does what those releases did.
 _ADDED_KEYS: Sequence[Tuple[str, Values]] = [
-    ("", {"device": "cpu", "callbacks": []}),
+    ("", {"device": "cpu", "callbacks": [], "tracker": "none"}),
     ("critic", {"schedule": "constant"}),
     ("env", {"timeout_seconds": None, "action_mask": "off", "image.guess": "shape"}),
     ("rollout", {"sequence_steps": 32, "advantage_floor": 0.0, "advantage_decay": 0.0}),
@@ -31,7 +31,7 @@ _ADDED_KEYS: Sequence[Tuple[str, Values]] = [
     ("acktr", {"scale_up": False, "epochs": 1, "minibatches": 1, "adapt_momentum": False}),
     ("acktr", {"warmup_steps": 0, "warmup_share": 1.0}),
     ("a2c", {"adaptive_kl": 0.002}),
-    ("eval", {"sample_actions": False}),
+    ("eval", {"sample_actions": False, "final": True}),
     ("limits", {"replay_gb": 4.0, "dataset_gb": 4.0}),
     ("constraint", {"limit": None, "cost": "cost"}),
     ("imitation", {"dataset": None}),

@@ -388,6 +388,7 @@ class SelfPlayConfig:
 @dataclass(frozen=True)
 class EvalConfig:
     every: int = setting(0, "Iterations between evaluations while training; 0 is none.", least=0)
+    final: bool = setting(True, "End a finished run with one, of the episodes that 3 % of its steps allow; at least 1.")
     episodes: int = setting(10, "Episodes in one evaluation.", least=1, most=10**6)
     max_steps: int = setting(10_000, "An episode is cut here and marked as capped.", least=1)
     sample_actions: bool = setting(False, "Evaluations sample actions, as procgen's protocol does.")
@@ -443,6 +444,7 @@ class CommonKeys:
         "cpu", "Where the networks run. No gain from a GPU has been measured.", choices=("cpu", "gpu")
     )
     callbacks: List[str] = setting([], "Import paths of functions that get each `Iteration`.")
+    tracker: str = setting("none", "Send the config and the log there too.", choices=("none", "wandb", "mlflow"))
     python_path: List[str] = setting([], "Folders to search for the modules that import paths name.")
     env: EnvConfig = EnvConfig()
     rollout: RolloutConfig = RolloutConfig()

@@ -25,10 +25,9 @@ def kind_of(config: EnvConfig) -> Optional[str]:
 
 
 def _is_envpools_own(config: EnvConfig) -> bool:
-    """Whether gym has no such task to fall back to."""
-    return bool(kind_of(config)) or (
-        config.backend in ("auto", "envpool") and envpool_backend.is_control_suite(config.id)
-    )
+    """Whether it has no twin in Python to fall back to."""
+    is_plain = config.backend in ("auto", "envpool") and not (config.wrappers or config.pixels)
+    return bool(kind_of(config)) or (is_plain and envpool_backend.is_control_suite(config.id))
 
 
 def runs_on_envpool(config: EnvConfig, factory: Optional[EnvFactory] = None) -> bool:

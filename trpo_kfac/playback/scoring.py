@@ -87,7 +87,7 @@ def warn_of_another_task(before: Config, config: Config, iteration: int) -> None
 
 
 def evaluate(
-    source: PathLike,
+    source: Union[PathLike, Policy],
     episodes: Optional[int] = None,
     *,
     checkpoint: Union[str, int] = "last",
@@ -95,31 +95,41 @@ def evaluate(
     overrides: Overrides = None,
     env: Optional[EnvFactory] = None,
     trust: bool = False,
-    against: Optional[PathLike] = None,
+    against: Union[PathLike, Policy, None] = None,
 ) -> Dict[str, Any]:
-    """Score a stored policy. Returns what `eval --json` prints.
+    """Score a policy, stored or loaded. Returns what `eval --json` prints.
 
     `overrides` takes the keys that `eval` does, such as `seed` and `env.id`. `env` makes one env in place of `env.id`.
     Left out, `episodes` and `stochastic` are as in the run's own evaluations. `trust` runs code that the checkpoint
     names, and that none of your own runs has. In a game, `against` is "random" or another stored policy.
     """
+    stored, overrides = _checkpoint_of(source, checkpoint), reusable(overrides)
+    if env is None and "env.id" not in override_names(overrides) and not stored.config["eval"].get("env_id"):
+        env = getattr(source, "env_factory", None)
     if env is not None:
         require_factory(env)
-    stored, overrides = open_source(source, checkpoint), reusable(overrides)
     config = playing_config(stored, overrides, "eval", trust, PLAYED_CODE[env is not None :])
     if episodes is not None and "eval.episodes" not in override_names(overrides):
         config = load_config(nested_values(config), {"eval.episodes": episodes})
     return score(stored, config, stochastic, env, opponent_of(against, config, trust))
 
 
-def opponent_of(against: Optional[PathLike], config: Config, trust: bool) -> Optional[Opponent]:
+def _checkpoint_of(source: Union[PathLike, Policy], which: Union[str, int] = "last") -> Checkpoint:
+    if not isinstance(source, Policy):
+        return open_source(source, which)
+    if which != "last":
+        raise InputError("A loaded policy is one checkpoint already. To choose another, name the run.")
+    return source.as_checkpoint()
+
+
+def opponent_of(against: Union[PathLike, Policy, None], config: Config, trust: bool) -> Optional[Opponent]:
     """With none named, a policy that was trained by self-play meets random play."""
     if against == RANDOM or (against is None and config.selfplay.enabled):
         return Opponent(RANDOM)
     if against is None:
         return None
-    stored = open_source(against)
-    return Opponent(os.fspath(against), stored, playing_config(stored, None, trust=trust, used=TORSO_KEYS))
+    stored, name = _checkpoint_of(against), "a policy" if isinstance(against, Policy) else os.fspath(against)
+    return Opponent(name, stored, playing_config(stored, None, trust=trust, used=TORSO_KEYS))
 
 
 def score(
@@ -179,4 +189,4 @@ def load(source: PathLike, checkpoint: Union[str, int] = "last", *, seed: int = 
     config = playing_config(stored, None, trust=trust, used=TORSO_KEYS)
     from trpo_kfac.algorithms.learner import restore_agent
 
-    return Policy(restore_agent(stored, config), seed, owns_agent=True)
+    return Policy(restore_agent(stored, config), seed, owns_agent=True, age=(stored.iteration, stored.timesteps))

@@ -26,6 +26,7 @@ from trpo_kfac.training.results import Callback, RunResult
 from trpo_kfac.training.resume import resume_point, resumed_config, run_folder
 from trpo_kfac.training.start import Start, with_stored_architecture
 from trpo_kfac.training.stopping import StopRequests
+from trpo_kfac.training.tracking.feed import require_tracker
 from trpo_kfac.training.trainer import run_training
 
 _DECIDE_THE_DEFAULTS = ("algo", "env.id", "constraint.limit", "imitation.dataset")
@@ -43,8 +44,9 @@ def train(
 ) -> RunResult:
     """Train a new run into the folder `out`, which must be new or empty; by default one under runs/.
 
-    `config` is a YAML file, a shipped name such as "mujoco/acktr", or a dict. `overrides` is a list of
-    "key=value" or a dict. `env`, or a callable given as `config`, makes one env in place of `env.id`.
+    `config` is an env's id, a YAML file, a shipped name such as "mujoco/acktr", or a dict.
+    `overrides` is a list of "key=value" or a dict.
+    `env`, or a callable given as `config`, makes one env in place of `env.id`.
     SIGINT and SIGTERM save the run, and then raise KeyboardInterrupt and SystemExit.
     `trust` runs code that `init_from` names, and that none of your own runs has.
     """
@@ -55,6 +57,7 @@ def train(
     given, weights = new_run_settings(source, overrides, env, trust)
     given = with_callbacks(given, callbacks)
     base, wanted = anchored(resolve(given, None)), None if out is None else Path(out).expanduser()
+    require_tracker(base.tracker)
     if wanted:
         folder.require_unused(wanted)
 
@@ -100,7 +103,7 @@ def resume(
         settings = resumed_config(given, checkpoint)
         if checkpoint and checkpoint.timesteps >= settings.steps:
             say(f"{path} has finished, with {checkpoint.timesteps:,} steps. Set steps higher to extend it.")
-            return RunResult(path, "steps", last_row(path))
+            return RunResult(path, "steps", last_row(path), env)
         if checkpoint and callbacks is None and "callbacks" not in override_names(overrides):
             require_restorable(path, checkpoint.state)
         if checkpoint and progress:
@@ -108,6 +111,7 @@ def resume(
         if env is not None:
             settings = dataclasses.replace(settings, env=dataclasses.replace(settings.env, id=factory_id(env)))
         settings = anchored(settings)
+        require_tracker(settings.tracker)
 
         def complete(spaces: Spaces) -> Config:
             changed = changes(load_config(checkpoint.config), settings) if checkpoint else []

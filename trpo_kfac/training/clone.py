@@ -5,20 +5,18 @@ import csv
 import dataclasses
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Iterator, List, Optional, Sequence
+from typing import TYPE_CHECKING, List, Optional, Sequence
 
 import threadpoolctl
 
-from trpo_kfac.config import Config, Values, anchored, flat_values, given_values, nested_values
+from trpo_kfac.config import Values, anchored, flat_values, given_values, nested_values
 from trpo_kfac.config.code import trust
 from trpo_kfac.config.code.stored_paths import stand_in
 from trpo_kfac.config.load import Overrides, override_names, reusable
 from trpo_kfac.datasets.reading import Dataset
-from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.python.single import NO_ENV
 from trpo_kfac.envs.resolver import resolve
 from trpo_kfac.envs.seeding import env_seed, global_generators
-from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages import InputError, say, short_score
 from trpo_kfac.storage import folder
@@ -27,7 +25,7 @@ from trpo_kfac.storage.checkpoint import Checkpoint
 from trpo_kfac.storage.logs.columns import Metrics
 from trpo_kfac.storage.store import CheckpointStore, PathLike
 from trpo_kfac.training.console.display import SECONDS_BETWEEN_LINES
-from trpo_kfac.training.environments import evaluation_columns
+from trpo_kfac.training.environments import evaluation_columns, open_evaluation_envs
 from trpo_kfac.training.stopping import StopRequests
 
 if TYPE_CHECKING:
@@ -43,6 +41,7 @@ _OF_RL = [
     "policy.entropy_bonus",
     "policy.bound_penalty",
     "eval.target_return",
+    "eval.final",
 ]
 FIT_DEFAULTS = {"kfac.damping": 0.01, "kfac.decay": 0.9, "kfac.update_every": 2, "kfac.invert_every": 3}
 
@@ -58,7 +57,8 @@ def clone(dataset: PathLike, overrides: Overrides = None, *, out: PathLike, prog
     spaces = source.spaces(resolve(given, None).env.image)
     config = anchored(resolve(given, spaces))
     with contextlib.ExitStack() as stack:
-        envs = stack.enter_context(_evaluation_envs(config, spaces))
+        stack.enter_context(global_generators(env_seed(config.seed, "evaluation envs")))
+        envs = stack.enter_context(open_evaluation_envs(config, spaces)) if config.eval.every else None
         expert = source.read(config, spaces)
         if expert.episodes < 2:
             raise InputError(f"The dataset {source.name} has one episode, and cloning holds one out. Record more.")
@@ -93,20 +93,9 @@ def _settings(source: Dataset, overrides: Overrides) -> Values:
     return given if "env.id" in given else {"env.id": NO_ENV, **source.env_settings(), **given}
 
 
-@contextlib.contextmanager
-def _evaluation_envs(config: Config, spaces: Spaces) -> Iterator[Optional[VectorEnv]]:
-    if not config.eval.every:
-        yield None
-        return
-    env = dataclasses.replace(config.evaluation_env, num_envs=min(config.eval.episodes, config.env.num_envs))
-    seed = env_seed(config.seed, "evaluation envs")
-    with global_generators(seed), make_envs(env, seed, config.threads) as envs:
-        spaces.require_fit(envs.spaces, env.id, config.policy.rescale_actions)
-        yield envs
-
-
 def _fit(fit: "Cloning", envs: Optional[VectorEnv], stop: StopRequests, progress: bool) -> List[Metrics]:
     rows: List[Metrics] = []
+    stop.start_clock()
     began = said_at = time.monotonic()
     with contextlib.closing(fit.rounds()) as rounds:
         for number, done in enumerate(rounds, 1):

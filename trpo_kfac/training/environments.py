@@ -13,6 +13,7 @@ from trpo_kfac.envs.python.single import UNNAMED_FACTORY, EnvFactory, require_fa
 from trpo_kfac.envs.python.watchdog import Watchdog
 from trpo_kfac.envs.rendering.viewing import Viewed, open_viewed
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
+from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.rollouts.batch_memory import require_batch_memory
 
@@ -28,6 +29,10 @@ class Environments(NamedTuple):
     def watchdogs(self) -> List[Watchdog]:
         each = self.training, self.evaluation, self.checking, self.viewed.envs if self.viewed else None
         return [envs.watchdog for envs in each if envs and envs.watchdog]
+
+    def close(self) -> None:
+        for envs in filter(None, [self.training, self.evaluation, self.checking]):
+            envs.close()
 
 
 def factory_id(factory: EnvFactory) -> str:
@@ -48,6 +53,17 @@ def open_training_envs(config: Config, factory: Optional[EnvFactory], iteration:
 
 
 @contextlib.contextmanager
+def open_evaluation_envs(
+    config: Config, spaces: Spaces, factory: Optional[EnvFactory] = None, iteration: int = 0
+) -> Iterator[VectorEnv]:
+    env, seed = config.evaluation_env, env_seed(config.seed, "evaluation envs", iteration)
+    env = config.reporting_cost(dataclasses.replace(env, num_envs=min(config.eval.episodes, env.num_envs)))
+    with make_envs(env, seed, config.threads, None if config.eval.env_id else factory) as envs:
+        spaces.require_fit(envs.spaces, env.id, config.policy.rescale_actions)
+        yield envs
+
+
+@contextlib.contextmanager
 def with_side_envs(
     training: VectorEnv, config: Config, factory: Optional[EnvFactory], iteration: int
 ) -> Iterator[Environments]:
@@ -62,12 +78,9 @@ def with_side_envs(
             with global_generators(seed):
                 checking = stack.enter_context(make_envs(config.reporting_cost(env), seed, config.threads, factory))
         with global_generators(env_seed(config.seed, "evaluation envs", iteration)):
-            env, factory = config.evaluation_env, None if config.eval.env_id else factory
             if config.eval.every:
-                env = dataclasses.replace(env, num_envs=min(config.eval.episodes, env.num_envs))
-                seed = env_seed(config.seed, "evaluation envs", iteration)
-                evaluation = stack.enter_context(make_envs(config.reporting_cost(env), seed, config.threads, factory))
-                training.spaces.require_fit(evaluation.spaces, env.id, config.policy.rescale_actions)
+                evaluation = stack.enter_context(open_evaluation_envs(config, training.spaces, factory, iteration))
+            env, factory = config.evaluation_env, None if config.eval.env_id else factory
             if config.record.every:
                 seed = env_seed(config.seed, "playing", iteration)
                 viewed = stack.enter_context(open_viewed(env, seed, config.record.size, factory))
@@ -87,10 +100,12 @@ def require_costs(agent: "Agent", envs: Environments) -> None:
             play(agent, each, each.num_envs, config.rollout.steps, [], cost_key=config.constraint.cost_key)
 
 
-def evaluation_columns(agent: "Agent", envs: VectorEnv, iteration: int, is_last: bool) -> Dict[str, float]:
-    """Evaluate if it is due. The columns are the same either way, and NaN if not."""
-    config, keys = agent.config, agent.config.env.info_keys
-    names = ["return_mean", "return_std", "length_mean", "capped", *(f"info_{key}" for key in keys)]
+def evaluation_columns(
+    agent: "Agent", envs: VectorEnv, iteration: int, is_last: bool, config: Optional[Config] = None
+) -> Dict[str, float]:
+    """Evaluate if it is due, under `config` or the agent's. The columns are the same either way, and NaN if not."""
+    config, keys = config or agent.config, agent.config.env.info_keys
+    names = ["return_mean", "return_std", "length_mean", "capped", "episodes", *(f"info_{key}" for key in keys)]
     cost_key, results = config.constraint.cost_key, {}
     names += ["cost_mean"] * bool(cost_key)
     if is_last or iteration % config.eval.every == 0:

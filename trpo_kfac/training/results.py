@@ -1,12 +1,19 @@
 """What training hands to the caller."""
 
 import dataclasses
+import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Callable, Dict
+from typing import TYPE_CHECKING, Any, Callable, Dict, Optional, Tuple
+
+import numpy as np
+
+from trpo_kfac.storage.logs.table_readers import read_progress
 
 if TYPE_CHECKING:
     from trpo_kfac.agents.policy import Policy
     from trpo_kfac.training.env_control import EnvControl
+
+_SHOWN = ("timesteps", "return_mean", "eval_return_mean")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,9 +34,35 @@ class RunResult:
     path: Path
     reason: str  # "steps", "target_return", "time_limit" or "callback"
     metrics: Dict[str, float]  # the last row of progress.csv
+    env_factory: Optional[Callable[..., Any]] = dataclasses.field(default=None, compare=False)  # as `train` got it
+
+    @property
+    def policy(self) -> "Policy":
+        """The final policy. It is loaded at the first use."""
+        from trpo_kfac.playback.scoring import load
+
+        if "_policy" not in vars(self):
+            vars(self)["_policy"] = policy = load(self.path)
+            policy.env_factory = self.env_factory
+        return vars(self)["_policy"]
+
+    @property
+    def history(self) -> Dict[str, np.ndarray]:
+        """The columns of progress.csv, with a row for each iteration. `pandas.DataFrame` takes it."""
+        rows = read_progress(self.path)
+        return {name: np.array([row[name] for row in rows]) for name in (rows[0] if rows else ())}
 
     def __fspath__(self) -> str:
         return str(self.path)
+
+    def __repr__(self) -> str:
+        names = [name for name in _SHOWN if math.isfinite(self.metrics.get(name, math.nan))]
+        shown = "".join(f", {name}={self.metrics[name]:.7g}" for name in names)
+        return f"RunResult(path={str(self.path)!r}, reason={self.reason!r}{shown})"
+
+    def __reduce__(self) -> Tuple[Any, ...]:
+        """Without the factory, which may be a lambda."""
+        return RunResult, (self.path, self.reason, self.metrics)
 
 
 Callback = Callable[[Iteration], Any]

@@ -14,6 +14,7 @@ from trpo_kfac.storage.checkpoint import Checkpoint
 from trpo_kfac.storage.logs.columns import Metrics
 from trpo_kfac.storage.logs.run_logs import Logs
 from trpo_kfac.training.checkpoints import Checkpointer, RunState
+from trpo_kfac.training.tracking.feed import Feed
 
 
 class RunWriter:
@@ -25,6 +26,7 @@ class RunWriter:
         self._logged_iteration = self._counters.iteration
         self.is_updating = False
         self._command = command
+        self._feed: Optional[Feed] = None
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
@@ -35,6 +37,9 @@ class RunWriter:
             stack.callback(self._draw)
             self._logs = Logs(path, config.env.id, counters.start_time, counters.iteration, counters.episodes)
             stack.callback(self._logs.close)
+            if config.tracker != "none":
+                self._feed = feed = Feed(path, config.tracker)
+                stack.push(lambda kind, *_: feed.close(has_failed=kind is not None))
             try:
                 yield
             except (Exception, KeyboardInterrupt, SystemExit) as error:
@@ -60,6 +65,8 @@ class RunWriter:
 
     def amend(self, row: Metrics, added: Sequence[str]) -> None:
         self._logs.amend(row, added)
+        if self._feed:
+            self._feed.add(row)
 
     def save(self) -> None:
         self._logs.sync()
@@ -100,6 +107,8 @@ class RunWriter:
             self._guard.require()
             self._logs.add(row, [(episode.score, episode.length) for episode in episodes])
             self._logged_iteration = counters.iteration
+            if self._feed:
+                self._feed.add(row)
 
     def _draw(self) -> None:
         algo, env = (name.rpartition(":")[2] for name in (self._config.algo, self._config.env.id))

@@ -1,6 +1,7 @@
 """Requests from outside to stop: signals and the wall clock."""
 
 import contextlib
+import math
 import os
 import signal
 import threading
@@ -24,8 +25,12 @@ class StopRequests:
 
     def __init__(self) -> None:
         self.signal: Optional[int] = None
-        self._started = self._signalled = time.monotonic()
+        self._started, self._signalled = math.inf, 0.0
         self._handlers: Dict[int, Any] = {}
+
+    def start_clock(self) -> None:
+        """The time limit counts from here."""
+        self._started = time.monotonic()
 
     def reason(self, time_limit_minutes: Optional[float]) -> Optional[str]:
         if self.signal is not None:

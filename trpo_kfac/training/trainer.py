@@ -3,7 +3,7 @@
 import contextlib
 import gc
 from pathlib import Path
-from typing import TYPE_CHECKING, Iterator, Optional, Sequence
+from typing import TYPE_CHECKING, Iterator, Optional, Sequence, Tuple
 
 import threadpoolctl
 
@@ -16,6 +16,7 @@ from trpo_kfac.storage.folder import Command
 from trpo_kfac.storage.logs.columns import Metrics
 from trpo_kfac.storage.trial_records import reached_its_target
 from trpo_kfac.system.cores import usable_cores
+from trpo_kfac.training import final_evaluation
 from trpo_kfac.training.callbacks.chain import CallbackChain
 from trpo_kfac.training.callbacks.notices import warn_of_dim_images
 from trpo_kfac.training.checkpoints import RunState
@@ -63,17 +64,24 @@ def run_training(start: Start, stop: StopRequests, callbacks: Sequence[Callback]
         command = Command(start.words, start.iteration, changed, not is_whole, training.backend, start.env_digest)
         writer = RunWriter(path, state, command, start.resumed)
         with stop, writer.opened(), display:
-            result = _train(state, envs, writer, chain, stop, path)
-        display.end(result, state.counters, writer.how_to_resume())
+            reason, row = _train(state, envs, writer, chain, stop, path)
+            if final_evaluation.is_due(config, reason, row):
+                envs.close()  # a simulator may open only once at a time
+                added = final_evaluation.final_columns(learner, row, start.factory)
+                row.update(added)
+                writer.amend(row, list(added))
         for warning in learner.last_warnings():
             say(f"warning: {warning}")
+        result = RunResult(path, reason, row, start.factory)
+        display.end(result, state.counters, writer.how_to_resume())
     stop.raise_if_signalled()
     return result
 
 
 def _train(
     state: RunState, envs: Environments, writer: RunWriter, chain: CallbackChain, stop: StopRequests, path: Path
-) -> RunResult:
+) -> Tuple[str, Metrics]:
+    """Returns why it ended, and the last row."""
     learner, counters, config = state.learner, state.counters, state.learner.config
     for watchdog in envs.watchdogs():
         watchdog.should_hurry = lambda: stop.reason(config.time_limit_minutes) is not None
@@ -82,6 +90,7 @@ def _train(
         league.begin()
     collector = Collector(config, envs.training, learner.actor(envs.training), counters.timesteps)
     writer.begin()
+    stop.start_clock()
     for watchdog in envs.watchdogs():
         watchdog.before_exit = writer.save_from_stuck_env
 
@@ -108,7 +117,7 @@ def _train(
         if reason or counters.iteration % config.checkpoint.every == 0:
             writer.save()
         if reason:
-            return RunResult(path, reason, row)
+            return reason, row
 
 
 def _build_learner(config: Config, envs: Environments) -> "Learner":

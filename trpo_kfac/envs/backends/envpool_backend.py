@@ -65,6 +65,10 @@ def is_control_suite(task: str) -> bool:
     return task.endswith("-v1") and task in control_suite_ids()  # most ids are told without importing envpool
 
 
+def spec_of(task: str) -> Any:
+    return _envpool().make_spec(task)
+
+
 def obstacle(config: EnvConfig) -> Optional[str]:
     """Why envpool can't run this env, or None."""
     envpool = _envpool()

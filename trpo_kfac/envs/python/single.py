@@ -2,14 +2,16 @@
 
 import contextlib
 import copy
+import functools
 import warnings
 from typing import Any, Callable, Dict, NamedTuple, Optional, Tuple
 
 from trpo_kfac.config import EnvConfig
 from trpo_kfac.config.code.imports import import_location, import_object
 from trpo_kfac.config.consistency import wrapper_entries
-from trpo_kfac.envs.backends.envpool_backend import control_suite_ids, game_ids, is_control_suite
+from trpo_kfac.envs.backends.envpool_backend import control_suite_ids, game_ids, is_control_suite, spec_of
 from trpo_kfac.envs.python.contract import ExitsRaise, layers, require_single_env
+from trpo_kfac.envs.python.control_suite import ControlSuiteTwin, require_dm_control
 from trpo_kfac.envs.python.library import libraries
 from trpo_kfac.envs.rendering.cameras import agent_camera
 from trpo_kfac.envs.wrappers.action_repeat import ActionRepeat
@@ -104,10 +106,8 @@ def find_factory(env_id: str, kwargs: Dict[str, Any]) -> Tuple[EnvFactory, Optio
             return import_object(env_id), None
     registered = registered_ids()
     if name not in registered and is_control_suite(name):
-        raise InputError(
-            f"{name} is a DeepMind Control task, which runs only on envpool and can't be drawn. Leave out env.backend, "
-            "and record it with no video and record.frames=false."
-        )
+        require_dm_control(name)
+        return functools.partial(ControlSuiteTwin, name), spec_of(name).config.max_episode_steps
     if name not in registered:
         hint = "" if location else f" If a package registers it when imported, write env.id=that_package:{name}."
         known = [*registered, *game_ids(), *control_suite_ids(), *VELOCITY_TASKS]

@@ -55,6 +55,8 @@ class Watchdog:
 
     def close(self) -> None:
         self._closed.set()
+        # The signal's handler outlives it, and must not keep a whole run in RAM.
+        self.should_hurry, self.before_exit = lambda: False, lambda message: None
 
     def _raise_if_overdue(self, number: int, frame: Any) -> None:
         if self.call is not None and self.call is self._overdue:

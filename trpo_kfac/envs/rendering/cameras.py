@@ -2,7 +2,8 @@
 
 import inspect
 import os
-from typing import Optional, Union
+import types
+from typing import Any, Optional, Tuple, Union
 
 import numpy as np
 from PIL import Image
@@ -55,14 +56,25 @@ Camera = Union[MujocoCamera, RenderCamera]
 
 
 def agent_camera(adapter: Adapter, config: ImageConfig) -> Camera:
-    if is_mujoco(adapter.unwrapped):
-        return MujocoCamera(adapter.unwrapped, config.size, config.camera, fast=True, smooth=config.smooth)
+    simulation, camera = _simulation(adapter.unwrapped, config.camera)
+    if simulation is not None:
+        return MujocoCamera(simulation, config.size, camera, fast=True, smooth=config.smooth)
     if config.camera:
         raise InputError("env.image.camera names a camera of a MuJoCo model, and this env has none. Leave it out.")
     return RenderCamera(adapter, config.size)
 
 
 def full_camera(adapter: Adapter, mujoco_size: int, name: Optional[str]) -> Camera:
-    if is_mujoco(adapter.unwrapped):
-        return MujocoCamera(adapter.unwrapped, mujoco_size, name, fast=False, smooth=True)
+    simulation, camera = _simulation(adapter.unwrapped, name)
+    if simulation is not None:
+        return MujocoCamera(simulation, mujoco_size, camera, fast=False, smooth=True)
     return RenderCamera(adapter, None)
+
+
+def _simulation(env: Any, camera: Optional[str]) -> Tuple[Any, Optional[str]]:
+    """What holds MuJoCo's model and data, if anything does. dm_control's tasks are seen by their first camera."""
+    physics = getattr(env, "physics", None)
+    if type(getattr(getattr(physics, "model", None), "ptr", None)).__name__ != "MjModel":
+        return env if is_mujoco(env) else None, camera
+    model, data = env.physics.model.ptr, env.physics.data.ptr
+    return types.SimpleNamespace(model=model, data=data), camera or (model.camera(0).name if model.ncam else None)

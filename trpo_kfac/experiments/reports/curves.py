@@ -9,6 +9,7 @@ from trpo_kfac.experiments.reports.seed_statistics import mean_interval
 from trpo_kfac.storage.logs.columns import holds_most_steps, trailing_mean
 
 POINTS = 200
+MOST_EDGES = 50  # runs whose first and last points join those
 TRAILING_SHARE = 0.02  # of a run's values, over which a column is averaged unless it is a mean over episodes
 
 Series = Tuple[np.ndarray, np.ndarray]
@@ -55,18 +56,27 @@ def held(each: Sequence[Series], finished: Sequence[bool]) -> List[Series]:
     ]
 
 
-def aggregate(each: Sequence[Series]) -> Curve:
+def aggregate(each: Sequence[Series], band: str = "ci") -> Curve:
     """At each x, over the runs that cover it. None is carried beyond its own first and last point."""
     present: List[Series] = [(xs, ys) for xs, ys in each if len(xs)]
     if not present:
         return Curve(*np.zeros((5, 0)))
     edges = np.array([[xs[0], xs[-1]] for xs, _ in present])
-    grid = np.union1d(np.linspace(edges.min(), edges.max(), POINTS), edges)
+    grid = np.union1d(np.linspace(edges.min(), edges.max(), POINTS), edges if len(edges) <= MOST_EDGES else [])
     values = np.array([np.interp(grid, xs, ys, np.nan, np.nan) for xs, ys in present]).T
     covered = np.isfinite(values)
     summary = np.full((3, len(grid)), np.nan)
     for pattern in np.unique(covered[covered.any(axis=1)], axis=0):
         points = (covered == pattern).all(axis=1)
         block = values[points][:, pattern]
-        summary[:, points] = [block.mean(axis=1), *mean_interval(block)]
+        summary[:, points] = [block.mean(axis=1), *_band(block, band)]
     return Curve(grid, summary[0], summary[1], summary[2], covered.sum(axis=1))
+
+
+def _band(block: np.ndarray, band: str) -> np.ndarray:
+    """[2, points], from [points, seeds]."""
+    if band == "ci":
+        return mean_interval(block)
+    if band == "std" and block.shape[1] > 1:
+        return block.mean(axis=1) + np.outer([-1, 1], block.std(axis=1, ddof=1))
+    return np.array([block.min(axis=1), block.max(axis=1)])

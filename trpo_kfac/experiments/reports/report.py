@@ -3,20 +3,21 @@
 import itertools
 import os
 from pathlib import Path
-from typing import List, NamedTuple, Sequence
+from typing import List, Sequence
 
 import numpy as np
 
 from trpo_kfac.experiments.reports import page, summaries
+from trpo_kfac.experiments.reports.across_tasks.sections import AcrossTasks, Scale
 from trpo_kfac.experiments.reports.curves import smoothing_of
 from trpo_kfac.experiments.reports.drawing.figures import Plot, draw_all, plots_for
 from trpo_kfac.experiments.reports.drawing.fonts import no_font_warning
 from trpo_kfac.experiments.reports.drawing.look import Look, arranged
 from trpo_kfac.experiments.reports.groups import Group, grouped
-from trpo_kfac.experiments.reports.runs import FINISHED, Run
+from trpo_kfac.experiments.reports.runs import FINISHED, Run, with_window
 from trpo_kfac.experiments.reports.seed_statistics import LEAST_SEEDS_TO_RESAMPLE, RESAMPLES
 from trpo_kfac.experiments.reports.summaries import caveats
-from trpo_kfac.experiments.reports.tables import Table
+from trpo_kfac.experiments.reports.tables import Section, Table
 from trpo_kfac.messages import InputError, say
 from trpo_kfac.storage.atomic import new_outputs
 from trpo_kfac.storage.logs.columns import WINDOW
@@ -47,25 +48,23 @@ _AIDS_NOTE = (
     "A novelty bonus is listed if it was paid, a growing horizon if gamma grew, and an entropy bonus if the settings "
     "have one. They change what is learnt from. Returns are always the env's own."
 )
-_BANDS = (
-    "Lines are means over seeds. Bands are their 95 % intervals, as in the table, where there are three seeds or more. "
+_BANDS = {
+    "ci": "Bands are their 95 % intervals, as in the table, where there are three seeds or more.",
+    "std": "Bands reach one standard deviation of the seeds to each side.",
+    "range": "Bands reach from the lowest seed to the highest.",
+    "seeds": "Thin lines are single seeds.",
+}
+_LINES = (
     "A line is dashed where only some of the seeds have data. No run is extended past its last step. "
     "Against time, a finished seed keeps its final value."
 )
 _CURVE_NOTES = {
-    "return_mean": f"Each seed's curve is its mean return over its last {WINDOW} training episodes. ",
+    "return_mean": "Each seed's curve is its mean return over its last {window} training episodes. ",
     "eval_return_mean": "Each seed's curve joins its evaluations. ",
     "cost_mean": f"Each seed's curve is the mean cost of its last {WINDOW} training episodes. Limits are dash-dotted. ",
     "checked_cost": "Each seed's curve joins its checks of the deterministic policy. Limits are dash-dotted. ",
 }
-_PLAIN = Look()
-
-
-class Section(NamedTuple):
-    stem: str
-    title: str
-    note: str
-    table: Table
+_PLAIN, _RAW = Look(), Scale()
 
 
 def free_folder(parent: Path) -> Path:
@@ -80,9 +79,15 @@ def require_unused(out: Path) -> None:
 
 
 def write_report(
-    runs: Sequence[Run], out: Path, title: str, score: str, extra: Sequence[Section] = (), look: Look = _PLAIN
+    runs: Sequence[Run],
+    out: Path,
+    title: str,
+    score: str,
+    extra: Sequence[Section] = (),
+    look: Look = _PLAIN,
+    scale: Scale = _RAW,
 ) -> str:
-    """Returns the tables of final returns and of any costs, as text. `extra` sections follow those."""
+    """Returns the tables of final returns, of any costs and across tasks, as text. `extra` sections follow those."""
     require_unused(out)
     ordered = arranged(grouped(runs, is_evaluated=score == "evaluation"), look)
     groups = ordered.groups
@@ -91,7 +96,13 @@ def write_report(
     results = [summaries.result_of(group, SCORES[score]) for group in groups]
     found = summaries.comparisons(groups, SCORES[score], list(ordered.styles))
     costs = summaries.costs_table(groups, is_evaluated=score == "evaluation")
-    extra = [*[Section("costs", "Final costs", _COSTS_NOTE, costs)] * bool(costs.rows), *extra]
+    window = look.window
+    curves = [
+        each._replace(runs=[with_window(run, window) for run in each.runs]) if window else each for each in groups
+    ]
+    across = AcrossTasks(ordered, curves, SCORES[score], scale, look)
+    printed = [*[Section("costs", "Final costs", _COSTS_NOTE, costs)] * bool(costs.rows), *across.sections]
+    extra = [*printed, *extra]
     sections = [
         Section("results", "Final returns", f"{_SCORE_NOTES[score]} {_RESULTS_NOTE}", summaries.results_table(results)),
         *extra,
@@ -100,6 +111,7 @@ def write_report(
     ]
     numbers = {
         **{section.stem: section.table for section in extra},
+        **across.numbers,
         "results": Table(summaries.Result._fields, results),
         "comparisons": Table(summaries.Comparison._fields, found),
         "runs": summaries.runs_table(groups),
@@ -112,9 +124,10 @@ def write_report(
         for stem, _, note, table in sections:
             _write(folder / f"{stem}.md", f"{table.as_markdown()}\n{note}\n")
             _write(folder / f"{stem}.tex", f"% {note}\n% Needs \\usepackage{{booktabs}}.\n{table.as_latex()}")
-        plots, undrawable = draw_all(plots, ordered, look, folder)
+        plots, undrawable = draw_all(plots, ordered._replace(groups=curves), look, folder)
         warnings = [*caveats(groups, is_evaluated=score == "evaluation"), *map(no_font_warning, undrawable)]
-        pictures = [_picture(plot, look, folder) for plot in plots]
+        warnings += across.warnings
+        pictures = [*across.draw(folder), *(_picture(plot, look, folder) for plot in plots)]
         _write(folder / PAGE, page.render(title, _blocks(groups, sections, pictures, warnings)))
     for group in groups:
         for run in group.runs:
@@ -122,13 +135,15 @@ def write_report(
                 say(f"{run.name}: {run.reading}, as {group.method} on {group.task}.")
     for warning in warnings:
         say(f"warning: {warning}")
-    return "\n".join(section.table.as_text() for section in sections[: 1 + bool(costs.rows)])
+    return "\n".join(section.table.as_text() for section in sections[: 1 + len(printed)])
 
 
 def _picture(plot: Plot, look: Look, folder: Path) -> page.Block:
     share = smoothing_of(plot.y, look.smooth)
     smoothing = f"Each is smoothed by a trailing mean over {100 * share:g} % of its values. " if share else ""
-    note = _CURVE_NOTES.get(plot.y, f"Each seed's curve is its logged {plot.y}. ") + smoothing + _BANDS
+    curve = _CURVE_NOTES.get(plot.y, "Each seed's curve is its logged {column}. ")
+    curve = curve.format(window=look.window or WINDOW, column=plot.y)
+    note = f"{curve}{smoothing}Lines are means over seeds. {_BANDS[look.band]} {_LINES}"
     return page.Block(plot.title, note, picture=folder / f"{plot.stem}.png")
 
 
@@ -153,7 +168,9 @@ def _blocks(
 def _require_scores(groups: Sequence[Group], score: str) -> None:
     for run in (run for group in groups for run in group.runs):
         if score == "evaluation" and run.state == FINISHED and np.isnan(run.last(SCORES[score])):
-            raise InputError(f"{run.name} has no evaluation. Use --score training, or train with eval.every.")
+            raise InputError(
+                f"{run.name} has no evaluation. Use --score training, or train with eval.final or eval.every."
+            )
 
 
 def _write(path: Path, text: str) -> None:

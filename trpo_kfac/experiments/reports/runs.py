@@ -16,7 +16,8 @@ from trpo_kfac.interop.stable_baselines import monitors
 from trpo_kfac.interop.stable_baselines.run_names import name_methods
 from trpo_kfac.messages import InputError
 from trpo_kfac.storage import folder, trial_records
-from trpo_kfac.storage.logs.table_readers import read_progress
+from trpo_kfac.storage.logs.columns import trailing_mean
+from trpo_kfac.storage.logs.table_readers import MONITOR, read_monitor, read_progress
 from trpo_kfac.storage.store import CheckpointStore, existing
 
 COLUMNS = ("timesteps", "elapsed", "return_mean", "eval_return_mean", "eval_capped", "explained_variance", "kl")
@@ -42,6 +43,7 @@ class Run:
     lost_replay: bool = False  # whether a resume went without steps of its replay buffer
     reading: str = ""  # for a peer: how its files were read
     caveats: List[str] = dataclasses.field(default_factory=list)
+    scores: Optional[np.ndarray] = None  # for a peer: those of its episodes, one for each row
 
     def last(self, column: str) -> float:
         """Its latest finite value; NaN if it has none."""
@@ -59,6 +61,26 @@ class Run:
     def limit(self) -> Optional[float]:
         """On an episode's mean cost."""
         return self.config.constraint.limit if self.config else None
+
+
+def with_window(run: Run, window: int) -> Run:
+    """The run with each training return as the mean of that many episodes."""
+    logged = run.columns["return_mean"]
+    if not np.isfinite(logged).any():
+        return run
+    if run.scores is None:
+        monitor, counts = read_monitor(run.path / MONITOR), run.columns["episodes"].astype(int)
+        scores = monitor.scores[np.argsort(monitor.seconds, kind="stable")]
+        if len(scores) < counts.max():
+            raise InputError(
+                f"{run.path / MONITOR} lacks episodes that the run has had. Restore it, or leave out --window."
+            )
+    else:
+        scores, counts = run.scores, np.arange(1, len(logged) + 1)
+    means = np.append(np.nan, trailing_mean(scores, min(window, len(scores))))[counts]
+    return dataclasses.replace(
+        run, columns={**run.columns, "return_mean": np.where(np.isfinite(logged), means, np.nan)}
+    )
 
 
 def find_runs(roots: Sequence[Path]) -> List[Run]:
@@ -162,6 +184,7 @@ def _peer_runs(path: Path, root: Path) -> List[Run]:
         place = path / log.label if len(logs) > 1 or log.label.lower() not in ("", "train") else path
         whole, name = path.resolve() / place.relative_to(path), str(place.relative_to(root.parent))
         runs.append(Run(whole, name, log.env_id, "", None, log.columns, reading=log.reading, caveats=log.caveats))
+        runs[-1].scores = log.scores
     return runs
 
 

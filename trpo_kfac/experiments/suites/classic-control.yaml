@@ -5,12 +5,15 @@ configs: [classic-control/acktr, classic-control/trpo, classic-control/ppo, clas
 settings: [eval.every=1e9]  # only after the last iteration
 tasks:
   Acrobot-v1:
+    random: -500
     settings: [steps=1e5]
     speed: {acktr: 26000, trpo: 19000, ppo: 12500, a2c: 26000}
   CartPole-v1:
+    random: 22
     settings: [steps=1e5]
     speed: {acktr: 26000, trpo: 19000, ppo: 12500, a2c: 26000}
   Pendulum-v1:
+    random: -1300
     settings: [steps=2e5]
     a2c: [steps=5e5]
     speed: {acktr: 26000, trpo: 19000, ppo: 12500, a2c: 26000}

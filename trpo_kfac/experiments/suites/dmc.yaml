@@ -4,7 +4,7 @@ score: evaluation
 configs: [knac]
 settings: [steps=2.5e5, env.action_repeat=2, eval.every=1e9, eval.episodes=32]
 tasks:
-  AcrobotSwingup-v1: &task {speed: {knac: 3500}}
+  AcrobotSwingup-v1: &task {random: 0, speed: {knac: 3500}}  # its returns run from 0 to 1,000
   CartpoleBalance-v1: *task
   CartpoleBalanceSparse-v1: *task
   CartpoleSwingup-v1: *task

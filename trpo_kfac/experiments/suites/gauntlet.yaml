@@ -1,4 +1,4 @@
-# Nothing is set for the learner but the task, the algorithm, the steps and the seed. KNAC gets fewer steps.
+# Nothing is set for the learner but the task, the algorithm, the steps and the seed. KNAC gets fewer steps on most.
 # Speeds were measured for ACKTR on all tasks, and for the others on the first two.
 # The thresholds are ours, near gym's where it has them. `random` is the mean score of uniformly random actions.
 seeds: 5
@@ -8,7 +8,6 @@ settings: [eval.every=1e9, eval.episodes=100]  # only after the last iteration
 tasks:
   CartPole-v1:
     settings: [steps=1e5]
-    knac: [steps=5e4]
     solved: 475
     random: 22
     speed: &quick {acktr: 14000, trpo: 15000, ppo: 5500, a2c: 18000, knac: 4000}
@@ -56,7 +55,6 @@ tasks:
     speed: &slow {acktr: 6000, trpo: 6000, ppo: 3500, a2c: 6000, knac: 3000}
   FrozenLake-v1:
     settings: [steps=2e5, eval.episodes=1000]
-    knac: [steps=1e5]
     solved: 0.7
     random: 0.01
     speed: *slow

@@ -4,14 +4,19 @@ configs: [knac]
 settings: [eval.every=1e9]  # only after the last iteration
 tasks:
   HalfCheetah-v4:
+    random: -300
     speed: {knac: 3300}
   Hopper-v4:
+    random: 18
     speed: {knac: 3100}
   Walker2d-v4:
+    random: 2
     speed: {knac: 2600}
   Ant-v4:
+    random: -80
     speed: {knac: 2000}
   Humanoid-v4:
+    random: 110
     speed: {knac: 1100}
 published:
   - method: SAC

@@ -4,14 +4,19 @@ configs: [mujoco/sac]
 settings: [eval.every=1e9]  # only after the last iteration
 tasks:
   HalfCheetah-v4:
+    random: -300
     speed: {sac: 2200}
   Hopper-v4:
+    random: 18
     speed: {sac: 2200}
   Walker2d-v4:
+    random: 2
     speed: {sac: 1900}
   Ant-v4:
+    random: -80
     speed: {sac: 1350}
   Humanoid-v4:
+    random: 110
     speed: {sac: 670}
 published:
   - method: SAC

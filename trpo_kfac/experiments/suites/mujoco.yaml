@@ -4,18 +4,25 @@ configs: [mujoco/acktr, mujoco/trpo, mujoco/ppo]
 settings: [eval.every=1e9]  # only after the last iteration
 tasks:
   HalfCheetah-v4:
+    random: -300
     speed: {acktr: 12000, trpo: 11000, ppo: 6000}
   Hopper-v4:
+    random: 18
     speed: {acktr: 9000, trpo: 8600, ppo: 5100}
   Walker2d-v4:
+    random: 2
     speed: {acktr: 5000, trpo: 4800, ppo: 3500}
   Ant-v4:
+    random: -80
     speed: {acktr: 3500, trpo: 3300, ppo: 2700}
   Humanoid-v4:
+    random: 110
     speed: {acktr: 1800, trpo: 1700, ppo: 1600}
   Swimmer-v4:
+    random: 0
     speed: {acktr: 13000, trpo: 8800, ppo: 5800}
   Reacher-v4:
+    random: -43
     speed: {acktr: 18000, trpo: 17000, ppo: 7200}
 published:
   - method: ACKTR

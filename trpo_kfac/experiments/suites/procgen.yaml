@@ -5,10 +5,13 @@ settings: []
 evaluates_unseen_levels: true
 tasks:
   procgen-starpilot-v0:
+    random: 0.6
     speed: {acktr: 1900, ppo: 1900}
   procgen-bigfish-v0:
+    random: 0.1
     speed: {acktr: 1900, ppo: 1900}
   procgen-coinrun-v0:
+    random: 3
     speed: {acktr: 1700, ppo: 1700}
 published:
   - method: PPO, IMPALA network

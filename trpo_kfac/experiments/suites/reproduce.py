@@ -7,10 +7,12 @@ import numpy as np
 from tqdm import tqdm
 
 from trpo_kfac.experiments.reports import report
+from trpo_kfac.experiments.reports.across_tasks.references import reference_for
+from trpo_kfac.experiments.reports.across_tasks.sections import Scale
 from trpo_kfac.experiments.reports.groups import Group, grouped
 from trpo_kfac.experiments.reports.runs import FINISHED, Run, find_runs
 from trpo_kfac.experiments.reports.summaries import result_of
-from trpo_kfac.experiments.reports.tables import Figure, Table, decimals_for, figure
+from trpo_kfac.experiments.reports.tables import Figure, Section, Table, decimals_for, figure
 from trpo_kfac.experiments.suites.suite import Suite
 from trpo_kfac.experiments.sweeps import sweep_folder
 from trpo_kfac.experiments.sweeps.sweep import is_finished
@@ -57,15 +59,15 @@ def conclude(suite: Suite, trials: Sequence[Trial], out: Path) -> str:
     runs = [run for run in find_runs([out]) if run.path in wanted]
     groups = grouped(runs, is_evaluated=suite.score == "evaluation")
     solved = solved_table(suite, groups, report.SCORES[suite.score])
-    sections = [report.Section("solved", "Tasks solved", _SOLVED_NOTE, solved)] if solved.rows else []
+    sections = [Section("solved", "Tasks solved", _SOLVED_NOTE, solved)] if solved.rows else []
     if suite.evaluates_unseen_levels:
-        sections.append(report.Section("unseen", "Unseen levels", _UNSEEN_NOTE, _beside_unseen(groups)))
+        sections.append(Section("unseen", "Unseen levels", _UNSEEN_NOTE, _beside_unseen(groups)))
     if suite.published:
-        sections.append(
-            report.Section("published", "Beside published results", _NOTE, _beside_published(suite, groups))
-        )
+        sections.append(Section("published", "Beside published results", _NOTE, _beside_published(suite, groups)))
     folder = report.free_folder(out)
-    results = report.write_report(runs, folder, f"trpo_kfac: {suite.name}", suite.score, sections)
+    has_references = any(reference_for(suite.references, run.task) for run in runs)
+    scale = Scale(suite.references if has_references else None)
+    results = report.write_report(runs, folder, f"trpo_kfac: {suite.name}", suite.score, sections, scale=scale)
     tables = "".join(f"{section.table.as_text()}{section.note}\n\n" for section in sections)
     return f"{results}\n{tables}{folder / report.PAGE}"
 

@@ -6,12 +6,16 @@ configs: [acktr, cpo]
 settings: [steps=2e6, constraint.limit=25, eval.every=1e9, eval.episodes=32]  # only after the last iteration
 tasks:
   SafetyHalfCheetahVelocity-v1:
+    random: -300
     speed: {acktr: 4100, cpo: 3700}
   SafetyHopperVelocity-v1:
+    random: 18
     speed: {acktr: 3100, cpo: 2800}
   SafetyWalker2dVelocity-v1:
+    random: 2
     speed: {acktr: 2500, cpo: 2300}
   SafetyAntVelocity-v1:
+    random: -80
     speed: {acktr: 1500, cpo: 1400}
 published:
   - method: PPO-Lagrangian

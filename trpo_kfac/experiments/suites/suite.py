@@ -1,10 +1,12 @@
 """The shipped sweeps that `reproduce` runs, and the published figures that belong beside them."""
 
+import re
 from pathlib import Path
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from trpo_kfac.config import ALGORITHMS, EnvConfig, applies_to, load_config, yaml_text
 from trpo_kfac.envs.factory import require_known
+from trpo_kfac.experiments.reports.across_tasks.references import Reference, References, read_references
 from trpo_kfac.experiments.sweeps.grid import axes_of, expand
 from trpo_kfac.messages import InputError, nearest
 from trpo_kfac.storage.trial_records import Trial
@@ -27,7 +29,7 @@ class Suite(NamedTuple):
     configs: List[str]  # shipped names; or an algorithm's, which stands for its defaults
     settings: List[str]  # overrides for all runs
     # By env id: more `settings`, yet more under an algorithm's name, and each algorithm's `speed`.
-    # A task with a threshold to reach gives it as `solved`, beside a `random` policy's score.
+    # A task gives a `random` policy's score, and any threshold to reach as `solved`.
     tasks: Dict[str, Dict[str, Any]]
     published: List[Published]
     evaluates_unseen_levels: bool = False
@@ -51,6 +53,19 @@ class Suite(NamedTuple):
                 own = {"env.id": [task], **({} if configs[algo] else {"algo": [algo]}), **own}
                 trials += expand(configs[algo], own, seeds or (None if listed else self.seeds))
         return sorted(trials, key=lambda trial: trial.settings["seed"])
+
+    @property
+    def references(self) -> References:
+        """From `random` to `solved`, or else to the best published score. A task with no `random` has none."""
+        found = {}
+        for task, entry in self.tasks.items():
+            texts = [each.scores[task] for each in self.published if task in each.scores]
+            published = [float(re.sub("[~,]", "", text.split()[0])) for text in texts]
+            if "random" in entry and ("solved" in entry or published):
+                found[task.casefold()] = Reference(
+                    entry["random"], entry["solved"] if "solved" in entry else max(published)
+                )
+        return found
 
     def speed(self, trial: Trial) -> float:
         config = trial.config
@@ -81,6 +96,16 @@ def _installed_id(task: str, entry: Dict[str, Any]) -> str:
 
 def suite_names() -> List[str]:
     return sorted(path.stem for path in _FOLDER.glob("*.yaml"))
+
+
+def named_references(name: str) -> References:
+    """Those of a CSV file, or else of a suite."""
+    path = Path(name).expanduser()
+    if path.is_file():
+        return read_references(path)
+    if name not in suite_names():
+        raise InputError(f"--references names '{name}', which is no file and no suite. {nearest(name, suite_names())}")
+    return load_suite(name).references
 
 
 def load_suite(name: str) -> Suite:

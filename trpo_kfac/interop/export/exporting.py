@@ -1,6 +1,8 @@
 """The `export` command's work. Each format is written aside, read back and compared before it is put in place."""
 
+import functools
 import itertools
+import operator
 from pathlib import Path
 from typing import Dict, Iterator, List, NamedTuple
 
@@ -12,9 +14,10 @@ from trpo_kfac.agents.agent import Agent
 from trpo_kfac.algorithms.learner import restore_agent
 from trpo_kfac.config import Config, load_config
 from trpo_kfac.envs.spaces import ObservationCodec, Observations
-from trpo_kfac.envs.spaces.nesting import leaf_arrays
+from trpo_kfac.envs.spaces.nesting import leaf_arrays, nested
 from trpo_kfac.interop import zoo
 from trpo_kfac.interop.clarity import bundle
+from trpo_kfac.interop.export import numpy_module
 from trpo_kfac.interop.export.frozen import MEMORY, NEXT_MEMORY, freeze, input_dtype, leaf_names, mask_leaves
 from trpo_kfac.interop.export.graph_files import GRAPH_FORMATS, Arrays, GraphFormat
 from trpo_kfac.interop.pickles import read_pickle
@@ -34,6 +37,7 @@ class Exported(NamedTuple):
 
 def export(checkpoint: Checkpoint, config: Config, kind: str, out: Path, sampling: bundle.Sampling) -> Exported:
     paths = list(sampling.paths(out).values()) if kind == "clarity" else [out]
+    paths = numpy_module.paths(out) if kind == "numpy" else paths
     with new_outputs(paths) as staging:
         agent, path = restore_agent(checkpoint, config), staging / out.name
         parts = _probes(agent)
@@ -42,6 +46,8 @@ def export(checkpoint: Checkpoint, config: Config, kind: str, out: Path, samplin
         expected = _outputs(agent, observation)
         if kind == "zoo":
             expected, found = _through_zoo(agent, checkpoint, path, observation)
+        elif kind == "numpy":
+            found = _through_numpy(agent, path, parts, masks)
         elif kind == "clarity":
             found = _through_clarity(agent, path, observation, sampling)
         else:
@@ -98,6 +104,16 @@ def _through_graph(agent: Agent, graph_format: GraphFormat, path: Path, arrays: 
         found = dict(zip(frozen.outputs, graph_format.run(path, feed, frozen.outputs)))
         memory = found.pop(NEXT_MEMORY, memory)
     return found
+
+
+def _through_numpy(agent: Agent, path: Path, parts: List[np.ndarray], masks: Observations) -> Arrays:
+    numpy_module.write(agent, path)
+    policy, view, action = numpy_module.run(path), agent.acting_view, agent.spaces.action
+    for step in _episode(agent, {**{str(index): part for index, part in enumerate(parts)}, **masks}):
+        seen = (step[str(index)] for index in np.flatnonzero(view.leaves))
+        actions = policy.act(nested(view.space, seen), *([step["mask"]] if masks else []))
+    leaves = [functools.reduce(operator.getitem, keys, actions) for keys, _ in action.leaves()]
+    return dict(zip(leaf_names(action, "action"), leaves))
 
 
 def _outputs(agent: Agent, observation: Observations) -> Arrays:

@@ -23,6 +23,7 @@ class EpisodeLog(NamedTuple):
     columns: Dict[str, np.ndarray]  # a row for each episode, as in progress.csv
     reading: str  # how the files were read
     caveats: List[str]  # where they could be read in another way
+    scores: np.ndarray  # of each episode
 
 
 class _File(NamedTuple):
@@ -107,10 +108,11 @@ def _merged(label: str, files: Sequence[_File]) -> EpisodeLog:
         raise InputError(f"The monitor files in {folder} are of {' and '.join(named)}. Give each run its own folder.")
     ends = np.concatenate([file.ends for file in files])
     order = np.argsort(ends, kind="stable")
+    scores = np.concatenate([file.monitor.scores for file in files])[order]
     columns = {
         "timesteps": np.cumsum(np.concatenate([file.monitor.lengths for file in files])[order]),
         "elapsed": ends[order] - min(file.monitor.start for file in files),
-        "return_mean": trailing_mean(np.concatenate([file.monitor.scores for file in files])[order], WINDOW),
+        "return_mean": trailing_mean(scores, WINDOW),
     }
     source = files[0].path.name if len(files) == 1 else f"{len(files)} files, merged by time as the envs of one run"
     caveats = [
@@ -119,4 +121,4 @@ def _merged(label: str, files: Sequence[_File]) -> EpisodeLog:
         for file in files
         if file.restarts
     ]
-    return EpisodeLog(label, "".join(named), columns, f"{len(ends):,} episodes from {source}", caveats)
+    return EpisodeLog(label, "".join(named), columns, f"{len(ends):,} episodes from {source}", caveats, scores)

@@ -39,7 +39,9 @@ def with_own_columns(row: Metrics, own: Mapping[Any, Any], source: str) -> Metri
         if not (isinstance(name, str) and name.isprintable() and name[:1].isalpha() and name == name.strip()):
             raise InputError(f"{source} logs a column named {brief(name)}. Use one line that starts with a letter.")
         taken = plain_name(name) if plain_name(name) in READ_BACK else name  # those are read in any spelling
-        if taken in (*row, *_ADDED_LATER, *READ_BACK) or name.startswith(("eval_return", "eval_length", "eval_capped")):
+        if taken in (*row, *_ADDED_LATER, *READ_BACK) or name.startswith(
+            ("eval_return", "eval_length", "eval_capped", "eval_episodes")
+        ):
             raise InputError(f"{source} logs a column named '{name}', and the run has its own. Choose another name.")
         if not isinstance(value.item() if getattr(value, "size", 0) == 1 else value, numbers.Real):
             raise InputError(f"{source} logs {brief(value)} as '{name}'. A column takes one number.")

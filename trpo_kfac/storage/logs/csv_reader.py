@@ -10,7 +10,7 @@ import math
 import operator
 import re
 from pathlib import Path
-from typing import Any, Iterable, Iterator, List, Optional, Sequence, Tuple
+from typing import Any, Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple
 
 from trpo_kfac.messages import InputError, brief
 
@@ -29,8 +29,11 @@ _DECIMAL = {
 class CsvFile:
     """`needed` are the columns that the header must have. They and `known` are found in any letter case."""
 
-    def __init__(self, path: Path, lines: Iterable[str], needed: Sequence[str], known: Sequence[str]) -> None:
-        self.path, self.line = path, 0
+    def __init__(
+        self, path: Path, lines: Iterable[str], needed: Sequence[str], known: Sequence[str], aliases: Mapping[str, str]
+    ) -> None:
+        """`aliases` has the column that each other name stands for."""
+        self.path, self.line, self._aliases = path, 0, aliases
         self.above: List[str] = []  # the lines above the header
         self._lines, self._ends_line = self._undamaged(lines), True
         self.separator, self.columns = self._find_header(needed, [*needed, *known])
@@ -99,7 +102,7 @@ class CsvFile:
                 names = [
                     cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
                 ]
-                plain = list(map(plain_name, names))
+                plain = [self._aliases.get(name, name) for name in map(plain_name, names)]
                 if set(needed) <= set(plain):
                     is_respelt = not set(needed) <= set(names)
                     columns = [new if is_respelt or new in known else old for old, new in zip(names, plain)]
@@ -151,10 +154,12 @@ def _plain_mark(text: str) -> Optional[str]:
 
 
 @contextlib.contextmanager
-def open_csv(path: Path, needed: Sequence[str], known: Sequence[str] = ()) -> Iterator[CsvFile]:
+def open_csv(
+    path: Path, needed: Sequence[str], known: Sequence[str] = (), aliases: Optional[Mapping[str, str]] = None
+) -> Iterator[CsvFile]:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            yield CsvFile(path, file, needed, known)
+            yield CsvFile(path, file, needed, known, aliases or {})
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
     except csv.Error as error:

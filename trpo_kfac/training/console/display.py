@@ -11,8 +11,9 @@ from tqdm import tqdm
 from trpo_kfac.config import Config
 from trpo_kfac.envs.spaces import Space, Spaces
 from trpo_kfac.envs.vector import VectorEnv
-from trpo_kfac.messages import say
+from trpo_kfac.messages import say, short_score
 from trpo_kfac.training.checkpoints import Counters
+from trpo_kfac.training.console import notebook
 from trpo_kfac.training.results import Iteration, RunResult
 
 if TYPE_CHECKING:
@@ -33,13 +34,16 @@ class Display:
 
     def __init__(self, config: Config, done: int, enabled: bool) -> None:
         self._config, self._total, self._done, self._enabled = config, config.steps, done, enabled
-        self._bar: Optional[tqdm] = None
+        self._bar: Any = None
+        self._cell: Optional[notebook.Bar] = None
         self._unsaid: Optional[str] = None
         self._said_at = -math.inf
         self._evaluation = ""
 
     def __enter__(self) -> "Display":
-        if self._enabled and sys.stderr.isatty():
+        if self._enabled and notebook.is_in_notebook():
+            self._cell = self._bar = notebook.Bar(self._total, min(self._done, self._total))
+        elif self._enabled and sys.stderr.isatty():
             layout, done = "{percentage:3.0f}%|{bar}| {desc}", min(self._done, self._total)
             self._bar = tqdm(total=self._total, initial=done, bar_format=layout, dynamic_ncols=True, miniters=1)
         return self
@@ -56,7 +60,11 @@ class Display:
 
     def end(self, result: RunResult, counters: Counters, how_to_resume: str) -> None:
         ending = f"{_ENDINGS[result.reason]} after {counters.timesteps:,} steps in {counters.elapsed:,.1f} s."
-        self.say(ending + how_to_resume * (result.reason in ("signal", "time_limit")))
+        ending += how_to_resume if result.reason in ("signal", "time_limit") else _final_score(self._config, result)
+        if self._cell:
+            self._cell.show_result(result.path / "curve.png", ending)
+        else:
+            self.say(ending)
 
     def show(self, iteration: Iteration) -> None:
         row = iteration.metrics
@@ -90,6 +98,17 @@ class Display:
         if self._unsaid:
             say(self._unsaid)
         self._unsaid, self._said_at = None, time.monotonic()
+
+
+def _final_score(config: Config, result: RunResult) -> str:
+    row = result.metrics
+    if not math.isfinite(row.get("eval_return_mean", math.nan)):
+        return ""
+    count, capped = int(row["eval_episodes"]), int(row["eval_capped"])
+    against = " against random play" * config.selfplay.enabled
+    cost = f" at a cost of {row['eval_cost_mean']:.4g}" if "eval_cost_mean" in row else ""
+    episodes = f"{count} episode{'s' * (count != 1)}" + f" ({capped} cut short)" * bool(capped)
+    return f" The final policy scores {short_score(row['eval_return_mean'])}{against}{cost}, over {episodes}."
 
 
 def _number(value: float, layout: str) -> str:

@@ -1,10 +1,11 @@
 """Which figures a report has, and how they are drawn: a panel for each task, and a colour for each method."""
 
+import functools
 import math
 import re
 import textwrap
 from pathlib import Path
-from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Callable, Dict, List, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
@@ -26,6 +27,8 @@ _LABELS = {
     "checked_cost": "Deterministic cost",
     "eval_cost_mean": "Evaluation cost",
     "length_mean": "Episode length",
+    "rating": "Elo rating",
+    "random_wins": "Share won against random play",
     "entropy": "Entropy",
     "explained_variance": "Explained variance",
     "kl": "KL(old || new)",
@@ -54,6 +57,7 @@ def plots_for(groups: Sequence[Group], score: str, look: Look) -> List[Plot]:
     if any(run.limit is not None for run in runs):
         plots += [plot("cost", "Cost", "timesteps", "cost_mean")]
         plots += [plot("checked_cost", "Cost of the deterministic policy", "timesteps", "checked_cost")]
+    plots += [plot(name, labels[name], "timesteps", name) for name in ("rating", "random_wins") if name in logged]
     plots += [plot("explained_variance", "Explained variance", "timesteps", "explained_variance")]
     plots += [plot("kl", "KL of an update", "timesteps", "kl")]
     for name in dict.fromkeys(look.plot):
@@ -85,22 +89,31 @@ _LETTERS_AN_INCH = 12.5
 def draw_all(plots: Sequence[Plot], arranged: Arranged, look: Look, out: Path) -> Tuple[List[Plot], List[str]]:
     """Write each plot that has any data as PNG, PDF and SVG. Returns those, and the labels that no font can draw."""
     drawn, undrawable = [], set()
+    for plot in plots:
+        shown = [each for each in arranged.groups if any(len(series(run, plot.x, plot.y)[0]) for run in each.runs)]
+        if shown:
+            make = functools.partial(_figure, plot, shown, arranged.styles, look)
+            undrawable.update(save(make, out / plot.stem, shown, arranged.styles, look))
+            drawn.append(plot)
+    return drawn, sorted(undrawable)
+
+
+def save(
+    make: Callable[[], Any], stem: Path, groups: Sequence[Group], styles: Dict[str, Style], look: Look
+) -> List[str]:
+    """Make a figure in our style, add the groups' legend, and write it. Returns the labels that no font can draw."""
     with silenced():
         import matplotlib
 
-        for plot in plots:
-            shown = [each for each in arranged.groups if any(len(series(run, plot.x, plot.y)[0]) for run in each.runs)]
-            if shown:
-                with matplotlib.rc_context({**STYLE, **(_PAPER_STYLE if look.size else {}), "svg.hashsalt": plot.stem}):
-                    figure = _figure(plot, shown, arranged.styles, look)
-                    undrawable.update(_finish(figure, shown, arranged.styles, look))
-                    if has_other_fonts(figure):  # Matplotlib can embed most of those only as outlines
-                        matplotlib.rcParams["pdf.fonttype"] = 3
-                    figure.savefig(out / f"{plot.stem}.png", dpi=200)
-                    figure.savefig(out / f"{plot.stem}.pdf", metadata={"CreationDate": None})
-                    figure.savefig(out / f"{plot.stem}.svg", metadata={"Date": None})
-                drawn.append(plot)
-    return drawn, sorted(undrawable)
+        with matplotlib.rc_context({**STYLE, **(_PAPER_STYLE if look.size else {}), "svg.hashsalt": stem.name}):
+            figure = make()
+            undrawable = _finish(figure, groups, styles, look)
+            if has_other_fonts(figure):  # Matplotlib can embed most of those only as outlines
+                matplotlib.rcParams["pdf.fonttype"] = 3
+            figure.savefig(f"{stem}.png", dpi=200)
+            figure.savefig(f"{stem}.pdf", metadata={"CreationDate": None})
+            figure.savefig(f"{stem}.svg", metadata={"Date": None})
+    return undrawable
 
 
 def _figure(plot: Plot, groups: Sequence[Group], styles: Dict[str, Style], look: Look) -> Any:
@@ -121,7 +134,7 @@ def _figure(plot: Plot, groups: Sequence[Group], styles: Dict[str, Style], look:
     for index, task in enumerate(tasks):
         title = literal(textwrap.fill(task, int(_LETTERS_AN_INCH * panel)))
         axes = figure.add_subplot(rows, columns, index + 1, title=title)
-        _panel(axes, plot, [group for group in groups if group.task == task], styles, look.smooth, panel)
+        _panel(axes, plot, [group for group in groups if group.task == task], styles, look, panel)
         axes.set(xlabel=literal(plot.x_label), ylabel="" if index % columns else literal(plot.y_label))
     return figure
 
@@ -159,21 +172,22 @@ def _finish(figure: Any, groups: Sequence[Group], styles: Dict[str, Style], look
     return undrawable
 
 
-def _panel(
-    axes: Any, plot: Plot, groups: Sequence[Group], styles: Dict[str, Style], smoothing: Optional[float], inches: float
-) -> None:
+def _panel(axes: Any, plot: Plot, groups: Sequence[Group], styles: Dict[str, Style], look: Look, inches: float) -> None:
     from matplotlib.ticker import EngFormatter, MaxNLocator
 
     for group in groups:
-        style, each = styles[group.method], [series(run, plot.x, plot.y, smoothing) for run in group.runs]
-        curve = aggregate(held(each, [run.state == FINISHED for run in group.runs]) if plot.x == "elapsed" else each)
+        style, each = styles[group.method], [series(run, plot.x, plot.y, look.smooth) for run in group.runs]
+        shown = held(each, [run.state == FINISHED for run in group.runs]) if plot.x == "elapsed" else each
+        curve = aggregate(shown, look.band)
         marks: Dict[str, Any] = {"markevery": 20, "markersize": 4} if curve.x.size > 1 else {"marker": "o"}
         whole = np.where(curve.seeds == sum(len(xs) > 0 for xs, _ in each), curve.mean, np.nan)
         axes.plot(curve.x, curve.mean, color=style["color"], linewidth=0.8, linestyle="--")
         axes.plot(curve.x, whole, linewidth=1.4, **{**style, **marks})
-        banded = curve.seeds >= LEAST_SEEDS_FOR_A_BAND
+        banded = curve.seeds >= {"ci": LEAST_SEEDS_FOR_A_BAND, "seeds": np.inf}.get(look.band, 2)
         axes.fill_between(curve.x, curve.low, curve.high, where=banded, color=style["color"], alpha=0.18, linewidth=0)
         for run, (xs, ys) in zip(group.runs, each):
+            if look.band == "seeds":
+                axes.plot(xs, ys, color=style["color"], linewidth=0.5, alpha=0.4, marker="." * (len(xs) == 1))
             if run.state != FINISHED and len(xs):
                 axes.plot(xs, ys, color=style["color"], linewidth=0.8, linestyle=":", marker="x", markevery=[-1])
     if plot.y in ("cost_mean", "checked_cost", "eval_cost_mean"):

@@ -29,6 +29,8 @@ class Look(NamedTuple):
     color: Pairs = ()  # of methods
     size: Optional[Tuple[float, float]] = None  # inches; a height of 0 follows from the panels
     smooth: Optional[float] = None  # the share of a run's values in a trailing mean
+    window: Optional[int] = None  # episodes in a training return's mean, if not those of the log
+    band: str = "ci"  # or "std", "range" or "seeds"
 
 
 class Arranged(NamedTuple):

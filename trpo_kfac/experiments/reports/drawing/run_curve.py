@@ -14,6 +14,7 @@ _PANELS = (
     ("Explained variance", {"explained_variance": "critic"}),
     ("KL of an update", {"kl": "measured", "kl_predicted": "predicted"}),
 )
+_RATING_PANEL = ("Rating", {"rating": "Elo, with random play at 0"})
 _COST_PANEL = ("Cost", {"cost_mean": "training, last 100 episodes", "checked_cost": "deterministic"})
 
 
@@ -24,6 +25,8 @@ def draw_curve(run: Path, title: str, limit: Optional[float] = None) -> None:
 
         rows = read_progress(run)
         shown = _PANELS if limit is None else (_PANELS[0], _COST_PANEL, *_PANELS[1:])
+        if rows and "rating" in rows[-1]:  # the return of self-play says nothing
+            shown = (_RATING_PANEL, *shown[1:])
         heights = [*[2] * (len(shown) - 2), 1, 1]
         figure = Figure(figsize=(7, 1.75 * sum(heights)), constrained_layout=True)
         panels = figure.subplots(len(shown), sharex=True, gridspec_kw={"height_ratios": heights})

@@ -1,0 +1,69 @@
+"""One of envpool's DeepMind Control tasks on dm_control itself, which can be drawn and wrapped."""
+
+import importlib
+import importlib.util
+import os
+import re
+from typing import Any, Dict, Optional, Tuple
+
+import numpy as np
+
+from trpo_kfac.envs.backends.envpool_backend import spec_of
+from trpo_kfac.envs.python.library import gym
+from trpo_kfac.messages import InputError, silenced
+
+
+def require_dm_control(env_id: str) -> None:
+    if importlib.util.find_spec("dm_control") is None:
+        raise InputError(f"To draw or wrap {env_id} takes dm_control: pip install '.[dmc]' in the checkout.")
+
+
+class ControlSuiteTwin(gym.Env):
+    """It has the spaces of envpool's task, and no time limit."""
+
+    def __init__(self, env_id: str, **task_kwargs: Any) -> None:
+        spec = spec_of(env_id)
+        task = spec.config.task_name
+        domains = {name for name, _ in _suite().ALL_TASKS}
+        wanted = env_id[: -len("-v1")].lower()
+        domain = next(name for name in domains if re.sub("_", "", name + task).lower() == wanted)
+        self._env = _suite().load(domain, task, {"time_limit": np.inf, **task_kwargs})
+        self.physics, self.metadata = self._env.physics, {"render_fps": 1 / self._env.control_timestep()}
+        shapes = {key[len("obs:") :]: tuple(each.shape) for key, each in spec.state_array_spec.items() if "obs:" in key}
+        self.observation_space = gym.spaces.Dict(
+            {key: gym.spaces.Box(-np.inf, np.inf, shape, np.float64) for key, shape in shapes.items()}
+        )
+        action = spec.action_array_spec["action"]
+        shape = self._env.action_spec().shape
+        self.action_space = gym.spaces.Box(
+            *(np.full(shape, each, np.float32) for each in (action.minimum, action.maximum))
+        )
+
+    def reset(self, *, seed: Optional[int] = None, options: Any = None) -> Tuple[Dict[str, Any], Dict[str, Any]]:
+        if seed is not None:
+            self._env.task.random.seed(seed)
+        return self._observation(self._env.reset()), {}
+
+    def step(self, action: np.ndarray) -> Tuple[Dict[str, Any], float, bool, bool, Dict[str, Any]]:
+        result = self._env.step(action)
+        return self._observation(result), float(result.reward), result.last(), False, {}
+
+    def _observation(self, result: Any) -> Dict[str, Any]:
+        """envpool lists every part that any task of the domain has, and leaves the others at 0."""
+        spaces, given = self.observation_space.spaces, result.observation
+        return {
+            key: np.reshape(given[key], each.shape) if key in given else np.zeros(each.shape)
+            for key, each in spaces.items()
+        }
+
+
+def _suite() -> Any:
+    """Our camera has its own OpenGL context, so dm_control is kept from looking for one."""
+    is_unset = "MUJOCO_GL" not in os.environ
+    os.environ.setdefault("MUJOCO_GL", "disable")
+    try:
+        with silenced():
+            return importlib.import_module("dm_control.suite")
+    finally:
+        if is_unset:
+            del os.environ["MUJOCO_GL"]

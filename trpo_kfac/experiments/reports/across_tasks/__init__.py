@@ -1,0 +1,1 @@
+"""Scores over many tasks, each normalised by its references, after Agarwal et al. 2021."""

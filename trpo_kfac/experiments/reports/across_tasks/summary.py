@@ -1,0 +1,123 @@
+"""A report's tables over all tasks: normalised scores, performance profiles, and the effort to reach a threshold."""
+
+import functools
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
+
+import numpy as np
+
+from trpo_kfac.experiments.reports.across_tasks import estimates
+from trpo_kfac.experiments.reports.across_tasks.references import Reference
+from trpo_kfac.experiments.reports.curves import series
+from trpo_kfac.experiments.reports.groups import Group
+from trpo_kfac.experiments.reports.runs import Run
+from trpo_kfac.experiments.reports.tables import Figure, Table, decimals_for, figure, interval
+
+LEVELS = 101
+ByTask = Dict[str, Reference]
+
+
+class Overall(NamedTuple):
+    method: str
+    interquartile_mean: float
+    interval_low: float
+    interval_high: float
+    mean: float
+    tasks: int
+    runs: int
+
+
+class Profile(NamedTuple):
+    method: str
+    levels: np.ndarray
+    shares: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+class Effort(NamedTuple):
+    task: str
+    method: str
+    threshold: float  # as a return
+    reached: int
+    seeds: int
+    steps: float  # the median over all seeds; infinite unless more than half have reached it
+    minutes: float
+
+
+def normalised(
+    groups: Sequence[Group], column: str, references: ByTask
+) -> Tuple[Dict[str, List[np.ndarray]], List[str]]:
+    """Each method's scores on the tasks that have references and that all methods ran, and why any is left out."""
+    scores = {(group.task, group.method): group.scores(column) for group in groups if len(group.scores(column))}
+    methods, tasks, warnings = list(dict.fromkeys(method for _, method in scores)), [], []
+    for task in dict.fromkeys(task for task, _ in scores):
+        lacking = [f"a score of {method}" for method in methods if (task, method) not in scores]
+        lacking = lacking if task in references else ["references"]
+        warnings += [f"{task} is left out of the scores across tasks, because it lacks {each}." for each in lacking[:1]]
+        tasks += [task] * (not lacking)
+    found = {method: [references[task].normalised(scores[task, method]) for task in tasks] for method in methods}
+    return found if tasks else {}, warnings
+
+
+def overall(method: str, tasks: List[np.ndarray]) -> Overall:
+    bounds = estimates.bootstrap_interval(estimates.interquartile_mean, tasks)
+    figures: List[Any] = list(map(float, [estimates.interquartile_mean(tasks), *bounds, estimates.mean(tasks)]))
+    return Overall._make([method, *figures, len(tasks), sum(map(len, tasks))])
+
+
+def overall_table(rows: Sequence[Overall]) -> Table:
+    cells = [
+        [row.method, figure(row[1], 3), interval(row[2], row[3], 3), figure(row.mean, 3), *map(figure, row[-2:])]
+        for row in rows
+    ]
+    return Table(["Method", "IQM", "95 % interval", "Mean", "Tasks", "Runs"], cells)
+
+
+def profiles(scores: Dict[str, List[np.ndarray]]) -> List[Profile]:
+    every = np.concatenate([[0, 1], *(each for tasks in scores.values() for each in tasks)])
+    levels = np.linspace(every.min(), every.max(), LEVELS)
+    estimate = functools.partial(estimates.profile, levels=levels)
+    return [
+        Profile._make([method, levels, estimate(tasks), *estimates.bootstrap_interval(estimate, tasks)])
+        for method, tasks in scores.items()
+    ]
+
+
+def profiles_table(found: Sequence[Profile]) -> Table:
+    rows = [[each.method, *map(float, point)] for each in found for point in zip(*each[1:])]
+    return Table(["method", "normalised_score", "share_above", "interval_low", "interval_high"], rows)
+
+
+def efforts(groups: Sequence[Group], column: str, threshold: float, references: Optional[ByTask]) -> List[Effort]:
+    """With references, the threshold is a normalised score."""
+    found = []
+    for group in groups:
+        own = Reference(0.0, 1.0) if references is None else references.get(group.task)
+        if own:
+            level = own.random + threshold * (own.reference - own.random)
+            firsts = np.array([_first_at(run, column, level) for run in group.runs])
+            (steps, seconds), reached = np.median(firsts, axis=0), int(np.isfinite(firsts[:, 0]).sum())
+            found.append(
+                Effort(group.task, group.method, level, reached, len(firsts), float(steps), float(seconds) / 60)
+            )
+    return found
+
+
+def efforts_table(found: Sequence[Effort]) -> Table:
+    rows = [
+        [
+            *row[:2],
+            figure(row.threshold, decimals_for([row.threshold])),
+            Figure(f"{row.reached} of {row.seeds}"),
+            figure(row.steps),
+            figure(row.minutes, 1 + (row.minutes < 1)),
+        ]
+        for row in found
+    ]
+    return Table(["Task", "Method", "Threshold", "Seeds that reach it", "Steps", "Minutes"], rows)
+
+
+def _first_at(run: Run, column: str, level: float) -> List[float]:
+    """The steps and the seconds."""
+    curves = (series(run, x, column, 0) for x in ("timesteps", "elapsed"))
+    return [float(np.min(xs[ys >= level], initial=np.inf)) for xs, ys in curves]

@@ -1,0 +1,47 @@
+"""The figures over all tasks: the methods' interquartile means, and their performance profiles."""
+
+from typing import Any, Dict, Sequence, Tuple
+
+from trpo_kfac.experiments.reports.across_tasks.summary import Overall, Profile
+from trpo_kfac.experiments.reports.drawing.look import Look, Style
+
+_WIDTH = 4.8  # inches
+
+
+def overall_figure(rows: Sequence[Overall], styles: Dict[str, Style], look: Look) -> Any:
+    figure, axes = _one_panel(look, 0.7 + 0.25 * len(rows))
+    for place, row in enumerate(rows):
+        style = {**styles[row.method], "marker": styles[row.method]["marker"] or "|"}
+        axes.plot(
+            [row.interval_low, row.interval_high],
+            [place] * 2,
+            color=style["color"],
+            alpha=0.35,
+            linewidth=8,
+            solid_capstyle="butt",
+        )
+        axes.plot([row.interquartile_mean], [place], markersize=8, markeredgewidth=2, **style)
+    axes.set(xlabel="Interquartile mean of the normalised score", yticks=[], ylim=(len(rows) - 0.4, -0.6))
+    axes.spines["left"].set_visible(False)
+    return figure
+
+
+def profile_figure(profiles: Sequence[Profile], styles: Dict[str, Style], look: Look) -> Any:
+    figure, axes = _one_panel(look, 2.2 if look.size else 3.2)
+    for method, levels, shares, low, high in profiles:
+        axes.plot(levels, shares, linewidth=1.4, markevery=10, markersize=4, **styles[method])
+        axes.fill_between(levels, low, high, color=styles[method]["color"], alpha=0.18, linewidth=0)
+    axes.set(xlabel="Normalised score", ylabel="Share of runs above it", ylim=(-0.03, 1.03))
+    return figure
+
+
+def _one_panel(look: Look, usual_height: float) -> Tuple[Any, Any]:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    width, height = look.size or (_WIDTH, 0)
+    figure = Figure(figsize=(width, height or usual_height))
+    FigureCanvasAgg(figure)
+    axes = figure.add_subplot()
+    axes.grid(alpha=0.25, linewidth=0.5)
+    return figure, axes

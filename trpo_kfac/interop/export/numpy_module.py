@@ -1,0 +1,129 @@
+"""`export --format numpy`: a module that needs only NumPy, and its weights beside it."""
+
+import runpy
+from pathlib import Path
+from typing import Any, Dict, Iterable, List
+
+import jinja2
+import numpy as np
+
+from trpo_kfac.agents.agent import Agent
+from trpo_kfac.envs.spaces import Space
+from trpo_kfac.envs.spaces.masks import NAMES
+from trpo_kfac.envs.spaces.nesting import places
+from trpo_kfac.envs.spaces.space import Path as Keys
+from trpo_kfac.interop.export.numpy_source import HELPERS, Source
+from trpo_kfac.messages import InputError
+
+WEIGHTS_VERSION = 1
+
+
+def paths(out: Path) -> List[Path]:
+    if out.suffix != ".py":
+        raise InputError(
+            f"--format numpy writes a module, so --out must end in .py, as {out.with_suffix('.py').name} does."
+        )
+    return [out, out.with_suffix(".npz")]
+
+
+def write(agent: Agent, path: Path) -> None:
+    view, action, inputs = agent.acting_view, agent.spaces.action, agent.config.inputs
+    if view.channels.any():
+        raise InputError("--format numpy is for policies from states, and this one sees images. Use --format onnx.")
+    source, memory = _network(agent), agent.policy.memory
+    normalizer, codec = agent.observations, agent.actions
+    weights = {**source.weights, "shift": normalizer.shift, "scale": normalizer.scale, "clip": normalizer.clip}
+    if action.low:
+        weights.update(centre=codec.centre, radius=codec.radius, low=np.array(action.low), high=np.array(action.high))
+    np.savez(paths(path)[1], version=WEIGHTS_VERSION, **weights)
+    first_keys, first = next(view.space.leaves())
+    observed = [key for key, _ in agent.spaces.observation.parts if key in NAMES and agent.observes_mask]
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), trim_blocks=True, keep_trailing_newline=True
+    )
+    templates.filters["repr"] = ascii  # all of a user's text goes through this
+    text = templates.get_template("policy.jinja").render(
+        version=WEIGHTS_VERSION,
+        weights_file=paths(path)[1].name,
+        spaces=(str(view.space), str(action)),
+        first=_part("observation", first_keys),
+        first_axes=len(first.shape),
+        columns=_columns(agent),
+        network=source,
+        helpers=[
+            helper
+            for name, helper in HELPERS.items()
+            if any(f"{name}(" in line for line in source.lines + source.results)
+        ],
+        memory_width=int(memory.next_state.shape[1]) if memory else 0,
+        past_width=len(normalizer.shift) * inputs.past_observations,
+        action_width=codec.feature_width * inputs.previous_action,
+        action_features=_features(action),
+        mask_width=sum(action.categories),
+        mask_parts=[(keys, sum(leaf.categories)) for keys, leaf in action.leaves() if leaf.categories and keys],
+        observed_mask=observed[0] if observed else None,
+        needs_mask=agent.is_masked,
+        boxes=len(action.low),
+        action=_nested(action, iter(_action_leaves(action))),
+    )
+    path.write_text(text, "ascii")
+
+
+def run(path: Path) -> Any:
+    """A `Policy` of the module that has just been written."""
+    return runpy.run_path(str(path))["Policy"]()
+
+
+def _network(agent: Agent) -> Source:
+    memory, fed = agent.policy.memory, dict(agent.policy.inputs)
+    outputs = [agent.outputs["mode"], *([memory.next_state] if memory else [])]
+    inputs = {tensor.op.name: "memory" if memory and name == memory.name else name for name, tensor in fed.items()}
+    parameters = agent.policy.parameters
+    names = {array.tobytes().hex(): name for name, array in parameters.split(parameters.values).items()}
+    return Source(agent.runtime.freeze(outputs), inputs, [each.op.name for each in outputs], names)
+
+
+def _part(whole: str, keys: Keys) -> str:
+    return whole + "".join(f"[{key!a}]" for key in keys)
+
+
+def _columns(agent: Agent) -> List[str]:
+    """For each leaf, an expression of [rows, width]."""
+    columns = []
+    for is_seen, (keys, leaf) in zip(agent.acting_view.leaves, agent.spaces.observation.leaves()):
+        numbers = f"np.asarray({_part('observation', keys)}, np.float32).reshape(rows, {leaf.size})"
+        if is_seen:
+            columns.append(f"one_hot({numbers}, {leaf.categories}, {leaf.start})" if leaf.categories else numbers)
+        elif not leaf.layout:
+            columns.append(f"np.zeros((rows, {sum(leaf.categories) or leaf.size}))")
+    return columns
+
+
+def _features(action: Space) -> List[str]:
+    features, start = [], 0
+    for group in action.groups:
+        own, start = f"mode[:, {start}:{start + group.size}]", start + group.size
+        features.append(f"one_hot({own}, {group.categories}, {(0,) * group.size})" if group.categories else own)
+    return features
+
+
+def _action_leaves(action: Space) -> List[str]:
+    leaves = []
+    for _, leaf, columns in places(action):
+        own = f"{'boxes' if leaf.low else 'mode'}[:, {columns.start}:{columns.stop}]"
+        own = f"np.rint({own})" if leaf.low and "float" not in leaf.dtype else own
+        own = f"({own} + {leaf.start})" if any(leaf.start) else own
+        shape = f"(*batch, {', '.join(map(str, leaf.shape))})" if leaf.shape else "batch"
+        leaves.append(f"{own}.astype({leaf.dtype!r}).reshape({shape})" + "[()]" * (leaf.kind == "Discrete"))
+    return leaves
+
+
+def _nested(space: Space, leaves: Any, depth: int = 2) -> str:
+    if space.kind not in ("Dict", "Tuple"):
+        return next(leaves)
+    labels: Dict[Any, str] = {key: f"{key!a}: " * (space.kind == "Dict") for key, _ in space.parts}
+    lines: Iterable[str] = (
+        f"{'    ' * (depth + 1)}{labels[key]}{_nested(part, leaves, depth + 1)},\n" for key, part in space.parts
+    )
+    opening, closing = ("{", "}") if space.kind == "Dict" else ("(", ")")
+    return f"{opening}\n{''.join(lines)}{'    ' * depth}{closing}"

@@ -1,0 +1,144 @@
+"""A frozen graph as lines of NumPy. Going by the graph, and not by the config, covers a user's own torso too."""
+
+import collections
+import re
+from typing import Any, Callable, Dict, List, Mapping, Sequence, Union
+
+import numpy as np
+
+from trpo_kfac.graph import tf
+from trpo_kfac.messages import InputError
+
+LONGEST_EXPRESSION = 60  # letters, beyond which one gets a line of its own
+_FUNCTIONS = "Tanh Exp Log Sqrt Square Abs Sin Cos Sign Floor Log1p Expm1 Maximum Minimum"
+_OPERATORS = {"Add": "+", "AddV2": "+", "BiasAdd": "+", "Sub": "-", "Mul": "*", "RealDiv": "/", "Pow": "**"}
+_OPERATORS.update(Greater=">", GreaterEqual=">=", Less="<", LessEqual="<=", Equal="==")
+Translation = Union[str, Callable[..., str]]  # a format for the inputs, or a function of the attributes and those
+
+
+def _reduction(name: str) -> Translation:
+    return lambda own, x, axis: f"{x}.{name}(axis={axis}, keepdims={own['keep_dims'].b})"
+
+
+_TRANSLATIONS: Dict[str, Translation] = {
+    **{op: f"np.{op.lower()}({{all}})" for op in _FUNCTIONS.split()},
+    **{op: f"({{0}} {sign} {{1}})" for op, sign in _OPERATORS.items()},
+    **{op: _reduction(op.lower()) for op in ("Sum", "Mean", "Max", "Min", "Prod")},
+    **dict.fromkeys(("Identity", "StopGradient"), "{0}"),
+    **dict.fromkeys(("Select", "SelectV2"), "np.where({all})"),
+    "Neg": "(-{0})",
+    "Relu": "np.maximum({0}, 0)",
+    "Relu6": "np.clip({0}, 0, 6)",
+    "LeakyRelu": lambda own, x: f"leaky_relu({x}, {own['alpha'].f!r})",
+    "Elu": "elu({all})",
+    "Selu": "selu({all})",
+    "Sigmoid": "sigmoid({all})",
+    "Softplus": "np.logaddexp({0}, 0)",
+    "Softmax": "softmax({0})",
+    "Rsqrt": "(1 / np.sqrt({0}))",
+    "SquaredDifference": "np.square({0} - {1})",
+    "MatMul": lambda own, a, b: f"({a}{'.T' * own['transpose_a'].b} @ {b}{'.T' * own['transpose_b'].b})",
+    "BatchMatMulV2": lambda own, a, b: (
+        f"({a}{'.swapaxes(-1, -2)' * own['adj_x'].b} @ {b}{'.swapaxes(-1, -2)' * own['adj_y'].b})"
+    ),
+    "ConcatV2": lambda _, *each: f"np.concatenate([{', '.join(each[:-1])}], axis={each[-1]})",
+    "Pack": lambda own, *each: f"np.stack([{', '.join(each)}], axis={own['axis'].i})",
+    "AddN": lambda _, *each: f"({' + '.join(each)})",
+    "Split": lambda own, axis, x: f"np.split({x}, {own['num_split'].i}, axis={axis})",
+    "SplitV": "np.split({0}, np.cumsum({1})[:-1], axis={2})",
+    "ArgMax": "{0}.argmax(axis={1})",
+    "Cast": lambda own, x: f"{x}.astype({tf.as_dtype(own['DstT'].type).name!r})",
+    "Reshape": "np.reshape({0}, {1})",
+    "ExpandDims": "np.expand_dims({0}, {1})",
+    "Transpose": "np.transpose({0}, {1})",
+    "GatherV2": "np.take({0}, {1}, axis={2})",
+    "Shape": "np.shape({0})",
+    "Fill": "np.full({0}, {1}, np.float32)",
+    "ZerosLike": "np.zeros_like({0})",
+}
+HELPERS = {
+    "sigmoid": "def sigmoid(x):\n    return 0.5 + 0.5 * np.tanh(0.5 * x)",
+    "elu": "def elu(x):\n    return np.maximum(x, 0) + np.expm1(np.minimum(x, 0))",
+    "selu": "def selu(x):\n    return 1.050701 * np.maximum(x, 0) + 1.7580993 * np.expm1(np.minimum(x, 0))",
+    "leaky_relu": "def leaky_relu(x, slope):\n    return np.where(x > 0, x, slope * x)",
+    "softmax": "def softmax(x):\n    x = np.exp(x - x.max(-1, keepdims=True))\n    return x / x.sum(-1, keepdims=True)",
+}
+
+
+class Source:
+    """`lines` compute `results` from the `inputs`' names and from `W`, a dict of the `weights`."""
+
+    def __init__(self, graph_def: Any, inputs: Mapping[str, str], outputs: Sequence[str], names: Mapping[str, str]):
+        """`inputs` has a variable's name for each op that is fed. `names` has weights' names, by their bytes."""
+        self._nodes, self._names = {node.name: node for node in graph_def.node}, names
+        self._uses = collections.Counter([*(each for node in graph_def.node for each in node.input), *outputs])
+        self._known: Dict[str, str] = dict(inputs)
+        self._constants: Dict[str, np.ndarray] = {}
+        self.lines: List[str] = []
+        self.weights: Dict[str, np.ndarray] = {}
+        self.results = [_bare(self._expression(name)) for name in outputs]
+
+    def _expression(self, tensor: str) -> str:
+        name, _, index = tensor.partition(":")
+        node = self._nodes[name]
+        has_parts = node.op in ("Split", "SplitV")
+        if name not in self._known:
+            text = self._translated(node)
+            is_simple = re.fullmatch(r"\w+|W\[[^]]*\]", text) or node.op == "Const"
+            is_layer = node.op != "BiasAdd" and self._nodes[(node.input or [name])[0].split(":")[0]].op == "BiasAdd"
+            is_long = len(text) > LONGEST_EXPRESSION and node.op not in ("MatMul", "BiasAdd")
+            if not is_simple and (has_parts or is_layer or is_long or self._uses[name] > 1):
+                self.lines.append(f"x{len(self.lines) + 1} = {_bare(text)}")
+                text = f"x{len(self.lines)}"
+            self._known[name] = text
+        return f"{self._known[name]}[{index or 0}]" if has_parts else self._known[name]
+
+    def _translated(self, node: Any) -> str:
+        if node.op == "Const":
+            return self._constant(node)
+        inputs = [self._expression(each) for each in node.input if not each.startswith("^")]
+        if node.op == "StridedSlice" and all(each in self._constants for each in node.input[1:]):
+            return f"{inputs[0]}[{_slices(node.attr, *(self._constants[each] for each in node.input[1:]))}]"
+        if node.op not in _TRANSLATIONS:
+            raise InputError(f"The policy uses the op {node.op}, which has no NumPy form here. Use --format onnx.")
+        translation = _TRANSLATIONS[node.op]
+        if callable(translation):
+            return translation(node.attr, *inputs)
+        if node.op == "BiasAdd":
+            return f"({_bare(inputs[0])} + {inputs[1]})"
+        return translation.format(*inputs, all=", ".join(map(_bare, inputs)))
+
+    def _constant(self, node: Any) -> str:
+        self._constants[node.name] = value = tf.make_ndarray(node.attr["value"].tensor)
+        name = self._names.get(value.tobytes().hex())
+        if name is None and value.ndim == 0 and np.isfinite(value):
+            return f"({value})" if value < 0 else str(value)
+        if value.dtype.kind == "i" and value.ndim == 1:
+            return str(tuple(value.tolist()))
+        name = name if name and name not in self.weights else f"constant_{len(self.weights)}"
+        self.weights[name] = value
+        return f"W[{name!r}]"
+
+
+def _slices(own: Any, begins: np.ndarray, ends: np.ndarray, strides: np.ndarray) -> str:
+    parts = []
+    for axis, (begin, end, stride) in enumerate(zip(begins, ends, strides)):
+        flags = {
+            name
+            for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+            if own[f"{name}_mask"].i >> axis & 1
+        }
+        span = f"{'' if 'begin' in flags else begin}:{'' if 'end' in flags else end}" + f":{stride}" * int(stride != 1)
+        special = {"ellipsis": "...", "new_axis": "None", "shrink_axis": str(begin)}
+        parts.append(next((text for name, text in special.items() if name in flags), span))
+    return ", ".join(parts)
+
+
+def _bare(text: str) -> str:
+    """Without parentheses that enclose all of an expression. A tuple keeps its own."""
+    depths = np.cumsum([(letter == "(") - (letter == ")") for letter in text])
+    is_tuple = any(
+        letter == "," and depth == 1
+        for letter, depth in zip(re.sub(r"\[[^]]*\]", lambda match: " " * len(match[0]), text), depths)
+    )
+    return text[1:-1] if text.startswith("(") and depths[:-1].all() and len(text) > 2 and not is_tuple else text

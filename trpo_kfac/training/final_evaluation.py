@@ -1,0 +1,39 @@
+"""The evaluation with which a finished run ends."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Optional
+
+from trpo_kfac.config import Config
+from trpo_kfac.envs.python.single import EnvFactory
+from trpo_kfac.envs.seeding import env_seed, global_generators
+from trpo_kfac.messages import InputError, RunError, gist, say
+from trpo_kfac.storage.logs.columns import Metrics
+from trpo_kfac.training.environments import evaluation_columns, open_evaluation_envs
+
+if TYPE_CHECKING:
+    from trpo_kfac.algorithms.learner import Learner
+
+STEP_SHARE = 0.03
+LEAST_CAP = 1000  # an episode is cut at the run's own steps, but not below this
+
+
+def is_due(config: Config, reason: str, row: Metrics) -> bool:
+    is_finished = reason in ("steps", "target_return", "callback")
+    return config.eval.final and is_finished and not math.isfinite(row.get("eval_return_mean", math.nan))
+
+
+def final_columns(learner: "Learner", row: Metrics, factory: Optional[EnvFactory]) -> Metrics:
+    """Its size follows from steps and not from the clock, so a seed gives one score. The run is saved by now."""
+    config, steps, iteration = learner.config, int(row["timesteps"]), int(row["iteration"])
+    longest = max(learner.trend.lengths or [int(row["length_mean"]) if row["episodes"] else steps])
+    episodes = min(config.eval.episodes, max(1, int(STEP_SHARE * steps / longest)))
+    cap = min(config.eval.max_steps, max(steps, LEAST_CAP))
+    config = dataclasses.replace(config, eval=dataclasses.replace(config.eval, episodes=episodes, max_steps=cap))
+    seeded = global_generators(env_seed(config.seed, "evaluation envs", iteration))
+    try:
+        with seeded, open_evaluation_envs(config, learner.agent.spaces, factory, iteration) as envs:
+            return evaluation_columns(learner.agent, envs, iteration, True, config)
+    except (InputError, RunError) as error:
+        say(f"warning: the run is saved, but its final evaluation failed (eval.final). {gist(str(error))}")
+        return {}

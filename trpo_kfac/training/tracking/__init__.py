@@ -1,0 +1,1 @@
+"""Sends a run's config and log to Weights & Biases or MLflow."""

@@ -1,0 +1,85 @@
+"""The trainer's side of a tracker. That one runs in a process of its own, so it can't stop or slow the training."""
+
+import contextlib
+import importlib.util
+import json
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import Any, Dict, Mapping, Optional
+
+from trpo_kfac.config.load import flatten
+from trpo_kfac.messages import InputError, say
+from trpo_kfac.storage import folder, trial_records
+from trpo_kfac.storage.logs.table_readers import read_progress
+
+LOG = "tracker.log"
+LONGEST_WAIT_SECONDS = 30.0  # for it to finish, once the run has
+
+
+def require_tracker(kind: str) -> None:
+    if kind != "none" and importlib.util.find_spec(kind) is None:
+        raise InputError(f"tracker={kind} needs that package. Run pip install '.[{kind}]' in the checkout.")
+
+
+class Feed:
+    """It sends the config, the rows that the log has already, and then each new row."""
+
+    def __init__(self, run: Path, kind: str) -> None:
+        self._run, self._kind, self._has_warned = run, kind, False
+        self._messages: "queue.Queue[Optional[Mapping[str, Any]]]" = queue.Queue()
+        command = [sys.executable, "-m", "trpo_kfac.training.tracking.sender", kind, str(run.resolve())]
+        variables = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        with (run / LOG).open("ab") as log:  # a session of its own keeps Ctrl-C from it
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=variables, start_new_session=True
+            )
+        threading.Thread(target=self._write, daemon=True).start()
+        for message in [_header(run), *read_progress(run)]:
+            self._messages.put(message)
+
+    def add(self, row: Mapping[str, float]) -> None:
+        """A row with the steps of the one before takes its place."""
+        if self._process.poll() is None:
+            self._messages.put({name: float(value) for name, value in row.items()})
+        else:
+            self._warn("has failed")
+
+    def close(self, has_failed: bool) -> None:
+        self._messages.put({"has_failed": has_failed})
+        self._messages.put(None)
+        try:
+            if self._process.wait(LONGEST_WAIT_SECONDS):
+                self._warn("has failed")
+        except subprocess.TimeoutExpired:
+            self._warn(f"has not finished in {LONGEST_WAIT_SECONDS:g} s, and is stopped")
+        finally:
+            if self._process.poll() is None:
+                os.killpg(self._process.pid, signal.SIGKILL)
+                self._process.wait()
+
+    def _write(self) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(OSError), self._process.stdin as pipe:
+            for message in iter(self._messages.get, None):
+                pipe.write(json.dumps(message).encode() + b"\n")
+                pipe.flush()
+
+    def _warn(self, what: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            say(f"warning: the tracker {self._kind} {what}; see {self._run / LOG}. The run's own logs are whole.")
+
+
+def _header(run: Path) -> Dict[str, Any]:
+    """The config is the one of run.json, whose paths are relative to the run."""
+    path, is_trial = run.resolve(), trial_records.read_record(run) is not None
+    return {
+        "config": {name: value for name, value in flatten(folder.read_record(run)["config"]) if name != "python_path"},
+        "name": f"{path.parent.name}/{path.name}" if is_trial else path.name,
+        "group": path.parents[1].name if is_trial else None,
+    }
