@@ -46,9 +46,8 @@ def stepping(folder):
         alone, ours = microseconds(lambda: bare.step(actions)), microseconds(lambda: envs.step(actions))
     run = trpo_kfac.train(f"{example}:Points", {"steps": 5e5}, folder, progress=False)
     print(f"1,024 envs, for one step of all: {alone:.0f} alone, and {ours:.0f} through our back end")
-    print(
-        f"For each env's step: we add {(ours - alone) / 1024:.2f}, or {1e6 / run.metrics['steps_per_second']:.1f} with learning"
-    )
+    whole = 1e6 / run.metrics["steps_per_second"]
+    print(f"For each env's step, the back end adds {(ours - alone) / 1024:.2f}. A whole run takes {whole:.1f}.")
 
 
 if __name__ == "__main__":
