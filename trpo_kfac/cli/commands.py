@@ -168,7 +168,9 @@ def report(arguments: Namespace) -> Iterator[object]:
     title = ", ".join(dict.fromkeys(folder.resolve().name for folder in arguments.folders))
     look = Look(*(getattr(arguments, name) for name in Look._fields))
     scale = Scale(arguments.references and named_references(arguments.references), arguments.threshold)
-    tables = report.write_report(find_runs(arguments.folders), out, title, arguments.score, look=look, scale=scale)
+    runs = find_runs(arguments.folders)
+    score = arguments.score or ("evaluation" if any(run.is_self_play for run in runs) else "training")
+    tables = report.write_report(runs, out, title, score, look=look, scale=scale)
     yield f"{tables}\n{out / report.PAGE}"
 
 

@@ -207,7 +207,9 @@ def _search(parser: _Parser) -> None:
     parser.add_argument("--out", required=True, type=_path, metavar="DIR", help="a new folder, or one to continue")
     parser.add_argument("--finalists", type=_count, default=3, metavar="N", help="the best trials to train again (3)")
     parser.add_argument("--seeds", type=_count, default=3, metavar="N", help="fresh seeds for each of those (3)")
-    parser.add_argument("--score", choices=("training", "evaluation"), default="training", help="the return to raise")
+    parser.add_argument(
+        "--score", choices=("training", "evaluation"), help="the return to raise (training; for self-play, evaluation)"
+    )
     parser.add_argument("--no-pruning", action="store_true", help="train every trial to its end")
     _machines(parser)
 
@@ -217,7 +219,7 @@ def _report(parser: _Parser) -> None:
     parser.add_argument("folders", nargs="+", type=_path, metavar="DIR", help="searched for runs and monitor.csv files")
     parser.add_argument("--out", type=_path, metavar="DIR", help="a new or empty folder (default: report, report_2...)")
     parser.add_argument(
-        "--score", choices=("training", "evaluation"), default="training", help="the final return in the tables"
+        "--score", choices=("training", "evaluation"), help="the final return (training; with self-play, evaluation)"
     )
     parser.add_argument("--references", metavar="FILE|SUITE", help="each task's scores that count as 0 and as 1")
     parser.add_argument(

@@ -31,7 +31,12 @@ def seated(opponent: Optional[Opponent], envs: VectorEnv, config: Config, stocha
             try:
                 Spaces.from_json(opponent.checkpoint.spaces).require_fit(envs.spaces, config.env.id)
             except InputError as error:
-                raise InputError(f"{opponent.name} can't be the opponent. {error}") from None
+                cause = (
+                    "Both need the same env.agent_index."
+                    if opponent.config.env.agent_index != config.env.agent_index
+                    else error
+                )
+                raise InputError(f"{opponent.name} can't be the opponent. {cause}") from None
             from trpo_kfac.algorithms.learner import restore_agent
 
             agent = restore_agent(opponent.checkpoint, opponent.config)

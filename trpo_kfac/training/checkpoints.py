@@ -134,6 +134,8 @@ class RunState:
         changed = [name for name in differing_keys(old, config) if resumed.iteration and name not in moved]
         if set(changed) & {*TASK_KEYS, "constraint.cost"}:
             self.counters.forget_episodes()
+            if self.league:
+                self.league.forget_games()
         return changed
 
 

@@ -17,13 +17,13 @@ class Walk(gym.Env):
     observation_space = gym.spaces.Dict(achieved_goal=space, desired_goal=space, observation=space)
     action_space = gym.spaces.Box(-1, 1, (1,), np.float32)
 
-    def __init__(self, success_ends=True, effort=0.0):
-        self.success_ends, self.effort = success_ends, effort
+    def __init__(self, success_ends=True, effort=0.0, goals=(12, 50)):
+        self.success_ends, self.effort, self.goals = success_ends, effort, goals
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.start = self.place = self.np_random.choice([0, 3, 10])
-        self.goal = self.np_random.choice([12, 50])
+        self.goal = self.np_random.choice(self.goals)
         return self.seen(), {}
 
     def step(self, action):
@@ -94,3 +94,10 @@ def test_rewards_that_the_goals_do_not_explain_turn_it_off(capsys):
     rig.iterate(2)
     assert capsys.readouterr().err.count("no goals are relabelled") == 1
     assert set(rig.learner.buffer.sample(200, np.random.default_rng(0)).inputs["vector"][:, 1]) <= {12, 50}
+
+
+def test_relabelled_goals_stay_apart_where_the_envs_own_never_moves():
+    rig = Rig(*SAC, WALK, "env.kwargs.goals=[50]")
+    rig.iterate(3)
+    goals = rig.learner.buffer.sample(500, np.random.default_rng(0)).inputs["vector"][:, 1]
+    assert len(set(goals)) == 10 and np.abs(goals).max() < 3

@@ -22,7 +22,14 @@ TIC_TAC_TOE = [f"env.id={ROOT}/examples/envs/board_games.py:tic_tac_toe", "selfp
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    words = [*TIC_TAC_TOE, "steps=384", "selfplay.pool_size=5", "policy.memory=gru", "policy.memory_size=4"]
+    words = [
+        *TIC_TAC_TOE,
+        "steps=1536",
+        "env.num_envs=16",
+        "selfplay.pool_size=5",
+        "policy.memory=gru",
+        "policy.memory_size=4",
+    ]
     return trpo_kfac.train(TINY, words, tmp_path_factory.mktemp("self_play"), progress=False).path
 
 
@@ -32,12 +39,14 @@ def members(run):
 
 def test_the_pool_is_bounded_and_a_run_resumes_with_it(run, tmp_path):
     before = members(run)
-    assert len(before) == 5 and {0, 384} <= set(before) and column(run, "pool_size")[:5] == [2, 3, 4, 5, 5]
+    assert len(before) == 5 and {0, 1536} <= set(before) and column(run, "pool_size")[:5] == [2, 3, 4, 5, 5]
     assert len({each["agent"]["policy"]["output/weight"].tobytes() for each in before.values()}) == 5
     shutil.copytree(run, tmp_path / "run")
-    trpo_kfac.resume(tmp_path / "run", ["steps=416"], progress=False)
+    trpo_kfac.resume(tmp_path / "run", ["steps=1664"], progress=False)
     after = members(tmp_path / "run")
-    assert len(after) == 5 and set(after) - set(before) == {416} and np.isfinite(column(tmp_path / "run", "rating")[-1])
+    assert (
+        len(after) == 5 and set(after) - set(before) == {1664} and np.isfinite(column(tmp_path / "run", "rating")[-1])
+    )
     for timesteps in set(after) & set(before):
         assert_identical(after[timesteps], before[timesteps])
 
@@ -120,3 +129,23 @@ def test_a_film_of_a_match_has_every_position(tmp_path):
     assert main(["record", str(run), "record.video_format=gif", "--against", str(run), "--out", str(tmp_path)]) == 0
     frames = imageio.mimread(tmp_path / "episode_0.gif")
     assert [round(float(np.ravel(frame)[0]) / 30) for frame in frames] == list(range(8))
+
+
+def test_the_others_play_on_before_a_winner_is_named(tmp_path):
+    words = ["env.id=tests.support.games:Lives", "env.kwargs.lives=[9,2,2]", "steps=32"]
+    run = trpo_kfac.train(TINY, words, tmp_path, progress=False)
+    result = trpo_kfac.evaluate(run, 3, against="random")
+    assert result["returns"] == [9, 4, 6] and (result["wins"], result["losses"]) == (1, 2)
+
+
+def test_a_first_self_and_the_members_from_another_task_have_no_rating(run, tmp_path):
+    assert members(run)[0]["rating"] == "unrated" != members(run)[1536]["rating"]
+    shutil.copytree(run, tmp_path / "run")
+    resumed = trpo_kfac.resume(tmp_path / "run", ["steps=1664", "env.max_episode_steps=1"], progress=False)
+    assert {each["rating"] for each in members(resumed).values()} == {"unrated"} and resumed.metrics["random_wins"] == 0
+
+
+def test_a_report_scores_it_against_random_play(tmp_path):
+    run = trpo_kfac.train(TINY, [*TIC_TAC_TOE, "eval.final=true"], tmp_path / "run", progress=False)
+    assert main(["report", str(run.path), "--out", str(tmp_path / "report")]) == 0
+    assert "last evaluation" in (tmp_path / "report/results.md").read_text()

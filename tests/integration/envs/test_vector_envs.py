@@ -110,6 +110,14 @@ def test_a_normaliser_that_no_checkpoint_holds_is_refused(tmp_path):
         trpo_kfac.train(TINY, out=tmp_path, env=make)
 
 
+def test_so_is_one_in_the_workers(tmp_path):
+    def make():
+        return vector_envs.batch("async", lambda: gym.wrappers.NormalizeReward(Counts()), 2)
+
+    with pytest.raises(InputError, match=r"A wrapper in the workers of .* keeps running statistics"):
+        trpo_kfac.train(TINY, out=tmp_path, env=make)
+
+
 @pytest.mark.skipif(not vector_envs.IS_GYMNASIUM, reason="gym has no batched CartPole")
 def test_gymnasiums_batched_cart_pole_scores_its_length(tmp_path):
     run = trpo_kfac.train(TINY, ["steps=512"], tmp_path, env=lambda: gym.make_vec("CartPole-v1", 4), progress=False)

@@ -255,6 +255,7 @@ class ReplayBuffer:
         """`resume` starts new episodes. Those that were under way end as at a time limit."""
         newest = self.added - self._envs + np.arange(self._envs)
         has_ended = self._take("terminated", newest) | self._take("truncated", newest)
+        has_ended |= self._take("step", newest) == IDLE
         for number in newest[(first_steps == 0) & ~has_ended & (newest >= 0)].tolist():
             self._arrays["truncated"][number % self._length] = True
             self._finals[number] = self._observations(np.int64(number + self._envs))

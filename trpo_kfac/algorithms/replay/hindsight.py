@@ -61,6 +61,13 @@ class HindsightBuffer(ReplayBuffer):
         self._success_ends &= bool((failures == self._failure).all() and ended[paid >= np.float32(best)].all())
         self._rewards.expect(float(best.max()), self._success_ends)
 
+    def with_goals_swapped(self, vectors: np.ndarray) -> np.ndarray:
+        """The raw vectors, and each again with its two goals exchanged. For the normaliser, which would clip every
+        relabelled goal to the same numbers if the env's own goal never moved."""
+        swapped = vectors.copy()
+        swapped[:, self._desired], swapped[:, self._achieved] = vectors[:, self._achieved], vectors[:, self._desired]
+        return np.concatenate([vectors, swapped])
+
     def transitions(self, first: np.ndarray) -> Transitions:
         if not self.is_sound:
             return super().transitions(first)

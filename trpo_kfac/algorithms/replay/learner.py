@@ -11,6 +11,7 @@ from trpo_kfac.algorithms.replay.buffer_files import Piece, ReplayFiles
 from trpo_kfac.algorithms.replay.hindsight import RELABELLED_SHARE, HindsightBuffer
 from trpo_kfac.config import TASK_KEYS, Config
 from trpo_kfac.config.algorithms import uses_hindsight
+from trpo_kfac.envs.python.goals import ACHIEVED, DESIRED, METHOD
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages import InputError, say
@@ -32,6 +33,11 @@ class ReplayLearner(Learner):
         self._hindsight = None
         if uses_hindsight(config, spaces.has_goals):
             self._hindsight = HindsightBuffer(*parts, self.rngs["replay"])
+        elif config.replay.hindsight and {ACHIEVED, DESIRED} <= set(dict(spaces.observation.parts)):
+            say(
+                f"warning: no goals are relabelled. That takes goals of one space that are no images, and a {METHOD} "
+                "in a single env, or in a vector env without workers. replay.hindsight=false hides this."
+            )
         self.buffer: ReplayBuffer = ReplayBuffer(*parts) if self._hindsight is None else self._hindsight
         reading = {"env.num_envs": config.env.num_envs, "env.image.stack": stacked_frames(config, spaces)}
         self._files = ReplayFiles(self.buffer, reading)
@@ -70,8 +76,11 @@ class ReplayLearner(Learner):
     def take_in(self, batch: Trajectory, progress: float) -> None:
         """Add the batch to the buffer, the normalisers and the trend."""
         self.trend.add(batch.episodes, progress)
-        if not self.config.inputs.update_every_step:
-            self.agent.observations.update(as_rows(batch.observations)["vector"])
+        vectors = as_rows(batch.observations)["vector"]
+        if self._hindsight is not None:
+            self.agent.observations.update(self._hindsight.with_goals_swapped(vectors))
+        elif not self.config.inputs.update_every_step:
+            self.agent.observations.update(vectors)
         self.buffer.add_trajectory(batch)
         if self.agent.rewards.moments.count:
             self.agent.rewards.update(batch.rewards, batch.terminated, batch.inputs["step"])

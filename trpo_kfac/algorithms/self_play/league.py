@@ -2,17 +2,18 @@
 
 import copy
 import math
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Union
 
 import numpy as np
 
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.agents.players import seat_others
 from trpo_kfac.algorithms.learner import make_agent
-from trpo_kfac.algorithms.self_play.pool import Member, Pool
+from trpo_kfac.algorithms.self_play.pool import UNRATED, Member, Pool
 from trpo_kfac.algorithms.self_play.rating import SCALE, Result, expected_points, rating_from
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.vector import VectorEnv
+from trpo_kfac.messages import say
 from trpo_kfac.rollouts.trajectory import Trajectory
 from trpo_kfac.storage.logs.columns import Metrics
 
@@ -30,6 +31,7 @@ class League:
         self.pool = Pool(self._spare, envs, self._rng, config.selfplay.pool_size)
         self._results: List[Result] = []
         self._against_random: List[int] = []  # outcomes
+        self._has_warned = False
         seat_others(envs, self.pool)
 
     def begin(self) -> None:
@@ -45,14 +47,21 @@ class League:
         """
         seats = [episode.seat for episode in batch.episodes if episode.seat]
         results = [(seat.opponent or 0.0, (seat.outcome + 1) / 2) for seat in seats]
-        self._results = (self._results + results)[-RATED_GAMES:]
+        self._results = (self._results + [each for each in results if each[0] != UNRATED])[-RATED_GAMES:]
         outcomes = [seat.outcome for seat in seats if seat.opponent is None]
         self._against_random = (self._against_random + outcomes)[-RANDOM_GAMES:]
-        rating, (ratings, points) = rating_from(self._results), np.reshape(results, (-1, 2)).T
-        scores = rating + 4 * SCALE * (points - expected_points(rating - ratings))
+        self._notice_teamwork(batch)
+        rating = rating_from(self._results)
+        leads = np.array([0.0 if opponent == UNRATED else rating - opponent for opponent, _ in results])
+        scores = rating + 4 * SCALE * (np.array([points for _, points in results]) - expected_points(leads))
         return batch._replace(
             episodes=[each._replace(score=float(score)) for each, score in zip(batch.episodes, scores)]
         )
+
+    def forget_games(self) -> None:
+        """For when the task has changed. The members stay as opponents, but their ratings are of another game."""
+        self._results, self._against_random = [], []
+        self.pool.members = [member._replace(rating=UNRATED) for member in self.pool.members]
 
     def after_update(self, timesteps: int) -> Metrics:
         if timesteps - self.pool.members[-1].timesteps >= self._agent.config.steps / SELVES:
@@ -60,7 +69,7 @@ class League:
         self.pool.draw_older()
         outcomes, names = self._against_random, {"random_wins": 1, "random_draws": 0, "random_losses": -1}
         return {
-            "rating": rating_from(self._results) if len(self._results) >= LEAST_RATED_GAMES else math.nan,
+            "rating": math.nan if self._rating == UNRATED else float(self._rating),
             **{name: outcomes.count(each) / len(outcomes) if outcomes else math.nan for name, each in names.items()},
             "pool_size": len(self.pool.members),
         }
@@ -83,7 +92,21 @@ class League:
     def close(self) -> None:
         self._spare.runtime.close()
 
+    @property
+    def _rating(self) -> Union[float, str]:
+        """A first self may be anything but random, as with `init_from`. So only games give a rating."""
+        return rating_from(self._results) if len(self._results) >= LEAST_RATED_GAMES else UNRATED
+
+    def _notice_teamwork(self, batch: Trajectory) -> None:
+        only_draws = len(self._against_random) == RANDOM_GAMES and not any(self._against_random)
+        if only_draws and not self._has_warned and len({episode.score for episode in batch.episodes}) > 2:
+            self._has_warned = True
+            say(
+                "warning: all agents get the same return, so the rating says nothing. "
+                "For a team, leave out selfplay.enabled."
+            )
+
     def _add_self(self, timesteps: int) -> None:
         critics = set(self._agent.parameters) - {"policy"}
         state = {name: part for name, part in self._agent.state().items() if name not in critics}
-        self.pool.add(Member(timesteps, rating_from(self._results), copy.deepcopy({**state, "has_values": False})))
+        self.pool.add(Member(timesteps, self._rating, copy.deepcopy({**state, "has_values": False})))

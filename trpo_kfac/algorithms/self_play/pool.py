@@ -1,6 +1,6 @@
 """The learner's earlier selves, and how they take the other seats."""
 
-from typing import Any, Dict, List, NamedTuple, Optional
+from typing import Any, Dict, List, NamedTuple, Optional, Union
 
 import numpy as np
 
@@ -12,11 +12,12 @@ from trpo_kfac.envs.vector import VectorEnv
 
 RANDOM_SHARE = 0.2  # of the games. It anchors the rating, and leads to positions that no good player would.
 LATEST_SHARE = 0.4
+UNRATED = "unrated"
 
 
 class Member(NamedTuple):
     timesteps: int
-    rating: float
+    rating: Union[float, str]  # or UNRATED
     agent: Dict[str, Any]  # its state, without the critics
 
 
@@ -43,7 +44,7 @@ class Pool(AgentPlay):
         """The one whom new games meet, besides the latest. A batch then takes few changes of the weights."""
         self._older = self.members[self._rng.integers(len(self.members))]
 
-    def begin(self, rows: slice) -> Optional[float]:  # type: ignore[override]
+    def begin(self, rows: slice) -> Union[float, str, None]:  # type: ignore[override]
         """Returns the opponent's rating, or None for random play."""
         super().begin(rows)
         draw = self._rng.random()

@@ -11,7 +11,7 @@ from trpo_kfac.envs.batched.dialects import Reply, dialect_of
 from trpo_kfac.envs.python.contract import used_once
 from trpo_kfac.envs.python.goals import with_goals
 from trpo_kfac.envs.python.guard import Guard
-from trpo_kfac.envs.python.hidden_state import HiddenState
+from trpo_kfac.envs.python.hidden_state import KNOWN_STATISTICS, HiddenState, statistics_message
 from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.python.watchdog import Watchdog
 from trpo_kfac.envs.spaces import ObservationCodec, Observations, Spaces
@@ -33,6 +33,8 @@ class BatchedEnvs(VectorEnv):
             raise InputError(f"The vector env {config.id} can't be used. {error}") from None
         if dialect.members:
             HiddenState(dialect.members, config.id)  # refuses their running statistics
+        elif any(map(dialect.members_have, KNOWN_STATISTICS)):
+            raise InputError(statistics_message(f"A wrapper in the workers of {config.id}"))
         self.num_envs, self.resets_late = int(env.num_envs), dialect.resets == "next step"
         spaces = dataclasses.replace(Spaces.of(dialect, config.image), copies=self.num_envs)
         self.spaces = with_goals(spaces, self._members[0])
@@ -89,9 +91,10 @@ class BatchedEnvs(VectorEnv):
             self._with_masks(raw, details, ended, ~ended)  # the reset's info has masks for the new episodes alone
             (raw, details), kept, shown = dialect.reset_some(ended), self._rows(~ended), ended
             self._latest = self._encoded(raw)
-            if not all(
-                np.array_equal(array, kept[name], True) for name, array in self._rows(~ended).items() if array.size
-            ):
+            pairs = ((array, kept[name]) for name, array in self._rows(~ended).items())
+            if dialect.env is dialect.inner and not all(
+                np.array_equal(*pair, True) for pair in pairs
+            ):  # wrappers may add noise
                 raise InputError("its reset ignores options['reset_mask']. Honour that, or have it reset itself.")
         observation = self._with_masks(raw, details, ended, shown)
         return Step(observation, rewards, terminated, truncated & ~terminated, final, scores, ended, info)

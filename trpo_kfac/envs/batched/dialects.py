@@ -26,6 +26,7 @@ class Dialect(abc.ABC):
     # What a step returns for an env that has ended. "same step": the next episode's first observation. "next step":
     # the last one, and the step after resets the env. "on request": the last one, and `reset_some` resets the env.
     resets = "same step"
+    _ask_for_masks: Any = None
     observation_space: Any
     action_space: Any
 
@@ -60,7 +61,12 @@ class Dialect(abc.ABC):
         found = self._ask_for_masks() if self._ask_for_masks else self._masks_in(info, ended)
         return mask_in(observation) if found is None else found
 
-    _ask_for_masks: Any = None
+    def members_have(self, name: str) -> bool:
+        """Whether the single envs or their wrappers do, here or in workers."""
+        return owner_of(self.members[0], name) is not None if self.members else self._workers_have(name)
+
+    @abc.abstractmethod
+    def _workers_have(self, name: str) -> bool: ...
 
     @abc.abstractmethod
     def _masks_in(self, info: Any, ended: np.ndarray) -> Any: ...
@@ -72,20 +78,25 @@ class GymDialect(Dialect):
     def __init__(self, env: Any) -> None:
         super().__init__(env)
         self.observation_space, self.action_space = env.single_observation_space, env.single_action_space
-        is_recent = not hasattr(self.inner, "step_wait") or hasattr(self.inner, "autoreset_mode")  # gymnasium 1
-        is_recent = is_recent or not hasattr(self.inner, "is_vector_env")
+        library = next(base for base in reversed(type(self.inner).__mro__) if base.__name__ == "VectorEnv")
+        usual = "SameStep" if hasattr(library, "step_wait") else "NextStep"  # gymnasium 1 has dropped that method
         # The metadata may be a dict that other vector envs have written to since, so the attribute comes first.
         mode = getattr(self.inner, "autoreset_mode", None) or getattr(env, "metadata", {}).get("autoreset_mode")
-        name = str(getattr(mode, "value", mode)) if mode and is_recent else "NextStep" if is_recent else "SameStep"
+        name = str(getattr(mode, "value", mode or usual))
         self.resets = {"NextStep": "next step", "SameStep": "same step", "Disabled": "on request"}.get(name, "")
         if not self.resets:
             raise InputError(f"Its autoreset_mode is {brief(mode)}. Give one of gymnasium.vector.AutoresetMode.")
         is_plain = type(env).__name__ in ("SyncVectorEnv", "AsyncVectorEnv") and hasattr(env, "autoreset_mode")
+        if self.resets == "next step" and hasattr(self.inner, "processes") and not self.inner.shared_memory:
+            raise InputError(  # a fault of gymnasium 1.4
+                "Without shared memory, its workers may follow a reset by a second one in place of a step. "
+                "Give it shared_memory=True, or autoreset_mode='SameStep'."
+            )
         if is_plain and self.resets == "next step":  # others ignore `reset_mask`, and would reset every env
             self.resets = "on request"
         if owner_of(env, NAMES[0]) is not None:
             self._ask_for_masks = getattr(owner_of(env, NAMES[0]), NAMES[0])
-        elif self._members_have_masks():
+        elif self.members_have(NAMES[0]):
             self._ask_for_masks = functools.partial(self.inner.call, NAMES[0])
 
     def reset(self, seed: Optional[int]) -> Any:
@@ -116,15 +127,14 @@ class GymDialect(Dialect):
     def _masks_in(self, info: Any, ended: np.ndarray) -> Any:
         return mask_in(info)
 
-    def _members_have_masks(self) -> bool:
-        """Asking a worker for a name that it lacks would end that worker."""
-        if self.members or not hasattr(self.inner, "processes"):
-            return bool(self.members) and owner_of(self.members[0], NAMES[0]) is not None
+    def _workers_have(self, name: str) -> bool:
+        """Asking a worker for a name that it lacks would end that worker. gym's are asked layer by layer."""
+        if not hasattr(self.inner, "processes"):
+            return False
         if hasattr(self.inner, "autoreset_mode"):
-            return all(self.inner.call("has_wrapper_attr", NAMES[0]))
-        return any(NAMES[0] in names for names in self.inner.call("__dir__")) or hasattr(
-            self.inner.call("unwrapped")[0], NAMES[0]
-        )
+            return all(self.inner.call("has_wrapper_attr", name))
+        names = self.inner.call("__dir__")[0]
+        return name in names or ("env" in names and owner_of(self.inner.call("env")[0], name) is not None)
 
 
 class BaselinesDialect(Dialect):
@@ -135,7 +145,7 @@ class BaselinesDialect(Dialect):
         self.observation_space, self.action_space = env.observation_space, env.action_space
         if hasattr(type(self.inner), NAMES[0]):
             self._ask_for_masks = getattr(self.inner, NAMES[0])
-        elif owner_of(self.members[0], NAMES[0]) is not None if self.members else _has_attr(env, NAMES[0]):
+        elif self.members_have(NAMES[0]):
             self._ask_for_masks = functools.partial(env.env_method, NAMES[0])
 
     def reset(self, seed: Optional[int]) -> Any:
@@ -163,8 +173,16 @@ class BaselinesDialect(Dialect):
             return None
         return [mask_in(first if has_ended else each) for each, first, has_ended in zip(info, firsts, ended)]
 
+    def _workers_have(self, name: str) -> bool:
+        try:
+            return bool(self.inner.has_attr(name))
+        except (AttributeError, NotImplementedError):  # a batched simulator has no single envs
+            return False
+
 
 def dialect_of(env: Any) -> Dialect:
+    if type(env).__module__.startswith("supersuit."):
+        raise InputError("SuperSuit has made it of a PettingZoo env. Return that env itself.")
     if any(base.__name__ == "VecEnv" for base in type(env).__mro__):
         return BaselinesDialect(env)
     if not hasattr(env, "single_action_space") or any("EnvPool" in base.__name__ for base in type(env).__mro__):
@@ -173,14 +191,6 @@ def dialect_of(env: Any) -> Dialect:
             "set env.id to its name and env.backend=envpool."
         )
     return GymDialect(env)
-
-
-def _has_attr(env: Any, name: str) -> bool:
-    """A batched simulator may leave out the methods that reach single envs."""
-    try:
-        return bool(env.has_attr(name))
-    except (AttributeError, NotImplementedError):
-        return False
 
 
 def _row(batch: Any, row: int) -> Any:

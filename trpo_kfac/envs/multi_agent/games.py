@@ -103,4 +103,8 @@ class TurnBasedGame(Game):
 def game_of(env: Any, seed: int) -> Game:
     if not getattr(env, "possible_agents", None):
         raise InputError("The PettingZoo env has no possible_agents. List there every agent that it can have.")
+    if type(env).__name__ == "turn_based_aec_to_parallel_wrapper":
+        raise InputError(
+            "This parallel env only wraps a turn-based one, so some of its actions are ignored. Give that one."
+        )
     return (TurnBasedGame if hasattr(type(env), "last") else ParallelGame)(env, seed)

@@ -25,6 +25,7 @@ from trpo_kfac.envs.vector import Seat, Step, VectorEnv
 from trpo_kfac.messages import InputError
 
 LONGEST_WAIT = 100_000  # moves of the others, between two turns of the learner
+LONGEST_REST = 10_000  # and after its end, before their returns so far decide the outcome
 Moves = Dict[int, Dict[int, Any]]  # by game, and then by seat
 
 
@@ -103,6 +104,11 @@ class SeatEnvs(VectorEnv):
         over = terminated | is_cut
         ended = np.flatnonzero(over).tolist()
         final = self._sight.last([turns[index] for index in ended]) if ended else None
+        if self.table.others.are_opponents:  # who has won shows only when all have ended
+            going_on = {self._rows[index].game for index in ended if self._rows[index].steps < limit}
+            self._advance(
+                {game: {} for game in going_on if self._games[game].to_act}, self.table.watch, to_the_end=True
+            )
         seats = {index: self._result(self._rows[index]) for index in ended}
         if ended and self.table.watch:
             self.table.watch()
@@ -164,9 +170,10 @@ class SeatEnvs(VectorEnv):
         """Whether it waits for the learner, or is over."""
         return not self._games[game].to_act or all(self._has_turn(row) for row in self._rows if row.game == game)
 
-    def _advance(self, moves: Moves, watch: Any) -> None:
-        """Play these moves, and then the others', in one batch over the games, until each game is ready."""
-        for _ in range(LONGEST_WAIT):
+    def _advance(self, moves: Moves, watch: Any, to_the_end: bool = False) -> None:
+        """Play these moves, and then the others', in one batch over the games, until each game is ready or over."""
+        longest_rest = min(LONGEST_REST, (self._config.max_episode_steps or LONGEST_REST) * self._agents)
+        for _ in range(longest_rest if to_the_end else LONGEST_WAIT):
             if not moves:
                 return
             missing = [
@@ -183,10 +190,13 @@ class SeatEnvs(VectorEnv):
             for self._latest, own in moves.items():
                 self._watchdog.call = self._name(), "step"
                 self._games[self._latest].play(own)
-            moves = {game: {} for game in moves if not self._is_ready(game)}
+            moves = {
+                game: {} for game in moves if (self._games[game].to_act if to_the_end else not self._is_ready(game))
+            }
             if moves and watch:
                 watch()
-        raise InputError(f"an agent has had no turn and no end in {LONGEST_WAIT:,} moves of the others.")
+        if not to_the_end:
+            raise InputError(f"an agent has had no turn and no end in {LONGEST_WAIT:,} moves of the others.")
 
 
 def _bare(env: Any) -> Any:

@@ -10,7 +10,7 @@ from trpo_kfac.envs.python.contract import layers
 from trpo_kfac.messages import InputError
 
 CHECKED_STEPS = 8  # the first of a run
-_KNOWN_STATISTICS = ("obs_rms", "return_rms", "ret_rms")  # of NormalizeObservation, NormalizeReward and VecNormalize
+KNOWN_STATISTICS = ("obs_rms", "return_rms", "ret_rms")  # of NormalizeObservation, NormalizeReward and VecNormalize
 _MEAN = re.compile(r"(mean|avg|average|(^|_)(mu|m1?|sum|min|low))s?_?$", re.IGNORECASE)
 _SPREAD_OR_COUNT = re.compile(
     r"(var|variance|std|sigma|count|sq|squares|(^|_)(n|m2|s|max|high|steps))_?$", re.IGNORECASE
@@ -27,7 +27,9 @@ class HiddenState:
             own = getattr(layer, "__dict__", {})
             is_wrapper = layer is not layers(envs[0])[-1]
             for part in [layer, *own.values()] if is_wrapper else ():
-                self._suspects += [(part, _statistics_message(layer), _is_a_filter(layer))] * _has_moments(part)
+                self._suspects += [
+                    (part, statistics_message(type(layer).__name__), _is_a_filter(layer))
+                ] * _has_moments(part)
         others = {id(part) for part in _parts(envs[1]).values()} if len(envs) > 1 else set()
         for name, part in _parts(envs[0]).items():
             if id(part) in others and _may_simulate(part):
@@ -58,13 +60,13 @@ def refuse_running_statistics(layer: Any) -> None:
     """Those of the libraries' own normalisers, unless they have been frozen."""
     own = getattr(layer, "__dict__", {})
     is_frozen = not (getattr(layer, "update_running_mean", True) and own.get("training", True))
-    if any(name in own for name in _KNOWN_STATISTICS) and not is_frozen:
-        raise InputError(_statistics_message(layer))
+    if any(name in own for name in KNOWN_STATISTICS) and not is_frozen:
+        raise InputError(statistics_message(type(layer).__name__))
 
 
-def _statistics_message(layer: Any) -> str:
+def statistics_message(subject: str) -> str:
     return (
-        f"{type(layer).__name__} keeps running statistics that no checkpoint holds, so they would start anew in "
+        f"{subject} keeps running statistics that no checkpoint holds, so they would start anew in "
         "evaluation and after a resume. Remove it: inputs.normalize and rewards.scale do the same, and are saved."
     )
 

@@ -58,6 +58,10 @@ class Run:
         )
 
     @property
+    def is_self_play(self) -> bool:
+        return bool(self.config and self.config.selfplay.enabled)
+
+    @property
     def limit(self) -> Optional[float]:
         """On an episode's mean cost."""
         return self.config.constraint.limit if self.config else None

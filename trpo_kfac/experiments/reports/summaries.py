@@ -178,6 +178,8 @@ def caveats(groups: Sequence[Group], is_evaluated: bool = False) -> Iterator[str
         for run in group.runs:
             if is_evaluated:
                 yield from _about_its_evaluation(run)
+            elif run.is_self_play:
+                yield f"{run.name} played against itself, so its training return says little. Use --score evaluation."
             cost = run.cost(is_evaluated)
             if run.limit is not None and cost > run.limit:
                 yield f"{run.name} costs {cost:.4g}, above its limit of {run.limit:g}. Its return still counts."

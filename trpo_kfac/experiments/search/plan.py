@@ -63,7 +63,7 @@ class Plan(NamedTuple):
         return repr(min(max(float(f"{value:.{digits}g}"), low), high))
 
 
-def from_words(source: Optional[str], words: Sequence[str], score: str) -> Plan:
+def from_words(source: Optional[str], words: Sequence[str], score: Optional[str]) -> Plan:
     ranges, typed = {}, {}
     for word in words:
         name, _, text = word.partition("=")
@@ -84,6 +84,7 @@ def from_words(source: Optional[str], words: Sequence[str], score: str) -> Plan:
         own = [f"{name}={text}" for name, text in typed.items() if len(algorithms) == 1 or applies_to(name, algo)]
         own += [f"algo={algo}"] * bool(algo)
         fixed.update(given_values(in_our_keys(source, own), own))
+    score = score or ("evaluation" if fixed.get("selfplay.enabled") else "training")
     if score == "evaluation" and not fixed.get("eval.every"):
         fixed["eval.every"] = _ONCE_AT_THE_END
     plan = Plan(fixed, ranges, score)

@@ -93,7 +93,8 @@ class Study(Guide):
         if self._checks[trial.name] < check < CHECKS and math.isfinite(status.return_mean):
             self._checks[trial.name] = check
             theirs.report(status.return_mean, check)
-            prunes = self._prunes and trial.config.constraint.limit is None  # a high return may break the limit
+            # A high return may break a limit, and in self-play it only shows weak opponents.
+            prunes = self._prunes and trial.config.constraint.limit is None and not trial.config.selfplay.enabled
             if prunes and self._scored() >= COMPLETE_BEFORE_PRUNING and theirs.should_prune():
                 theirs.set_user_attr("pruned", True)
         return "pruned" in theirs.user_attrs
