@@ -122,6 +122,10 @@ class Policy:
         state = {"agent": {**agent.state(), "has_values": agent.has_values}}
         return Checkpoint(*self._age, nested_values(agent.config), agent.spaces.to_json(), state)
 
+    def __repr__(self) -> str:
+        spaces = self._agent.spaces
+        return f"<Policy of {self._agent.config.algo}, from {spaces.observation} to {spaces.action}>"
+
     def __getstate__(self) -> Dict[str, Any]:
         self._require_open()
         episode = self._actor.carried if self._actor else None
@@ -167,7 +171,10 @@ class Policy:
         if mask is not None and needs_mask:
             encoded["mask"] = checked_masks(mask, self._agent.spaces.action, rows if is_batch else None)
         elif needs_mask:
-            self._agent.require_unmasked("no mask was given. Pass mask=..., or action_masks=... to predict.")
+            self._agent.require_unmasked(
+                "no mask was given. Pass mask=..., or action_masks=... to predict, as the "
+                "evaluate_policy of sb3_contrib.common.maskable.evaluation does."
+            )
         return actor, actor.inputs(encoded), is_batch
 
     def _encode(self, observation: Any, is_for_the_policy: bool) -> Tuple[Observations, bool]:

@@ -102,3 +102,13 @@ def test_stored_moments_without_the_mark_keep_their_epsilon():
     normalizer = ObservationNormalizer(InputsConfig(), np.ones(1, bool))
     normalizer.load_state({"count": 9, "mean": np.zeros(1), "variance": np.zeros(1)})
     assert normalizer(np.array([[1e-4]])) == pytest.approx(1)
+
+
+def test_noise_is_put_below_zero_only_under_the_largest_scale():
+    noise, ends, steps = -np.random.default_rng(0).random((256, 16)), np.zeros((256, 16), bool), np.ones((256, 16))
+    offsets = []
+    for scale, rewards in (("largest", noise), ("largest", np.sort(noise, axis=0)), ("return", noise)):
+        normalizer = RewardNormalizer(load_config({"rewards.scale": scale}))
+        normalizer.update(rewards, ends, steps)
+        offsets.append(normalizer.offset)
+    np.testing.assert_allclose(offsets, [-0.1, -0.5, -0.5], atol=0.02)

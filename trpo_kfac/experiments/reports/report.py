@@ -92,7 +92,9 @@ def write_report(
     ordered = arranged(grouped(runs, is_evaluated=score == "evaluation"), look)
     groups = ordered.groups
     _require_scores(groups, score)
-    plots = plots_for(groups, SCORES[score], look)
+    has_curves = np.median([np.isfinite(run.columns.get(SCORES[score], [])).sum() for run in runs]) > 1
+    drawn = SCORES[score if has_curves else "training"]  # a final evaluation alone makes no curve
+    plots = plots_for(groups, drawn, look)
     results = [summaries.result_of(group, SCORES[score]) for group in groups]
     found = summaries.comparisons(groups, SCORES[score], list(ordered.styles))
     costs = summaries.costs_table(groups, is_evaluated=score == "evaluation")
@@ -100,9 +102,10 @@ def write_report(
     curves = [
         each._replace(runs=[with_window(run, window) for run in each.runs]) if window else each for each in groups
     ]
-    across = AcrossTasks(ordered, curves, SCORES[score], scale, look)
+    across = AcrossTasks(ordered, SCORES[score], scale, look)
+    across.add_efforts(curves, drawn)
     printed = [*[Section("costs", "Final costs", _COSTS_NOTE, costs)] * bool(costs.rows), *across.sections]
-    extra = [*printed, *extra]
+    extra = [*printed, *extra, *across.appendix]
     sections = [
         Section("results", "Final returns", f"{_SCORE_NOTES[score]} {_RESULTS_NOTE}", summaries.results_table(results)),
         *extra,
@@ -135,7 +138,10 @@ def write_report(
                 say(f"{run.name}: {run.reading}, as {group.method} on {group.task}.")
     for warning in warnings:
         say(f"warning: {warning}")
-    return "\n".join(section.table.as_text() for section in sections[: 1 + len(printed)])
+    return "\n".join(
+        f"{each.table.as_text()}{each.note}\n" if each.stem == "threshold" else each.table.as_text()
+        for each in sections[: 1 + len(printed)]
+    )
 
 
 def _picture(plot: Plot, look: Look, folder: Path) -> page.Block:
@@ -152,10 +158,12 @@ def _blocks(
 ) -> List[page.Block]:
     """The page from top to bottom, without its empty tables."""
     results, *others = (page.Block(title, note, table) for _, title, note, table in sections)
+    overall = [others.pop(index) for index, each in enumerate(sections[1:]) if each.stem == "across_tasks"]
     blocks = [
         results,
         page.Block("Before you trust these figures", table=Table(["Warning"], [[each] for each in warnings])),
         page.Block("Seeds that failed or are unfinished", table=summaries.troubled_table(groups)),
+        *overall,
         *pictures,
         *others,
         page.Block("Settings that differ", table=summaries.settings_table(groups)),

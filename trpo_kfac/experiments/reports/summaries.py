@@ -169,10 +169,17 @@ def settings_table(groups: Sequence[Group]) -> Table:
     return Table(["Setting", *methods], rows)
 
 
+FEW_EPISODES = 5
 SHORT_SHARE = 0.9  # of the longest seed's steps
 
 
 def caveats(groups: Sequence[Group], is_evaluated: bool = False) -> Iterator[str]:
+    rough = sum(int((group.scores("eval_episodes") < FEW_EPISODES).sum()) for group in groups)
+    if is_evaluated and rough:
+        yield (
+            f"{rough} of the scores are from fewer than {FEW_EPISODES} episodes. "
+            "For all of eval.episodes at a run's end, train with eval.every=1e9."
+        )
     for group in groups:
         longest = max(group.scores("timesteps"), default=0)
         for run in group.runs:

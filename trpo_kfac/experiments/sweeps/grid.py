@@ -9,7 +9,7 @@ from typing import Any, Dict, Iterable, List, Mapping, Optional, Sequence, Tuple
 
 from trpo_kfac.config import Config, applies_to, owners_of, owners_text
 from trpo_kfac.config.identity import fingerprint, trial_settings
-from trpo_kfac.config.load import KEYS, given_values, load_config, shipped_configs
+from trpo_kfac.config.load import KEYS, given_values, load_config, names_an_env, shipped_configs
 from trpo_kfac.envs.idle_keys import idle_warnings
 from trpo_kfac.envs.resolver import probed_spaces, resolve
 from trpo_kfac.interop.foreign_configs import in_our_keys
@@ -114,6 +114,7 @@ def _cell(source: Optional[str], chosen: Dict[str, str], swept: List[str], named
             )  # checked even where it doesn't apply
     chosen = {name: text for name, text in chosen.items() if applies_to(name, config.algo)}
     parts = [source.replace("/", "-") if source in shipped_configs() else source] if named and source else []
+    parts = [] if names_an_env(source) else parts
     parts += [config.algo] if not parts or "algo" in swept else []
     parts += [f"{name}={text}" for name, text in chosen.items() if name in swept and name not in ("algo", "env.id")]
     name = f"{_folder_name(config.env.id, config.env.id.rpartition(':')[2])}_{_folder_name(','.join(parts))}"

@@ -128,6 +128,8 @@ class Scheduler:
             word = "pruned" if trial.name in self._pruned else word
             outcome = f"{word} after {status.timesteps:,} steps, return {short_score(row.get('return_mean', math.nan))}"
             outcome += f", rating {row['rating']:.0f}" if "rating" in row else ""
+            score = row.get("eval_return_mean", math.nan)
+            outcome += f", evaluation {short_score(score)}" if math.isfinite(score) else ""
             _, excess = trial_records.final_score(trial.config, self.out / trial.name, "return_mean")
             outcome += f", and {excess:.3g} above its limit on the cost" if excess else ""
         self._display.end(trial.name, outcome, bool(status.failure))

@@ -4,16 +4,15 @@ import functools
 from pathlib import Path
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
-import numpy as np
-
 from trpo_kfac.experiments.reports import page
 from trpo_kfac.experiments.reports.across_tasks import summary
-from trpo_kfac.experiments.reports.across_tasks.references import References, reference_for
+from trpo_kfac.experiments.reports.across_tasks.references import Reference, References, reference_for
 from trpo_kfac.experiments.reports.drawing import across_tasks, figures
 from trpo_kfac.experiments.reports.drawing.look import Arranged, Look
 from trpo_kfac.experiments.reports.groups import Group
 from trpo_kfac.experiments.reports.tables import Section, Table
-from trpo_kfac.messages import InputError, nearest
+from trpo_kfac.messages import InputError
+from trpo_kfac.storage.logs.columns import WINDOW
 
 _OVERALL_NOTE = (
     "A task's returns are normalised so that its random score is 0 and its reference 1. IQM is the mean of the middle "
@@ -21,8 +20,9 @@ _OVERALL_NOTE = (
     "task's seeds again; with fewer than about five seeds, it is too narrow."
 )
 _PROFILE_NOTE = "The share of all runs above each normalised score. Bands are 95 % intervals from the same bootstrap."
+_REFERENCES_NOTE = "The returns that count as 0 and as 1 in the scores across tasks."
 _EFFORT_NOTE = (
-    "When a seed's {} return first reaches the threshold, as the median over all seeds. It is n/a unless more than "
+    "When a seed's {} first reaches the threshold, as the median over all seeds. It is n/a unless more than "
     "half of them reach it."
 )
 
@@ -35,31 +35,35 @@ class Scale(NamedTuple):
 class AcrossTasks:
     """Its `sections` are tables to read, and its `numbers` their CSV files by stem."""
 
-    def __init__(self, arranged: Arranged, curves: Sequence[Group], column: str, scale: Scale, look: Look) -> None:
-        """`curves` are the same groups, with the returns that the figures show."""
-        self._arranged, self._look = arranged, look
+    def __init__(self, arranged: Arranged, column: str, scale: Scale, look: Look) -> None:
+        self._arranged, self._look, self._threshold = arranged, look, scale.threshold
         self.sections: List[Section] = []
+        self.appendix: List[Section] = []
         self.numbers: Dict[str, Table] = {}
-        references = None if scale.references is None else self._by_task(scale.references)
-        scores, self.warnings = (
-            ({}, []) if references is None else summary.normalised(arranged.groups, column, references)
-        )
+        self._references = own = None if scale.references is None else self._by_task(scale.references)
+        scores, self.warnings = summary.normalised(arranged.groups, column, own) if own else ({}, [])
         scores = {method: scores[method] for method in arranged.styles if method in scores}
-        self._overall, self._profiles = [summary.overall(*each) for each in scores.items()], summary.profiles(scores)
-        if scores:
+        self._overall = [summary.overall(*each) for each in scores.items()]
+        self._profiles = summary.profiles(scores) if scores else []
+        if own and scores:
             self.sections.append(
                 Section("across_tasks", "Across tasks", _OVERALL_NOTE, summary.overall_table(self._overall))
             )
+            self.appendix.append(Section("references", "References", _REFERENCES_NOTE, summary.references_table(own)))
             self.numbers["across_tasks"] = Table(summary.Overall._fields, self._overall)
-            self.numbers["profiles"] = summary.profiles_table(self._profiles)
-        if references or scale.threshold is not None:
-            has_curves = all(np.isfinite(run.columns.get(column, [])).sum() > 1 for each in curves for run in each.runs)
-            column, threshold = (
-                column if has_curves else "return_mean",
-                1.0 if scale.threshold is None else scale.threshold,
+            self.numbers["references"] = Table(
+                ["task", *Reference._fields], [[task, *map(float, each)] for task, each in own.items()]
             )
-            found = summary.efforts(curves, column, threshold, references)
-            note = _EFFORT_NOTE.format("training" if column == "return_mean" else "evaluation")
+            self.numbers["profiles"] = summary.profiles_table(self._profiles)
+
+    def add_efforts(self, curves: Sequence[Group], column: str) -> None:
+        """If there is a threshold. `curves` are the groups with the returns that the figures show in this column."""
+        if self._references or self._threshold is not None:
+            found = summary.efforts(
+                curves, column, 1.0 if self._threshold is None else self._threshold, self._references
+            )
+            training = f"mean over its last {self._look.window or WINDOW} training episodes"
+            note = _EFFORT_NOTE.format(training if column == "return_mean" else "evaluation")
             self.sections.append(
                 Section("threshold", "Steps and time to a threshold", note, summary.efforts_table(found))
             )
@@ -75,7 +79,7 @@ class AcrossTasks:
         overall = functools.partial(across_tasks.overall_figure, self._overall, styles, self._look)
         profiles = functools.partial(across_tasks.profile_figure, self._profiles, styles, self._look)
         parts = [
-            ("across_tasks", "Interquartile means", "", overall),
+            ("across_tasks", "Interquartile means", "Those of the table, with their intervals.", overall),
             ("profiles", "Performance profiles", _PROFILE_NOTE, profiles),
         ]
         for stem, title, note, make in parts if shown else ():
@@ -90,6 +94,5 @@ class AcrossTasks:
         found = {task: reference_for(references, *own) for task, own in names.items()}
         if not any(found.values()):
             task = groups[0].runs[0].task
-            hint = nearest(task.casefold(), references) or "Name them as the report does."
-            raise InputError(f"--references lists none of these runs' tasks, such as '{task}'. {hint}")
+            raise InputError(f"--references lists none of these runs' tasks. Name them in full there, as in '{task}'.")
         return {task: own for task, own in found.items() if own}

@@ -12,7 +12,7 @@ from trpo_kfac.experiments.reports.groups import Group
 from trpo_kfac.experiments.reports.runs import Run
 from trpo_kfac.experiments.reports.tables import Figure, Table, decimals_for, figure, interval
 
-LEVELS = 101
+LEVELS = 201
 ByTask = Dict[str, Reference]
 
 
@@ -73,8 +73,13 @@ def overall_table(rows: Sequence[Overall]) -> Table:
     return Table(["Method", "IQM", "95 % interval", "Mean", "Tasks", "Runs"], cells)
 
 
+def references_table(references: ByTask) -> Table:
+    rows = [[task, *(Figure(f"{score:,g}") for score in own)] for task, own in references.items()]
+    return Table(["Task", "Random", "Reference"], rows)
+
+
 def profiles(scores: Dict[str, List[np.ndarray]]) -> List[Profile]:
-    every = np.concatenate([[0, 1], *(each for tasks in scores.values() for each in tasks)])
+    every = np.concatenate([[0], *(each for tasks in scores.values() for each in tasks)])
     levels = np.linspace(every.min(), every.max(), LEVELS)
     estimate = functools.partial(estimates.profile, levels=levels)
     return [

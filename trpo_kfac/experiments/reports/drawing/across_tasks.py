@@ -1,11 +1,14 @@
 """The figures over all tasks: the methods' interquartile means, and their performance profiles."""
 
+import textwrap
 from typing import Any, Dict, Sequence, Tuple
 
 from trpo_kfac.experiments.reports.across_tasks.summary import Overall, Profile
+from trpo_kfac.experiments.reports.drawing.figures import literal
 from trpo_kfac.experiments.reports.drawing.look import Look, Style
 
 _WIDTH = 4.8  # inches
+_LONGEST_NAME = 20  # on the axis; the legend has it whole
 
 
 def overall_figure(rows: Sequence[Overall], styles: Dict[str, Style], look: Look) -> Any:
@@ -21,7 +24,11 @@ def overall_figure(rows: Sequence[Overall], styles: Dict[str, Style], look: Look
             solid_capstyle="butt",
         )
         axes.plot([row.interquartile_mean], [place], markersize=8, markeredgewidth=2, **style)
-    axes.set(xlabel="Interquartile mean of the normalised score", yticks=[], ylim=(len(rows) - 0.4, -0.6))
+    axes.set_yticks(
+        range(len(rows)), [literal(textwrap.shorten(row.method, _LONGEST_NAME, placeholder="...")) for row in rows]
+    )
+    axes.tick_params(axis="y", length=0)
+    axes.set(xlabel="IQM of the normalised score", ylim=(len(rows) - 0.4, -0.6))
     axes.spines["left"].set_visible(False)
     return figure
 
@@ -29,8 +36,8 @@ def overall_figure(rows: Sequence[Overall], styles: Dict[str, Style], look: Look
 def profile_figure(profiles: Sequence[Profile], styles: Dict[str, Style], look: Look) -> Any:
     figure, axes = _one_panel(look, 2.2 if look.size else 3.2)
     for method, levels, shares, low, high in profiles:
-        axes.plot(levels, shares, linewidth=1.4, markevery=10, markersize=4, **styles[method])
-        axes.fill_between(levels, low, high, color=styles[method]["color"], alpha=0.18, linewidth=0)
+        axes.plot(levels, shares, linewidth=1.4, drawstyle="steps-post", markevery=20, markersize=4, **styles[method])
+        axes.fill_between(levels, low, high, step="post", color=styles[method]["color"], alpha=0.18, linewidth=0)
     axes.set(xlabel="Normalised score", ylabel="Share of runs above it", ylim=(-0.03, 1.03))
     return figure
 
