@@ -65,14 +65,14 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 def event_steps(run: Path) -> List[int]:
-    """The step of every TensorBoard event that holds values."""
+    """The step of every TensorBoard event that holds a row. Columns that are added to a row follow in another."""
     steps = []
     for path in run.glob("events.out.tfevents.*"):
         data = path.read_bytes()
         while data:
             (size,) = struct.unpack("<Q", data[:8])
             event, data = Event.FromString(data[12 : 12 + size]), data[16 + size :]
-            steps += [event.step] * event.HasField("summary")
+            steps += [event.step] * any(value.tag == "iteration" for value in event.summary.value)
     return steps
 
 

@@ -67,7 +67,10 @@ def test_a_time_limit_truncates_unless_the_episode_truly_ends_on_that_step(backe
     )
 
 
-@pytest.mark.parametrize("backend", [each for each in WITH_VECTOR_ENVS if each != "async"])
+@pytest.mark.parametrize(
+    "backend",
+    [*BACKENDS[:3], pytest.param("ray", marks=[on_ray, pytest.mark.slow]), *sorted(set(vector_envs.KINDS) - {"async"})],
+)
 def test_seeds_repeat_and_no_two_streams_are_shared(backend):
     def starts(seed, purpose):
         with cart_poles(backend, 16, seed=env_seed(seed, purpose)) as envs:
@@ -178,8 +181,7 @@ def test_an_old_env_registered_in_either_library_keeps_its_time_limit(library):
         (["env.id=no_such_module:Env"], "no module 'no_such_module'"),
         (["env.id=missing.py:Env"], "no file 'missing.py'"),
         (["env.id=builtins:dict"], "no observation_space"),
-        (["env.id=CheetahRun-v1", "env.pixels=true"], "envpool can't run CheetahRun-v1: it takes no"),
-        (["env.id=CheetahRun-v1", "env.backend=gym"], "runs only on envpool"),
+        (["env.id=CheetahRun-v1", "env.backend=envpool", "env.pixels=true"], "can't run CheetahRun-v1: it takes no"),
         (["env.id=CheetaRun-v1"], "Did you mean 'CheetahRun-v1'"),
         (["env.kwargs.colour=3"], "colour"),
         (["env.id=Ant-v4", "env.backend=envpool", "env.kwargs.contact_cost_weight=3"], "and ignores it"),

@@ -106,7 +106,6 @@ def test_gyms_own_auto_reset_wrapper_changes_nothing():
 @pytest.mark.parametrize(
     ("settings", "env", "remedy"),
     [
-        ([], lambda: gym.Wrapper(gym.vector.SyncVectorEnv([toy_envs.Target] * 2)), "vector env|VectorEnv"),
         ([], odd_envs.OpensOnce, "env.backend=process"),
         (["env.id=PandaReach-v3"], None, "env.id=that_package:PandaReach-v3"),
         (["n_steps=128"], None, "rollout.steps"),

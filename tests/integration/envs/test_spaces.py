@@ -131,7 +131,7 @@ def test_an_observation_that_breaks_its_space_is_named(train, space, observation
     ("observation", "action", "message"),
     [
         (spaces.Dict({"note": spaces.Text(5)}), None, "observation space uses Text"),
-        (None, spaces.Tuple([spaces.Discrete(2)]), "action space uses Tuple"),
+        (None, spaces.Tuple([spaces.Text(2)]), "action space uses Text"),
     ],
 )
 def test_an_unsupported_space_is_refused_by_name_before_a_folder_is_made(train, tmp_path, observation, action, message):

@@ -106,7 +106,7 @@ def test_evaluate_returns_what_eval_prints(train, capsys):
         ({"episodes": 0}, "episodes"),
         ({"env": Toy()}, "lambda"),
         ({"env": "CartPole-v1"}, "env.id"),
-        ({"source": trpo_kfac.load(run)}, "not a Policy"),
+        ({"source": trpo_kfac.load(run), "checkpoint": "best"}, "one checkpoint already"),
     ):
         with pytest.raises(InputError, match=cause):
             trpo_kfac.evaluate(**{"source": run, **wrong})

@@ -50,7 +50,7 @@ class Costly(Toy):
         return {"stats": {"t": self.t, "rare": {"event": 1} if self.t == 2 else {}}, "a.b": 3}
 
 
-@pytest.mark.parametrize("backend", ["gym", "process", pytest.param("ray", marks=on_ray)])
+@pytest.mark.parametrize("backend", ["gym", "process", pytest.param("ray", marks=[on_ray, pytest.mark.slow])])
 def test_call_and_set_reach_every_copy_below_its_wrappers(train, backend):
     def change(iteration):
         env = iteration.env
