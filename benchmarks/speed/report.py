@@ -3,6 +3,8 @@
 Usage: python benchmarks/speed/report.py. There are 5 tasks and 3 methods, with 20 seeds and then 200.
 """
 
+import contextlib
+import io
 import itertools
 import json
 import shutil
@@ -14,7 +16,6 @@ import numpy as np
 
 import trpo_kfac
 from trpo_kfac.cli.main import main
-from trpo_kfac.messages import silenced
 
 TASKS = [f"Task{index}-v0" for index in range(5)]
 
@@ -43,7 +44,7 @@ if __name__ == "__main__":
         for seeds in (20, 200):
             write_runs(model, Path(place, str(seeds)), seeds)
             began = time.process_time()
-            with silenced():
+            with contextlib.redirect_stdout(io.StringIO()):
                 code = main(
                     ["report", f"{place}/{seeds}", "--references", str(references), "--out", f"{place}/out{seeds}"]
                 )

@@ -14,7 +14,7 @@ from trpo_kfac.training.environments import evaluation_columns, open_evaluation_
 if TYPE_CHECKING:
     from trpo_kfac.algorithms.learner import Learner
 
-STEP_SHARE = 0.03
+STEP_SHARE = 0.015  # on few envs, a step takes up to twice as long as in training. So this is 3 % of the time.
 LEAST_CAP = 1000  # an episode is cut at the run's own steps, but not below this
 
 
