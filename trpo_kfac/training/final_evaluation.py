@@ -27,7 +27,9 @@ def final_columns(learner: "Learner", row: Metrics, factory: Optional[EnvFactory
     """Its size follows from steps and not from the clock, so a seed gives one score. The run is saved by now."""
     config, steps, iteration = learner.config, int(row["timesteps"]), int(row["iteration"])
     longest = max(learner.trend.lengths or [int(row["length_mean"]) if row["episodes"] else steps])
-    episodes = min(config.eval.episodes, max(1, int(STEP_SHARE * steps / longest)))
+    affordable, envs_at_once = max(1, int(STEP_SHARE * steps / longest)), config.env.num_envs
+    whole_rounds = affordable // envs_at_once * envs_at_once  # all envs are stepped until the last has finished
+    episodes = min(config.eval.episodes, whole_rounds or affordable)
     cap = min(config.eval.max_steps, max(steps, LEAST_CAP))
     config = dataclasses.replace(config, eval=dataclasses.replace(config.eval, episodes=episodes, max_steps=cap))
     seeded = global_generators(env_seed(config.seed, "evaluation envs", iteration))

@@ -138,7 +138,7 @@ class Counted(gym.Env):
         Counted.opened -= 1
 
 
-@pytest.mark.parametrize("steps, length, episodes", [(1024, 5, 3), (1024, 1, 10), (128, 20, 1)])
+@pytest.mark.parametrize("steps, length, episodes", [(1024, 5, 2), (1024, 1, 10), (128, 20, 1)])
 def test_a_run_ends_with_an_evaluation_within_its_share(tmp_path, capsys, steps, length, episodes):
     words = [f"steps={steps}", "inputs.warmup_steps=0", "rollout.steps=32", "env.num_envs=2"]
     run = trpo_kfac.train(FINAL, words, tmp_path, env=lambda: Counted(length, most_open=2))
