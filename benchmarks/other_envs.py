@@ -18,7 +18,7 @@ EXAMPLES = ROOT / "examples/envs"
 SELF_PLAY = {"selfplay.enabled": True}
 TASKS = {  # the settings, and the episodes of the final evaluation
     "tic-tac-toe": ({"env.id": f"{EXAMPLES}/board_games.py:tic_tac_toe", **SELF_PLAY, "steps": 200_000}, 2000),
-    "connect-four": ({"env.id": f"{EXAMPLES}/board_games.py:connect_four", **SELF_PLAY, "steps": 500_000}, 1000),
+    "connect-four": ({"env.id": f"{EXAMPLES}/board_games.py:connect_four", **SELF_PLAY, "steps": 2_000_000}, 1000),
     "bit-flipping": ({"env.id": f"{EXAMPLES}/bit_flipping.py:BitFlipping", "algo": "knac", "steps": 150_000}, 1000),
     "spread": ({"env.id": "mpe2.simple_spread_v4:parallel_env", "steps": 250_000}, 900),
     "spread-sb3": ({"steps": 600_000}, 900),
