@@ -152,6 +152,10 @@ class Agent:
             **({"is_masked": True} if self.is_masked else {}),
         }
 
+    def state_without_critics(self) -> Dict[str, Any]:
+        critics = set(self.parameters) - {"policy"}
+        return {**{name: part for name, part in self.state().items() if name not in critics}, "has_values": False}
+
     def load_state(self, state: Dict[str, Any]) -> None:
         self.has_values = state.get("has_values", self.config.critic.shared or "critic" in state)
         self.is_masked = state.get("is_masked", False)

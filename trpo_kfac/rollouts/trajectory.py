@@ -11,9 +11,8 @@ from trpo_kfac.rollouts.episodes import Episode
 # "vector" [B, input_width]: the observation, the past ones from the newest back, and the previous action.
 # "step" [B], the index within the episode. If there are any: "image" [B, H, W, C], "mask" [B, logits], cells' states.
 Inputs = Dict[str, np.ndarray]
-IDLE = (
-    -1
-)  # the "step" in which a vector env only resets a copy. It is no transition, and nothing may be learnt from it.
+# The "step" in which a vector env only resets a copy. It is no transition, and nothing may be learnt from it.
+IDLE = -1
 
 
 def input_width(config: InputsConfig, spaces: Spaces) -> int:

@@ -87,8 +87,7 @@ class Cloning:
 
     def state(self) -> Dict[str, Any]:
         """The agent's, without the critics, which have learnt nothing."""
-        critics = set(self.agent.parameters) - {"policy"}
-        return {**{name: part for name, part in self.agent.state().items() if name not in critics}, "has_values": False}
+        return self.agent.state_without_critics()
 
     def _train(self, share: float) -> float:
         picks = self._rng.integers(len(self._fitted), size=self.model.entries_for(BATCH_SIZE))

@@ -107,6 +107,4 @@ class League:
             )
 
     def _add_self(self, timesteps: int) -> None:
-        critics = set(self._agent.parameters) - {"policy"}
-        state = {name: part for name, part in self._agent.state().items() if name not in critics}
-        self.pool.add(Member(timesteps, self._rating, copy.deepcopy({**state, "has_values": False})))
+        self.pool.add(Member(timesteps, self._rating, copy.deepcopy(self._agent.state_without_critics())))

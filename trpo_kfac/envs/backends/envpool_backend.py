@@ -82,7 +82,7 @@ def obstacle(config: EnvConfig) -> Optional[str]:
     if config.wrappers or (config.pixels and config.id not in game_ids()):
         return "it takes no env.wrappers or env.pixels."
     try:
-        spec = envpool.make_spec(config.id)
+        spec = spec_of(config.id)
     except ImportError as error:  # procgen needs the system's Qt 5
         return str(error)
     has_parts = "obs" not in spec.state_array_spec and not is_control_suite(config.id)
@@ -115,7 +115,7 @@ def env_options(task: str) -> Dict[str, Any]:
 
 def make_pool(config: EnvConfig, seed: int, threads: int) -> "PoolEnvs":
     envpool, task = _envpool(), VELOCITY_TASKS[config.id].robot if config.id in VELOCITY_TASKS else config.id
-    defaults = envpool.make_spec(task).config
+    defaults = spec_of(task).config
     kwargs = {**env_options(task), **config.kwargs}
     if game_ids().get(config.id) == "atari":
         require_safe_atari(kwargs, envpool.__version__)

@@ -34,7 +34,7 @@ class _Host:
         extend_search_path(search_path)
         threadpoolctl.threadpool_limits(1)
         self._share = share
-        self._envs: Any = None
+        self._envs: Optional[VectorEnv] = None
 
     def answer(self, message: bytes) -> bytes:
         try:

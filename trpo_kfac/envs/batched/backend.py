@@ -25,7 +25,7 @@ class BatchedEnvs(VectorEnv):
     backend = "vector env"
 
     def __init__(self, env: Any, seed: int, config: EnvConfig) -> None:
-        self._env, self._config, self._has_warned = env, config, False
+        self._config, self._has_warned = config, False
         self._seed: Optional[int] = seed
         try:
             self._dialect = dialect = dialect_of(env)
