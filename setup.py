@@ -69,9 +69,11 @@ setup(
         "Typing :: Typed",
     ],
     python_requires=">=3.7, !=3.8.*, !=3.9.*, !=3.10.*, <3.15",
-    packages=find_packages(include=["trpo_kfac", "trpo_kfac.*"]),
+    packages=[*find_packages(include=["trpo_kfac", "trpo_kfac.*"]), "trpo_kfac.config.shipped"],
+    package_dir={"trpo_kfac.config.shipped": "configs"},  # a wheel has them inside the package
     package_data={
-        "trpo_kfac": ["py.typed", "config/shipped/*/*.yaml", "experiments/suites/*.yaml", "experiments/*/*.html"],
+        "trpo_kfac": ["py.typed", "experiments/suites/*.yaml", "experiments/*/*.html"],
+        "trpo_kfac.config.shipped": ["*/*.yaml"],
         "trpo_kfac.interop.export": ["*.jinja"],
     },
     install_requires=[

@@ -115,11 +115,16 @@ def test_a_module_in_the_working_folder_is_found_again_from_elsewhere(tmp_path):
 def test_the_wheel_ships_the_configs_and_runs_outside_the_checkout(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(ROOT / "trpo_kfac", source / "trpo_kfac", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(ROOT / "configs", source / "configs")
     for name in ("setup.py", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
+    build_sdist = "from setuptools import build_meta; build_meta.build_sdist('dist')"
+    subprocess.run([sys.executable, "-c", build_sdist], cwd=source, check=True, capture_output=True)
+    (sdist,) = source.glob("dist/*.tar.gz")
     flags = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-compile"]
-    subprocess.run([sys.executable, "-m", "pip", "install", *flags, "--target", site, source], check=True)
-    assert len(list(site.glob("trpo_kfac/config/shipped/*/*.yaml"))) == len(shipped_configs())
+    subprocess.run([sys.executable, "-m", "pip", "install", *flags, "--target", site, sdist], check=True)
+    assert len(list(site.glob("trpo_kfac/config/shipped/*/*.yaml"))) == len(shipped_configs()) > 0
+    assert not (site / "configs").exists()
     words = [sys.executable, site / "bin/trpo-kfac", "train", "mujoco/acktr", "steps=1", "--out", "run"]
     subprocess.run(words, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(site)}, check=True)
     assert read_progress(tmp_path / "run")[0]["timesteps"] == 2048

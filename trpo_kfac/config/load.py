@@ -78,15 +78,24 @@ def override_names(overrides: Overrides) -> List[str]:
 
 def users_keys(source: ConfigSource, overrides: Overrides, defaults: Config) -> List[str]:
     """The keys that the user has set: all overrides, and what a file of their own sets to other than `defaults`."""
-    is_own = not (isinstance(source, str) and source in shipped_configs() and not os.path.isfile(source))
+    is_own = not _is_shipped(source)
     typed, usual = override_names(overrides), flat_values(defaults)
     given = given_values(source, overrides).items()
     return [name for name, value in given if name in typed or (is_own and value != usual.get(name))]
 
 
 def shipped_configs() -> Dict[str, Path]:
-    folder = Path(__file__).resolve().with_name("shipped")
-    return {f"{path.parent.name}/{path.stem}": path for path in sorted(folder.glob("*/*.yaml"))}
+    """By name. They are in `configs/` at the top of a checkout, which a wheel installs as `shipped/` here."""
+    here = Path(__file__).resolve().parent
+    paths = sorted(here.glob("shipped/*/*.yaml")) or sorted(here.parents[1].glob("configs/*/*.yaml"))
+    return {f"{path.parent.name}/{path.stem}": path for path in paths}
+
+
+def _is_shipped(source: ConfigSource) -> bool:
+    """Whether `source` is a shipped config's name or its path."""
+    if not isinstance(source, (str, os.PathLike)) or names_an_env(source):
+        return False
+    return any(map(_find(os.fspath(source)).samefile, shipped_configs().values()))
 
 
 def names_an_env(source: ConfigSource) -> bool:
