@@ -33,9 +33,9 @@ class Neighbours:
     def __init__(self, agent: Path) -> None:
         """A zoo keeps `<Env>/` beside `<Env>.zip` and `best_model.zip`. The model hub has one flat folder."""
         self._agent = agent
-        zoos = [path.parent for path in agent.parent.glob("*/config.yml")]
-        is_checkpoint = agent.stem.startswith(("best_model", "rl_model"))
-        own = zoos[0] if is_checkpoint and len(zoos) == 1 else agent.with_suffix("")
+        zoos = [path.parent for path in agent.parent.glob("*/*") if path.name.lower() == "config.yml"]
+        is_checkpoint = agent.stem.lower().startswith(("best_model", "rl_model"))
+        own = zoos[0] if is_checkpoint and len(zoos) == 1 else _in_any_case(agent.with_suffix(""))
         self._folder = own if own.is_dir() else agent.parent
         self.settings = self._read("config.yml")
 
@@ -67,12 +67,12 @@ class Neighbours:
         words = self._agent.stem.split("_")
         paired = self._agent.with_name("_".join([*words[:-2], "vecnormalize", *words[-2:]]) + ".pkl")
         files = [paired, *(place / name for name in (*_WHOLE, _OBSERVATIONS))]
-        return next((file for file in files if file.exists()), None)
+        return next((file for file in map(_in_any_case, files) if file.exists()), None)
 
     def _from_file(self, file: Path) -> Normalizers:
         stored = describe(io.BytesIO(read_bytes(file)))
         if stored.name.endswith("RunningMeanStd"):  # stable-baselines keeps the settings in the zoo's file alone
-            other = file.with_name(_RETURNS)
+            other = _in_any_case(file.with_name(_RETURNS))
             own = {"obs_rms": stored, "ret_rms": describe(io.BytesIO(read_bytes(other))) if other.exists() else None}
             values = {**as_mapping(self.settings.get("normalize", True), "normalize"), **own}
         else:
@@ -85,9 +85,16 @@ class Neighbours:
         return Normalizers(file, observations, returns, float(values.get("clip_obs", 10.0)))
 
     def _read(self, name: str) -> Dict[str, Any]:
-        path = self._folder / name
+        path = _in_any_case(self._folder / name)
         content = yaml_text.parse(read_bytes(path), str(path)) if path.is_file() else {}
         return content if isinstance(content, dict) else {}
+
+
+def _in_any_case(path: Path) -> Path:
+    """The file of this name, or else one whose name differs only in letter case."""
+    if path.exists():
+        return path
+    return min((other for other in path.parent.glob("*") if other.name.lower() == path.name.lower()), default=path)
 
 
 def _moments(stored: Described, extra_variance: float) -> Optional[Dict[str, Any]]:

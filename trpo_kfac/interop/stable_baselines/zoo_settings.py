@@ -21,9 +21,13 @@ def _is_entry(value: Any) -> bool:
     return isinstance(value, Mapping) and isinstance(value.get("policy"), str) and "n_timesteps" in value
 
 
+def _stem(origin: str) -> str:
+    return os.path.splitext(os.path.basename(origin))[0].lower()
+
+
 def algorithm_of(origin: str, algo: Optional[str]) -> str:
     """`algo` is what the overrides set. A zoo names each file for its algorithm."""
-    stem = os.path.splitext(os.path.basename(origin))[0].lower()
+    stem = _stem(origin)
     found = algo or setting_tables.BY_FILE.get(stem)
     if found not in setting_tables.OUR_KEYS:
         raise InputError(
@@ -42,7 +46,7 @@ def settings_of(document: Mapping[Any, Any], origin: str, algo: str, env_id: Opt
         raise InputError(f"{origin} has stable-baselines' settings, and names no one env. Add env.id=...")
     entry = document if _is_entry(document) else _entry_for(document, env_id, origin)
     theirs = {setting_tables.OLD_NAMES.get(name, name): value for name, value in entry.items()}
-    is_old = algo == "acktr" or "ppo2" in os.path.basename(origin) or bool(set(entry) & set(setting_tables.OLD_NAMES))
+    is_old = algo == "acktr" or "ppo2" in _stem(origin) or bool(set(entry) & set(setting_tables.OLD_NAMES))
     defaults = (
         setting_tables.OLD_DEFAULTS[algo]
         if is_old and algo in setting_tables.OLD_DEFAULTS
