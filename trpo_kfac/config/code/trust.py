@@ -13,7 +13,8 @@ from trpo_kfac.messages import InputError
 from trpo_kfac.system import user_records
 
 _KIND = "trusted"
-_OUR_OWN = re.compile(r"trpo_kfac\.(nets|algorithms):[A-Za-z]\w*")  # other modules have functions that import
+# Other modules have functions that import.
+_OUR_OWN = re.compile(r"trpo_kfac\.((nets|algorithms):[A-Za-z]\w*|examples\.[a-z]+:[A-Z][a-z]+)")
 
 
 def remember(settings: Mapping[str, Any]) -> None:
