@@ -202,7 +202,7 @@ def test_reproduce_prints_our_result_beside_the_published_ones(tmp_path, capsys)
     assert re.search(r"stable-baselines ACKTR +488\n", printed) and "araffin/rl-baselines-zoo" in printed
     (row,) = rows_of(tmp_path / "report/runs.csv")
     ours = float(re.search(r"\] +acktr +(\S+)", printed)[1])
-    assert row["seed"] == "10" and ours == pytest.approx(float(row["eval_return_mean"]), abs=0.51)
+    assert row["seed"] == "20" and ours == pytest.approx(float(row["eval_return_mean"]), abs=0.51)
     assert "Beside published results" in Page(tmp_path / "report/report.html").text
 
 

@@ -13,6 +13,7 @@ from trpo_kfac.experiments.reports.groups import Group, grouped
 from trpo_kfac.experiments.reports.runs import FINISHED, Run, find_runs
 from trpo_kfac.experiments.reports.summaries import result_of
 from trpo_kfac.experiments.reports.tables import Figure, Section, Table, decimals_for, figure
+from trpo_kfac.experiments.suites import shares
 from trpo_kfac.experiments.suites.suite import Suite
 from trpo_kfac.experiments.sweeps import sweep_folder
 from trpo_kfac.experiments.sweeps.sweep import is_finished
@@ -58,8 +59,11 @@ def conclude(suite: Suite, trials: Sequence[Trial], out: Path) -> str:
     wanted = {(out / trial.name).resolve() for trial in trials}
     runs = [run for run in find_runs([out]) if run.path in wanted]
     groups = grouped(runs, is_evaluated=suite.score == "evaluation")
-    solved = solved_table(suite, groups, report.SCORES[suite.score])
-    sections = [Section("solved", "Tasks solved", _SOLVED_NOTE, solved)] if solved.rows else []
+    sections = [
+        Section("solved", "Tasks solved", _SOLVED_NOTE, solved_table(suite, groups, report.SCORES[suite.score])),
+        Section("shares", "Share of the way to the reference", shares.NOTE, shares.shares_table(suite, groups)),
+    ]
+    sections = [section for section in sections if section.table.rows]
     if suite.evaluates_unseen_levels:
         sections.append(Section("unseen", "Unseen levels", _UNSEEN_NOTE, _beside_unseen(groups)))
     if suite.published:

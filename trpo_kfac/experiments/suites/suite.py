@@ -8,10 +8,11 @@ from trpo_kfac.config import ALGORITHMS, EnvConfig, applies_to, load_config, yam
 from trpo_kfac.envs.factory import require_known
 from trpo_kfac.experiments.reports.across_tasks.references import Reference, References, read_references
 from trpo_kfac.experiments.sweeps.grid import axes_of, expand
-from trpo_kfac.messages import InputError, nearest
-from trpo_kfac.storage.trial_records import Trial
+from trpo_kfac.messages import InputError, nearest, say
+from trpo_kfac.storage.trial_records import SUFFIX, Trial
 
-FIRST_SEED = 10  # the shipped settings were tuned on lower ones
+FIRST_SEED = 20  # the shipped settings were tuned on lower ones
+_EARLIER_FIRST_SEED = 10  # in the folders of earlier releases
 _FOLDER = Path(__file__).parent
 
 
@@ -30,41 +31,45 @@ class Suite(NamedTuple):
     settings: List[str]  # overrides for all runs
     # By env id: more `settings`, yet more under an algorithm's name, and each algorithm's `speed`.
     # A task gives a `random` policy's score, and any threshold to reach as `solved`.
+    # It may give the scores of a `reference` policy and of a `heuristic`, and the algorithms that it is `refused_by`.
     tasks: Dict[str, Dict[str, Any]]
     published: List[Published]
     evaluates_unseen_levels: bool = False
+    optional_configs: Sequence[str] = ()  # as `configs`, but run only if `algo` names them
 
-    def trials(self, words: Sequence[str], seeds: Optional[int]) -> List[Trial]:
-        """`env.id` and `algo` choose among the suite's; other words are as in a sweep."""
+    def trials(self, words: Sequence[str], seeds: Optional[int], out: Optional[Path] = None) -> List[Trial]:
+        """`env.id` and `algo` choose among the suite's; other words are as in a sweep. `out` may hold earlier runs."""
         axes = axes_of(words)
-        configs = dict(map(_algorithm_and_config, self.configs))
-        tasks, algorithms = self._chosen(axes, "env.id", self.tasks), self._chosen(axes, "algo", configs)
-        listed = len(axes.get("seed", [])) > 1
+        configs = dict(map(_algorithm_and_config, [*self.configs, *self.optional_configs]))
+        axes.setdefault("algo", list(configs)[: len(self.configs)])
+        tasks = self._chosen(axes, "env.id", self.tasks)
+        algorithms = self._chosen(axes, "algo", configs)
+        if "seed" not in axes:
+            axes["seed"] = [str(_first_seed(out))]
+        listed = len(axes["seed"]) > 1
         trials = []
-        for task in tasks:
-            for algo in algorithms:
-                entry = self.tasks[task]
-                own = axes_of([f"seed={FIRST_SEED}", *self.settings, *entry.get("settings", []), *entry.get(algo, [])])
-                own = {
-                    name: values
-                    for name, values in {**own, **axes}.items()
-                    if applies_to(name, algo) or not applies_to(name, *algorithms)
-                }
-                own = {"env.id": [task], **({} if configs[algo] else {"algo": [algo]}), **own}
-                trials += expand(configs[algo], own, seeds or (None if listed else self.seeds))
+        for task, algo in self._accepted(tasks, algorithms):
+            entry = self.tasks[task]
+            own = axes_of([*self.settings, *entry.get("settings", []), *entry.get(algo, [])])
+            own = {
+                name: values
+                for name, values in {**own, **axes}.items()
+                if applies_to(name, algo) or not applies_to(name, *algorithms)
+            }
+            own = {"env.id": [task], **({} if configs[algo] else {"algo": [algo]}), **own}
+            trials += expand(configs[algo], own, seeds or (None if listed else self.seeds))
         return sorted(trials, key=lambda trial: trial.settings["seed"])
 
     @property
     def references(self) -> References:
-        """From `random` to `solved`, or else to the best published score. A task with no `random` has none."""
+        """From `random` to `reference`, `solved` or else the best published score. A task with no `random` has none."""
         found = {}
         for task, entry in self.tasks.items():
             texts = [each.scores[task] for each in self.published if task in each.scores]
             published = [float(re.sub("[~,]", "", text.split()[0])) for text in texts]
-            if "random" in entry and ("solved" in entry or published):
-                found[task.casefold()] = Reference(
-                    entry["random"], entry["solved"] if "solved" in entry else max(published)
-                )
+            top = entry.get("reference", entry.get("solved", max(published, default=None)))
+            if "random" in entry and top is not None:
+                found[task.casefold()] = Reference(entry["random"], top)
         return found
 
     def speed(self, trial: Trial) -> float:
@@ -72,12 +77,40 @@ class Suite(NamedTuple):
         return self.tasks[config.env.id]["speed"][config.algo]
 
     def _chosen(self, axes: Dict[str, List[str]], key: str, offered: Dict[str, Any]) -> List[str]:
-        chosen = list(dict.fromkeys(axes.pop(key, offered)))
+        """An import path may be shortened to its last name."""
+        names = {name.rpartition(":")[2]: name for name in offered}
+        chosen = list(dict.fromkeys(names.get(value, value) for value in axes.pop(key, offered)))
         for value in chosen:
             if value not in offered:
-                hint = nearest(value, offered)
-                raise InputError(f"The suite {self.name} has no {key}={value}; it has {', '.join(offered)}. {hint}")
+                hint = nearest(value, names)
+                raise InputError(f"The suite {self.name} has no {key}={value}; it has {', '.join(names)}. {hint}")
         return chosen
+
+    def _accepted(self, tasks: Sequence[str], algorithms: Sequence[str]) -> List[Tuple[str, str]]:
+        """The pairs of a task and an algorithm that can learn it."""
+        pairs = [(task, algo) for task in tasks for algo in algorithms]
+        refused = [(task, algo) for task, algo in pairs if algo in self.tasks[task].get("refused_by", ())]
+        if refused == pairs:
+            raise InputError(
+                f"algo={','.join(algorithms)} can't take the actions of {', '.join(tasks)}. "
+                "Choose another algo or env.id."
+            )
+        for task, algo in refused:
+            say(f"{task} is skipped for algo={algo}, which can't take its actions.")
+        return [pair for pair in pairs if pair not in refused]
+
+
+def _first_seed(out: Optional[Path]) -> int:
+    """A folder that was begun from the earlier first seed goes on from it, unless it was begun anew from today's."""
+
+    def holds(seed: int) -> bool:
+        return out is not None and any(out.glob(f"*/seed_{seed}{SUFFIX}"))
+
+    was_begun_anew = holds(FIRST_SEED) and not holds(FIRST_SEED - 1)
+    if was_begun_anew or not holds(_EARLIER_FIRST_SEED):
+        return FIRST_SEED
+    say(f"The runs in {out} start at seed {_EARLIER_FIRST_SEED}, so these do too. A new --out starts at {FIRST_SEED}.")
+    return _EARLIER_FIRST_SEED
 
 
 def _algorithm_and_config(name: str) -> Tuple[str, Optional[str]]:
