@@ -10,7 +10,7 @@ from trpo_kfac.config import anchored, load_config, nested_values
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces import ObservationCodec, Observations, Spaces
 from trpo_kfac.envs.spaces.masks import checked_masks, mask_in
-from trpo_kfac.envs.spaces.nesting import batch_of, each_of, flattened
+from trpo_kfac.envs.spaces.nesting import batch_of, each_of, flattened, indexed_by_env
 from trpo_kfac.messages import InputError, brief
 from trpo_kfac.rollouts.trajectory import Inputs
 from trpo_kfac.storage.checkpoint import Checkpoint
@@ -66,6 +66,10 @@ class Policy:
                 self._actor = self._actor_with(state)
                 self.reset(np.zeros(0, int) if episode_start is None else np.ravel(episode_start).astype(bool))
             action = self.act(observation, deterministic, mask=action_masks)
+            space = self._agent.spaces.action
+            rows = flattened(space, action) if space.parts else None
+            if rows is not None and rows.ndim > 1:  # a VecEnv takes one action for each env
+                action = indexed_by_env(space, rows)
             return action, self._actor.carried if self._actor and self._agent.remembers else None
         finally:
             self._actor = own

@@ -65,6 +65,16 @@ def each_of(action: Space, actions: np.ndarray) -> List[Any]:
     return [actions[row, ...] for row in range(len(actions))]  # the dots keep shape () an array
 
 
+def indexed_by_env(action: Space, actions: np.ndarray) -> np.ndarray:
+    """As a `VecEnv` takes them: entry i is env i's action, also where that is a tuple or a dict."""
+    if not action.parts:
+        return batch_of(action, actions)
+    entries = np.empty(len(actions), object)
+    for row, each in enumerate(each_of(action, actions)):
+        entries[row] = each
+    return entries
+
+
 def flattened(action: Space, given: Any) -> np.ndarray:
     """One nested action as [size], or a batch of them as [B, size]."""
     try:
