@@ -7,6 +7,10 @@ from trpo_kfac.envs.python.watchdog import Watchdog
 from trpo_kfac.messages import InputError, RunError, SignalExit, users_traceback
 
 
+class EnvError(RunError):
+    """The env's own code has raised an exception."""
+
+
 class Guard:
     def __init__(self, watchdog: Watchdog, name: Callable[[], str], place: Callable[[], str]) -> None:
         """`name` gives the env that was called last, and `place` says where that one is."""
@@ -25,4 +29,4 @@ class Guard:
                 f"{self._place()}: it called exit({error.code!r}). An env must not end the program."
             ) from None
         except Exception as error:
-            raise RunError(f"{self._name()} raised an exception:\n{users_traceback(error)}") from error
+            raise EnvError(f"{self._name()} raised an exception:\n{users_traceback(error)}") from error
