@@ -8,7 +8,8 @@ import threading
 import time
 from typing import Any, Dict, Optional
 
-from trpo_kfac.messages import SignalExit
+from trpo_kfac.envs.python.guard import EnvError
+from trpo_kfac.messages import SignalExit, gist, say
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _SIGNALS_UNLESS_TAKEN = (signal.SIGHUP, signal.SIGUSR1)  # nohup ignores the first, and a program may handle either
@@ -48,9 +49,15 @@ class StopRequests:
             self._handlers = {number: signal.signal(number, self._note) for number in (*_SIGNALS, *free)}
         return self
 
-    def __exit__(self, *exception: Any) -> None:
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        """A signal to the whole process group also ends the env's own processes. The env's error is then no failure."""
         for number, handler in self._handlers.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        cause = getattr(error, "__cause__", None)
+        if self.signal is not None and isinstance(cause, EnvError):
+            how_to_resume = str(error)[len(str(cause)) :]
+            say(f"The env failed after the signal, so this iteration is left out: {gist(str(cause))}.{how_to_resume}")
+            self.raise_if_signalled()
 
     def _note(self, number: int, frame: Any) -> None:
         if self.signal is None:
