@@ -60,6 +60,16 @@ def uses_contact_forces(task: str) -> bool:
     return task.startswith(("Ant", "Humanoid"))
 
 
+def with_frame_skip(env: Any, frame_skip: int) -> Any:
+    """envpool's v4 robots take this argument, and gym's have it only as an attribute."""
+    if not isinstance(frame_skip, int) or frame_skip < 1:
+        raise ValueError(f"frame_skip must be a whole number above 0, not {brief(frame_skip)}")
+    robot = env.unwrapped
+    robot.frame_skip = frame_skip
+    robot.metadata = {**robot.metadata, "render_fps": 1 / robot.dt}
+    return env
+
+
 def ignored_arguments(task: str, kwargs: Mapping[str, Any]) -> Iterator[str]:
     """Those that envpool's task accepts and never reads."""
     ignored = ["reward_threshold", "gymnasium_v5_render_camera"]

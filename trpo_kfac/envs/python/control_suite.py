@@ -21,13 +21,18 @@ def require_dm_control(env_id: str) -> None:
 class ControlSuiteTwin(gym.Env):
     """It has the spaces of envpool's task, and no time limit."""
 
-    def __init__(self, env_id: str, **task_kwargs: Any) -> None:
+    def __init__(self, env_id: str, frame_skip: Optional[int] = None, **task_kwargs: Any) -> None:
+        """`frame_skip` is envpool's name for the steps of the physics in one of the env."""
         spec = spec_of(env_id)
         task = spec.config.task_name
         domains = {name for name, _ in _suite().ALL_TASKS}
         wanted = env_id[: -len("-v1")].lower()
         domain = next(name for name in domains if re.sub("_", "", name + task).lower() == wanted)
         self._env = _suite().load(domain, task, {"time_limit": np.inf, **task_kwargs})
+        self._env._n_sub_steps = frame_skip or self._env._n_sub_steps  # the tasks take no argument for it
+        # A task that builds its terrain would otherwise make dm_control's OpenGL context, to upload it there.
+        self._env.physics._make_rendering_contexts = lambda: None
+        self._env.physics.model.vis.rgba.rangefinder[3] = 0  # dm_control hides these rays too
         self.physics, self.metadata = self._env.physics, {"render_fps": 1 / self._env.control_timestep()}
         shapes = {key[len("obs:") :]: tuple(each.shape) for key, each in spec.state_array_spec.items() if "obs:" in key}
         self.observation_space = gym.spaces.Dict(
@@ -49,8 +54,10 @@ class ControlSuiteTwin(gym.Env):
         return self._observation(result), float(result.reward), result.last(), False, {}
 
     def _observation(self, result: Any) -> Dict[str, Any]:
-        """envpool lists every part that any task of the domain has, and leaves the others at 0."""
+        """envpool lists every part that any task of the domain has, and leaves the others at 0, except for `origin`."""
         spaces, given = self.observation_space.spaces, result.observation
+        if "origin" in spaces:
+            given = {"origin": self.physics.origin(), **given}
         return {
             key: np.reshape(given[key], each.shape) if key in given else np.zeros(each.shape)
             for key, each in spaces.items()

@@ -50,6 +50,7 @@ class _SharedContext:
 
     def __init__(self, context: Any) -> None:
         self.context, self._users = context, 0
+        self._terrain: Optional[np.ndarray] = None
 
     @classmethod
     def of(cls, mujoco: Any, model: Any) -> "_SharedContext":
@@ -61,6 +62,13 @@ class _SharedContext:
             shared = _CONTEXTS[key] = cls(mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50))
         shared._users += 1
         return shared
+
+    def show_terrain(self, mujoco: Any, model: Any) -> None:
+        """A task may draw new height fields for each episode, and so each copy has its own."""
+        if model.nhfield and not np.array_equal(self._terrain, model.hfield_data):  # type: ignore[arg-type]
+            self._terrain = model.hfield_data.copy()
+            for index in range(model.nhfield):
+                mujoco.mjr_uploadHField(model, self.context, index)
 
     def release(self) -> None:
         self._users -= 1
@@ -97,6 +105,8 @@ class MujocoCamera:
         """uint8 [size, size, 3]."""
         mujoco, model, data = self._mujoco, self._model, self._data
         gl.context().make_current()
+        if self._shared:
+            self._shared.show_terrain(mujoco, model)
         if self._view:
             self._camera.lookat[:2] = self._view.look_at[:2] + self._view.follows * data.subtree_com[1, :2]
         radii = model.geom_size[self._thickened, 0]
