@@ -9,7 +9,8 @@ from typing import Any, Callable, Dict, NamedTuple, Optional, Tuple
 from trpo_kfac.config import EnvConfig
 from trpo_kfac.config.code.imports import import_location, import_object
 from trpo_kfac.config.consistency import wrapper_entries
-from trpo_kfac.envs.backends.envpool_backend import control_suite_ids, game_ids, is_control_suite, spec_of
+from trpo_kfac.envs.backends.envpool_backend import MUJOCO_TASKS, control_suite_ids, game_ids, is_control_suite, spec_of
+from trpo_kfac.envs.games.arguments import with_frame_skip
 from trpo_kfac.envs.python.contract import ExitsRaise, layers, require_single_env
 from trpo_kfac.envs.python.control_suite import ControlSuiteTwin, require_dm_control
 from trpo_kfac.envs.python.library import libraries
@@ -107,7 +108,8 @@ def find_factory(env_id: str, kwargs: Dict[str, Any]) -> Tuple[EnvFactory, Optio
     registered = registered_ids()
     if name not in registered and is_control_suite(name):
         require_dm_control(name)
-        return functools.partial(ControlSuiteTwin, name), spec_of(name).config.max_episode_steps
+        time_limit = kwargs.pop("max_episode_steps", spec_of(name).config.max_episode_steps)
+        return functools.partial(ControlSuiteTwin, name), time_limit
     if name not in registered:
         hint = "" if location else f" If a package registers it when imported, write env.id=that_package:{name}."
         known = [*registered, *game_ids(), *control_suite_ids(), *VELOCITY_TASKS]
@@ -123,6 +125,9 @@ def find_factory(env_id: str, kwargs: Dict[str, Any]) -> Tuple[EnvFactory, Optio
     def make(**arguments: Any) -> Any:
         if ".mujoco" in str(spec.entry_point):
             _hide_mujoco_deprecations()
+        if name in MUJOCO_TASKS and name.endswith("-v4") and "frame_skip" in arguments:
+            frame_skip = arguments.pop("frame_skip")
+            return with_frame_skip(library.make(bare, **arguments), frame_skip)
         return library.make(bare, **arguments)
 
     return make, time_limit
