@@ -4,9 +4,11 @@ from typing import Optional
 
 from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.backends import envpool_backend
+from trpo_kfac.envs.backends.gym_backend import GymEnvs
 from trpo_kfac.envs.backends.process_backend import ProcessEnvs
 from trpo_kfac.envs.backends.python_backend import open_here
 from trpo_kfac.envs.backends.ray_backend import RayEnvs
+from trpo_kfac.envs.backends.spreading import SpreadingEnvs
 from trpo_kfac.envs.games.arguments import in_envpools_terms, procgen_game
 from trpo_kfac.envs.python.single import EnvFactory, find_factory
 from trpo_kfac.envs.vector import VectorEnv
@@ -69,4 +71,7 @@ def _make_backend(config: EnvConfig, seed: int, threads: int, factory: Optional[
         config.backend == "auto" and config.pixels and min(threads, config.num_envs) > 1
     ):
         return ProcessEnvs(config, factory, seed, config.workers or threads)
-    return open_here(config, factory, range(config.num_envs), seed)
+    envs = open_here(config, factory, range(config.num_envs), seed)
+    if config.backend == "auto" and isinstance(envs, GymEnvs) and min(config.workers or threads, config.num_envs) > 1:
+        return SpreadingEnvs(envs, config, factory, seed, threads)
+    return envs

@@ -2,9 +2,8 @@
 
 from typing import Any, Dict, List, Set, Tuple
 
-import numpy as np
-
 from trpo_kfac.envs.python.orders import Order
+from trpo_kfac.envs.python.plain_data import from_stored, to_stored
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages import InputError, brief
 
@@ -94,29 +93,3 @@ class EnvControl:
         arguments = (from_stored(self._kept[each])[0] for each in calls[calls.index(key) :])
         own, *later = ({name for item in each if isinstance(item, dict) for name in item} for each in arguments)
         return any(own & names for names in later)
-
-
-_COLLECTIONS = {"list": list, "tuple": tuple}
-
-
-def to_stored(value: Any) -> Any:
-    """Raises TypeError for anything but None, numbers, text, arrays of those, lists, tuples and dicts."""
-    if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufU":
-        return {"array": value.tolist(), "dtype": value.dtype.str, "is_scalar": isinstance(value, np.generic)}
-    if type(value) in _COLLECTIONS.values():
-        return {type(value).__name__: [to_stored(item) for item in value]}
-    if type(value) is dict:
-        return {"dict": [to_stored(entry) for entry in value.items()]}
-    if value is None or type(value) in (bool, int, float, str):
-        return value
-    raise TypeError(type(value).__name__)
-
-
-def from_stored(stored: Any) -> Any:
-    if not isinstance(stored, dict):
-        return stored
-    if "array" in stored:
-        array = np.array(stored["array"], stored["dtype"])
-        return array[()] if stored["is_scalar"] else array
-    ((kind, items),) = stored.items()
-    return {**_COLLECTIONS, "dict": dict}[kind](map(from_stored, items))

@@ -17,9 +17,10 @@ from tests.support.helpers import ROOT, column, monitor, on_ray, wait_until
 from tests.support.toy_envs import Constant, Toy
 from trpo_kfac import InputError, RunError
 from trpo_kfac.cli.main import main
+from trpo_kfac.envs.python.plain_data import from_stored, to_stored
 from trpo_kfac.storage.logs.table_readers import is_users_column, live_timesteps
 from trpo_kfac.storage.store import open_source
-from trpo_kfac.training.env_control import EnvControl, from_stored, to_stored
+from trpo_kfac.training.env_control import EnvControl
 
 TUNABLE = "env.id=tests.integration.training.test_curricula:Tunable"
 

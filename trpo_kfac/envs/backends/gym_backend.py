@@ -7,8 +7,8 @@ from typing import Any, Callable, List, Optional
 import numpy as np
 
 from trpo_kfac.config import EnvConfig
-from trpo_kfac.envs.python.contract import checked_step, info_number, used_once
-from trpo_kfac.envs.python.goals import with_goals
+from trpo_kfac.envs.python.contract import checked_step, info_number, owner_of, used_once
+from trpo_kfac.envs.python.goals import WHOLE_INFO, info_text, with_goals
 from trpo_kfac.envs.python.guard import Guard
 from trpo_kfac.envs.python.hidden_state import HiddenState
 from trpo_kfac.envs.python.orders import Order
@@ -36,7 +36,8 @@ class GymEnvs(VectorEnv):
         self._row = 0  # the env that was called last
         self._has_warned = False
         with contextlib.ExitStack() as stack:
-            self.watchdog = self._watchdog = Watchdog(config.timeout_seconds, config.id)
+            self._watchdog = Watchdog(config.timeout_seconds, config.id)
+            self.watchdog: Watchdog = self._watchdog
             stack.callback(self._watchdog.close)
             self._guarded = Guard(self._watchdog, lambda: self._names[self._row], self._place)
             self._envs: List[SingleEnv] = []
@@ -45,12 +46,18 @@ class GymEnvs(VectorEnv):
                 stack.enter_context(used_once(env.adapter.env, env.adapter, config.id))
                 stack.callback(self._close, row)
                 self._envs.append(env)
-            self._hidden = HiddenState([env.outer for env in self._envs], config.id)
-            self.spaces = with_goals(Spaces.of(self._envs[0].outer, config.image), self._envs[0].outer)
+            self._hidden = HiddenState(self.copies, config.id)
+            first = self._envs[0].outer
+            self.spaces = with_goals(Spaces.of(first, config.image), lambda name: owner_of(first, name) is not None)
             self._codec = ObservationCodec(self.spaces.observation)
             self._masks = EnvMasks(self.num_envs, self.spaces.action) if config.action_mask == "auto" else None
             self._mask_finders = [MaskFinder(*env) for env in self._envs] if self._masks else []
             self._open = stack.pop_all()
+
+    @property
+    def copies(self) -> List[Any]:
+        """Each with its wrappers."""
+        return [env.outer for env in self._envs]
 
     def reset(self) -> Observations:
         observations = self._guarded(self._reset_all)
@@ -124,7 +131,7 @@ class GymEnvs(VectorEnv):
         rewards, scores = np.zeros((2, self.num_envs))
         terminated, truncated, over = np.zeros((3, self.num_envs), bool)
         info = {key: np.zeros(self.num_envs) for key in self._info_keys}
-        finals = []
+        finals, texts = [], []
         for row, (env, action) in enumerate(zip(self._envs, each_of(self.spaces.action, actions))):
             self._row, self._watchdog.call, resets = row, (self._names[row], "step"), env.adapter.episode_books.resets
             result = env.outer.step(action)
@@ -133,6 +140,8 @@ class GymEnvs(VectorEnv):
             scores[row] = env.adapter.episode_books.take_score()
             for key, column in info.items():
                 column[row] = info_number(details, key)
+            if self.spaces.has_goals:
+                texts.append(info_text(details))
             parts = self._codec.copy_parts(observation)
             if result[2] or result[3]:
                 finals.append(
@@ -144,6 +153,8 @@ class GymEnvs(VectorEnv):
                 self._masks.put(row, self._mask_finders[row](observation, details))
             self._latest[row] = parts
         self._watchdog.call = None
+        if texts:
+            info[WHOLE_INFO] = np.array(texts, object)
         final = self._encoded(finals, np.flatnonzero(terminated | truncated)) if finals else None
         return Step(self._observations(), rewards, terminated, truncated & ~terminated, final, scores, over, info)
 

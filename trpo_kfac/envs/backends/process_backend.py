@@ -8,14 +8,15 @@ import sys
 import threading
 import time
 from multiprocessing.connection import Connection
-from typing import Any, List, Optional
+from typing import Any, List, Optional, Type
 
 import numpy as np
 
 from trpo_kfac.config import EnvConfig
-from trpo_kfac.envs.backends.shares import Share, answer, joined, joined_answers, packed_order, split, trainers_watchdog
+from trpo_kfac.envs.backends.shares import Host, Share, joined, joined_answers, packed_order, split, trainers_watchdog
 from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.python.single import EnvFactory
+from trpo_kfac.envs.python.watchdog import Watchdog
 from trpo_kfac.envs.spaces import Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages import InputError, RunError
@@ -39,11 +40,13 @@ def serve(descriptor: int) -> None:
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
     with Connection(descriptor) as pipe, contextlib.suppress(EOFError, ConnectionError):
         try:
-            with pipe.recv().open() as envs:
+            kind, share = pipe.recv()
+            host = kind(share)
+            with host.envs as envs:
                 envs.watchdog.before_exit = lambda message: pipe.send(RunError(message))
                 pipe.send(envs.spaces)
                 while True:
-                    pipe.send(answer(envs, pipe.recv()))
+                    pipe.send(host.answer(pipe.recv()))
         except (InputError, RunError) as error:
             pipe.send(error)
 
@@ -96,48 +99,70 @@ class _Worker:
 class ProcessEnvs(VectorEnv):
     backend = "process"
 
-    def __init__(self, config: EnvConfig, factory: Optional[EnvFactory], seed: int, workers: int) -> None:
+    def __init__(
+        self,
+        config: EnvConfig,
+        factory: Optional[EnvFactory],
+        seed: int,
+        workers: int,
+        host: Type[Host] = Host,
+        waits: bool = True,
+    ) -> None:
+        """Unless it `waits` for the workers to start, call `wait` before anything else."""
         self.num_envs = config.num_envs
         self._workers: List[_Worker] = []
         shares = split(config, factory, seed, workers)
-        self.watchdog = self._watchdog = trainers_watchdog(config, shares)
+        self.count = len(shares)
+        self.watchdog: Watchdog = trainers_watchdog(config, shares)
         try:
-            for share in shares:
-                self._workers.append(_Worker(share))
-                self._workers[-1].send(share)
-            self.spaces, *_ = [worker.receive() for worker in self._workers]
+            self._workers.extend(map(_Worker, shares))
+            for worker in self._workers:
+                worker.send((host, worker.share))
+            if waits:
+                self.wait()
         except BaseException:
             self.close()
             raise
 
-    def reset(self) -> Observations:
+    def is_ready(self) -> bool:
+        """Whether `wait` would return at once."""
+        return all(worker.pipe.poll() for worker in self._workers)
+
+    def wait(self) -> None:
+        self.spaces, *_ = [worker.receive() for worker in self._workers]
+
+    def ask_each(self, request: str) -> List[Any]:
         for worker in self._workers:
-            worker.send("reset")
-        return joined(self._replies("reset"))
+            worker.send(request)
+        return self._replies(request, self._workers)
+
+    def reset(self) -> Observations:
+        return joined(self.ask_each("reset"))
 
     def step(self, actions: np.ndarray) -> Step:
         for worker in self._workers:
             worker.send(worker.share.of(actions))
-        return Step(*map(joined, zip(*self._replies("step"))))
+        return Step(*map(joined, zip(*self._replies("step", self._workers))))
 
     def carry_out(self, order: Order) -> List[Any]:
         packed = packed_order(order)
-        for worker in self._workers:
+        workers = self._workers[: order.copies]
+        for worker in workers:
             worker.send(packed)
-        return joined_answers(self._replies(order.name))
+        return joined_answers(self._replies(order.name, workers))
 
     def close(self) -> None:
-        self._watchdog.close()
+        self.watchdog.close()
         for worker in self._workers:
             worker.pipe.close()
         deadline = time.monotonic() + _GRACE_SECONDS
         for worker in self._workers:
             worker.stop(deadline)
 
-    def _replies(self, activity: str) -> List[Any]:
+    def _replies(self, activity: str, workers: List[_Worker]) -> List[Any]:
         replies = []
-        with self._watchdog:
-            for worker in self._workers:
-                self._watchdog.call = worker.name, activity
+        with self.watchdog:
+            for worker in workers:
+                self.watchdog.call = worker.name, activity
                 replies.append(worker.receive())
         return replies

@@ -14,6 +14,7 @@ from trpo_kfac.config import EnvConfig
 from trpo_kfac.config.code.imports import extend_search_path
 from trpo_kfac.envs.backends import shares
 from trpo_kfac.envs.backends.shares import PROTOCOL, Share, joined
+from trpo_kfac.envs.python.goals import NO_INFO, WHOLE_INFO
 from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.python.single import EnvFactory
 from trpo_kfac.envs.seeding import env_seed
@@ -34,19 +35,19 @@ class _Host:
         extend_search_path(search_path)
         threadpoolctl.threadpool_limits(1)
         self._share = share
-        self._envs: Optional[VectorEnv] = None
+        self._host: Optional[shares.Host] = None
 
     def answer(self, message: bytes) -> bytes:
         try:
-            self._envs = self._envs or self._share.open()
-            reply = shares.answer(self._envs, cloudpickle.loads(message))
+            self._host = self._host or shares.Host(self._share)
+            reply = self._host.answer(cloudpickle.loads(message))
         except (InputError, RunError) as error:
             reply = error
         return cloudpickle.dumps(reply, PROTOCOL)
 
     def close(self) -> None:
-        if self._envs:
-            self._envs.close()
+        if self._host:
+            self._host.envs.close()
 
 
 @dataclasses.dataclass
@@ -177,6 +178,8 @@ class RayEnvs(VectorEnv):
         count = len(worker.share.indices)
         nothing, ended = np.zeros(count), np.ones(count, bool)
         info = {key: np.full(count, np.nan) for key in self._info_keys}
+        if self.spaces.has_goals:
+            info[WHOLE_INFO] = np.full(count, NO_INFO, object)
         return Step(first, nothing, ~ended, ended, without_mask(worker.observation or {}), nothing, ended, info)
 
     def _place(self, worker: _Worker) -> None:

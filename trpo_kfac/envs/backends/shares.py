@@ -1,5 +1,6 @@
 """What the `process` and `ray` back ends have in common: each worker hosts a share of the envs."""
 
+import contextlib
 from typing import Any, List, NamedTuple, Optional, Sequence
 
 import cloudpickle
@@ -8,10 +9,9 @@ import numpy as np
 from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.backends.python_backend import open_here
 from trpo_kfac.envs.python.orders import Order
-from trpo_kfac.envs.python.single import EnvFactory
+from trpo_kfac.envs.python.single import EnvFactory, registered_ids
 from trpo_kfac.envs.python.watchdog import DEAF_SECONDS, Watchdog
 from trpo_kfac.envs.seeding import seed_global_generators
-from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages import InputError, RunError, one_line
 
 PROTOCOL = 4  # on Python 3.7, cloudpickle writes 5 in processes that loaded Ray first, and reads it only in those
@@ -26,14 +26,18 @@ class Share(NamedTuple):
     def of(self, actions: np.ndarray) -> np.ndarray:
         return actions[self.indices.start : self.indices.stop]
 
-    def open(self) -> VectorEnv:
-        """Call in the worker."""
+    def prepare(self) -> Optional[EnvFactory]:
+        """Call in the worker, before its envs are made."""
         try:
-            factory = cloudpickle.loads(self.packed_factory)
+            factory, registration = cloudpickle.loads(self.packed_factory)
         except Exception as error:
             raise InputError(f"A worker can't load the env factory: {one_line(error)}. Use env.backend=gym.") from error
+        if registration:
+            with contextlib.suppress(Exception):  # the id is then looked up as it is
+                library, spec = cloudpickle.loads(registration)
+                library.envs.registry[spec.id] = spec
         seed_global_generators(self.seed + self.indices.start)
-        return open_here(self.config, factory, self.indices, self.seed)
+        return factory
 
     def __str__(self) -> str:
         return f"envs {self.indices[0]} to {self.indices[-1]}"
@@ -41,11 +45,19 @@ class Share(NamedTuple):
 
 def split(config: EnvConfig, factory: Optional[EnvFactory], seed: int, workers: int) -> List[Share]:
     try:
-        packed = cloudpickle.dumps(factory, PROTOCOL)
+        packed = cloudpickle.dumps((factory, None if factory else _packed_registration(config.id)), PROTOCOL)
     except Exception as error:
         raise InputError(f"The env factory can't be sent to a worker ({error}). Use env.backend=gym.") from error
     parts = np.array_split(np.arange(config.num_envs), min(workers, config.num_envs))
     return [Share(config, packed, range(int(part[0]), int(part[-1]) + 1), seed) for part in parts]
+
+
+def _packed_registration(env_id: str) -> Optional[bytes]:
+    """The user's script may have registered the id, and a worker doesn't run that script."""
+    try:
+        return cloudpickle.dumps(registered_ids()[env_id], PROTOCOL)
+    except Exception:
+        return None
 
 
 def packed_order(order: Order) -> bytes:
@@ -58,24 +70,39 @@ def packed_order(order: Order) -> bytes:
         ) from error
 
 
-def answer(envs: VectorEnv, request: Any) -> Any:
-    """Call in the worker. A request is an array of actions, a packed order, "reset" or "spaces"."""
-    if isinstance(request, np.ndarray):
-        return envs.step(request)
-    if isinstance(request, bytes):
-        return _answer_order(envs, request)
-    return envs.spaces if request == "spaces" else envs.reset()
+class Host:
+    """A worker's envs."""
 
+    def __init__(self, share: Share) -> None:
+        self._open(share, share.prepare())
 
-def _answer_order(envs: VectorEnv, packed: bytes) -> bytes:
-    """An error is an answer too, so that a callback which catches it finds the worker alive."""
-    try:
-        return cloudpickle.dumps(envs.carry_out(cloudpickle.loads(packed)), PROTOCOL)
-    except (InputError, RunError) as error:
-        return cloudpickle.dumps(error, PROTOCOL)
-    except Exception as error:
-        cause = f"A call's arguments or its result can't cross to a worker: {one_line(error)}. Use env.backend=gym."
-        return cloudpickle.dumps(InputError(cause), PROTOCOL)
+    def answer(self, request: Any) -> Any:
+        """A request is an array of actions, a packed order, "reset" or "spaces"."""
+        if isinstance(request, np.ndarray):
+            return self.envs.step(request)
+        if isinstance(request, bytes):
+            return self._answer_order(request)
+        return self.envs.spaces if request == "spaces" else self.envs.reset()
+
+    def _open(self, share: Share, factory: Optional[EnvFactory]) -> None:
+        self.envs: Any = open_here(share.config, factory, share.indices, share.seed)
+
+    def _answer_order(self, packed: bytes) -> bytes:
+        """An error is an answer too, so that a callback which catches it finds the worker alive."""
+        try:
+            return cloudpickle.dumps(self._carry_out(cloudpickle.loads(packed)), PROTOCOL)
+        except (InputError, RunError) as error:
+            return cloudpickle.dumps(error, PROTOCOL)
+        except Exception as error:
+            return cloudpickle.dumps(self._unsendable(error), PROTOCOL)
+
+    def _carry_out(self, order: Order) -> Any:
+        return self.envs.carry_out(order)
+
+    def _unsendable(self, error: Exception) -> Exception:
+        return InputError(
+            f"A call's arguments or its result can't cross to a worker: {one_line(error)}. Use env.backend=gym."
+        )
 
 
 def joined_answers(replies: Sequence[bytes]) -> List[Any]:

@@ -2,45 +2,84 @@
 
 import contextlib
 import dataclasses
-from typing import Any
+import functools
+import json
+import sys
+from typing import Any, Callable, Dict, Mapping
 
 import numpy as np
 
 from trpo_kfac.envs.python.contract import owner_of
 from trpo_kfac.envs.python.orders import Answer, Order
+from trpo_kfac.envs.python.plain_data import from_stored, to_stored
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.messages import one_line
 
 ACHIEVED, DESIRED, METHOD = "achieved_goal", "desired_goal", "compute_reward"
+WHOLE_INFO = "(the whole info)"  # with goals, this key of a step's `info` has each env's `info_text`
+NO_INFO = "{}"
+LONGEST_ENTRY = 1000  # characters. The replay buffer keeps the text of each step, so it has no room for a frame.
 _COMPARED = 4  # rows of a batch, with single calls
 
 
-def with_goals(spaces: Spaces, env: Any) -> Spaces:
-    """They must be arrays of one shape, and no images."""
+def with_goals(spaces: Spaces, has: Callable[[str], bool]) -> Spaces:
+    """They must be arrays of one shape, and no images. `has` tells whether the env has an attribute."""
     achieved, desired = map(dict(spaces.observation.parts).get, (ACHIEVED, DESIRED))
     are_alike = achieved and desired and achieved.fits(desired) and not (achieved.parts or achieved.layout)
-    return dataclasses.replace(spaces, has_goals=bool(are_alike and owner_of(env, METHOD) is not None))
+    return dataclasses.replace(spaces, has_goals=bool(are_alike and has(METHOD)))
+
+
+def info_text(info: Mapping[Any, Any]) -> str:
+    """The entries that are short and plain data, as JSON."""
+    entries = []
+    for key, value in info.items():
+        if isinstance(key, str) and getattr(value, "size", 0) <= LONGEST_ENTRY:
+            with contextlib.suppress(TypeError):
+                entries.append(json.dumps({key: to_stored(value)})[1:-1])
+    return sys.intern("{" + ",".join(entry for entry in entries if len(entry) <= LONGEST_ENTRY) + "}")
+
+
+@functools.lru_cache(maxsize=4096)
+def _info_of(text: str) -> Dict[str, Any]:
+    return {key: from_stored(stored) for key, stored in json.loads(text).items()}
 
 
 class RewardOrder(Order):
-    """Its arguments are the achieved and the desired goals [B, ...]. It gives rewards [B], or the text of an error."""
+    """Its arguments are the achieved and the desired goals [B, ...], and the steps' `info_text`s.
+
+    It gives rewards [B], or the text of an error.
+    """
 
     @property
     def copies(self) -> int:
         return 1
 
-    def carry_out(self, env: Any) -> Answer:
-        compute, (achieved, desired) = getattr(owner_of(env, METHOD), METHOD), self.arguments
+    @property
+    def only_computes(self) -> bool:
+        return True
 
-        def singly(rows: range) -> np.ndarray:
-            return np.array([np.ravel(compute(achieved[row], desired[row], {})).item() for row in rows], np.float64)
+    def carry_out(self, env: Any) -> Answer:
+        compute = getattr(owner_of(env, METHOD), METHOD)
+        achieved, desired, texts = self.arguments
+        infos = np.array([dict(_info_of(text)) for text in texts])
+
+        def singly(rows: Any) -> np.ndarray:
+            rewards = (compute(achieved[row], desired[row], infos[row]) for row in rows)
+            return np.array([np.ravel(reward).item() for reward in rewards], np.float64)
 
         with contextlib.suppress(Exception):  # not every env's takes a batch
-            rewards = np.asarray(compute(achieved, desired, np.array([{}] * len(achieved))), np.float64)
-            some = range(0, len(achieved), -(-len(achieved) // _COMPARED))
+            rewards = np.asarray(compute(achieved, desired, infos), np.float64)
+            some = _compared_rows(texts)
             if rewards.size == len(achieved) and np.allclose(rewards.ravel()[some], singly(some)):
                 return Answer(rewards.ravel(), False)
         try:
             return Answer(singly(range(len(achieved))), False)
         except Exception as error:
             return Answer(one_line(error), False)
+
+
+def _compared_rows(texts: Any) -> Any:
+    """Evenly spaced ones, and those with the rarest infos, because a batch's call may skip what an info says."""
+    _, firsts, counts = np.unique(np.array(list(map(hash, texts))), return_index=True, return_counts=True)
+    rarest = firsts[np.lexsort((firsts, counts))[:_COMPARED]]
+    return [*range(0, len(texts), -(-len(texts) // _COMPARED)), *rarest]

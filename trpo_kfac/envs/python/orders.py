@@ -27,6 +27,11 @@ class Order(NamedTuple):
         return None
 
     @property
+    def only_computes(self) -> bool:
+        """Whether it is known to leave the env as it is."""
+        return False
+
+    @property
     def slot(self) -> Optional[str]:
         """What it sets, such that a later order with the same slot undoes it. None if it is no setter."""
         if self.verb == "set":

@@ -1,0 +1,246 @@
+"""`env.backend=auto` for single envs in Python: slow copies move to workers, as long as that gives the same run.
+
+They start in this process. If they prove slow, workers make them again and repeat all requests so far. The workers take
+over if they give the same replies. Should the copies later use anything that they share, those in this process catch up
+and carry on.
+"""
+
+import contextlib
+import io
+import math
+import statistics
+import time
+from typing import Any, Iterator, List, NamedTuple, Optional, Tuple
+
+import cloudpickle
+import numpy as np
+
+from trpo_kfac.config import EnvConfig
+from trpo_kfac.envs.backends.gym_backend import GymEnvs
+from trpo_kfac.envs.backends.process_backend import ProcessEnvs
+from trpo_kfac.envs.backends.shares import packed_order
+from trpo_kfac.envs.backends.watched import DRAWS, SHARES, NotTheSame, WatchedShare, checksum, shared_state
+from trpo_kfac.envs.python.orders import Order
+from trpo_kfac.envs.python.shared_state import OpaqueError, global_draws, held_by
+from trpo_kfac.envs.python.single import EnvFactory
+from trpo_kfac.envs.spaces import Observations
+from trpo_kfac.envs.vector import Step, VectorEnv
+from trpo_kfac.messages import InputError, RunError, say
+from trpo_kfac.system.ram import room
+
+SLOW_SECONDS = 0.001  # a step of one copy. A quicker one gains little, after the exchange with a worker.
+TIMED_STEPS = 5
+PATIENCE_SECONDS = 1.0  # spent in the envs before workers are started, so that a short job starts none
+MOST_WATCHING = 0.125  # the time to look at the shared state, as a share of a step of all copies
+MOST_WAITING_WORKERS = 32  # beyond the cores
+WORKERS_PER_GIGABYTE = 2
+
+
+class _Played(NamedTuple):
+    request: Any  # actions, a packed order, or "reset"
+    checksum: int  # of the reply
+
+
+class SpreadingEnvs(VectorEnv):
+    def __init__(
+        self, here: GymEnvs, config: EnvConfig, factory: Optional[EnvFactory], seed: int, threads: int
+    ) -> None:
+        self.backend, self.num_envs, self.spaces = here.backend, here.num_envs, here.spaces
+        self.watchdog = self._watchdog = here.watchdog
+        self._here, self._config, self._factory, self._seed, self._threads = here, config, factory, seed, threads
+        self._is_settled = False  # they stay in this process for good
+        self._log: List[_Played] = []  # what the idle side has not played: first the workers, and then this process
+        self._times: List[Tuple[float, float]] = []  # of each step, on the clock and on the CPU
+        self._has_drawn = False
+        self._workers: Optional[ProcessEnvs] = None
+        self.is_spread = False
+
+    def reset(self) -> Observations:
+        return self._ask("reset")
+
+    def step(self, actions: np.ndarray) -> Step:
+        return self._here.step(actions) if self._is_settled else self._ask(actions)
+
+    def carry_out(self, order: Order) -> List[Any]:
+        return self._ask(order)
+
+    def close(self) -> None:
+        """The workers go last, so that what their envs write on closing is not overwritten by the idle ones."""
+        if not self.is_spread:
+            self._dismiss()
+        self._here.close()
+        self._dismiss()
+
+    def _ask(self, request: Any) -> Any:
+        if not self._is_settled:
+            try:
+                return self._ask_workers(request) if self._have_workers_taken_over() else self._ask_here(request)
+            except NotTheSame as cause:
+                self._settle(str(cause))
+            except OpaqueError as kind:
+                self._settle(f"they share a {kind}")
+        return _reply(self._here, request)
+
+    def _ask_here(self, request: Any) -> Any:
+        draws, started, cpu = global_draws(), time.perf_counter(), time.process_time()
+        reply = self._logged(self._here, request)
+        if isinstance(request, np.ndarray):
+            self._times.append((time.perf_counter() - started, time.process_time() - cpu))
+        self._has_drawn |= global_draws() != draws
+        return reply
+
+    def _ask_workers(self, request: Any) -> Any:
+        assert self._workers
+        self._require_unchanged()
+        return self._logged(self._workers, request)
+
+    def _logged(self, envs: VectorEnv, request: Any) -> Any:
+        if not isinstance(request, Order):
+            reply = _reply(envs, request)
+            self._log.append(_Played(request.copy() if isinstance(request, np.ndarray) else request, checksum(reply)))
+            return reply
+        if request.only_computes:
+            return envs.carry_out(request)
+        self._log.append(_Played(_packed(request), 0))  # first, because one that fails may have changed something
+        try:
+            return envs.carry_out(request)
+        except NotTheSame:
+            self._log.pop()
+            raise
+
+    def _have_workers_taken_over(self) -> bool:
+        """Takes the next step towards that, if one is due. Training goes on while the workers start."""
+        if self.is_spread or len(self._times) < TIMED_STEPS:
+            return self.is_spread
+        if self._workers is None:
+            self._start_workers()
+        elif self._workers.is_ready():
+            self._hand_over(self._workers)
+        return self.is_spread
+
+    def _start_workers(self) -> None:
+        seconds, cpu = (statistics.median(column) for column in zip(*self._times))
+        if seconds < SLOW_SECONDS * self.num_envs:
+            raise NotTheSame("")
+        if self._has_drawn:
+            raise NotTheSame(DRAWS)
+        if len(self._times) == TIMED_STEPS:
+            self._watch_shared_state(seconds)
+        self._require_unchanged()
+        if len(self._times) * seconds < PATIENCE_SECONDS:
+            return
+        if any(map(_is_open_file, held_by(self._here.copies).values())):
+            raise NotTheSame("they write to a file, which a second set of copies could overwrite")
+        count = self._config.workers or worker_count(self.num_envs, self._threads, cpu / seconds)
+        with _failing_as_not_the_same():
+            self._workers = ProcessEnvs(self._config, self._factory, self._seed, count, WatchedShare, waits=False)
+        self._workers.watchdog.should_hurry = lambda: self._watchdog.should_hurry()
+        self._workers.watchdog.before_exit = lambda message: self._watchdog.before_exit(message)
+
+    def _watch_shared_state(self, seconds: float) -> None:
+        self._shared = shared_state(self._here, self._config, self._factory)
+        self._shared.digest()  # the first reads the code
+        started = time.process_time()
+        self._digest = self._shared.digest()
+        if time.process_time() - started > MOST_WATCHING * seconds:
+            raise NotTheSame("they share so much data that watching it for changes would use up the gain")
+
+    def _require_unchanged(self) -> None:
+        if self._shared.digest() != self._digest:
+            raise NotTheSame(SHARES)
+
+    def _hand_over(self, workers: ProcessEnvs) -> None:
+        self._require_unchanged()
+        with _failing_as_not_the_same():
+            workers.wait()
+            if set(workers.ask_each("shared state")) != {self._digest}:
+                raise NotTheSame("their class attributes, globals or closures have other values in a new process")
+            if not self._repeats_the_log(workers):
+                raise NotTheSame("with the same seeds and actions, new copies gave other results")
+        self._restore_shared_state = self._shared.saved()
+        self._log, self.is_spread = [], True
+        say(f"{self._config.id} is slow, so its {self.num_envs} copies now run in {workers.count} workers.")
+
+    def _repeats_the_log(self, envs: VectorEnv) -> bool:
+        for request, expected in self._log:
+            if self._watchdog.should_hurry():
+                raise RunError(f"The run had to stop while the copies of {self._config.id} repeated their steps.")
+            if isinstance(request, bytes):
+                with contextlib.suppress(InputError, RunError):  # the callback has had that error
+                    envs.carry_out(cloudpickle.loads(request))
+            elif checksum(_reply(envs, request)) != expected:
+                return False
+        return True
+
+    def _settle(self, cause: str) -> None:
+        """With no cause, they are not slow."""
+        self._dismiss()
+        was_spread, self.is_spread, self._is_settled = self.is_spread, False, True
+        if cause and len(self._times) >= TIMED_STEPS:
+            repeats = f" They first repeat {len(self._log) * self.num_envs:,} steps." if was_spread else ""
+            say(
+                f"The copies of {self._config.id} are slow, but run one after another: {cause}.{repeats} "
+                "env.backend=process spreads them all the same, and env.backend=gym never tries."
+            )
+        if was_spread:
+            self._catch_up()
+        self._log = []
+
+    def _catch_up(self) -> None:
+        """Under the shared state that those steps had, which a callback may have changed since."""
+        restore_latest = self._shared.saved()
+        self._restore_shared_state()
+        try:
+            is_same = self._repeats_the_log(self._here)
+        finally:
+            restore_latest()
+        if not is_same:
+            raise RunError(
+                f"The copies of {self._config.id} gave other results here than in workers, for the same seeds and "
+                "actions. Resume with env.backend=gym or env.backend=process."
+            )
+
+    def _dismiss(self) -> None:
+        workers, self._workers = self._workers, None
+        if workers:
+            workers.close()
+
+
+def worker_count(copies: int, threads: int, busy_share: float) -> int:
+    """As many as keep `threads` cores busy, where a step computes for `busy_share` of its time and else waits."""
+    most = min(MOST_WAITING_WORKERS, int(room().gigabytes * WORKERS_PER_GIGABYTE))
+    workers = max(threads, min(int(threads / max(busy_share, 1e-6)), most))
+    return math.ceil(copies / math.ceil(copies / workers))  # the fullest worker sets the pace
+
+
+def _reply(envs: VectorEnv, request: Any) -> Any:
+    if isinstance(request, Order):
+        return envs.carry_out(request)
+    return envs.step(request) if isinstance(request, np.ndarray) else envs.reset()
+
+
+def _packed(order: Order) -> bytes:
+    """A function reaches the copies in this process as itself, and they see what later happens to its closure."""
+    if _holds_code((order.arguments, order.keywords)):
+        raise NotTheSame("a callback gives them a function or an object")
+    return packed_order(order)
+
+
+def _holds_code(value: Any) -> bool:
+    if isinstance(value, (list, tuple, set, dict)):
+        return any(map(_holds_code, value.values() if isinstance(value, dict) else value))
+    return not isinstance(value, (type(None), int, float, str, bytes, np.generic, np.ndarray))
+
+
+def _is_open_file(part: Any) -> bool:
+    """Unlike a pipe to a simulator, a file can seek."""
+    is_open = isinstance(part, io.IOBase) and not isinstance(part, (io.StringIO, io.BytesIO)) and not part.closed
+    return is_open and part.writable() and part.seekable()
+
+
+@contextlib.contextmanager
+def _failing_as_not_the_same() -> Iterator[None]:
+    try:
+        yield
+    except (InputError, RunError, OSError) as error:
+        raise NotTheSame(f"they fail in a worker ({str(error).strip().splitlines()[-1]})") from None
