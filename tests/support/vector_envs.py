@@ -1,8 +1,12 @@
 """CartPole as each library's vector env."""
 
+import functools
+import multiprocessing
+
 import numpy as np
 
 from trpo_kfac.envs import gym
+from trpo_kfac.envs.python.contract import owner_of
 
 IS_GYMNASIUM = hasattr(gym.vector, "AutoresetMode")
 
@@ -37,6 +41,52 @@ class VecEnv:
 
     def close(self):
         pass
+
+
+def _serve(pipe, make):
+    env = make()
+    for name, arguments, keywords in iter(pipe.recv, None):
+        if name == "setattr":
+            pipe.send(setattr(env, *arguments))
+        else:  # a name that it lacks ends the worker
+            pipe.send(getattr(owner_of(env, name), name)(*arguments, **keywords))
+
+
+class _Remote:
+    def __init__(self, make):
+        first = make()
+        self.observation_space, self.action_space = first.observation_space, first.action_space
+        self.pipe, theirs = multiprocessing.Pipe()
+        self.process = multiprocessing.get_context("fork").Process(target=_serve, args=(theirs, make), daemon=True)
+        self.process.start()
+        theirs.close()
+
+    def call(self, name, *arguments, **keywords):
+        self.pipe.send((name, arguments, keywords))
+        return self.pipe.recv()
+
+    reset, step = functools.partialmethod(call, "reset"), functools.partialmethod(call, "step")
+
+
+class WorkersVecEnv(VecEnv):
+    """A stand-in for the SubprocVecEnv of stable-baselines3 2.5, which has no `has_attr`."""
+
+    envs = property(lambda self: self.remotes, lambda self, remotes: setattr(self, "remotes", remotes))
+
+    def __init__(self, makers):
+        super().__init__([functools.partial(_Remote, make) for make in makers])
+        self.processes = [remote.process for remote in self.remotes]
+
+    def set_attr(self, name, value):
+        self.env_method("setattr", name, value)
+
+    def env_method(self, name, *arguments, indices=None):
+        return [self.remotes[index].call(name, *arguments) for index in indices or range(self.num_envs)]
+
+    def close(self):
+        for remote in self.remotes:
+            remote.pipe.send(None)
+            remote.process.join()
 
 
 class Late(gym.vector.VectorEnv):
@@ -79,7 +129,7 @@ if IS_GYMNASIUM:
 
 
 def batch(kind, make, count):
-    return {**KINDS, "late": Late}[kind]([make] * count)
+    return {**KINDS, "late": Late, "vec_env in workers": WorkersVecEnv}[kind]([make] * count)
 
 
 def cart_poles(kind="sync", count=3, limit=500):

@@ -2,21 +2,20 @@
 
 import contextlib
 import dataclasses
-from typing import Any, List, Optional
+from typing import Any, List, Optional, Tuple
 
 import numpy as np
 
 from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.batched.dialects import Reply, dialect_of
-from trpo_kfac.envs.python.contract import used_once
-from trpo_kfac.envs.python.goals import with_goals
+from trpo_kfac.envs.python.contract import owner_of, used_once
+from trpo_kfac.envs.python.goals import WHOLE_INFO, info_text, with_goals
 from trpo_kfac.envs.python.guard import Guard
 from trpo_kfac.envs.python.hidden_state import KNOWN_STATISTICS, HiddenState, statistics_message
 from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.python.watchdog import Watchdog
 from trpo_kfac.envs.spaces import ObservationCodec, Observations, Spaces
 from trpo_kfac.envs.spaces.masks import EnvMasks, rows_of
-from trpo_kfac.envs.spaces.nesting import batch_of
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages import InputError, say
 
@@ -37,12 +36,13 @@ class BatchedEnvs(VectorEnv):
             raise InputError(statistics_message(f"A wrapper in the workers of {config.id}"))
         self.num_envs, self.resets_late = int(env.num_envs), dialect.resets == "next step"
         spaces = dataclasses.replace(Spaces.of(dialect, config.image), copies=self.num_envs)
-        self.spaces = with_goals(spaces, self._members[0])
+        self.spaces = with_goals(spaces, self._has)
         self._codec, self._masks = ObservationCodec(spaces.observation), EnvMasks(self.num_envs, spaces.action)
         self._idle, self._rewards = np.zeros(self.num_envs, bool), np.zeros(self.num_envs)
+        self._is_monitored, self._returns = dialect.is_monitored(), np.zeros(self.num_envs)
         with contextlib.ExitStack() as stack:
             stack.enter_context(used_once(env, self, config.id))
-            stack.callback(env.close)
+            stack.callback(_close, env, dialect.inner)
             self.watchdog = self._watchdog = Watchdog(config.timeout_seconds, config.id)
             stack.callback(self._watchdog.close)
             self._guarded = Guard(self._watchdog, lambda: "The vector env", lambda: f"The vector env {config.id}")
@@ -55,6 +55,8 @@ class BatchedEnvs(VectorEnv):
         return self._guarded(self._step, actions)
 
     def carry_out(self, order: Order) -> List[Any]:
+        if order.only_computes and owner_of(self._members[0], order.name) is None:
+            return self._guarded(self._dialect.on_first_member, order.carry_out)
         return self._guarded(lambda: [order.carry_out(env) for env in self._members[: order.copies]])
 
     def close(self) -> None:
@@ -64,7 +66,13 @@ class BatchedEnvs(VectorEnv):
     def _members(self) -> List[Any]:
         return list(self._dialect.members) or [self._dialect.inner]
 
+    def _has(self, name: str) -> bool:
+        return owner_of(self._members[0], name) is not None or (
+            self._dialect.has_workers and self._dialect.members_have(name)
+        )
+
     def _reset(self) -> Observations:
+        self._returns[:] = 0
         self._watchdog.call, self._idle = ("The batch", "reset"), np.zeros(self.num_envs, bool)
         (raw, info), self._seed = self._dialect.reset(self._seed), None
         self._latest = self._encoded(raw)
@@ -72,10 +80,13 @@ class BatchedEnvs(VectorEnv):
 
     def _step(self, actions: np.ndarray) -> Step:
         self._watchdog.call, dialect = ("The batch", "step"), self._dialect
-        reply = dialect.step(batch_of(self.spaces.action, actions))
+        reply = dialect.step(dialect.actions(self.spaces.action, actions))
         scores, terminated, truncated = (self._column(each) for each in (np.array(reply.reward, float), *reply[2:4]))
         ended, before, self._latest = terminated | truncated, self._latest, self._encoded(reply.observation)
         info = {key: dialect.numbers(reply.info, key, ended) for key in self._config.wanted_info}
+        whole = {}
+        if self.spaces.has_goals:
+            whole[WHOLE_INFO] = np.array([info_text(each) for each in dialect.each_info(reply.info, ended)], object)
         final, rewards, raw, details, shown = None, scores, reply.observation, reply.info, None
         if ended.any():
             final = (
@@ -97,7 +108,26 @@ class BatchedEnvs(VectorEnv):
             ):  # wrappers may add noise
                 raise InputError("its reset ignores options['reset_mask']. Honour that, or have it reset itself.")
         observation = self._with_masks(raw, details, ended, shown)
-        return Step(observation, rewards, terminated, truncated & ~terminated, final, scores, ended, info)
+        scores, is_over = self._monitored(scores, reply.info, ended)
+        return Step(
+            observation, rewards, terminated, truncated & ~terminated, final, scores, is_over, {**info, **whole}
+        )
+
+    def _monitored(self, scores: np.ndarray, info: Any, ended: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
+        """The scores, and whose episodes are over. A monitor lies below wrappers that change rewards or end early.
+
+        An episode's last score makes up the difference to the return that the monitor reports.
+        """
+        self._returns += scores
+        if not ended.any():
+            return scores, ended
+        reported = self._dialect.episode_returns(info, ended)
+        is_reported = ~np.isnan(reported)
+        differs = is_reported & ~np.isclose(reported, self._returns, atol=1e-6)  # monitors round
+        scores = np.where(differs, scores + reported - self._returns, scores)
+        is_over = is_reported if self._is_monitored else ended
+        self._returns[is_over] = 0
+        return scores, is_over
 
     def _column(self, values: np.ndarray) -> np.ndarray:
         if values.size != self.num_envs:
@@ -142,3 +172,15 @@ class BatchedEnvs(VectorEnv):
                 for row in range(self.num_envs) if shown is None else np.flatnonzero(shown):
                     masks.put(row, each[row])
         return {**self._latest, "mask": masks.latest.copy()} if masks.were_given else self._latest
+
+
+def _close(env: Any, inner: Any) -> None:
+    """If a signal has ended its workers, the library's `close` fails, and that error would hide the cause."""
+    workers = vars(inner).get("processes", ())
+    if all(worker.is_alive() for worker in workers):
+        with contextlib.suppress(EOFError, ConnectionError):  # they may be ending just now
+            env.close()
+            return
+    for worker in workers:
+        worker.kill()
+    inner.closed = True  # or it would try again when it is deleted

@@ -2,16 +2,21 @@
 
 import abc
 import functools
-from typing import Any, Dict, List, NamedTuple, Optional, Sequence
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 
-from trpo_kfac.envs.python.contract import info_number, owner_of, summed_key
+from trpo_kfac.envs.batched import in_workers
+from trpo_kfac.envs.python.contract import info_number, layers, owner_of, summed_key
 from trpo_kfac.envs.python.hidden_state import refuse_running_statistics
 from trpo_kfac.envs.spaces.masks import NAMES, mask_in
+from trpo_kfac.envs.spaces.nesting import batch_of, indexed_by_env
+from trpo_kfac.envs.spaces.space import Space
 from trpo_kfac.messages import InputError, brief
 
 _LAST_OBSERVATION_KEYS = ("final_obs", "final_observation")  # gymnasium's and gym's
+_EPISODE_RETURN = "episode.r"
+_MONITORS = ("Monitor", "VecMonitor", "RecordEpisodeStatistics")
 
 
 class Reply(NamedTuple):
@@ -32,11 +37,15 @@ class Dialect(abc.ABC):
 
     def __init__(self, env: Any) -> None:
         self.env, layer = env, env
+        self._layers = []
         while layer is not None:
+            self._layers.append(layer)
             refuse_running_statistics(layer)
             self.inner, layer = layer, vars(layer).get("venv", vars(layer).get("env"))
             layer = layer if hasattr(layer, "num_envs") else None
         self.members: Sequence[Any] = vars(self.inner).get("envs") or []  # the single envs, if they are in this process
+        self.has_workers = "processes" in vars(self.inner) and hasattr(self.inner, "set_attr")
+        self._has_runners = False
 
     @abc.abstractmethod
     def reset(self, seed: Optional[int]) -> Any:
@@ -61,12 +70,39 @@ class Dialect(abc.ABC):
         found = self._ask_for_masks() if self._ask_for_masks else self._masks_in(info, ended)
         return mask_in(observation) if found is None else found
 
-    def members_have(self, name: str) -> bool:
-        """Whether the single envs or their wrappers do, here or in workers."""
-        return owner_of(self.members[0], name) is not None if self.members else self._workers_have(name)
+    def actions(self, space: Space, actions: np.ndarray) -> Any:
+        """As its `step` takes them."""
+        return batch_of(space, actions)
+
+    def episode_returns(self, info: Any, ended: np.ndarray) -> np.ndarray:
+        """[N]: what a monitor reports of the episodes that ended, and NaN elsewhere."""
+        return np.where(ended, self.numbers(info, _EPISODE_RETURN, ended), np.nan)
 
     @abc.abstractmethod
-    def _workers_have(self, name: str) -> bool: ...
+    def each_info(self, info: Any, ended: np.ndarray) -> List[Dict[str, Any]]:
+        """The info that each env's step gave."""
+
+    def members_have(self, name: str) -> bool:
+        """Whether the single envs or their wrappers do, here or in workers."""
+        return any(self.on_first_member(lambda env: owner_of(env, name) is not None))
+
+    def is_monitored(self) -> bool:
+        return any(map(_is_a_monitor, self._layers)) or any(self.on_first_member(_has_a_monitor))
+
+    def on_first_member(self, function: Callable[[Any], Any]) -> List[Any]:
+        """Its result for the first single env, or nothing for a batched simulator, which has none."""
+        if self.members:
+            return [function(self.members[0])]
+        if not self.has_workers:
+            return []
+        if not self._has_runners:
+            self.inner.set_attr(in_workers.NAME, in_workers.Runner())
+            self._has_runners = True
+        return in_workers.results(self._call_first, function)[:1]
+
+    @abc.abstractmethod
+    def _call_first(self, name: str, *arguments: Any) -> Any:
+        """Calls a method in the first worker, and maybe in the others too."""
 
     @abc.abstractmethod
     def _masks_in(self, info: Any, ended: np.ndarray) -> Any: ...
@@ -124,17 +160,23 @@ class GymDialect(Dialect):
             numbers[ended] = [info_number(each or {}, key) for each in final[ended]]
         return numbers
 
+    def episode_returns(self, info: Any, ended: np.ndarray) -> np.ndarray:
+        """A monitor of the whole batch writes beside `final_info`. One in the single envs lies lower, and counts."""
+        lowest = super().episode_returns(info, ended)
+        return np.where(ended & np.isnan(lowest), _column(info, _EPISODE_RETURN, len(ended)), lowest)
+
+    def each_info(self, info: Any, ended: np.ndarray) -> List[Dict[str, Any]]:
+        final = info.get("final_info")
+        infos = [_info_of_row(info, row) for row in range(len(ended))]
+        for row in np.flatnonzero(ended) if final is not None else ():
+            infos[row] = _info_of_row(final, row) if isinstance(final, dict) else final[row] or {}
+        return infos
+
     def _masks_in(self, info: Any, ended: np.ndarray) -> Any:
         return mask_in(info)
 
-    def _workers_have(self, name: str) -> bool:
-        """Asking a worker for a name that it lacks would end that worker. gym's are asked layer by layer."""
-        if not hasattr(self.inner, "processes"):
-            return False
-        if hasattr(self.inner, "autoreset_mode"):
-            return all(self.inner.call("has_wrapper_attr", name))
-        names = self.inner.call("__dir__")[0]
-        return name in names or ("env" in names and owner_of(self.inner.call("env")[0], name) is not None)
+    def _call_first(self, name: str, *arguments: Any) -> Any:
+        return self.inner.call(name, *arguments)
 
 
 class BaselinesDialect(Dialect):
@@ -166,6 +208,15 @@ class BaselinesDialect(Dialect):
     def numbers(self, info: Any, key: str, ended: np.ndarray) -> np.ndarray:
         return np.array([info_number(each, key) for each in info])
 
+    def actions(self, space: Space, actions: np.ndarray) -> Any:
+        return indexed_by_env(space, actions)
+
+    def each_info(self, info: Any, ended: np.ndarray) -> List[Dict[str, Any]]:
+        return list(info)
+
+    def members_have(self, name: str) -> bool:
+        return super().members_have(name) or self._says_it_has(name)
+
     def _masks_in(self, info: Any, ended: np.ndarray) -> Any:
         """After an end, the step's info is of the old episode, and the new one's is in `reset_infos`."""
         firsts = getattr(self.inner, "reset_infos", [{}] * len(ended))
@@ -173,9 +224,13 @@ class BaselinesDialect(Dialect):
             return None
         return [mask_in(first if has_ended else each) for each, first, has_ended in zip(info, firsts, ended)]
 
-    def _workers_have(self, name: str) -> bool:
+    def _call_first(self, name: str, *arguments: Any) -> Any:
+        return self.inner.env_method(name, *arguments, indices=[0])
+
+    def _says_it_has(self, name: str) -> bool:
+        """For a VecEnv of the user's own, whose single envs are elsewhere."""
         try:
-            return bool(self.inner.has_attr(name))
+            return not (self.members or self.has_workers) and bool(self.inner.has_attr(name))
         except (AttributeError, NotImplementedError):  # a batched simulator has no single envs
             return False
 
@@ -191,6 +246,29 @@ def dialect_of(env: Any) -> Dialect:
             "set env.id to its name and env.backend=envpool."
         )
     return GymDialect(env)
+
+
+def _is_a_monitor(layer: Any) -> bool:
+    is_named_so = any(base.__name__ in _MONITORS for base in type(layer).__mro__)
+    return is_named_so and bool({"episode_returns", "episode_rewards"} & set(getattr(layer, "__dict__", ())))
+
+
+def _has_a_monitor(env: Any) -> bool:
+    return any(map(_is_a_monitor, layers(env)))
+
+
+def _info_of_row(info: Dict[str, Any], row: int) -> Dict[str, Any]:
+    own = {}
+    for key, column in info.items():
+        is_flag = str(key).startswith("_") and key[1:] in info
+        if is_flag or (f"_{key}" in info and not info[f"_{key}"][row]):
+            continue
+        if isinstance(column, dict):
+            own[key] = _info_of_row(column, row)
+        else:
+            has_rows = isinstance(column, (list, tuple)) or getattr(column, "ndim", 0)
+            own[key] = column[row] if has_rows and row < len(column) else column
+    return own
 
 
 def _row(batch: Any, row: int) -> Any:
