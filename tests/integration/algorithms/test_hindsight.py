@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 
 import trpo_kfac
+from tests.support import vector_envs
 from tests.support.helpers import KNAC, SAC, TINY, Rig, column
+from trpo_kfac.algorithms.replay.buffer_files import ReplayFiles
+from trpo_kfac.algorithms.replay.hindsight import HindsightBuffer
 from trpo_kfac.envs import gym
 from trpo_kfac.storage.store import open_source
 
@@ -89,9 +92,89 @@ def test_it_can_be_off_and_then_be_turned_on(tmp_path, capsys):
     assert "Relabels" in capsys.readouterr().err
 
 
-def test_rewards_that_the_goals_do_not_explain_turn_it_off(capsys):
+class Fined(Walk):
+    """Arriving at place 2 costs 5. Either `compute_reward` reads that from the info, or it doesn't know of it."""
+
+    def __init__(self, is_told=False):
+        super().__init__()
+        self.is_told = is_told
+
+    def step(self, action):
+        observation, reward, terminated, truncated, _ = super().step(action)
+        info = {"crash": {"fine": np.float32(5 * (self.place == 2))}, "frame": np.zeros((64, 64)), "env": object()}
+        return observation, reward - float(info["crash"]["fine"]), terminated, truncated, info
+
+    def compute_reward(self, achieved, desired, info):
+        if not info:  # from its own step
+            return super().compute_reward(achieved, desired, info)
+        assert "frame" not in info and info["crash"]["fine"].dtype == np.float32
+        return super().compute_reward(achieved, desired, info) - self.is_told * float(info["crash"]["fine"])
+
+
+class Told(Fined):
+    def __init__(self):
+        super().__init__(is_told=True)
+
+    def step(self, action):
+        self.is_stepping = True
+        result = super().step(action)
+        self.is_stepping = False
+        return result
+
+    def compute_reward(self, achieved, desired, info):
+        assert info or self.is_stepping
+        return super().compute_reward(achieved, desired, info)
+
+
+def assert_fines_stay(buffer):
+    drawn = buffer.sample(1000, np.random.default_rng(0))
+    place, goal, _ = drawn.inputs["vector"].T
+    np.testing.assert_array_equal(drawn.returns, -1.0 * (place + 1 != goal) - 5 * (place + 1 == 2))
+    np.testing.assert_array_equal(drawn.discounts == 0, (place + 1 == 5) | (place + 1 == goal))
+    assert ((place == 1) & (goal == 2)).any()
+
+
+@pytest.mark.parametrize(
+    "make", [Fined, Told, lambda: vector_envs.batch("async", Told, 4)], ids=["unknown", "in the info", "in workers"]
+)
+def test_a_relabelled_step_keeps_its_fine_also_in_a_saved_buffer(tmp_path, make):
+    rig = Rig(*SAC, *RAW, env=make)
+    with rig.envs:
+        rig.iterate(3)
+        buffer = rig.learner.buffer
+        assert_fines_stay(buffer)
+        saved = ReplayFiles(buffer, {})
+        with saved.saving(tmp_path, buffer.added):
+            parts = rig.config, rig.envs.spaces, rig.agent.observations, rig.agent.rewards
+        loaded = HindsightBuffer(*parts, np.random.default_rng(0))
+        loaded.envs = rig.envs
+        ReplayFiles(loaded, {}).load(tmp_path, saved.pieces, buffer.added, buffer.added)
+        assert_fines_stay(loaded)
+
+
+def test_so_does_it_keep_a_cost_that_every_step_has():
     rig = Rig(*SAC, *RAW, "env.kwargs.effort=0.5")
-    rig.iterate(2)
+    rig.iterate(3)
+    drawn = rig.learner.buffer.sample(500, np.random.default_rng(0))
+    place, goal, _ = drawn.inputs["vector"].T
+    effort = 0.5 * np.abs(rig.agent.actions.to_env(drawn.inputs["action"]))[:, 0]
+    np.testing.assert_allclose(drawn.returns, -1.0 * (place + 1 != goal) - effort, atol=2e-3)
+    assert (goal < 12).any()
+
+
+class JudgedByInfo(Walk):
+    def step(self, action):
+        *result, _ = super().step(action)
+        return (*result, {"reward": result[1]})
+
+    def compute_reward(self, achieved, desired, info):
+        return info["reward"] if info else super().compute_reward(achieved, desired, info)
+
+
+@pytest.mark.parametrize("make", [JudgedByInfo, lambda: gym.wrappers.TransformReward(Walk(), lambda each: 3 * each)])
+def test_rewards_that_belong_to_the_old_goal_turn_it_off(capsys, make):
+    rig = Rig(*SAC, *RAW, env=make)
+    rig.iterate(3)
     assert capsys.readouterr().err.count("no goals are relabelled") == 1
     assert set(rig.learner.buffer.sample(200, np.random.default_rng(0)).inputs["vector"][:, 1]) <= {12, 50}
 
