@@ -8,6 +8,7 @@ from trpo_kfac.agents.actor import Actor, Choice
 from trpo_kfac.agents.outlier_reports import OutlierReports
 from trpo_kfac.config import Config
 from trpo_kfac.config.algorithms import uses_hindsight
+from trpo_kfac.envs.python.goals import WHOLE_INFO
 from trpo_kfac.envs.spaces.observations import Observations, without_mask
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages import RunError, say
@@ -23,6 +24,8 @@ class Collector:
         self._cost_key = config.constraint.cost_key
         self._info_keys = [*config.algorithm.info_keys(config), *filter(None, [self._cost_key])]
         self._keeps_last_observations = uses_hindsight(config, envs.spaces.has_goals)
+        if self._keeps_last_observations:
+            self._info_keys.append(WHOLE_INFO)
         self._outliers = OutlierReports(envs.spaces)
         self._expects_lives = True  # until the first step has shown
         self._ahead: Union[Trajectory, Exception, None] = None

@@ -35,8 +35,8 @@ class ReplayLearner(Learner):
             self._hindsight = HindsightBuffer(*parts, self.rngs["replay"])
         elif config.replay.hindsight and {ACHIEVED, DESIRED} <= set(dict(spaces.observation.parts)):
             say(
-                f"warning: no goals are relabelled. That takes goals of one space that are no images, and a {METHOD} "
-                "in a single env, or in a vector env without workers. replay.hindsight=false hides this."
+                f"warning: no goals are relabelled. That takes goals of one space that are no images, and a {METHOD}. "
+                "replay.hindsight=false hides this."
             )
         self.buffer: ReplayBuffer = ReplayBuffer(*parts) if self._hindsight is None else self._hindsight
         reading = {"env.num_envs": config.env.num_envs, "env.image.stack": stacked_frames(config, spaces)}
