@@ -61,4 +61,5 @@ bench: $(REFERENCE) peers
 	.venv/bin/python benchmarks/speed/conjugate_gradient.py
 	.venv/bin/python benchmarks/pixels.py
 	.venv/bin/python benchmarks/speed/image_time.py algo=knac env.pixels=true
+	.venv/bin/python benchmarks/speed/slow_envs.py
 	.venv/bin/python benchmarks/speed/ray_workers.py

@@ -80,7 +80,7 @@ LINE_SEARCH = Need("algo=acktr, trpo or cpo", lambda run: "line search" in run.c
 CONSTRAINED = Need("a constraint.limit", lambda run: run.own.limit is not None)
 
 PYTHON_ENV = Need("an env in Python, and this one runs on envpool", lambda run: not run.is_on_envpool)
-WORKERS = Need("env.backend=process or ray", lambda run: run.own.backend in ("process", "ray") or run.own.pixels)
+WORKERS = Need("env.backend=auto, process or ray", lambda run: run.own.backend != "gym" and not run.is_on_envpool)
 NO_GAME = Need("an env with states; a game shows its frames already", lambda run: not run.is_game)
 RENDERED = Need(
     "frames that env.pixels renders; a game's are set by env.kwargs",

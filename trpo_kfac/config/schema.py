@@ -54,7 +54,11 @@ class EnvConfig:
     )
     backend: str = setting("auto", "What steps them.", choices=("auto", "envpool", "gym", "process", "ray"))
     workers: int = setting(
-        0, "Of `process` and `ray`; 0 means `threads`, or the cluster's CPUs.", needs.WORKERS, least=0, most=4096
+        0,
+        "Processes for slow envs; 0 follows `threads`, or the cluster's CPUs.",
+        needs.WORKERS,
+        least=0,
+        most=4096,
     )
     ray_address: Optional[str] = setting(
         None, "The cluster of `ray`; null is RAY_ADDRESS, or else `local`.", needs.given("backend", "ray")
