@@ -1,5 +1,6 @@
 """With `env.backend=auto`, slow copies move to workers, and every step stays what one process gives."""
 
+import functools
 import itertools
 import threading
 import time
@@ -135,7 +136,7 @@ def test_the_state_in_common_is_seen_to_change_and_can_be_put_back():
         def step(self, seen=[]):  # noqa: B006
             return rng, counter, table, notes, seen, time.sleep
 
-    state = SharedState([Env])
+    state = SharedState([functools.partial(Env)])
     changes = [lambda: table.fill(1), lambda: notes["deep"][0].append(2), lambda: Env().step()[4].append(0)]
     for change in [*changes, lambda: setattr(Env, "new", 1)]:
         before, restore = state.digest(), state.saved()

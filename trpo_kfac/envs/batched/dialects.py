@@ -266,7 +266,7 @@ def _info_of_row(info: Dict[str, Any], row: int) -> Dict[str, Any]:
         if isinstance(column, dict):
             own[key] = _info_of_row(column, row)
         else:
-            has_rows = isinstance(column, (list, tuple)) or getattr(column, "ndim", 0)
+            has_rows = isinstance(column, (list, tuple)) or getattr(column, "ndim", 0) > 0
             own[key] = column[row] if has_rows and row < len(column) else column
     return own
 

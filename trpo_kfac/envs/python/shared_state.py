@@ -153,8 +153,9 @@ class _Walk:
         """What pickle would store of it, which leaves out a library's caches."""
         if hasattr(type(part), "cache_info"):
             return [part.__wrapped__]
-        if self._undo is not None and type(getattr(part, "__dict__", None)) is dict:
-            self._undo.append(functools.partial(_refill, vars(part), dict(vars(part))))
+        own = getattr(part, "__dict__", None)  # always: a partial has none before it is asked for
+        if type(own) is dict:
+            self._remember(lambda: functools.partial(_refill, own, dict(own)))
         reduced = part.__reduce_ex__(4)
         if isinstance(reduced, str):
             return [reduced]
