@@ -153,7 +153,7 @@ class _Walk:
         """What pickle would store of it, which leaves out a library's caches."""
         if hasattr(type(part), "cache_info"):
             return [part.__wrapped__]
-        own = getattr(part, "__dict__", None)  # always: a partial has none before it is asked for
+        own: Any = getattr(part, "__dict__", None)  # always: a partial has none before it is asked for
         if type(own) is dict:
             self._remember(lambda: functools.partial(_refill, own, dict(own)))
         reduced = part.__reduce_ex__(4)
