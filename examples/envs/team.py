@@ -1,8 +1,8 @@
 """A PettingZoo env whose agents act at once and end at different times. Each walks to a door of its own.
 
-They see only where they are, so the policy they share must be told whose observation it has.
+They see only where they are, so the policy they share is told whose observation it has.
 
-trpo-kfac train env.id=examples/envs/team.py:Doors env.agent_index=true steps=2e4
+trpo-kfac train env.id=examples/envs/team.py:Doors steps=2e4
 """
 
 from typing import Any, Dict, Tuple

@@ -1,9 +1,12 @@
 """Small PettingZoo envs whose every reward is known."""
 
 import numpy as np
+import pettingzoo
 from pettingzoo import AECEnv, ParallelEnv
 
 from trpo_kfac.envs import gym
+
+RESET_GIVES_INFOS = not pettingzoo.__version__.startswith("1.22")
 
 
 class Turns(AECEnv):

@@ -1,6 +1,7 @@
 """Agents in the other seats of a game."""
 
-from typing import TYPE_CHECKING, Optional
+import types
+from typing import TYPE_CHECKING, Any, Optional
 
 import numpy as np
 
@@ -17,7 +18,8 @@ class AgentPlay(Others):
     """One agent in all of them, with a recurrent state for each."""
 
     def __init__(self, agent: "Agent", envs: VectorEnv, rng: Optional[np.random.Generator]) -> None:
-        self.actor = Actor(agent, envs.table.rows, rng, envs)
+        seen: Any = types.SimpleNamespace(spaces=envs.table.sight.spaces, resets_late=False)
+        self.actor = Actor(agent, envs.table.rows, rng, seen)
 
     def begin(self, rows: slice) -> None:
         self.actor.restart(rows)

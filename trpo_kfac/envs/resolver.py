@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import json
+import os
+import re
 from typing import Any, List, Mapping, Optional
 
 from trpo_kfac.config import Config, EnvConfig, anchored, fingerprint, load_config
@@ -31,6 +33,20 @@ def resolve(given: Mapping[str, Any], spaces: Optional[Spaces]) -> Config:
     )
 
 
+def is_same_env(stored_id: str, given_id: str) -> bool:
+    """Also where one names the package that registers it, or where its file has moved."""
+    (stored_place, _, stored_name), (given_place, _, given_name) = (
+        env_id.rpartition(":") for env_id in (stored_id, given_id)
+    )
+    if stored_name != given_name:
+        return False
+    if stored_place == given_place or not (stored_place and given_place):
+        return stored_place == given_place or bool(re.search(r"-v\d+$", stored_name))
+    if stored_place.endswith(".py") and os.path.basename(stored_place) == os.path.basename(given_place):
+        return not os.path.exists(stored_place) or os.path.realpath(stored_place) == os.path.realpath(given_place)
+    return False
+
+
 def env_kinds(env: EnvConfig, spaces: Optional[Spaces]) -> List[str]:
     family = "rendered DeepMind Control" if env.pixels and is_control_suite(env.id) else kind_of(env)
     return [*filter(None, [family]), *(kinds_of(spaces) if spaces else [])]
@@ -40,6 +56,7 @@ def kinds_of(spaces: Spaces) -> List[str]:
     image = ObservationCodec(spaces.observation).image
     holds = {
         "discrete actions": not spaces.action.is_continuous,
+        "no agents": not spaces.agents,
         "goals": spaces.has_goals,
         "images": image is not None,
         "large images": image is not None and min(image.shape[:2]) >= LARGE_IMAGE,

@@ -28,15 +28,11 @@ def seated(opponent: Optional[Opponent], envs: VectorEnv, config: Config, stocha
         if opponent and len(envs.spaces.agents) < 2:
             raise InputError(f"An opponent needs a PettingZoo env with several agents, and {config.env.id} is none.")
         if opponent and opponent.checkpoint and opponent.config:
+            envs.table.sight = sight = envs.table.sight.with_agent_index(opponent.config.env.agent_index)
             try:
-                Spaces.from_json(opponent.checkpoint.spaces).require_fit(envs.spaces, config.env.id)
+                Spaces.from_json(opponent.checkpoint.spaces).require_fit(sight.spaces, config.env.id)
             except InputError as error:
-                cause = (
-                    "Both need the same env.agent_index."
-                    if opponent.config.env.agent_index != config.env.agent_index
-                    else error
-                )
-                raise InputError(f"{opponent.name} can't be the opponent. {cause}") from None
+                raise InputError(f"{opponent.name} can't be the opponent. {error}") from None
             from trpo_kfac.algorithms.learner import restore_agent
 
             agent = restore_agent(opponent.checkpoint, opponent.config)

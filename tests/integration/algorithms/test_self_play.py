@@ -135,7 +135,7 @@ def test_the_others_play_on_before_a_winner_is_named(tmp_path):
     words = ["env.id=tests.support.games:Lives", "env.kwargs.lives=[9,2,2]", "steps=32"]
     run = trpo_kfac.train(TINY, words, tmp_path, progress=False)
     result = trpo_kfac.evaluate(run, 3, against="random")
-    assert result["returns"] == [9, 4, 6] and (result["wins"], result["losses"]) == (1, 2)
+    assert result["returns"] == [9, 4, 6] and result["draws"] == 3  # each has just what random play gets there
 
 
 def test_a_first_self_and_the_members_from_another_task_have_no_rating(run, tmp_path):

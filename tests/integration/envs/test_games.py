@@ -26,7 +26,7 @@ def own_rewards(agent, actions):
 def test_a_turn_based_games_returns_and_advantages_are_those_of_a_plain_loop():
     gamma, decay = 0.9, 0.8
     plain = ["rewards.scale=none", "exploration.adaptive=false", f"gamma={gamma}", f"gae_lambda={decay}"]
-    rig = Rig(GAMES + "Turns", "rollout.steps=14", *plain)
+    rig = Rig(GAMES + "Turns", "env.agent_index=false", "rollout.steps=14", *plain)
     batch = rig.collector.collect()
     advantages = rig.advantages(batch).reshape(14, 4)
     scores = {}
@@ -68,14 +68,14 @@ def test_agents_end_at_different_times_and_each_has_its_return_logged(tmp_path, 
 
 def test_only_the_agent_that_meets_a_time_limit_is_valued_further_and_one_may_join_late():
     batch = Rig(GAMES + "Lives", "env.kwargs.late=1", "rollout.steps=20").collector.collect()
-    agents = batch.observations["vector"][..., 1]
+    agents = batch.observations["vector"][..., -1]
     assert set(agents[batch.truncated]) == {2} and set(agents[batch.terminated]) == {0, 1}
-    np.testing.assert_array_equal(batch.final_observations["vector"][:-4], [[5, 2]] * batch.truncated.sum())
+    np.testing.assert_array_equal(batch.final_observations["vector"][:-4, -2:], [[5, 2]] * batch.truncated.sum())
     assert {episode.length for episode in batch.episodes if episode.seat.agent == "2"} == {4}
 
 
 def test_agents_that_act_and_end_together_share_their_games_and_one_batch(monkeypatch):
-    rig = Rig(GAMES + "Lives", "env.kwargs.lives=[3,3,3]", "env.num_envs=6", "env.agent_index=true")
+    rig = Rig(GAMES + "Lives", "env.kwargs.lives=[3,3,3]", "env.num_envs=6")
     monkeypatch.setattr(rig.envs.table.others, "act", None)
     vectors = rig.collector.collect().observations["vector"]
     assert len({row.game for row in rig.envs._rows}) == 2
@@ -83,10 +83,11 @@ def test_agents_that_act_and_end_together_share_their_games_and_one_batch(monkey
 
 
 def test_a_dataset_of_a_game_can_be_cloned(tmp_path):
-    run = trpo_kfac.train(TINY, [GAMES + "Turns", "env.agent_index=true"], tmp_path / "run", progress=False)
+    run = trpo_kfac.train(TINY, [GAMES + "Turns"], tmp_path / "run", progress=False)
     assert main(["record", str(run.path), "--dataset", "--episodes", "4", "--out", str(tmp_path / "turns-v0")]) == 0
     clone = trpo_kfac.clone(tmp_path / "turns-v0", ["steps=2"], out=tmp_path / "clone", progress=False)
     assert trpo_kfac.load(clone).act({"agent": 1, "observation": [2, 1]}, mask=[1, 0, 0]) == 0
+    assert trpo_kfac.evaluate(clone, 2, overrides=[GAMES + "Turns"])["lengths"] == [4, 3]
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,16 @@
 
 import abc
 import copy
-from typing import Any, Dict, Mapping, NamedTuple, Optional
+import inspect
+from typing import Any, Dict, Mapping, NamedTuple, Optional, Sequence, Tuple
 
-from trpo_kfac.envs.python.contract import one_number
+from trpo_kfac.envs.multi_agent.info_sums import InfoSums
+from trpo_kfac.envs.python.contract import one_flag, one_number
 from trpo_kfac.messages import InputError, brief
+
+_STEP_RESULTS = ("observations", "rewards", "terminations", "truncations", "infos")
+_TURN_BASED_DICTS = ("rewards", "_cumulative_rewards", "terminations", "truncations", "infos")
+_ROUNDING = 1e-4  # of a sum of rewards in float32
 
 
 class Turn(NamedTuple):
@@ -29,17 +35,34 @@ class Game(abc.ABC):
     def start(self) -> None:
         self.to_act, self.ended, self.totals = {}, {}, {}
         result, self._seed = self.env.reset(seed=self._seed), None
+        if not hasattr(self.env, "agents"):
+            raise InputError("it has no `agents` after its reset. List there the agents that are in the game.")
         self._earn(dict.fromkeys(self.env.agents, 0.0))
         self._begin(result)
         if not self.to_act:
             raise InputError("no agent can act after its reset.")
 
-    @abc.abstractmethod
     def play(self, moves: Dict[int, Any]) -> None:
         """An action for each seat in `to_act`."""
+        gone = set(self.ended)
+        self._step(moves)
+        for seat in gone.intersection(self.to_act):
+            raise InputError(
+                f"the agent {brief(self._agents[seat])} has a turn after its end, and after others have played on. "
+                "End it once, and remove it from `agents`. Leave out any wrapper that joins games, as MultiEpisodeEnv."
+            )
+
+    def lead(self, seat: int) -> float:
+        """The agent's return so far, less the mean of the others'."""
+        others = [total for other, total in self.totals.items() if other != seat]
+        return self.totals.get(seat, 0.0) - sum(others) / len(others) if others else 0.0
 
     @abc.abstractmethod
-    def _begin(self, result: Any) -> None: ...
+    def _begin(self, result: Any) -> None:
+        """`result` is what the env's reset gave."""
+
+    @abc.abstractmethod
+    def _step(self, moves: Dict[int, Any]) -> None: ...
 
     def _seat(self, agent: Any) -> int:
         if agent not in self._seats:
@@ -53,58 +76,154 @@ class Game(abc.ABC):
 
 
 class ParallelGame(Game):
-    def play(self, moves: Dict[int, Any]) -> None:
+    def _begin(self, result: Any) -> None:
+        observations, infos = result if isinstance(result, tuple) and len(result) == 2 else (result, {})  # before 1.23
+        _require_by_agent(observations, "the observations of reset")
+        _require_by_agent(infos or {}, "the infos of reset")
+        self._show(self.env.agents, observations, infos or {})
+
+    def _step(self, moves: Dict[int, Any]) -> None:
         result = self.env.step({self._agents[seat]: action for seat, action in moves.items()})
-        if not (isinstance(result, tuple) and len(result) == 5):
-            raise InputError("step must give (observations, rewards, terminations, truncations, infos), by agent.")
+        if not (isinstance(result, tuple) and len(result) == len(_STEP_RESULTS)):
+            raise InputError(f"step must give ({', '.join(_STEP_RESULTS)}), by agent.")
+        for name, part in zip(_STEP_RESULTS, result):
+            _require_by_agent(part, f"the {name} of step")
         observations, rewards, terminations, truncations, infos = result
         self._earn(rewards)
-        alive = [agent for agent in self.env.agents if not (terminations.get(agent) or truncations.get(agent))]
+        terminated = {agent for agent, flag in terminations.items() if one_flag(flag, "a termination")}
+        truncated = {agent for agent, flag in truncations.items() if one_flag(flag, "a truncation")}
+        ended = terminated | truncated
+        if ended == {"__all__"}:
+            raise InputError('it ends by "__all__", as in RLlib. Give the termination and truncation of each agent.')
+        alive = [agent for agent in self.env.agents if agent not in ended]
         for seat, before in self.to_act.items():
             agent = self._agents[seat]
             if agent not in alive:  # one that has left without a word has had a true end
-                is_cut = bool(truncations.get(agent)) and not terminations.get(agent)
-                last = observations.get(agent)
-                self.ended[seat] = Turn(
-                    before.observation if last is None else last, infos.get(agent) or {}, not is_cut, is_cut
-                )
+                is_cut = agent in truncated and agent not in terminated
+                last = before.observation if observations.get(agent) is None else observations[agent]
+                self.ended[seat] = Turn(last, _checked_info(infos.get(agent)), not is_cut, is_cut)
         self._show(alive, observations, infos)
 
-    def _begin(self, result: Any) -> None:
-        observations, infos = result if isinstance(result, tuple) else (result, {})  # before 1.23, there were no infos
-        self._show(self.env.agents, observations, infos or {})
-
     def _show(self, agents: Any, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> None:
-        self.to_act = {self._seat(agent): Turn(observations[agent], infos.get(agent) or {}) for agent in agents}
+        self.to_act = {}
+        for agent in agents:
+            seat = self._seat(agent)
+            if agent not in observations:
+                raise InputError(f"it gave no observation for {brief(agent)}. Give one for each of its `agents`.")
+            self.to_act[seat] = Turn(observations[agent], _checked_info(infos.get(agent)))
 
 
 class TurnBasedGame(Game):
-    """Each step's rewards go to all agents' totals at once. So one that comes on another's turn is counted too."""
+    """An agent earns what `last` gives at its turns. Between them, `rewards` keeps its total up to date."""
 
-    def play(self, moves: Dict[int, Any]) -> None:
-        self.env.step(*moves.values())
-        self._earn(self.env.rewards)
-        self._begin(None)
+    def __init__(self, env: Any, seed: int, info_keys: Sequence[str]) -> None:
+        super().__init__(env, seed)
+        self._info_keys = info_keys
 
     def _begin(self, result: Any) -> None:
+        self._at_last_turn: Dict[int, float] = {}  # each agent's total
+        self._check_dicts()
+        self._sums = InfoSums(self._info_keys, self.env.infos)
+        self._find_turn()
+
+    def _step(self, moves: Dict[int, Any]) -> None:
+        self.env.step(*moves.values())
+        self._check_dicts()
+        self._earn(self.env.rewards)
+        self._sums.add(self.env.infos)
+        self._find_turn()
+
+    def _find_turn(self) -> None:
         """Find the next to act. An agent that has ended has one more turn, in which it passes."""
         env, self.to_act = self.env, {}
-        while env.agents and not self.to_act:
-            seat, (observation, _, terminated, truncated, info) = self._seat(env.agent_selection), env.last()
-            if not (terminated or truncated):
-                self.to_act = {seat: Turn(observation, info or {})}
-            elif seat in self.ended and all(map(self.ended.__contains__, map(self._seat, env.agents))):
-                return  # it doesn't remove those who have ended
-            else:
-                self.ended[seat] = Turn(copy.deepcopy(observation), dict(info or {}), bool(terminated), not terminated)
-                env.step(None)
+        ended: Dict[int, Turn] = {}
+        for _ in range(len(self._agents) + 1):
+            if not env.agents:
+                break
+            seat, turn, reward = self._last()
+            if not (turn.terminated or turn.truncated):
+                self._settle(seat, reward)
+                self._take_back_ends(ended)
+                self.to_act = {seat: turn._replace(info=self._sums.shown(self._agents[seat], turn.info))}
+                break
+            if seat not in ended and seat not in self.ended:
+                self._settle(seat, reward)
+                ended[seat] = turn._replace(observation=copy.deepcopy(turn.observation), info=dict(turn.info))
+            elif all(self._seat(agent) in {*ended, *self.ended} for agent in env.agents):
+                break  # it doesn't remove those who have ended
+            self._pass()
+        else:
+            raise InputError("step(None) doesn't go on to the next agent. Call self._was_dead_step(action) there.")
+        for seat, turn in ended.items():
+            self.ended[seat] = turn._replace(info=self._sums.shown(self._agents[seat], turn.info))
+
+    def _last(self) -> Tuple[int, Turn, float]:
+        """The seat whose turn it is, that turn, and the reward that comes with it."""
+        env = self.env
+        if not hasattr(env, "agent_selection"):
+            raise InputError("it has no `agent_selection`. Name there the agent whose turn it is.")
+        agent = env.agent_selection
+        seat = self._seat(agent)
+        for name in (name for name in _TURN_BASED_DICTS if agent not in getattr(env, name)):
+            raise InputError(f"it is the turn of {brief(agent)}, who is not in its `{name}`. Keep each agent there.")
+        observation, reward, terminated, truncated, info = env.last()
+        terminated, truncated = one_flag(terminated, "a termination"), one_flag(truncated, "a truncation")
+        turn = Turn(observation, _checked_info(info), terminated, truncated and not terminated)
+        return seat, turn, one_number(reward, "the reward")
+
+    def _pass(self) -> None:
+        env, agent = self.env, self.env.agent_selection
+        env.step(None)
+        if agent not in env.agents:  # or `rewards` may still be those of the last move
+            self._earn({other: reward for other, reward in env.rewards.items() if other in env.agents})
+
+    def _take_back_ends(self, ended: Dict[int, Turn]) -> None:
+        """A wrapper may start another game once all have ended. Their episodes then go on, and so does the sum."""
+        if ended and all(self._agents[seat] in self.env.agents for seat in ended):
+            ends = self.env.terminations, self.env.truncations
+            for seat in [seat for seat in ended if not any(each.get(self._agents[seat]) for each in ends)]:
+                del ended[seat]
+
+    def _settle(self, seat: int, reward: float) -> None:
+        """`reward` is what `last` gives. An env may have cleared `rewards` already, but the two must not conflict."""
+        before = self._at_last_turn.get(seat, 0.0)
+        shown = self.totals.get(seat, 0.0) - before
+        if shown and seat in self._at_last_turn and abs(reward - shown) > _ROUNDING * max(1, abs(shown)):
+            raise InputError(
+                f"its `rewards` gave {brief(self._agents[seat])} {shown:g} since its last turn, and last() gives "
+                f"{reward:g}. In step, set the mover's _cumulative_rewards to 0, and then call _accumulate_rewards()."
+            )
+        self.totals[seat] = self._at_last_turn[seat] = before + reward
+
+    def _check_dicts(self) -> None:
+        for name in _TURN_BASED_DICTS:
+            _require_by_agent(getattr(self.env, name, None), f"its `{name}`")
 
 
-def game_of(env: Any, seed: int) -> Game:
-    if not getattr(env, "possible_agents", None):
-        raise InputError("The PettingZoo env has no possible_agents. List there every agent that it can have.")
+def _require_by_agent(given: Any, subject: str) -> None:
+    if not isinstance(given, Mapping):
+        raise InputError(f"{subject} must be a dict with an entry for each agent, not {brief(given)}.")
+
+
+def _checked_info(info: Any) -> Mapping[str, Any]:
+    if isinstance(info, Mapping):
+        return info
+    if info is None or (isinstance(info, (list, tuple, str)) and not info):
+        return {}
+    raise InputError(f"an agent's info is {brief(info)}, and must be a dict.")
+
+
+def game_of(env: Any, seed: int, info_keys: Sequence[str] = ()) -> Game:
+    """`info_keys` are those that will be read from the infos of its turns."""
+    agents = getattr(env, "possible_agents", None)
+    if agents is None or not len(agents) or len(set(agents)) < len(agents):
+        raise InputError("The PettingZoo env needs possible_agents. List there every agent that it can have, once.")
     if type(env).__name__ == "turn_based_aec_to_parallel_wrapper":
         raise InputError(
             "This parallel env only wraps a turn-based one, so some of its actions are ignored. Give that one."
         )
-    return (TurnBasedGame if hasattr(type(env), "last") else ParallelGame)(env, seed)
+    try:
+        inspect.signature(env.reset).bind(seed=seed)
+    except TypeError:
+        raise InputError("The PettingZoo env's reset must be reset(self, seed=None, options=None).") from None
+    return TurnBasedGame(env, seed, info_keys) if hasattr(type(env), "last") else ParallelGame(env, seed)

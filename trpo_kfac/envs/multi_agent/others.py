@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from trpo_kfac.envs.multi_agent.sight import Sight
 from trpo_kfac.envs.spaces import ActionCodec, Observations, Space
 
 
@@ -43,7 +44,8 @@ class RandomPlay(Others):
 class Table:
     """What a caller may change about a set of games."""
 
-    def __init__(self, others: Others, rows: int) -> None:
+    def __init__(self, others: Others, rows: int, sight: Sight) -> None:
         self.others, self.rows = others, rows
+        self.sight = sight  # what the others see
         self.is_chosen = False  # whether a caller has put its own `others` in place of random play
         self.watch: Any = None  # called on each position that no observation of the learner shows

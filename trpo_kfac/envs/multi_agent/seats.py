@@ -13,12 +13,14 @@ import numpy as np
 
 from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.multi_agent.games import Game, Turn, game_of
+from trpo_kfac.envs.multi_agent.handicaps import Handicap, measure_handicaps
 from trpo_kfac.envs.multi_agent.others import RandomPlay, Table
-from trpo_kfac.envs.multi_agent.sight import Sight
+from trpo_kfac.envs.multi_agent.sight import Sight, declared_spaces
 from trpo_kfac.envs.python.contract import info_number, used_once
 from trpo_kfac.envs.python.guard import Guard
 from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.python.watchdog import Watchdog
+from trpo_kfac.envs.seeding import global_generators
 from trpo_kfac.envs.spaces import Observations
 from trpo_kfac.envs.spaces.nesting import each_of
 from trpo_kfac.envs.vector import Seat, Step, VectorEnv
@@ -44,23 +46,26 @@ class SeatEnvs(VectorEnv):
 
     def __init__(self, make: Callable[[], Any], count: int, seed: int, config: EnvConfig) -> None:
         self.num_envs, self._config, self._latest = count, config, 0
+        self._make = make
         self._games: List[Game] = []
+        self._handicaps: List[Handicap] = []  # by seat; measured at the first step of a match
         with contextlib.ExitStack() as stack:
             self.watchdog = self._watchdog = Watchdog(config.timeout_seconds, config.id)
             stack.callback(self._watchdog.close)
+            self._guarded = Guard(self._watchdog, self._name, lambda: f"{self._name()} of {config.id}")
             for index in range(count):  # a game for each row, because each may come to sit alone
                 env = make()
-                self._games.append(game_of(env, seed + index))
+                self._games.append(game_of(env, seed + index, config.wanted_info))
                 stack.enter_context(used_once(env, self._games[-1], config.id))
                 stack.callback(getattr(env, "close", lambda: None))
             self._agents = len(env.possible_agents)
-            self._sight = Sight(env, config, count * self._agents)
+            self._sight = Sight(self._guarded(declared_spaces, env, seed), config, count * self._agents)
             self._open = stack.pop_all()
         self.spaces = self._sight.spaces
-        self.table = Table(RandomPlay(self.spaces.action, np.random.default_rng([seed, 2])), count * self._agents)
+        random_play = RandomPlay(self.spaces.action, np.random.default_rng([seed, 2]))
+        self.table = Table(random_play, count * self._agents, self._sight)
         self._rows = [_Row(row % self._agents) for row in range(count)]
         self._opponents: List[Any] = [None] * count
-        self._guarded = Guard(self._watchdog, self._name, lambda: f"{self._name()} of {config.id}")
 
     @property
     def first_env(self) -> Any:
@@ -102,6 +107,7 @@ class SeatEnvs(VectorEnv):
             row.scored, row.before_acting = total, 0.0
         info = {key: np.array([info_number(turn.info, key) for _, turn in turns]) for key in self._config.wanted_info}
         over = terminated | is_cut
+        rewards -= [self._handicap(row.seat).pay(row.steps, is_last) for row, is_last in zip(self._rows, over)]
         ended = np.flatnonzero(over).tolist()
         final = self._sight.last([turns[index] for index in ended]) if ended else None
         if self.table.others.are_opponents:  # who has won shows only when all have ended
@@ -120,11 +126,23 @@ class SeatEnvs(VectorEnv):
         return [(row.seat, game.ended.get(row.seat) or game.to_act[row.seat]) for row, game in zip(self._rows, games)]
 
     def _result(self, row: _Row) -> Seat:
-        others = dict(self._games[row.game].totals)
-        own = others.pop(row.seat, 0.0)
-        usual = np.mean(list(others.values()) or own)
-        outcome = 0 if abs(own - usual) <= 1e-9 * abs(own) else 1 if own > usual else -1
+        game = self._games[row.game]
+        margin = game.lead(row.seat) - self._handicap(row.seat).lead
+        is_draw = abs(margin) <= 1e-9 * sum(abs(total) for total in game.totals.values())
+        outcome = 0 if is_draw else 1 if margin > 0 else -1
         return Seat(self.spaces.agents[row.seat], outcome, self._opponents[row.game])
+
+    def _handicap(self, seat: int) -> Handicap:
+        """Only a match has them. They are measured on a copy of their own, alike for every run."""
+        if not self.table.others.are_opponents or self._agents == 1:
+            return Handicap()
+        if not self._handicaps:
+            with global_generators(0), contextlib.ExitStack() as stack:
+                game = game_of(self._make(), 0)
+                stack.enter_context(used_once(game.env, game, self._config.id))
+                stack.callback(getattr(game.env, "close", lambda: None))
+                self._handicaps = measure_handicaps(game, self._sight, self._config.max_episode_steps, self._watchdog)
+        return self._handicaps[seat]
 
     def _restart(self, rows: List[_Row]) -> Observations:
         """Seat these rows in new games, and play those up to the rows' first turns."""
@@ -181,7 +199,7 @@ class SeatEnvs(VectorEnv):
             ]
             if missing:
                 self._watchdog.call = None
-                observation = self._sight([(seat, self._games[game].to_act[seat]) for game, seat in missing])
+                observation = self.table.sight([(seat, self._games[game].to_act[seat]) for game, seat in missing])
                 actions = self.table.others.act(
                     observation, np.array([game * self._agents + seat for game, seat in missing])
                 )

@@ -2,37 +2,69 @@
 
 import dataclasses
 import types
-from typing import Any, List, Sequence, Tuple
+from typing import Any, Dict, List, Mapping, Sequence, Tuple
 
 from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.multi_agent.games import Turn
 from trpo_kfac.envs.spaces import ObservationCodec, Observations, Space, Spaces
 from trpo_kfac.envs.spaces.masks import EnvMasks, mask_in
-from trpo_kfac.messages import InputError
+from trpo_kfac.messages import InputError, one_line
 
-AGENT = "agent"
+OBSERVATION = "observation"
+INDEX_KEYS = ("agent", "agent_index")  # the second, for an observation that has the first already
+
+
+def declared_spaces(env: Any, seed: int) -> Dict[Any, Any]:
+    """By agent, a record with its `observation_space` and `action_space`. Some envs know them only after a reset."""
+    for name in ("observation_space", "action_space"):
+        if not callable(getattr(env, name, None)):
+            raise InputError(f"its {name} must be a method, {name}(self, agent).")
+    try:
+        return _ask_for_spaces(env)
+    except Exception:
+        env.reset(seed=seed)
+    try:
+        return _ask_for_spaces(env)
+    except Exception as error:
+        raise InputError(
+            f"its observation_space(agent) or action_space(agent) failed with {one_line(error)}. "
+            "Both must answer for each of its possible_agents."
+        ) from None
+
+
+def _ask_for_spaces(env: Any) -> Dict[Any, Any]:
+    return {
+        agent: types.SimpleNamespace(
+            observation_space=env.observation_space(agent), action_space=env.action_space(agent)
+        )
+        for agent in env.possible_agents
+    }
 
 
 class Sight:
-    def __init__(self, env: Any, config: EnvConfig, rows: int) -> None:
-        agents, self._config = list(env.possible_agents), config
-        own = [
-            types.SimpleNamespace(observation_space=env.observation_space(each), action_space=env.action_space(each))
-            for each in agents
-        ]
-        first, *rest = (Spaces.of(each, config.image) for each in own)
+    def __init__(self, declared: Mapping[Any, Any], config: EnvConfig, rows: int) -> None:
+        """`declared` is what `declared_spaces` gives."""
+        self._declared, self._config, self._rows = declared, config, rows
+        agents = list(declared)
+        first, *rest = (Spaces.of(each, config.image) for each in declared.values())
         for agent, spaces in zip(agents[1:], rest):
             for role in ("observation", "action"):
                 if not getattr(first, role).fits(getattr(spaces, role)):
                     raise InputError(
                         f"All agents of {config.id} share one policy, but the {role} space of {agents[0]} is "
                         f"{getattr(first, role)}, and that of {agent} is {getattr(spaces, role)}. Give them the same, "
-                        "as SuperSuit's pad_observations and pad_action_space do, and set env.agent_index=true."
+                        "as SuperSuit's pad_observations and pad_action_space do."
                     )
-        self.raw_space, self._is_dict = own[0].observation_space, first.observation.kind == "Dict"
+        self.raw_space, self._is_dict = declared[agents[0]].observation_space, first.observation.kind == "Dict"
+        self._keys = [key for key, _ in first.observation.parts]
+        self._index_key = INDEX_KEYS[INDEX_KEYS[0] in self._keys]
         observation = self._with_index(first.observation, len(agents)) if config.agent_index else first.observation
         self.spaces = dataclasses.replace(first, observation=observation, agents=tuple(map(str, agents)))
         self.codec, self._masks = ObservationCodec(observation), EnvMasks(rows, first.action)
+
+    def with_agent_index(self, agent_index: bool) -> "Sight":
+        """For an opponent, which may have been trained with another `env.agent_index`."""
+        return Sight(self._declared, dataclasses.replace(self._config, agent_index=agent_index), self._rows)
 
     def last(self, turns: Sequence[Tuple[int, Turn]]) -> Observations:
         """From pairs of a seat and its turn, without masks."""
@@ -48,15 +80,20 @@ class Sight:
         return {**self.last(turns), **({"mask": masks.latest[: len(turns)].copy()} if masks.were_given else {})}
 
     def _shown(self, seat: int, turn: Turn) -> Any:
+        """A space may describe only the inner part of {"observation": ..., "action_mask": ...}."""
+        seen = turn.observation
+        if isinstance(seen, Mapping) and OBSERVATION in seen and OBSERVATION not in self._keys:
+            seen = seen if self._keys and all(key in seen for key in self._keys) else seen[OBSERVATION]
         if not self._config.agent_index:
-            return turn.observation
-        return {**turn.observation, AGENT: seat} if self._is_dict else {"observation": turn.observation, AGENT: seat}
+            return seen
+        parts = seen if self._is_dict and isinstance(seen, Mapping) else {OBSERVATION: seen}
+        return {**parts, self._index_key: seat}
 
     def _with_index(self, space: Space, count: int) -> Space:
-        parts: List[Tuple[Any, Space]] = list(space.parts) if self._is_dict else [("observation", space)]
-        if AGENT in dict(parts):
-            raise InputError(f"The observation has a key '{AGENT}' already. Leave out env.agent_index.")
-        raw = self.raw_space.spaces if self._is_dict else {"observation": self.raw_space}
-        self.raw_space = types.SimpleNamespace(spaces={**raw, AGENT: None})
-        parts.append((AGENT, Space("Discrete", (), "int64", categories=(count,), start=(0,))))
+        parts: List[Tuple[Any, Space]] = list(space.parts) if self._is_dict else [(OBSERVATION, space)]
+        if self._index_key in self._keys:
+            raise InputError("The observation has the keys 'agent' and 'agent_index'. Set env.agent_index=false.")
+        raw = self.raw_space.spaces if self._is_dict else {OBSERVATION: self.raw_space}
+        self.raw_space = types.SimpleNamespace(spaces={**raw, self._index_key: None})
+        parts.append((self._index_key, Space("Discrete", (), "int64", categories=(count,), start=(0,))))
         return Space("Dict", parts=tuple(sorted(parts, key=lambda part: str(part[0]))))

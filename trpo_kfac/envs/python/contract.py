@@ -14,6 +14,7 @@ from trpo_kfac.messages import InputError, brief
 
 Transition = Tuple[Any, float, bool, bool, Dict[str, Any]]
 _VECTOR_CLASSES = ("VectorEnv", "VecEnv", "EnvPoolMixin")
+_SEVERAL_AGENTS = "Such an env must be a ParallelEnv or an AECEnv of PettingZoo."
 _real_exit = os._exit
 # By the id of each object in an open env, the holder that keeps it alive. One run has several sets of envs.
 _holders: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
@@ -35,12 +36,22 @@ def owner_of(env: Any, name: str) -> Any:
 
 
 def require_single_env(env: Any, name: str) -> None:
+    if not is_game(env) and _has_several_agents(env):
+        raise InputError(f"'{name}' gave an env with several agents. {_SEVERAL_AGENTS}")
     missing = [part for part in ("observation_space", "action_space", "reset", "step") if not hasattr(env, part)]
     if missing:
         raise InputError(f"'{name}' gave a {type(env).__name__} with no {missing[0]}. It must return a gym env.")
     if is_game(env) or is_batch(env):
         kind = "a PettingZoo env" if is_game(env) else "a vector env"
         raise InputError(f"'{name}' gave {kind}, where a single gym env is needed. Name or return one of those.")
+
+
+def _has_several_agents(env: Any) -> bool:
+    """In the manner of RLlib's MultiAgentEnv, which has a space for each agent and may have none of its own."""
+    if any(base.__name__ == "MultiAgentEnv" for base in type(env).__mro__):
+        return True
+    has_no_space = getattr(env, "action_space", None) is None
+    return has_no_space and any(hasattr(env, name) for name in ("action_spaces", "possible_agents"))
 
 
 def is_game(env: Any) -> bool:
@@ -80,6 +91,8 @@ def checked_step(result: Any) -> Transition:
     if not isinstance(result, (tuple, list)) or len(result) not in (4, 5):
         gave = f"{len(result)} values" if isinstance(result, (tuple, list)) else brief(result)
         raise InputError(f"step gave {gave}, and must give (observation, reward, terminated, truncated, info).")
+    if not isinstance(result[1], float) and isinstance(result[1], Mapping) and isinstance(result[2], Mapping):
+        raise InputError(f"step gave its rewards and ends as dicts, as for several agents. {_SEVERAL_AGENTS}")
     info = {} if result[-1] is None else result[-1]
     if not isinstance(info, dict):
         if not (isinstance(info, Mapping) or (isinstance(info, (list, tuple, str)) and not info)):
@@ -87,8 +100,8 @@ def checked_step(result: Any) -> Transition:
         info = dict(info) if isinstance(info, Mapping) else {}
     reward = result[1] if isinstance(result[1], float) else one_number(result[1], "the reward")
     if len(result) == 5:
-        return result[0], reward, _flag(result[2], "terminated"), _flag(result[3], "truncated"), info
-    done, truncated = _flag(result[2], "done"), bool(info.get("TimeLimit.truncated"))
+        return result[0], reward, one_flag(result[2], "terminated"), one_flag(result[3], "truncated"), info
+    done, truncated = one_flag(result[2], "done"), bool(info.get("TimeLimit.truncated"))
     return result[0], reward, done and not truncated, done and truncated, info
 
 
@@ -122,7 +135,7 @@ def one_number(value: Any, name: str) -> float:
     return float(array.item())
 
 
-def _flag(value: Any, name: str) -> bool:
+def one_flag(value: Any, name: str) -> bool:
     if value is True or value is False or value is None:
         return bool(value)
     return bool(value if isinstance(value, np.bool_) else one_number(value, name))
@@ -134,15 +147,22 @@ def summed_key(key: str) -> Optional[str]:
 
 
 def info_number(info: Mapping[Any, Any], key: str) -> float:
-    """This step's number, or NaN if it has none. A key that the info holds as it is written comes first."""
-    array = np.asarray(_nested(info, key if key in info else summed_key(key) or key))
+    """This step's number, or NaN if it has none. A term of a sum, such as a cost, can't be anything else."""
+    holder, name = info_place(info, key)
+    given = holder.get(name)
+    if summed_key(key) and given is not None:
+        try:
+            return one_number(given, f"info[{summed_key(key)!r}]")
+        except InputError as error:
+            raise InputError(f"{error} Add its parts up in the env, or give each a key of its own.") from None
+    array = np.asarray(given)
     return float(array.item()) if array.size == 1 and array.dtype.kind in "biuf" else np.nan
 
 
-def _nested(info: Any, key: str) -> Any:
+def info_place(info: Any, key: str) -> Tuple[Mapping[Any, Any], str]:
+    """The dict that would hold the key's value, and its name there. A key that is held as it is written comes first."""
     if not isinstance(info, Mapping):
-        return None
-    if key in info:
-        return info[key]
-    outer = [name for name in info if key.startswith(f"{name}.")]
-    return _nested(info[outer[0]], key[len(f"{outer[0]}.") :]) if outer else None
+        return {}, key
+    name = key if key in info else summed_key(key) or key
+    outer = [] if name in info else [each for each in info if name.startswith(f"{each}.")]
+    return info_place(info[outer[0]], name[len(f"{outer[0]}.") :]) if outer else (info, name)

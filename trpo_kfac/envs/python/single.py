@@ -14,6 +14,7 @@ from trpo_kfac.envs.games.arguments import with_frame_skip
 from trpo_kfac.envs.python.contract import ExitsRaise, layers, require_single_env
 from trpo_kfac.envs.python.control_suite import ControlSuiteTwin, require_dm_control
 from trpo_kfac.envs.python.library import libraries
+from trpo_kfac.envs.python.pettingzoo_registry import pettingzoo_ids, registered_game
 from trpo_kfac.envs.rendering.cameras import agent_camera
 from trpo_kfac.envs.wrappers.action_repeat import ActionRepeat
 from trpo_kfac.envs.wrappers.adapter import Adapter
@@ -103,16 +104,20 @@ def find_factory(env_id: str, kwargs: Dict[str, Any]) -> Tuple[EnvFactory, Optio
     location, _, name = env_id.rpartition(":")
     if location:
         module = import_location(location)
-        if all(map(str.isidentifier, name.split("."))) and (hasattr(module, name) or name not in registered_ids()):
+        is_path = all(map(str.isidentifier, name.split(".")))
+        if is_path and (hasattr(module, name) or not (name in registered_ids() or registered_game(name))):
             return import_object(env_id), None
     registered = registered_ids()
     if name not in registered and is_control_suite(name):
         require_dm_control(name)
         time_limit = kwargs.pop("max_episode_steps", spec_of(name).config.max_episode_steps)
         return functools.partial(ControlSuiteTwin, name), time_limit
+    make_game = None if name in registered else registered_game(name)
+    if make_game:
+        return make_game, None
     if name not in registered:
         hint = "" if location else f" If a package registers it when imported, write env.id=that_package:{name}."
-        known = [*registered, *game_ids(), *control_suite_ids(), *VELOCITY_TASKS]
+        known = [*registered, *game_ids(), *control_suite_ids(), *VELOCITY_TASKS, *pettingzoo_ids()]
         raise InputError(f"Unknown env id '{name}'. {nearest(name, known)}{hint}")
     library, spec = registered[name]
     time_limit = kwargs.pop("max_episode_steps", spec.max_episode_steps)
