@@ -30,7 +30,7 @@ class AdamCloning(Cloning):
 
 def curve(dataset: Dataset, seed: int, rate: Optional[float]) -> Curve:
     settings = {**FIT_DEFAULTS, "seed": seed, "threads": 1}
-    spaces = dataset.spaces(resolve(settings, None).env.image)
+    spaces = dataset.policy_spaces(resolve(settings, None))
     config = resolve(settings, spaces)
     fit = (AdamCloning if rate else Cloning)(config, spaces, dataset.read(config, spaces))
     if rate and isinstance(fit, AdamCloning):

@@ -37,7 +37,9 @@ def stay(seen):
 
 def write_dataset(folder, env, expert, episodes, **notes):
     """`expert` gets the episode's observations so far."""
-    own, file = Spaces.of(env), DatasetFile(folder)
+    own = Spaces.of(env)
+    descriptions = described(own.observation, env.observation_space), described(own.action)
+    file = DatasetFile(folder, dict(zip(["observation_space", "action_space"], descriptions)))
     codec, names = ObservationCodec(own.observation), leaf_names(own.observation)
     for seed in range(episodes):
         seen, is_over = [env.reset(seed=seed)[0]], False
@@ -49,7 +51,6 @@ def write_dataset(folder, env, expert, episodes, **notes):
         for observation in seen:
             file.add(dict(zip(names, codec.copy_parts(observation))))
         file.end_episode(len(seen) - 1, 0.0)
-    descriptions = described(own.observation, env.observation_space), described(own.action)
-    file.describe(folder, dict(zip(["observation_space", "action_space"], descriptions)), notes)
+    file.describe(folder, notes)
     file.close()
     return folder

@@ -2,15 +2,17 @@
 
 import os
 from pathlib import Path
-from typing import Any, Dict, List
+from typing import Any, Dict, Iterator, List, NamedTuple, Tuple, Union
 
 import numpy as np
 
 from trpo_kfac.envs.python.library import gym
 from trpo_kfac.envs.spaces import Space
+from trpo_kfac.envs.spaces.space import KINDS
 from trpo_kfac.messages import InputError
 
 FOLDER, EPISODES, METADATA = "data", "main_data.hdf5", "metadata.json"
+_LEAST_IMAGE_SIDE = 32  # Minari's
 
 
 def minari_root() -> Path:
@@ -45,19 +47,49 @@ def described(space: Space, own: Any = None) -> Dict[str, Any]:
     return {"type": kind, "dtype": space.dtype, **more}
 
 
-def gym_space(description: Dict[str, Any]) -> Any:
-    """The reverse of `described`."""
+class Leaf(NamedTuple):
+    name: str  # within an episode
+    path: Tuple[Union[str, int], ...]  # within the observation or the action
+    description: Dict[str, Any]
+
+
+def described_leaves(description: Dict[str, Any], name: str, path: Tuple[Any, ...] = ()) -> Iterator[Leaf]:
+    if description["type"] == "Dict":
+        for key, part in description["subspaces"].items():
+            yield from described_leaves(part, f"{name}/{key}", (*path, key))
+    elif description["type"] == "Tuple":
+        for index, part in enumerate(description["subspaces"]):
+            yield from described_leaves(part, f"{name}/_index_{index}", (*path, index))
+    else:
+        yield Leaf(name, path, description)
+
+
+def image_shapes(description: Dict[str, Any], name: str) -> Dict[str, List[int]]:
+    """Of the arrays that Minari 0.5.3 takes for images, by their names within an episode."""
+    shapes = {}
+    for leaf_name, _, leaf in described_leaves(description, name):
+        if leaf["type"] == "Box" and leaf["dtype"] == "uint8" and len(leaf["shape"]) in (2, 3):
+            has_full_range = np.max(leaf["low"]) == 0 and np.min(leaf["high"]) == 255
+            if has_full_range and min(leaf["shape"][:2]) >= _LEAST_IMAGE_SIDE:
+                shapes[leaf_name] = list(leaf["shape"])
+    return shapes
+
+
+def gym_space(description: Dict[str, Any], stand_in: Any = None) -> Any:
+    """The reverse of `described`. `stand_in` takes the place of a part that no policy can read, such as text."""
     kind, spaces = description["type"], gym.spaces
     if kind == "Dict":
-        return spaces.Dict({key: gym_space(part) for key, part in description["subspaces"].items()})
+        return spaces.Dict({key: gym_space(part, stand_in) for key, part in description["subspaces"].items()})
     if kind == "Tuple":
-        return spaces.Tuple([gym_space(part) for part in description["subspaces"]])
+        return spaces.Tuple([gym_space(part, stand_in) for part in description["subspaces"]])
     if kind == "Box":
         low, high = (np.array(description[name], description["dtype"]) for name in ("low", "high"))
         return spaces.Box(low, high, tuple(description["shape"]), description["dtype"])
     if kind == "MultiBinary":
         return spaces.MultiBinary(description["n"])
-    if kind not in ("Discrete", "MultiDiscrete"):
+    if kind not in KINDS and stand_in is not None:
+        return stand_in
+    if kind not in KINDS:
         raise InputError(f"it has a {kind} space, which no policy here takes.")
     space = spaces.Discrete(description["n"]) if kind == "Discrete" else spaces.MultiDiscrete(description["nvec"])
     space.start = description.get("start", 0)  # gym's MultiDiscrete takes no such argument

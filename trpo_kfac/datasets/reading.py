@@ -8,7 +8,7 @@ import re
 import types
 import zlib
 from pathlib import Path
-from typing import Any, Dict, Iterator, List, NamedTuple
+from typing import Any, Dict, Iterator, List, NamedTuple, Sequence, Tuple
 
 import h5py
 import numpy as np
@@ -16,11 +16,23 @@ from PIL import Image
 
 from trpo_kfac.config import Config
 from trpo_kfac.config.schema import ImageConfig
-from trpo_kfac.datasets.layout import EPISODES, FOLDER, METADATA, gym_space, leaf_names, minari_root
+from trpo_kfac.datasets.layout import (
+    EPISODES,
+    FOLDER,
+    METADATA,
+    Leaf,
+    described_leaves,
+    gym_space,
+    leaf_names,
+    minari_root,
+)
+from trpo_kfac.envs.python.library import gym
 from trpo_kfac.envs.spaces import ActionCodec, ObservationCodec, Observations, Space, Spaces
 from trpo_kfac.envs.spaces.masks import NAMES
 from trpo_kfac.envs.spaces.nesting import from_leaf_arrays
-from trpo_kfac.messages import InputError, nearest, one_line
+from trpo_kfac.envs.spaces.space import KINDS
+from trpo_kfac.envs.spaces.views import View
+from trpo_kfac.messages import InputError, nearest, one_line, say
 from trpo_kfac.rollouts.trajectory import input_width, joined
 from trpo_kfac.system.ram import room
 
@@ -54,34 +66,50 @@ class Dataset:
             if kind != "hdf5":
                 raise InputError(f'its format is {kind}. Have Minari save it with data_format="hdf5".')
 
-    def spaces(self, image: ImageConfig) -> Spaces:
+    def policy_spaces(self, config: Config) -> Spaces:
+        """Its own, less the parts that no network can take: text, and images that differ from the policy's."""
+        keys = config.policy.keys
         with self._reading():
-            roles = {
-                role: gym_space(json.loads(self._metadata[role])) for role in ("observation_space", "action_space")
-            }
-            return Spaces.of(types.SimpleNamespace(**roles), image)
+            spaces = self._spaces(config.env.image)
+            kinds = {leaf.path: leaf.description["type"] for leaf in self._observation_leaves()}
+            leaves = list(zip(spaces.observation.leaves(), View(spaces.observation, keys, "policy.keys").leaves))
+            read_images = [leaf for (_, leaf), is_read in leaves if is_read and leaf.layout]
+            images = read_images or [leaf for (_, leaf), _ in leaves if leaf.layout]
+            kept = []
+            for (path, leaf), is_read in leaves:
+                if kinds[path] in KINDS and (is_read or not leaf.layout or _can_join(leaf, images[0])):
+                    kept.append(path)
+                elif is_read and (keys or not set(kinds.values()) & set(KINDS)):
+                    raise InputError(f"{_dotted(path) or 'it'} is a {kinds[path]} space, which no policy here takes.")
+                elif is_read:
+                    say(f"warning: {_dotted(path)} is a {kinds[path]} space, so the policy is fitted without it.")
+            return Spaces(_only(spaces.observation, kept), spaces.action)
 
     def env_settings(self) -> Dict[str, Any]:
-        """The keys that make its env again. Empty unless it names a registered one, with nothing unknown around it."""
+        """The keys that make its env again. An id only if that is registered, with nothing unknown around it."""
         with self._reading():
             ours, spec = self._metadata.get("trpo_kfac", {}), json.loads(self._metadata.get("env_spec") or "{}")
+            index = {"env.agent_index": True} if ours.get("agent_index") else {}
             name = ours.get("env_id") or spec.get("id") or ""
             is_plain = ours.get("env_keys") == [] if ours else not spec.get("additional_wrappers")
             if not (is_plain and re.fullmatch(r"[\w/-]+-v\d+", name)):
-                return {}
+                return index
             kwargs = {key: value for key, value in (spec.get("kwargs") or {}).items() if key != "render_mode"}
-            return {"env.id": name, "env.kwargs": kwargs, "env.max_episode_steps": spec.get("max_episode_steps")}
+            limit = spec.get("max_episode_steps")
+            return {"env.id": name, "env.kwargs": kwargs, "env.max_episode_steps": limit, **index}
 
-    def read(self, config: Config, spaces: Spaces) -> Demonstrations:
-        """For a policy with these spaces."""
-        own = self.spaces(config.env.image)
+    def read(self, config: Config, spaces: Spaces, keys: Sequence[str] = ()) -> Demonstrations:
+        """The parts of the observation that these spaces have. With `keys`, only those parts need be finite."""
         with self._reading(), h5py.File(str(self._folder / EPISODES), "r") as file:
+            whole, paths = self._spaces(config.env.image), [path for path, _ in spaces.observation.leaves()]
+            names = {leaf.path: leaf.name for leaf in self._observation_leaves()}
+            own = Spaces(_only(whole.observation, paths), whole.action) if set(paths) <= set(names) else whole
             for role in ("observation", "action"):
                 recorded, wanted = getattr(own, role), getattr(spaces, role)
                 if not recorded.fits(wanted):
                     raise InputError(
                         f"its {role} space is {recorded}, and {config.env.id} has {wanted}. Choose the env and the "
-                        "settings that it was recorded with."
+                        f"settings that it was recorded with{', such as env.agent_index' if spaces.agents else ''}."
                     )
             episodes = [file[f"episode_{index}"] for index in range(len(file))]
             actions = leaf_names(own.action, "actions")[0]
@@ -90,11 +118,23 @@ class Dataset:
             if not lengths:
                 raise InputError("it is empty. Record at least one episode.")
             _require_room(config, own, sum(lengths))
-            parts = [_read_episode(episode, config, own) for episode in episodes]
+            sources = list(zip(map(names.__getitem__, paths), View(own.observation, keys).leaves))
+            parts = [_read_episode(episode, config, own, sources) for episode in episodes]
             arrays, terminations = joined(parts), sum(bool(episode["terminations"][-1]) for episode in episodes)
         steps = np.concatenate([np.arange(length, dtype=np.float32) for length in lengths])
         samples = arrays.pop("samples")
         return Demonstrations(arrays, samples, steps, terminations)
+
+    def _spaces(self, image: ImageConfig) -> Spaces:
+        """A part of the observation that no policy can read shows as a Discrete with one value."""
+        roles = types.SimpleNamespace(
+            observation_space=gym_space(json.loads(self._metadata["observation_space"]), gym.spaces.Discrete(1)),
+            action_space=gym_space(json.loads(self._metadata["action_space"])),
+        )
+        return Spaces.of(roles, image)
+
+    def _observation_leaves(self) -> Iterator[Leaf]:
+        return described_leaves(json.loads(self._metadata["observation_space"]), "observations")
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
@@ -106,6 +146,22 @@ class Dataset:
             raise InputError(
                 f"The dataset {self.name} is damaged or incomplete ({one_line(error)}). Record or download it again."
             ) from None
+
+
+def _dotted(path: Sequence[Any]) -> str:
+    return ".".join(map(str, path))
+
+
+def _can_join(image: Space, other: Space) -> bool:
+    try:
+        ObservationCodec(Space("Tuple", parts=((0, image), (1, other))))
+    except InputError:
+        return False
+    return True
+
+
+def _only(space: Space, paths: Sequence[Sequence[Any]]) -> Space:
+    return View(space, [_dotted(path) for path in paths if path]).space
 
 
 def _find(name: str) -> Path:
@@ -134,15 +190,18 @@ def _require_room(config: Config, spaces: Spaces, steps: int) -> None:
         raise InputError(f"{needs} limits.dataset_gb={config.limits.dataset_gb:g}. Raise that, or use fewer episodes.")
 
 
-def _read_episode(episode: Any, config: Config, spaces: Spaces) -> Dict[str, np.ndarray]:
-    """Its last observation has no action, and is left out."""
+def _read_episode(
+    episode: Any, config: Config, spaces: Spaces, sources: Sequence[Tuple[str, bool]]
+) -> Dict[str, np.ndarray]:
+    """Its last observation has no action, and is left out. `sources` has each leaf's name, and whether it is read."""
     action = spaces.action
     actions = from_leaf_arrays(action, [episode[key][()] for key in leaf_names(action, "actions")])
     length, name = len(actions), episode.name.lstrip("/")
-    leaves = zip(leaf_names(spaces.observation), spaces.observation.leaves())
-    arrays = ObservationCodec(spaces.observation).encode(
-        [_leaf(episode[key], leaf, length) for key, (_, leaf) in leaves]
-    )
+    parts = []
+    for (source, is_read), (_, leaf) in zip(sources, spaces.observation.leaves()):
+        part = _leaf(episode[source], leaf, length)
+        parts.append(part if is_read else np.nan_to_num(part, posinf=0, neginf=0))
+    arrays = ObservationCodec(spaces.observation).encode(parts)
     if not all(np.isfinite(array).all() for array in [actions, *arrays.values()]):
         raise InputError(f"{name} has an observation or an action that is not finite. Leave that episode out.")
     actions[:, : len(action.low)] = np.clip(actions[:, : len(action.low)], action.low, action.high)
@@ -168,6 +227,6 @@ def _masks(stored: Any, action: Space, length: int) -> np.ndarray:
 
 def _leaf(array: Any, leaf: Space, length: int) -> np.ndarray:
     rows: List[np.ndarray] = array[:length]
-    if len(leaf.shape) > 1 and len(array.shape) <= 2:  # Minari has stored each image as the bytes of a JPEG
+    if len(leaf.shape) > 1 and len(array.shape) <= 2:  # Minari has stored each image as the bytes of a file
         rows = [np.array(Image.open(io.BytesIO(row.tobytes()))) for row in rows]
     return np.asarray(rows).reshape(length, *leaf.shape)

@@ -31,23 +31,23 @@ def record_dataset(
         spaces = raw.envs.spaces
         Spaces.from_json(checkpoint.spaces).require_fit(spaces, config.env.id, config.policy.rescale_actions)
         names = leaf_names(spaces.observation)
+        own = {
+            "observation_space": described(spaces.observation, raw.observation_space),
+            "action_space": described(spaces.action),
+        }
         from trpo_kfac.algorithms.learner import restore_agent  # TensorFlow loads only once the input is good
 
         agent = restore_agent(checkpoint, config)
         stack.callback(agent.runtime.close)
         actor = actor_for(agent, raw.envs, generator(config.seed, "playing") if stochastic else None)
-        file = stack.enter_context(contextlib.closing(DatasetFile(staging / out.name)))
+        file = stack.enter_context(contextlib.closing(DatasetFile(staging / out.name, own)))
         player = _Player(actor, raw, file, names)
         for _ in range(config.record.episodes):
             yield player.play(config.record.max_steps)
-        own = {
-            "observation_space": described(spaces.observation, raw.observation_space),
-            "action_space": described(spaces.action),
-        }
-        file.describe(home if home.name else out, own, _notes(checkpoint, config, stochastic))
+        file.describe(home if home.name else out, _notes(checkpoint, config, spaces, stochastic))
 
 
-def _notes(checkpoint: Checkpoint, config: Config, stochastic: bool) -> Dict[str, Any]:
+def _notes(checkpoint: Checkpoint, config: Config, spaces: Spaces, stochastic: bool) -> Dict[str, Any]:
     algo, env = (name.rpartition(":")[2] for name in (config.algo, config.env.id))  # without this machine's paths
     actions = "Sampled" if stochastic else "Deterministic"
     own = config.env
@@ -61,6 +61,7 @@ def _notes(checkpoint: Checkpoint, config: Config, stochastic: bool) -> Dict[str
             "version": 1,
             "env_id": env,
             "env_keys": changed,
+            "agent_index": bool(spaces.agents and own.agent_index),
             "seed": config.seed,
             "timesteps": checkpoint.timesteps,
         },

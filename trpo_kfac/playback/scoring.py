@@ -18,6 +18,7 @@ from trpo_kfac.config.load import Overrides, load_config, nested_values, overrid
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.idle_keys import idle_warnings
 from trpo_kfac.envs.python.single import EnvFactory, require_factory
+from trpo_kfac.envs.resolver import is_same_env
 from trpo_kfac.envs.seeding import env_seed, generator, global_generators
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.messages import InputError, say
@@ -49,16 +50,15 @@ def playing_config(
 ) -> Config:
     """The stored config with its evaluation env as the env, and the overrides that suit a trained policy.
 
-    Another `env.id` starts without the stored arguments. Playing needs no cluster unless it is asked for again.
+    Another env starts without the stored arguments. Playing needs no cluster unless it is asked for again.
     `section` is "eval" or "record", if the command reads one of them. `used` are the keys whose code it runs.
     """
     stored, names = load_config(checkpoint.config), override_names(overrides)
     env = stored.evaluation_env
     if "env.id" in names:
         wanted = anchored(load_config({"env.id": override_values(overrides)["env.id"]})).env.id
-        env = next(
-            (each for each in (env, stored.env) if each.id == wanted), dataclasses.replace(stored.env, kwargs={})
-        )
+        same = [each for each in (env, stored.env) if is_same_env(each.id, wanted)]
+        env = same[0] if same else dataclasses.replace(stored.env, kwargs={})
     env = dataclasses.replace(env, backend="auto") if env.backend == "ray" else env
     settings = nested_values(dataclasses.replace(stored, env=env, device="cpu"))
     config = load_config(vetted(settings, used, names, trust), overrides)

@@ -15,7 +15,7 @@ from trpo_kfac.config.code.stored_paths import stand_in
 from trpo_kfac.config.load import Overrides, override_names, reusable
 from trpo_kfac.datasets.reading import Dataset
 from trpo_kfac.envs.python.single import NO_ENV
-from trpo_kfac.envs.resolver import resolve
+from trpo_kfac.envs.resolver import is_same_env, resolve
 from trpo_kfac.envs.seeding import env_seed, global_generators
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages import InputError, say, short_score
@@ -60,14 +60,14 @@ def clone(dataset: PathLike, overrides: Overrides = None, *, out: PathLike, prog
     stop, source, path = StopRequests(), Dataset(str(dataset)), Path(out).expanduser().absolute()
     given = _settings(source, reusable(overrides))
     folder.require_unused(path)
-    spaces = source.spaces(resolve(given, None).env.image)
+    spaces = source.policy_spaces(resolve(given, None))
     config = anchored(resolve(given, spaces))
     with contextlib.ExitStack() as stack:
         stack.enter_context(global_generators(env_seed(config.seed, "evaluation envs")))
         envs = stack.enter_context(open_evaluation_envs(config, spaces)) if config.eval.every else None
-        expert = source.read(config, spaces)
-        if expert.episodes < 2:
-            raise InputError(f"The dataset {source.name} has one episode, and cloning holds one out. Record more.")
+        expert = source.read(config, spaces, config.policy.keys)
+        if len(expert.steps) < 2:
+            raise InputError(f"The dataset {source.name} has one step, and cloning holds one out. Record more.")
         staging = stack.enter_context(new_outputs([path], over_empty_folders=True)) / path.name
         from trpo_kfac.algorithms.imitation.cloning import Cloning  # TensorFlow loads only once the input is good
 
@@ -96,7 +96,10 @@ def _settings(source: Dataset, overrides: Overrides) -> Values:
             raise InputError(f"{name} is a setting of `train`, and has no effect on cloning. Leave it out.")
     if given.get("algo") == "cpo":
         raise InputError("Cloning knows no cost, and CPO's policy is the default one. Leave out algo=cpo.")
-    return given if "env.id" in given else {"env.id": NO_ENV, **source.env_settings(), **given}
+    recorded = {"env.id": NO_ENV, **source.env_settings()}
+    if not is_same_env(recorded["env.id"], given.get("env.id", recorded["env.id"])):
+        recorded = {name: value for name, value in recorded.items() if name == "env.agent_index"}
+    return given_values(recorded, overrides)
 
 
 def _fit(fit: "Cloning", envs: Optional[VectorEnv], stop: StopRequests, progress: bool) -> List[Metrics]:

@@ -1,6 +1,7 @@
-"""A dataset's steps as the policy's inputs, and their split into episodes to fit and episodes to hold out."""
+"""A dataset's steps as the policy's inputs, and their split into stretches to fit and stretches to hold out."""
 
-from typing import List, Tuple
+import math
+from typing import Tuple
 
 import numpy as np
 
@@ -8,14 +9,20 @@ from trpo_kfac.agents.agent import Agent
 from trpo_kfac.datasets.reading import Demonstrations
 from trpo_kfac.nets.model import Rows, take
 
-HELD_OUT_SHARE = 0.1  # of the episodes
+HELD_OUT_SHARE = 0.1  # of the steps
+LONGEST_REFRESH = 1000  # steps of an episode, one after another
 
 
 def split(steps: np.ndarray, rng: np.random.Generator) -> Tuple[np.ndarray, np.ndarray]:
-    """The indices of the steps to fit, and of those to hold out. Steps of one episode are too alike to be parted."""
-    episodes = np.cumsum(steps == 0) - 1
-    count = episodes[-1] + 1
-    is_held_out = np.isin(episodes, rng.permutation(count)[: max(1, round(HELD_OUT_SHARE * count))])
+    """The indices of the steps to fit, and of those to hold out. Needs two steps.
+
+    Neighbouring steps are too alike to be parted. So an episode is cut only if it is longer than the share.
+    """
+    wanted = math.ceil(HELD_OUT_SHARE * len(steps))
+    stretches = np.cumsum(steps % wanted == 0) - 1
+    order = rng.permutation(stretches[-1] + 1)
+    count = np.searchsorted(np.cumsum(np.bincount(stretches)[order]), wanted) + 1
+    is_held_out = np.isin(stretches, order[:count])
     return np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
 
 
@@ -37,13 +44,16 @@ def examples(agent: Agent, expert: Demonstrations) -> Rows:
 
 
 def refresh_recurrent_states(agent: Agent, rows: Rows) -> None:
-    """Write into each row the state that the present weights would have reached there."""
+    """Write into each row the state that the present weights would have reached there.
+
+    A long episode is refreshed in pieces at once. Each starts from where the piece before it got to the last time.
+    """
     if not agent.next_memory:
         return
-    steps = rows["step"].astype(int)
+    steps = rows["step"].astype(int) % LONGEST_REFRESH
     order = np.argsort(steps, kind="stable")
-    by_step: List[np.ndarray] = np.split(order, np.cumsum(np.bincount(steps))[:-1])
-    for following in by_step[1:]:
+    firsts, *by_step = np.split(order, np.cumsum(np.bincount(steps))[:-1])
+    for following in filter(len, [*by_step, firsts[rows["step"][firsts] > 0]]):
         outputs = agent.mode(take(rows, following - 1))
         for name in agent.next_memory:
             rows[name][following] = outputs[name]
