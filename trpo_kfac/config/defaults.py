@@ -125,6 +125,7 @@ RULES: List[Rule] = [
     (_STILL_GAME, {"inputs.frame_differences": True}),
     ({"policy.keys": Not([])}, {"critic.shared": False}),
     ({"critic.keys": Not([])}, {"critic.shared": False}),
+    ({"env": "no agents"}, {"env.agent_index": False}),  # only a game reads it, so no env has to be made again
     ({"selfplay.enabled": True}, _SELF_PLAY),
     ({"selfplay.enabled": True, "env": "discrete actions"}, {"exploration.entropy": 0.2}),
     *(({"env": "goals", "algo": algo, "replay.hindsight": True}, _HINDSIGHT) for algo in ("sac", "knac")),

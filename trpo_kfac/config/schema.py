@@ -86,7 +86,7 @@ class EnvConfig:
     corruption: str = setting("none", "Spoil the observations.", choices=("none", "noise", "blur", "brightness"))
     severity: float = setting(1.0, "How much: 1 is mild, 5 is severe.", needs.CORRUPTION, least=0, most=100)
     agent_index: bool = setting(
-        False, 'Add the key "agent" to the observation, which says whose it is.', needs.AGENTS, fixed=True
+        True, 'Add the key "agent" to the observation, which says whose it is.', needs.AGENTS, fixed=True
     )
     image: ImageConfig = ImageConfig()
 

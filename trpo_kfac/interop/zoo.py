@@ -85,7 +85,7 @@ def to_checkpoint(vector: np.ndarray, sizes: Optional[Tuple[int, int]] = None) -
     unbounded = Space("Box", (shape.actions,), low=(-np.inf,) * shape.actions, high=(np.inf,) * shape.actions)
     spaces = Spaces(Space("Box", (shape.observations,)), unbounded)
     torso = {"torso": "lstm", "hidden": [128], "activation": "relu"} if shape.kind == "lstm" else {}
-    config = load_config("zoo/acktr", {"env.id": NO_ENV, "policy": torso, "critic": torso})
+    config = load_config("zoo/acktr", {"env.id": NO_ENV, "policy": torso, "critic": torso}, ["no agents"])
     return Checkpoint(0, 0, nested_values(config), spaces.to_json(), {"agent": agent})
 
 

@@ -64,7 +64,7 @@ def to_checkpoint(content: Dict[str, Any]) -> Checkpoint:
         "rewards": {"scale": "none"},
         **{ours: args[theirs] for ours, theirs in (("gamma", "gamma"), ("gae_lambda", "lambda")) if theirs in args},
     }
-    config = load_config(settings, {"env": env}, [*kinds, "images"])
+    config = load_config(settings, {"env": env}, [*kinds, "images", "no agents"])
     spaces = Spaces(
         Space("Box", (side, side, kernels[0].shape[2]), "uint8", layout="HWC", white=255.0),
         Space("Discrete", (), "int64", categories=(weights["output/bias"].size,), start=(0,)),

@@ -34,7 +34,7 @@ def to_checkpoint(content: Any, env_id: Optional[str], std_form: str) -> Checkpo
     elif env_id:
         raise InputError(f"the env {env_id} can't be made here. `train env.id={env_id}` says why; or leave out --env.")
     own = {"policy.hidden": hidden, "policy.activation": arguments.get("activation", "relu"), "sac.std_form": std_form}
-    config = load_config(variants.RECIPE, {**(env if found else {"env.id": NO_ENV}), **own})
+    config = load_config(variants.RECIPE, {**(env if found else {"env.id": NO_ENV}), **own}, ["no agents"])
     layers = [*(f"hidden_{index}" for index in range(len(hidden))), "output"]
     agent = {
         "policy": dict(zip((f"{layer}/{role}" for layer in layers for role in ("weight", "bias")), arrays)),
