@@ -1,12 +1,13 @@
 """A trained agent on its own: a raw observation in, an action that is ready for the env out."""
 
 import copy
-from typing import TYPE_CHECKING, Any, Dict, Optional, Tuple
+from typing import TYPE_CHECKING, Any, Dict, Mapping, Optional, Tuple
 
 import numpy as np
 
 from trpo_kfac.agents.actor import Actor
 from trpo_kfac.config import anchored, load_config, nested_values
+from trpo_kfac.envs.multi_agent.sight import INDEX_KEYS
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces import ObservationCodec, Observations, Spaces
 from trpo_kfac.envs.spaces.masks import checked_masks, mask_in
@@ -163,8 +164,21 @@ class Policy:
         if self._is_closed:
             raise InputError("This policy has been closed. Load it again.")
 
+    def _require_agent_index(self, observation: Any) -> None:
+        keys, config = [key for key, _ in self._agent.spaces.observation.parts], self._agent.config
+        key = next((key for key in reversed(INDEX_KEYS) if key in keys), None)
+        first = observation[0] if isinstance(observation, list) and observation else observation
+        is_read = key and config.env.agent_index and not config.policy.keys
+        if is_read and not (isinstance(first, Mapping) and key in first):
+            form = f'{{"{key}": index, "observation": observation}}, or add "{key}" to an observation that is a dict'
+            raise InputError(
+                f"This policy must be told whose observation it has. Give {form}. The index is the agent's place in "
+                "possible_agents. To do without, train with env.agent_index=false."
+            )
+
     def _read(self, observation: Any, mask: Any = None, needs_mask: bool = False) -> Tuple[Actor, Inputs, bool]:
         self._require_open()
+        self._require_agent_index(observation)
         encoded, is_batch = self._encode(observation, is_for_the_policy=needs_mask)
         actor, rows = self._actor, len(encoded["vector"])
         if actor is not None and actor.rows != rows and self._agent.remembers:
