@@ -15,7 +15,7 @@ class Seat(NamedTuple):
     """Whose episode has ended, in a game of several agents."""
 
     agent: str
-    outcome: int  # 1, 0 or -1: its return is above, at or below the mean of the others'
+    outcome: int  # 1, 0 or -1: its lead over the others is above, at or below its seat's handicap
     opponent: Any  # what `Others.begin` gave for this game
 
 

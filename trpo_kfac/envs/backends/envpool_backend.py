@@ -99,6 +99,9 @@ def obstacle(config: EnvConfig) -> Optional[str]:
     for key in config.wanted_info:
         if _state_key(key) not in spec.state_array_spec:
             return f"its {config.id} has no '{key}' in info."
+        shape = tuple(size for size in spec.state_array_spec[_state_key(key)].shape if size != -1)
+        if np.prod(shape) != 1:
+            return f"its {config.id} has '{key}' in info with shape {shape}, where one number is needed."
         if config.id == "Humanoid-v5" and (summed_key(key) or key) in _POSITION_KEYS:
             return f"its {config.id} measures '{key}' at the centre of mass, and gymnasium's at the torso."
     return None

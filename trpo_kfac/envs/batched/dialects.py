@@ -152,10 +152,10 @@ class GymDialect(Dialect):
         return [_row(given, row) for row in rows]
 
     def numbers(self, info: Any, key: str, ended: np.ndarray) -> np.ndarray:
-        key = key if key in info else summed_key(key) or key
-        numbers, final = _column(info, key, len(ended)), info.get("final_info")
+        is_summed, name = bool(summed_key(key)), key if key in info else summed_key(key) or key
+        numbers, final = _column(info, name, len(ended), is_summed), info.get("final_info")
         if isinstance(final, dict):
-            numbers[ended] = _column(final, key, len(ended))[ended]
+            numbers[ended] = _column(final, name, len(ended), is_summed)[ended]
         elif final is not None:
             numbers[ended] = [info_number(each or {}, key) for each in final[ended]]
         return numbers
@@ -279,15 +279,18 @@ def _row(batch: Any, row: int) -> Any:
     return None if batch is None else batch[row]
 
 
-def _column(info: Dict[str, Any], key: str, count: int) -> np.ndarray:
+def _column(info: Dict[str, Any], key: str, count: int, is_summed: bool) -> np.ndarray:
+    def number(details: Any, name: str) -> float:
+        return info_number(details, f"sum({name})" if is_summed else name)
+
     outer = next((name for name in info if key.startswith(f"{name}.")), None)
     if key not in info and outer is not None:
         inner, rest = info[outer], key[len(outer) + 1 :]
         if isinstance(inner, dict):
-            return _column(inner, rest, count)
-        return np.array([info_number(each if isinstance(each, dict) else {}, rest) for each in inner])
+            return _column(inner, rest, count, is_summed)
+        return np.array([number(each, rest) for each in inner])
     values = np.asarray(info.get(key, np.nan))
-    if values.dtype == object and values.shape == (count,):
-        values = np.array([info_number({key: each}, key) for each in values])
+    if values.shape[:1] == (count,) and (values.dtype == object or values.size > count):
+        values = np.array([number({key: each}, key) for each in values])
     is_column = values.size in (1, count) and values.dtype.kind in "biuf"
     return np.where(info.get(f"_{key}", np.ones(count, bool)), values.ravel() if is_column else np.nan, np.nan)
