@@ -1,4 +1,4 @@
-"""What the user is told: the two ways in which a command fails, notes, and none of other libraries' noise."""
+"""What the user is told: the ways in which a command fails, notes, and none of other libraries' noise."""
 
 import contextlib
 import difflib
@@ -25,6 +25,10 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A run that had started cannot go on. Exit code 1."""
+
+
+class LimitNotMet(Exception):
+    """A command has done its work, but a policy is not shown to be within `constraint.limit`. Exit code 3."""
 
 
 class SignalExit(SystemExit):

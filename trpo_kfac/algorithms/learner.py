@@ -43,6 +43,7 @@ class Learner(abc.ABC):
 
     build_models: Any  # a static `BuildModels`: the networks of a stored agent, which `load` builds without a learner
     trend: Trend  # of the training return
+    dataset_checksum: Optional[int] = None  # if it learns from a dataset
 
     def __init__(self, config: Config, spaces: Spaces, generators: Sequence[str]) -> None:
         """`generators` names its streams of random numbers, besides the actions'."""
@@ -64,6 +65,10 @@ class Learner(abc.ABC):
 
     def check(self, envs: VectorEnv, iteration: int, is_last: bool) -> Metrics:
         """Under a constraint, after each update: try the deterministic policy in these spare copies of the env."""
+        return {}
+
+    def verdict(self, envs: VectorEnv, iteration: int) -> Metrics:
+        """Under a constraint, before a run ends early: decide whether the policy is within the limit."""
         return {}
 
     def last_warnings(self) -> Sequence[str]:

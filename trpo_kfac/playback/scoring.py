@@ -174,7 +174,7 @@ def _row(result: Dict[str, Any]) -> Dict[str, Any]:
         row.update(
             {f"{name}_{kind}": float(getattr(np, kind)(result[f"{name}s"])) for kind in ("mean", "min", "max", "std")}
         )
-    row.update({name: result[name] for name in ("wins", "draws", "losses", "score") if name in result})
+    row.update({name: result[name] for name in ("cost_limit", "wins", "draws", "losses", "score") if name in result})
     row.update({agent_column(agent): mean for agent, mean in result.get("agents", {}).items()})
     return {**row, "capped": sum(result["capped"]), **{f"info_{key}": value for key, value in result["info"].items()}}
 

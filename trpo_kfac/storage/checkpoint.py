@@ -1,5 +1,6 @@
 """One checkpoint file: an .npz of plain arrays and one JSON document. See docs/run-folder.md."""
 
+import hashlib
 import json
 import zipfile
 from pathlib import Path
@@ -69,6 +70,13 @@ def read_checkpoint(path: Path, kind: str = FORMAT, with_arrays: bool = True) ->
     raise InputError(
         f"{path} has format version {document['version']}, and this release reads {FORMAT_VERSION}. Upgrade trpo_kfac."
     )
+
+
+def digest_of(state: Dict[str, Any]) -> str:
+    """Equal for states that have equal arrays."""
+    arrays: Dict[str, Any] = {}
+    _take_arrays(state, "", arrays)
+    return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()[:16]
 
 
 def _take_arrays(node: Any, name: str, arrays: Dict[str, Any]) -> Any:

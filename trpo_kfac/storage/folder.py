@@ -105,6 +105,8 @@ class Command(NamedTuple):
     lost_replay: bool  # whether it resumed without all of its replay buffer
     backend: str
     env_digest: Optional[str]
+    weights_digest: Optional[str] = None  # of those that `init_from` gave
+    dataset_checksum: Optional[int] = None  # of the episodes that are imitated
 
 
 def record_start(path: Path, config: Config, command: Command) -> None:

@@ -156,9 +156,13 @@ class Checkpointer:
         self._leave_earlier_stage()
         value, excess, best = row[self._column], self._excess(row), self._best
         may_be_first = self._column != "return_mean" or (holds_most_steps(row) and self._window_is_of_this_stage())
-        is_better = (-excess, value) >= (-best.get("excess", 0.0), best["value"]) if best else may_be_first
+        is_shown = row.get("limit_met") == 1  # any other row may be within the limit by luck
+        best_rank = best and (best.get("is_shown", False), -best.get("excess", 0.0), best["value"])
+        is_better = (is_shown, -excess, value) >= best_rank if best_rank else may_be_first
         if math.isfinite(value + excess) and is_better:
             self._best = {"column": self._column, "value": value, **({"excess": excess} if excess else {})}
+            if is_shown:
+                self._best["is_shown"] = True
             self._unsaved_best = self._state.snapshot(self._best)
 
     def save(self) -> None:

@@ -65,6 +65,8 @@ class RunWriter:
 
     def amend(self, row: Metrics, added: Sequence[str]) -> None:
         self._logs.amend(row, added)
+        if "limit_met" in added:
+            self._checkpointer.consider(row)
         if self._feed:
             self._feed.add(row)
 

@@ -12,7 +12,7 @@ from trpo_kfac.envs.python.single import UNNAMED_FACTORY, EnvFactory
 from trpo_kfac.envs.resolver import is_same_env
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.messages import InputError
-from trpo_kfac.storage.checkpoint import Checkpoint
+from trpo_kfac.storage.checkpoint import Checkpoint, digest_of
 from trpo_kfac.storage.store import open_source
 
 
@@ -34,6 +34,11 @@ class Start(NamedTuple):
         """Of the code that defines the env, if that is the user's."""
         is_unnamed = self.config.env.id == UNNAMED_FACTORY
         return function_digest(self.factory) if is_unnamed else source_digest(self.config.env.id)
+
+    @property
+    def weights_digest(self) -> Optional[str]:
+        """Of the agent that `init_from` gives. Its path may name another one later."""
+        return digest_of(self.weights.state["agent"]) if self.weights and not self.resumed else None
 
     def resolve(self, spaces: Spaces) -> Config:
         """The whole config. Stored weights that don't fit the spaces are refused."""

@@ -15,7 +15,7 @@ from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages import say
 from trpo_kfac.storage.folder import Command
 from trpo_kfac.storage.logs.columns import Metrics
-from trpo_kfac.storage.trial_records import reached_its_target
+from trpo_kfac.storage.trial_records import has_its_target_return, reached_its_target
 from trpo_kfac.system.cores import usable_cores
 from trpo_kfac.training import final_evaluation
 from trpo_kfac.training.callbacks.chain import CallbackChain
@@ -64,6 +64,7 @@ def run_training(start: Start, stop: StopRequests, callbacks: Sequence[Callback]
         is_whole = not start.resumed or learner.load_files(path, changed)
         display.begin(learner, training, spaces, path)
         command = Command(start.words, start.iteration, changed, not is_whole, training.backend, start.env_digest)
+        command = command._replace(weights_digest=start.weights_digest, dataset_checksum=learner.dataset_checksum)
         writer = RunWriter(path, state, command, start.resumed)
         with stop, writer.opened(), display:
             reason, row = _train(state, envs, writer, chain, stop, path)
@@ -115,6 +116,10 @@ def _train(
                 row.update(evaluation_columns(learner.agent, envs.evaluation, counters.iteration, is_last))
 
         wants_to_stop = chain.call(row, path, writer.amend)
+        if envs.checking and not is_last and (wants_to_stop or has_its_target_return(config, row)):
+            verdict = learner.verdict(envs.checking, counters.iteration)
+            row.update(verdict)
+            writer.amend(row, list(verdict))
         reason = _reason_to_stop(config, row, is_last, wants_to_stop) or stop.reason(config.time_limit_minutes)
         if reason or counters.iteration % config.checkpoint.every == 0:
             writer.save()

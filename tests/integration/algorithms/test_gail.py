@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import trpo_kfac
-from tests.support.constrained_envs import Budget
+from tests.support.constrained_envs import Budget, learnt_state
 from tests.support.demonstrations import Door, leave, stay, write_dataset
 from tests.support.helpers import assert_identical
 from tests.support.toy_envs import Target
@@ -46,8 +46,7 @@ def test_with_a_limit_and_moved_with_its_dataset_it_resumes_exactly(train, tmp_p
         shutil.move(str(tmp_path / name), str(tmp_path / "moved"))
     resumed = trpo_kfac.resume(tmp_path / "moved" / stopped.path.name, callbacks=[], progress=False)
     assert {"multiplier", "discriminator_loss"} <= set(resumed.metrics)
-    for part in ("agent", "learner"):
-        assert_identical(*(open_source(run.path).state[part] for run in (whole, resumed)))
+    assert_identical(learnt_state(whole), learnt_state(resumed))
     assert str(tmp_path) not in (whole.path / "config.yaml").read_text()
 
 

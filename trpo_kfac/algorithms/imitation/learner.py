@@ -25,7 +25,7 @@ class ImitationLearner(OnPolicyLearner):
         self.rngs["discriminator"] = rng = generator(config.seed, "discriminator")
         with self.agent.runtime.graph.as_default():
             self._discriminator = Discriminator(self.agent, expert, rng)
-        self._absorbing, self._checksum = AbsorbingState(expert), expert.checksum
+        self._absorbing, self.dataset_checksum = AbsorbingState(expert), expert.checksum
 
     def describe(self) -> Description:
         words, expert = super().describe(), self._expert
@@ -46,14 +46,14 @@ class ImitationLearner(OnPolicyLearner):
 
     def state(self) -> Dict[str, Any]:
         own = {"discriminator": self._discriminator.state(), "absorbing": self._absorbing.state()}
-        return {**super().state(), "imitation": {**own, "checksum": self._checksum}}
+        return {**super().state(), "imitation": {**own, "checksum": self.dataset_checksum}}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         super().load_state(state)
         if "imitation" in state:  # a resume may add a dataset
             self._discriminator.load_state(state["imitation"]["discriminator"])
             self._absorbing.load_state(state["imitation"]["absorbing"])
-            if state["imitation"]["checksum"] != self._checksum:
+            if state["imitation"]["checksum"] != self.dataset_checksum:
                 say(f"warning: {self.config.imitation.dataset} holds other episodes than this run has imitated so far.")
 
 
