@@ -395,7 +395,7 @@ class SelfPlayConfig:
 @dataclass(frozen=True)
 class EvalConfig:
     every: int = setting(0, "Iterations between evaluations while training; 0 is none.", least=0)
-    final: bool = setting(True, "End a finished run with one, of the episodes that 3 % of its time allow; at least 1.")
+    final: bool = setting(True, "End a finished run with one, of the episodes that fit in a fifth of its steps.")
     episodes: int = setting(10, "Episodes in one evaluation.", least=1, most=10**6)
     max_steps: int = setting(10_000, "An episode is cut here and marked as capped.", least=1)
     sample_actions: bool = setting(False, "Evaluations sample actions, as procgen's protocol does.")
