@@ -3,6 +3,14 @@
 import numpy as np
 
 from tests.support.toy_envs import Toy, box, spaces
+from trpo_kfac.storage.store import open_source
+
+
+def learnt_state(run):
+    """Without the count of verdicts: a run that a callback has stopped has had one more."""
+    state = open_source(run).state
+    del state["learner"]["constraint"]["verdicts"]
+    return {part: state[part] for part in ("agent", "learner")}
 
 
 class Budget(Toy):
@@ -26,6 +34,28 @@ class Budget(Toy):
 
     def info(self):
         return {self.key: self.bad_cost if self.total == self.bad_step else self.cost}
+
+
+class Overhead(Budget):
+    """Each step also costs `each`, and an episode's first step `first`, whatever is done."""
+
+    def __init__(self, each=0.0, first=0.0):
+        super().__init__()
+        self.each, self.first, self.truncates = each, first, False
+
+    def info(self):
+        return {"cost": self.cost + self.each + self.first * (self.t == 1)}
+
+
+class Accidents(Budget):
+    """Whatever is done, each step costs `each`, and with the probability `chance` an accident adds `size`."""
+
+    def __init__(self, chance=0.0, size=1.0, each=0.0, length=10):
+        super().__init__()
+        self.chance, self.size, self.each, self.length = chance, size, each, length
+
+    def info(self):
+        return {"cost": self.each + self.size * (self.rng.random() < self.chance)}
 
 
 class SixValues(Budget):

@@ -10,9 +10,11 @@ from trpo_kfac.config import CONFIG_VERSION, Config, load_config
 from trpo_kfac.messages import InputError
 from trpo_kfac.storage.atomic import write_text
 from trpo_kfac.storage.logs.table_readers import last_row, read_progress
+from trpo_kfac.storage.verdicts import meets_its_limit, verdict_covers_evaluation
 
 RECORD_VERSION = 1
 SUFFIX = ".trial.json"
+UNKNOWN_EXCESS = 1e100  # finite, so that it can be stored and averaged
 
 
 class Trial(NamedTuple):
@@ -63,11 +65,16 @@ def run_of(record_path: Path) -> Path:
     return record_path.with_name(record_path.name[: -len(SUFFIX)])
 
 
-def reached_its_target(config: Config, row: Dict[str, float]) -> bool:
-    """Whether the row's evaluation has `eval.target_return`, within any limit on the cost."""
+def has_its_target_return(config: Config, row: Dict[str, float]) -> bool:
+    """Whether the row's evaluation has `eval.target_return`, at a mean cost within any limit."""
     target, limit = config.eval.target_return, config.constraint.limit
     is_allowed = limit is None or row.get("eval_cost_mean", math.nan) <= limit
     return target is not None and row.get("eval_return_mean", math.nan) >= target and is_allowed
+
+
+def reached_its_target(config: Config, row: Dict[str, float]) -> bool:
+    """A few cheap episodes don't end a run: it needs the verdict too. Older releases logged none."""
+    return has_its_target_return(config, row) and row.get("limit_met", 1) == 1
 
 
 def reached_its_end(config: Config, last_row: Dict[str, float]) -> bool:
@@ -75,13 +82,21 @@ def reached_its_end(config: Config, last_row: Dict[str, float]) -> bool:
 
 
 def final_score(config: Config, run: Path, column: str) -> Tuple[float, float]:
-    """The run's last return in this column, and by how much that policy's cost is above any limit.
+    """The run's last return in this column, and its excess of cost, which is 0 only if any limit is met.
 
     Under a constraint, the last check stands in for the training return: the final policy may be an earlier one.
+    The excess is that of the bound on the mean cost. A run that has no bound has the largest.
     """
-    limit = config.constraint.limit
+    limit, row = config.constraint.limit, last_row(run)
     if limit is None:
-        return last_row(run).get(column, math.nan), 0.0
-    names = ("checked_return", "checked_cost") if column == "return_mean" else (column, "eval_cost_mean")
-    rows = [row for row in read_progress(run) if math.isfinite(row.get(names[0], math.nan))]
-    return (rows[-1][names[0]], max(0.0, rows[-1][names[1]] - limit)) if rows else (math.nan, 0.0)
+        return row.get(column, math.nan), 0.0
+    name = "checked_return" if column == "return_mean" else column
+    scores = [each[name] for each in read_progress(run) if math.isfinite(each.get(name, math.nan))]
+    score = scores[-1] if scores else math.nan
+    if not meets_its_limit(config, row):
+        excess = row.get("cost_bound", row.get("checked_cost", math.nan)) - limit
+        return score, excess if excess > 0 else UNKNOWN_EXCESS
+    if column == "return_mean" or verdict_covers_evaluation(config):
+        return score, 0.0
+    excess = row.get("eval_cost_mean", math.nan) - limit
+    return score, UNKNOWN_EXCESS if math.isnan(excess) else max(0.0, excess)

@@ -115,5 +115,7 @@ def evaluation_columns(
             played = play(agent, envs, config.eval.episodes, config.eval.max_steps, keys, rng, cost_key)
         results = summarize(played, keys)
         results["capped"] = sum(results["capped"])
+        if results["capped"]:
+            results["cost_mean"] = math.nan  # a limit is on whole episodes
         results.update({f"info_{key}": value for key, value in results["info"].items() if value is not None})
     return {f"eval_{name}": results.get(name, math.nan) for name in names}

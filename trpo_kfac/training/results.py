@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from trpo_kfac.agents.policy import Policy
     from trpo_kfac.training.env_control import EnvControl
 
-_SHOWN = ("timesteps", "return_mean", "eval_return_mean")
+_SHOWN = ("timesteps", "return_mean", "eval_return_mean", "limit_met")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +45,12 @@ class RunResult:
             vars(self)["_policy"] = policy = load(self.path)
             policy.env_factory = self.env_factory
         return vars(self)["_policy"]
+
+    @property
+    def limit_met(self) -> Optional[bool]:
+        """Whether the final policy was shown to be within `constraint.limit`. None if the run has had no verdict."""
+        verdict = self.metrics.get("limit_met", math.nan)
+        return None if math.isnan(verdict) else bool(verdict)
 
     @property
     def history(self) -> Dict[str, np.ndarray]:

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 import trpo_kfac
-from tests.support.constrained_envs import Budget
+from tests.support.constrained_envs import Budget, learnt_state
 from tests.support.helpers import TINY, TINY_WORDS, Rig, assert_identical, column
 from trpo_kfac import InputError
 from trpo_kfac.algorithms.constrained.checks import Checks
+from trpo_kfac.algorithms.constrained.verdicts import Verdicts
 from trpo_kfac.cli.main import main
 from trpo_kfac.config import load_config
 from trpo_kfac.envs.factory import make_envs
@@ -61,12 +62,13 @@ def test_a_last_policy_above_the_limit_gives_way_to_an_earlier_one():
     rig = Rig(*BUDGET)
     checks, parameters = Checks(rig.agent, 2), rig.agent.policy.parameters
     safe = parameters.values
-    assert checks.along_the_way(rig.envs, 7, 10).cost < 2
+    verdicts = Verdicts(rig.agent, 2, checks)
+    assert checks.run(rig.envs, 7, 10).cost < 2
     parameters.assign(safe + 1)
-    assert checks.along_the_way(rig.envs, 8, 10).cost > 2
-    assert checks.at_the_end(rig.envs, 9).cost < 2 and checks.fallback_iteration == 7
+    assert checks.run(rig.envs, 8, 10).cost > 2
+    assert verdicts.at_the_end(rig.envs, 9, 10, 5000).bound < 2 and verdicts.fallback_iteration == 7
     np.testing.assert_array_equal(parameters.values, safe)
-    checks.load_state(checks.state())  # as a run that is extended does
+    verdicts.load_state(verdicts.state())  # as a run that is extended does
     np.testing.assert_array_equal(parameters.values, safe + 1)
 
 
@@ -116,8 +118,7 @@ def test_a_resumed_run_is_the_whole_one(train, words):
     settings = *BUDGET, *words.split(), "rollout.steps=10", "steps=240"
     whole, stopped = train(*settings), train(*settings, callbacks=[lambda each: each.metrics["iteration"] == 3])
     trpo_kfac.resume(stopped, callbacks=[], progress=False)
-    for part in ("agent", "learner"):
-        assert_identical(*(open_source(run.path).state[part] for run in (whole, stopped)))
+    assert_identical(learnt_state(whole), learnt_state(stopped))
 
 
 def test_a_resume_may_add_a_limit_or_change_the_cost_and_init_from_keeps_both(train):
@@ -165,4 +166,4 @@ def test_search_prefers_a_setting_within_the_limit_to_a_better_one_above_it(tmp_
     words += ["inputs.normalize=false", "acktr.kl_target=1e-6", "policy.output_scale=0.01,100", "--trials", "4"]
     assert main(["search", *words, "--seeds", "1", "--out", str(tmp_path / "out")]) == 0
     assert load_config(tmp_path / "out/best.yaml").policy.output_scale == 0.01
-    assert "over its cost limit" in capsys.readouterr().out
+    assert "limit not met" in capsys.readouterr().out

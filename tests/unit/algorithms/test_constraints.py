@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from trpo_kfac.algorithms.constrained.control import LARGEST_MULTIPLIER, Controller, CostEstimate, relative_error
+from trpo_kfac.algorithms.constrained.base_cost import BaseCost
+from trpo_kfac.algorithms.constrained.control import LARGEST_MULTIPLIER, Controller, CostEstimate, cost_error
+from trpo_kfac.algorithms.constrained.evidence import upper_bound
 from trpo_kfac.algorithms.constrained.trust_region import constrained_step
 from trpo_kfac.rollouts.episodes import Episode
 
@@ -91,8 +93,35 @@ def test_the_controller_finds_the_multiplier_that_meets_the_target(unit, needed)
     controller, cost = Controller(), 0
     for _ in range(400):
         cost += 0.3 * (0.95 * unit * (1 + needed) / (1 + controller.multiplier) - cost)  # a policy follows by degrees
-        controller.follow(relative_error(cost, unit), lag=1)
+        controller.follow(cost_error(cost, unit, 0).relative, lag=1)
     assert controller.multiplier == pytest.approx(needed, rel=0.01)
+
+
+@pytest.mark.parametrize("count", [32, 300, 3000])
+def test_with_no_accident_the_bound_is_a_little_above_the_exact_binomial_one(count):
+    exact = 1 - 0.05 ** (1 / count)
+    assert exact <= upper_bound([0.0] * count, 1, 0.05) <= 1.3 * exact
+
+
+@pytest.mark.parametrize("chance", [0.01, 0.3])
+def test_the_bound_holds_however_often_it_is_looked_at(chance):
+    samples = np.random.default_rng(0).random((60, 400)) < chance
+    lowest = [min(upper_bound(costs[:count] * 1.0, 1, 0.1) for count in (32, 100, 400)) for costs in samples]
+    assert np.mean(np.array(lowest) < chance) <= 0.1 and np.median(lowest) < chance + 0.08
+
+
+def test_the_bound_follows_the_costs_unit_and_origin():
+    costs = np.random.default_rng(0).random(50)
+    assert upper_bound(1e-3 * costs + 7, 7.002, 0.05) == pytest.approx(1e-3 * upper_bound(costs, 2, 0.05) + 7, abs=1e-9)
+
+
+def test_a_cost_that_ending_early_avoids_is_no_base():
+    steps, costs = np.tile(np.arange(4), 2)[:, None], np.full((8, 1), 3.0)
+    rest, base = BaseCost().split(costs, steps == 3, steps, [])
+    assert not rest.any() and base == 3
+    steps = np.array([0, 1, 0, 1, 2, 3, 0, 1])[:, None]
+    rest, base = BaseCost().split(costs, np.isin(np.arange(8), [1, 5])[:, None], steps, [])
+    assert (rest == 3).all() and base == 0
 
 
 def test_the_controller_does_not_wind_up():

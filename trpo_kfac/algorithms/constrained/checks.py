@@ -1,103 +1,109 @@
-"""Checks of the deterministic policy, whose cost can be far from that of the noisy one that is trained."""
+"""Checks of the deterministic policy while it learns. Its cost can be far from that of the noisy policy."""
 
 import math
-from typing import Any, Dict, List, NamedTuple, Optional
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 
 from trpo_kfac.agents.agent import Agent
-from trpo_kfac.agents.evaluation import play
+from trpo_kfac.agents.evaluation import Played, play
 from trpo_kfac.envs.seeding import env_seed, global_generators
 from trpo_kfac.envs.vector import VectorEnv
-from trpo_kfac.rollouts.episodes import costs_of
+from trpo_kfac.rollouts.episodes import Episode, costs_of, mean
 
-STEP_SHARE = 0.2  # of the training steps, that the checks along the way may add
-LAST_EPISODES = 32  # of the check that the final policy must pass
+STEP_SHARE = 0.2  # of the training steps, that these checks may add
 FALLBACKS = 4
-LONGEST = 10  # training episodes, after which a check along the way cuts one. Or the next check would be long delayed.
+LONGEST = 10  # an episode is cut at this many times the training episodes' length, because it may never end
 DECAY = 0.7  # of the running variance of the episodes' costs, at each check
 
 
-class Check(NamedTuple):
-    score: float
-    cost: float
-    variance: float  # of an episode's cost
+class Sample(NamedTuple):
+    """Episodes of one policy."""
+
+    played: List[Played]
 
     @property
-    def bound(self) -> float:
-        """For a last check: its mean, plus a standard error."""
-        return self.cost + (self.variance / LAST_EPISODES) ** 0.5
+    def episodes(self) -> List[Episode]:
+        return [each.episode for each in self.played]
+
+    @property
+    def steps(self) -> int:
+        return sum(episode.length for episode in self.episodes)
+
+    @property
+    def costs(self) -> List[float]:
+        return costs_of(self.episodes)
+
+    @property
+    def is_whole(self) -> bool:
+        return not any(each.capped for each in self.played)
+
+    @property
+    def score(self) -> float:
+        return mean([episode.score for episode in self.episodes])
+
+    @property
+    def cost(self) -> float:
+        """The mean. It is unknown if an episode was cut."""
+        return mean(self.costs) if self.is_whole else math.nan
+
+    def extended(self, agent: Agent, envs: VectorEnv, count: int, longest: int) -> "Sample":
+        return Sample(self.played + play(agent, envs, count, longest, [], cost_key=agent.config.constraint.cost_key))
 
 
 class Checks:
-    """It keeps the latest policies that were within the limit. If the last one is not, one of those takes its place."""
+    """It measures the cost for steering, and keeps the latest policies that seemed to be within the limit."""
 
     def __init__(self, agent: Agent, limit: float) -> None:
-        self._agent, self._limit, self.steps = agent, limit, 0
-        self.latest: Optional[float] = None  # the cost in the latest check
-        self.fallback_iteration: Optional[int] = None  # if the final policy is an earlier one
-        self._replaced: Optional[Dict[str, Any]] = None  # and the agent whose place it took
-        self._variance = 0.0
-        self._passed: List[Dict[str, Any]] = []
-
-    @property
-    def cautious_cost(self) -> float:
-        """The latest cost, raised by the scatter of a last check. So a policy that is on target will pass that."""
-        return -math.inf if self.latest is None else self.latest + 2 * (self._variance / LAST_EPISODES) ** 0.5
+        self._agent, self._limit = agent, limit
+        self.steps = 0
+        self.latest: Optional[float] = None  # the mean cost in the latest check
+        self.variance = 0.0  # of an episode's cost
+        self.cheapest: Optional[float] = None  # the least that a whole episode has cost in a check
+        self.worst: Optional[float] = None  # the most that an episode has cost, in a check or in training
+        self.fallbacks: List[Dict[str, Any]] = []
 
     def is_due(self, timesteps: int) -> bool:
         return self.steps <= STEP_SHARE * timesteps
 
-    def along_the_way(self, envs: VectorEnv, iteration: int, training_length: float) -> Check:
-        config = self._agent.config
-        longest = min(config.eval.max_steps, math.ceil(LONGEST * training_length))
-        check = self._play(envs, iteration, envs.num_envs, longest, math.ceil(STEP_SHARE * config.batch_size))
-        self._variance = (
-            check.variance if self.latest is None else DECAY * self._variance + (1 - DECAY) * check.variance
-        )
-        self.latest = check.cost
-        if check.cost <= self._limit:
-            entry = {"iteration": iteration, "score": check.score, "agent": self._agent.state()}
-            self._passed = [*self._passed, entry][-FALLBACKS:]
-        return check
+    def note_worst(self, episodes: Sequence[Episode]) -> None:
+        known = [] if self.worst is None else [self.worst]
+        self.worst = max(known + costs_of(episodes), default=None)
 
-    def at_the_end(self, envs: VectorEnv, iteration: int) -> Check:
-        """Leave the agent with the first policy that passes, or else the cheapest. Returns that one's check."""
-        last: Dict[str, Any] = {"iteration": None, "agent": self._agent.state()}
-        tried = []
-        for entry in [last, *sorted(self._passed, key=lambda each: -each["score"])]:
-            self._load(entry["agent"])
-            tried.append((self._play(envs, iteration, LAST_EPISODES, self._agent.config.eval.max_steps), entry))
-            if tried[-1][0].bound <= self._limit:
-                break
-        check, entry = min(tried, key=lambda pair: pair[0].bound)
-        self._load(entry["agent"])
-        self.latest, self.fallback_iteration = check.cost, entry["iteration"]
-        self._replaced = None if entry is last else last["agent"]
-        return check
+    def run(self, envs: VectorEnv, iteration: int, training_length: float) -> Sample:
+        config, sample = self._agent.config, Sample([])
+        with global_generators(env_seed(config.seed, "checking envs", iteration)):
+            while sample.steps < STEP_SHARE * config.batch_size:
+                sample = sample.extended(self._agent, envs, envs.num_envs, math.ceil(LONGEST * training_length))
+        self._take_in(sample)
+        if sample.cost <= self._limit:
+            entry = {"iteration": iteration, "score": sample.score, "agent": self._agent.state()}
+            self.fallbacks = [*self.fallbacks, entry][-FALLBACKS:]
+        return sample
 
     def state(self) -> Dict[str, Any]:
-        passed = {str(index): entry for index, entry in enumerate(self._passed)}
-        numbers = {"steps": self.steps, "latest": self.latest, "variance": self._variance}
-        return {**numbers, "passed": passed, "replaced": self._replaced}
+        return {
+            "steps": self.steps,
+            "latest": self.latest,
+            "variance": self.variance,
+            "cheapest": self.cheapest,
+            "worst": self.worst,
+            "passed": {str(index): entry for index, entry in enumerate(self.fallbacks)},
+        }
 
     def load_state(self, state: Dict[str, Any]) -> None:
-        self.steps, self.latest, self._variance = state["steps"], state["latest"], state["variance"]
-        self._passed = list(state["passed"].values())
-        if state["replaced"]:  # a run that is extended goes on from the policy that its optimisers belong to
-            self._load(state["replaced"])
+        self.steps, self.latest, self.variance = state["steps"], state["latest"], state["variance"]
+        self.cheapest = state.get("cheapest", 0.0)  # older runs counted costs from 0
+        self.worst = state.get("worst")
+        self.fallbacks = list(state["passed"].values())
 
-    def _load(self, state: Dict[str, Any]) -> None:
-        self._agent.load_state({**state, **({"is_masked": True} if self._agent.is_masked else {})})
-
-    def _play(self, envs: VectorEnv, iteration: int, count: int, longest: int, least_steps: int = 1) -> Check:
-        """`count` episodes, again and again until they add up to `least_steps`."""
-        config, episodes, steps = self._agent.config, [], 0
-        with global_generators(env_seed(config.seed, "checking envs", iteration)):
-            while steps < least_steps:
-                played = play(self._agent, envs, count, longest, [], cost_key=config.constraint.cost_key)
-                episodes += [each.episode for each in played]
-                steps = sum(episode.length for episode in episodes)
-        self.steps, costs = self.steps + steps, costs_of(episodes)
+    def _take_in(self, sample: Sample) -> None:
+        """A cut episode steers with what it has cost so far, which is better than with nothing."""
+        costs = sample.costs
         variance = float(np.var(costs, ddof=1)) if len(costs) > 1 else 0.0
-        return Check(float(np.mean([episode.score for episode in episodes])), float(np.mean(costs)), variance)
+        self.variance = variance if self.latest is None else DECAY * self.variance + (1 - DECAY) * variance
+        self.latest = mean(costs)
+        self.steps += sample.steps
+        self.note_worst(sample.episodes)
+        if sample.is_whole:
+            self.cheapest = min(costs if self.cheapest is None else [self.cheapest, *costs])

@@ -1,14 +1,14 @@
 """How far an episode's cost is from its target, and the PID controller that answers (Stooke et al. 2020)."""
 
 import math
-from typing import Any, Dict, List, Sequence
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 
 from trpo_kfac.rollouts.episodes import Episode, mean
 from trpo_kfac.rollouts.trajectory import IDLE
 
-MARGIN = 0.05  # the target lies below the limit by this share of it
+MARGIN = 0.05  # the target lies below the limit by this share of the way down to the cheapest episode
 RECENT_EPISODES = 32
 PROPORTIONAL, INTEGRAL, DERIVATIVE = 0.5, 0.2, 0.5
 LARGEST_MULTIPLIER = 100.0
@@ -44,10 +44,18 @@ class CostEstimate:
         self._rates, self._lengths = state["rates"], state["lengths"]
 
 
-def relative_error(cost: float, limit: float) -> float:
-    """From -1 to 1, whatever the cost's unit. A gain that suits a cost near the limit then suits one far above it."""
-    target = limit - MARGIN * abs(limit)
-    return (cost - target) / (max(abs(cost), abs(target)) or 1.0)
+class Error(NamedTuple):
+    relative: float  # from -1 to 1, so a gain that suits a cost near the limit also suits one far above it
+    scale: float  # what 1 stands for, in the cost's unit
+
+
+def cost_error(cost: float, limit: float, cheapest: Optional[float]) -> Error:
+    """Costs count from the cheapest episode, so neither their unit nor a part that can't be avoided matters."""
+    base = min(cost, limit) if cheapest is None else min(cost, limit, cheapest)
+    spent = cost - base
+    target = (1 - MARGIN) * (limit - base)
+    scale = max(spent, target)
+    return Error((spent - target) / (scale or 1.0), scale)
 
 
 class Controller:
