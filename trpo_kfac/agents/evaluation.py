@@ -64,6 +64,13 @@ def _from_one_reset(
                 del wanted[row]
 
 
+def half_interval(std: Any, count: int) -> Any:
+    """Half the width of a mean's 95 % interval, by Student's t. `std` is the population's, as `np.std` gives it."""
+    from scipy.special import stdtrit
+
+    return stdtrit(count - 1, 0.975) * std / (count - 1) ** 0.5
+
+
 def summarize(played: List[Played], info_keys: List[str]) -> Dict[str, Any]:
     episodes = [entry.episode for entry in played]
     returns, lengths = [episode.score for episode in episodes], [episode.length for episode in episodes]

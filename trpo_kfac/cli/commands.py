@@ -5,10 +5,13 @@ import json
 import os
 from argparse import Namespace
 from pathlib import Path
-from typing import Any, Dict, Iterator, List, Optional, Tuple
+from typing import TYPE_CHECKING, Any, Dict, Iterator, List, Optional, Tuple
 
 import trpo_kfac
-from trpo_kfac.messages import short_score
+from trpo_kfac.messages import LimitNotMet, short_score
+
+if TYPE_CHECKING:
+    from trpo_kfac.training.results import RunResult
 
 
 def _config_and_overrides(arguments: Namespace) -> Tuple[Optional[str], List[str]]:
@@ -36,8 +39,14 @@ def _as_overrides(section: str, arguments: Namespace, *names: str) -> List[str]:
     return [f"{section}.{name}={value}" for name, value in values.items() if value is not None]
 
 
+def _ending(run: "RunResult") -> Iterator[object]:
+    yield run.path
+    if run.limit_met is False:
+        raise LimitNotMet(f"constraint.limit is not met by the final policy of {run.path}.")
+
+
 def train(arguments: Namespace) -> Iterator[object]:
-    yield trpo_kfac.train(*_config_and_overrides(arguments), out=arguments.out, trust=arguments.trust).path
+    yield from _ending(trpo_kfac.train(*_config_and_overrides(arguments), out=arguments.out, trust=arguments.trust))
 
 
 def config(arguments: Namespace) -> Iterator[object]:
@@ -47,7 +56,7 @@ def config(arguments: Namespace) -> Iterator[object]:
 
 
 def resume(arguments: Namespace) -> Iterator[object]:
-    yield trpo_kfac.resume(arguments.folder, arguments.overrides, trust=arguments.trust).path
+    yield from _ending(trpo_kfac.resume(arguments.folder, arguments.overrides, trust=arguments.trust))
 
 
 def clone(arguments: Namespace) -> Iterator[object]:
@@ -154,7 +163,7 @@ def search(arguments: Namespace) -> Iterator[object]:
 
     wanted = plan.from_words(*_config_and_overrides(arguments), arguments.score)
     effort = search.Effort(arguments.trials, arguments.finalists, arguments.seeds, not arguments.no_pruning)
-    yield search.search(wanted, effort, arguments.out, arguments.jobs, arguments.ray)
+    yield from search.search(wanted, effort, arguments.out, arguments.jobs, arguments.ray)
 
 
 def report(arguments: Namespace) -> Iterator[object]:
@@ -169,7 +178,7 @@ def report(arguments: Namespace) -> Iterator[object]:
     look = Look(*(getattr(arguments, name) for name in Look._fields))
     scale = Scale(arguments.references and named_references(arguments.references), arguments.threshold)
     runs = find_runs(arguments.folders)
-    score = arguments.score or ("evaluation" if any(run.is_self_play for run in runs) else "training")
+    score = arguments.score or report.default_score(runs)
     tables = report.write_report(runs, out, title, score, look=look, scale=scale)
     yield f"{tables}\n{out / report.PAGE}"
 
@@ -198,7 +207,8 @@ def _sentence(result: Dict[str, Any]) -> str:
     kind = "deterministic" if result["deterministic"] else "stochastic"
     info = "".join(f", {key} {value:.4g}" for key, value in result["info"].items() if value is not None)
     if "cost_mean" in result:
-        info = f", cost {result['cost_mean']:.4g} (the limit is {result['cost_limit']:g}){info}"
+        cost = "cost until the cut" if any(result["capped"]) else "cost"
+        info = f", {cost} {result['cost_mean']:.4g} (the limit is {result['cost_limit']:g}){info}"
     capped = f" ({sum(result['capped'])} capped at eval.max_steps)" if any(result["capped"]) else ""
     agents = ", ".join(f"{agent} {short_score(mean)}" for agent, mean in result.get("agents", {}).items())
     more = f"\n  by agent: {agents}" * bool(agents)

@@ -7,11 +7,11 @@ import sys
 from typing import Iterator, Optional, Sequence, TextIO
 
 from trpo_kfac.cli.parser import parse
-from trpo_kfac.messages import InputError, RunError, say
+from trpo_kfac.messages import InputError, LimitNotMet, RunError, say
 
 
 def main(argv: Optional[Sequence[str]] = None) -> int:
-    """Exit codes: 0 done, 1 the run failed, 2 the input was wrong, 128 + signal."""
+    """Exit codes: 0 done, 1 the run failed, 2 the input was wrong, 3 a limit on the cost is not met, 128 + signal."""
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
         with results_stream(owns_process=argv is None) as results, contextlib.closing(
@@ -21,6 +21,9 @@ def main(argv: Optional[Sequence[str]] = None) -> int:
     except (InputError, RunError) as error:
         say(f"error: {error}")
         return 2 if isinstance(error, InputError) else 1
+    except LimitNotMet as unmet:
+        say(str(unmet))
+        return 3
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return 0 if is_read else 128 + signal.SIGPIPE

@@ -219,7 +219,7 @@ def _report(parser: _Parser) -> None:
     parser.add_argument("folders", nargs="+", type=_path, metavar="DIR", help="searched for runs and monitor.csv files")
     parser.add_argument("--out", type=_path, metavar="DIR", help="a new or empty folder (default: report, report_2...)")
     parser.add_argument(
-        "--score", choices=("training", "evaluation"), help="the final return (training; with self-play, evaluation)"
+        "--score", choices=("training", "evaluation"), help="the final return (evaluation, if all runs have one)"
     )
     parser.add_argument("--references", metavar="FILE|SUITE", help="each task's scores that count as 0 and as 1")
     parser.add_argument(

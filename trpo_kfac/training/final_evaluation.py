@@ -14,7 +14,8 @@ from trpo_kfac.training.environments import evaluation_columns, open_evaluation_
 if TYPE_CHECKING:
     from trpo_kfac.algorithms.learner import Learner
 
-STEP_SHARE = 0.015  # on few envs, a step takes up to twice as long as in training. So this is 3 % of the time.
+STEP_SHARE = 0.2  # of the run's steps. Only a run of few episodes needs that much.
+LEAST_EPISODES = 2  # for an interval
 LEAST_CAP = 1000  # an episode is cut at the run's own steps, but not below this
 
 
@@ -27,9 +28,9 @@ def final_columns(learner: "Learner", row: Metrics, factory: Optional[EnvFactory
     """Its size follows from steps and not from the clock, so a seed gives one score. The run is saved by now."""
     config, steps, iteration = learner.config, int(row["timesteps"]), int(row["iteration"])
     longest = max(learner.trend.lengths or [int(row["length_mean"]) if row["episodes"] else steps])
-    affordable, envs_at_once = max(1, int(STEP_SHARE * steps / longest)), config.env.num_envs
-    whole_rounds = affordable // envs_at_once * envs_at_once  # all envs are stepped until the last has finished
-    episodes = min(config.eval.episodes, whole_rounds or affordable)
+    affordable = int(STEP_SHARE * steps / longest)
+    whole_rounds = affordable - affordable % config.env.num_envs  # all envs are stepped until the last has finished
+    episodes = min(config.eval.episodes, max(LEAST_EPISODES, whole_rounds or affordable))
     cap = min(config.eval.max_steps, max(steps, LEAST_CAP))
     config = dataclasses.replace(config, eval=dataclasses.replace(config.eval, episodes=episodes, max_steps=cap))
     seeded = global_generators(env_seed(config.seed, "evaluation envs", iteration))

@@ -138,12 +138,12 @@ class Counted(gym.Env):
         Counted.opened -= 1
 
 
-@pytest.mark.parametrize("steps, length, episodes", [(1024, 5, 2), (1024, 1, 10), (128, 20, 1)])
+@pytest.mark.parametrize("steps, length, episodes", [(1024, 40, 4), (1024, 5, 10), (128, 20, 2)])
 def test_a_run_ends_with_an_evaluation_within_its_share(tmp_path, capsys, steps, length, episodes):
     words = [f"steps={steps}", "inputs.warmup_steps=0", "rollout.steps=32", "env.num_envs=2"]
     run = trpo_kfac.train(FINAL, words, tmp_path, env=lambda: Counted(length, most_open=2))
     used, Counted.steps = Counted.steps - steps, 0
-    assert used == episodes * length and (used <= 0.015 * steps or episodes == 1)
+    assert used == episodes * length and (used <= steps / 5 or episodes == 2)
     assert run.metrics["eval_return_mean"] == column(run, "eval_return_mean")[-1] == length
     assert f"The final policy scores {length:.2f}, over {episodes} episode" in capsys.readouterr().err.splitlines()[-1]
 

@@ -1,6 +1,7 @@
 """Sorts runs into groups, the seeds of one method on one task, and names both."""
 
 import collections
+import itertools
 import os
 from pathlib import PurePath
 from typing import Any, Dict, List, NamedTuple, Sequence, Tuple
@@ -30,6 +31,14 @@ class Group(NamedTuple):
     def scores(self, column: str) -> np.ndarray:
         return np.array([run.last(column) for run in self.scored(column)])
 
+    def counted_scores(self, column: str) -> np.ndarray:
+        """Those of the runs that are within any limit on their cost."""
+        return np.array([run.last(column) for run in self.scored(column) if run.is_within_limit(column)])
+
+    def ranked_scores(self, column: str) -> np.ndarray:
+        """For comparisons: a run that is not within its limit has -inf."""
+        return np.array([run.last(column) if run.is_within_limit(column) else -np.inf for run in self.scored(column)])
+
 
 def grouped(runs: Sequence[Run], is_evaluated: bool = False) -> List[Group]:
     """By task and then method. With `is_evaluated`, the evaluation env is part of the task."""
@@ -44,6 +53,8 @@ def grouped(runs: Sequence[Run], is_evaluated: bool = False) -> List[Group]:
             changed = [key for key in runs[index].changed if is_evaluated or key not in identity.EVALUATION_KEYS]
             methods[index] = _label(family, own, keys) + (f" ({', '.join(changed)} changed mid-run)" if changed else "")
     methods = _with_versions(methods, [run.code_digests for run in runs], "code")
+    methods = _with_versions(methods, [run.dataset_digests for run in runs], "dataset", tasks)
+    methods = _with_versions(methods, [run.weights_digests for run in runs], "initial weights", tasks)
     for index, curriculum in enumerate(curricula.labels([run.curriculum for run in runs])):
         methods[index] += curriculum + " (replay buffer lost mid-run)" * runs[index].lost_replay
     groups: Dict[Tuple[str, str], List[Run]] = {}
@@ -52,13 +63,16 @@ def grouped(runs: Sequence[Run], is_evaluated: bool = False) -> List[Group]:
     return [Group(task, method, *_each_seed_once(groups[task, method])) for task, method in sorted(groups)]
 
 
-def _with_versions(names: Sequence[str], digests: Sequence[Sequence[str]], subject: str) -> List[str]:
-    """Runs of one name get the digest of their code too, if it is not the same for all."""
+def _with_versions(
+    names: Sequence[str], digests: Sequence[Sequence[str]], subject: str, tasks: Sequence[str] = ()
+) -> List[str]:
+    """Runs of one name get their digest too, if it is not the same for all. With `tasks`, for all of one task."""
     versions = [tuple(dict.fromkeys(own)) for own in digests]
-    counts = collections.Counter(name for name, own in set(zip(names, versions)) if len(own) == 1)
+    cells = list(itertools.zip_longest(names, tasks))
+    counts = collections.Counter(cell for cell, own in set(zip(cells, versions)) if len(own) == 1)
     result = []
-    for name, own in zip(names, versions):
-        mark = "changed mid-run" if len(own) > 1 else key_of(own[0])[:6] if own and counts[name] > 1 else ""
+    for name, cell, own in zip(names, cells, versions):
+        mark = "changed mid-run" if len(own) > 1 else key_of(own[0])[:6] if own and counts[cell] > 1 else ""
         result.append(f"{name} ({subject} {mark})" if mark else name)
     return result
 

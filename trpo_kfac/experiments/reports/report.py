@@ -33,16 +33,18 @@ _RESULTS_NOTE = (
     "IQM is the mean of the middle half of the seeds; below four seeds it is the mean. The interval is the mean's: by "
     f"Student's t below {LEAST_SEEDS_TO_RESAMPLE} seeds, and from there by percentile bootstrap "
     f"({RESAMPLES:,} resamples). A failed or unfinished seed counts with its last score, if it has one. Seeds is the "
-    "number of scores, and steps and minutes are means over those."
+    "number of scores, and steps and minutes are means over those. A seed whose limit is not met has no score here."
 )
 _COMPARISONS_NOTE = (
     "The probability that a seed of the method scores above a seed of the other, with ties counting half. For all "
-    "tasks, it is the mean over those that both ran. The interval is Wilson's, for the smaller number of seeds."
+    "tasks, it is the mean over those that both ran. The interval is Wilson's, for the smaller number of seeds. "
+    "A seed whose limit is not met is below any other."
 )
 _COSTS_NOTE = (
-    "Means over seeds of an episode's cost. Cost is the deterministic policy's, in its last check, or with "
-    "--score evaluation in its last evaluation. Training cost is the noisy policy's, over its last training episodes. "
-    "With --score training, a seed is within the limit only if both are."
+    "Means over all seeds. Cost is that of an episode of the deterministic policy, in its last check, or in its last "
+    "evaluation if that is on another env and gives the score. Training cost is the noisy policy's, over its last "
+    "training episodes. A seed is within the limit if its run's verdict says so. A score of the noisy policy, or on "
+    "another env, also needs its own mean cost within the limit."
 )
 _AIDS_NOTE = (
     "A novelty bonus is listed if it was paid, a growing horizon if gamma grew, and an entropy bonus if the settings "
@@ -73,6 +75,18 @@ def free_folder(parent: Path) -> Path:
     return next(path for path in paths if not os.path.lexists(path))
 
 
+def default_score(runs: Sequence[Run]) -> str:
+    """The evaluation, if every run that has a score has one. In self-play, a training return says little."""
+    evaluated = [run for run in runs if np.isfinite(run.last(SCORES["evaluation"]))]
+    others = [run for run in runs if np.isnan(run.last(SCORES["evaluation"]))]
+    lacking = [run for run in others if run.state == FINISHED or np.isfinite(run.last(SCORES["training"]))]
+    if any(run.is_self_play for run in runs) or (evaluated and not lacking):
+        return "evaluation"
+    if evaluated:
+        say(f"The scores are training returns, because {lacking[0].name} has no evaluation.")
+    return "training"
+
+
 def require_unused(out: Path) -> None:
     if os.path.lexists(out) and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not an empty folder, and nothing in it will be overwritten. Choose another --out.")
@@ -97,7 +111,7 @@ def write_report(
     plots = plots_for(groups, drawn, look)
     results = [summaries.result_of(group, SCORES[score]) for group in groups]
     found = summaries.comparisons(groups, SCORES[score], list(ordered.styles))
-    costs = summaries.costs_table(groups, is_evaluated=score == "evaluation")
+    costs = summaries.costs_table(groups, SCORES[score])
     window = look.window
     curves = [
         each._replace(runs=[with_window(run, window) for run in each.runs]) if window else each for each in groups
@@ -117,7 +131,7 @@ def write_report(
         **across.numbers,
         "results": Table(summaries.Result._fields, results),
         "comparisons": Table(summaries.Comparison._fields, found),
-        "runs": summaries.runs_table(groups),
+        "runs": summaries.runs_table(groups, SCORES[score]),
     }
     with new_outputs([out.absolute()], over_empty_folders=True) as staging:
         folder = staging / out.absolute().name

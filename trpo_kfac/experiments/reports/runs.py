@@ -19,6 +19,7 @@ from trpo_kfac.storage import folder, trial_records
 from trpo_kfac.storage.logs.columns import trailing_mean
 from trpo_kfac.storage.logs.table_readers import MONITOR, read_monitor, read_progress
 from trpo_kfac.storage.store import CheckpointStore, existing
+from trpo_kfac.storage.verdicts import meets_its_limit, verdict_covers_evaluation
 
 COLUMNS = ("timesteps", "elapsed", "return_mean", "eval_return_mean", "eval_capped", "explained_variance", "kl")
 FINISHED, FAILED, UNFINISHED = "finished", "failed", "unfinished"
@@ -39,6 +40,8 @@ class Run:
     changed: Sequence[str] = ()  # the keys of its task and method that a resume has changed
     env_digests: Sequence[str] = ()  # of the file that defines its env, at each start
     code_digests: Sequence[str] = ()  # of its other code, such as wrappers and torsos, likewise
+    dataset_digests: Sequence[str] = ()  # of the episodes that it imitates, likewise
+    weights_digests: Sequence[str] = ()  # of the weights that `init_from` gave it
     curriculum: Curriculum = dataclasses.field(default_factory=Curriculum)
     lost_replay: bool = False  # whether a resume went without steps of its replay buffer
     reading: str = ""  # for a peer: how its files were read
@@ -51,11 +54,20 @@ class Run:
         values = values[np.isfinite(values)]
         return float(values[-1]) if len(values) else float("nan")
 
-    def cost(self, is_evaluated: bool) -> float:
-        """The one that goes with its score. A training return counts as within a limit only if both policies are."""
-        return (
-            self.last("eval_cost_mean") if is_evaluated else np.fmax(self.last("cost_mean"), self.last("checked_cost"))
-        )
+    def is_within_limit(self, column: str) -> bool:
+        """Whether its return in this column counts. True if it has no limit.
+
+        The verdict is on the deterministic policy in the training env. Any other return needs its own cost within too.
+        """
+        config, limit = self.config, self.limit
+        if config is None or limit is None:
+            return True
+        last_row = {name: values[-1] for name, values in self.columns.items() if len(values)}
+        if not meets_its_limit(config, last_row):
+            return False
+        if column == "return_mean":
+            return not self.last("cost_mean") > limit
+        return verdict_covers_evaluation(config) or self.last("eval_cost_mean") <= limit
 
     @property
     def is_self_play(self) -> bool:
@@ -138,6 +150,8 @@ def _our_run(path: Path, root: Path) -> Run:
     run.changed = folder.changed_keys(path)
     run.env_digests = [entry["env_digest"] for entry in commands if entry.get("env_digest")]
     run.code_digests = ["".join(entry["code_digests"]) for entry in commands if entry.get("code_digests")]
+    run.weights_digests = [entry["weights_digest"] for entry in commands if entry.get("weights_digest")][-1:]
+    run.dataset_digests = _dataset_digests(path, commands) if config.imitation.dataset else ()
     run.curriculum = curriculum_of(CheckpointStore(path).last_summary())
     keeps_none = "replay" in config.algorithm.traits and not config.replay.save
     run.lost_replay = any(entry.get("lost_replay", keeps_none and entry.get("from_iteration")) for entry in commands)
@@ -146,6 +160,15 @@ def _our_run(path: Path, root: Path) -> Run:
         run.state = FAILED if run.failure else UNFINISHED
     run.swept = record.trial.swept if record else ()
     return run
+
+
+def _dataset_digests(path: Path, commands: Sequence[Dict[str, Any]]) -> List[str]:
+    """Older releases kept the checksum only in their checkpoints."""
+    checksums = [entry.get("dataset_checksum") for entry in commands]
+    if not any(checksums):
+        summary = CheckpointStore(path).last_summary()
+        checksums = [summary.state.get("learner", {}).get("imitation", {}).get("checksum")] if summary else []
+    return [str(checksum) for checksum in checksums if checksum]
 
 
 def _config_that_ran(path: Path) -> Config:

@@ -3,7 +3,8 @@
 from typing import Sequence, Tuple
 
 import numpy as np
-from scipy.special import stdtrit
+
+from trpo_kfac.agents.evaluation import half_interval
 
 RESAMPLES = 2000
 LEAST_SEEDS_TO_RESAMPLE = 10  # with three seeds, a bootstrap's "95 %" interval holds the mean three times in four
@@ -26,7 +27,7 @@ def mean_interval(scores: np.ndarray) -> np.ndarray:
     if count < 2:
         return np.full((2, *scores.shape[:-1]), NAN)
     if count < LEAST_SEEDS_TO_RESAMPLE:
-        half = stdtrit(count - 1, 0.975) * scores.std(axis=-1, ddof=1) / count**0.5
+        half = half_interval(scores.std(axis=-1), count)
         return np.array([scores.mean(axis=-1) - half, scores.mean(axis=-1) + half])
     shares = np.random.default_rng([count, 0]).multinomial(count, np.full(count, 1 / count), RESAMPLES) / count
     return np.percentile(scores @ shares.T, [2.5, 97.5], axis=-1)
@@ -38,7 +39,7 @@ def probability_of_improvement(tasks: Sequence[Tuple[np.ndarray, np.ndarray]]) -
     The estimate's variance is at most p (1 - p) / n, for the smaller number of seeds n (Birnbaum and Klose 1957).
     The interval is Wilson's for that bound, so it stays wide when a few seeds all agree. One seed gives none.
     """
-    estimate = float(np.mean([(np.sign(x[:, None] - y[None, :]).mean() + 1) / 2 for x, y in tasks]))
+    estimate = float(np.mean([(np.mean(x[:, None] > y) + np.mean(x[:, None] >= y)) / 2 for x, y in tasks]))
     counts = np.array([min(len(x), len(y)) for x, y in tasks])
     if counts.min() < 2:
         return estimate, NAN, NAN

@@ -10,7 +10,8 @@ from trpo_kfac.experiments.reports import seed_statistics
 from trpo_kfac.experiments.reports.curves import series
 from trpo_kfac.experiments.reports.groups import Group, method_settings, swept_keys
 from trpo_kfac.experiments.reports.runs import FAILED, FINISHED, UNFINISHED, Run
-from trpo_kfac.experiments.reports.tables import Figure, Table, decimals_for, figure, interval
+from trpo_kfac.experiments.reports.tables import Figure, Table, count_with_unmet, decimals_for, figure, interval
+from trpo_kfac.storage.verdicts import NOT_MET, verdict_covers_evaluation
 
 ALL_TASKS = "all tasks"
 
@@ -22,17 +23,19 @@ class Result(NamedTuple):
     interquartile_mean: float
     interval_low: float
     interval_high: float
-    seeds: int  # with a score: the number behind the figures
+    seeds: int  # with a score that counts: the number behind the figures
     failed: int
     unfinished: int
     steps: float
     minutes: float
     runs: int
     aids: str
+    limit_not_met: int  # seeds whose scores are left out for that
 
     @property
     def seeds_text(self) -> str:
-        notes = [f"{count} {word}" for count, word in ((self.failed, FAILED), (self.unfinished, UNFINISHED)) if count]
+        counts = {FAILED: self.failed, UNFINISHED: self.unfinished, NOT_MET: self.limit_not_met}
+        notes = [f"{count} {word}" for word, count in counts.items() if count]
         count = str(self.seeds) if self.seeds == self.runs else f"{self.seeds} of {self.runs}"
         return f"{count} ({', '.join(notes)})" if notes else count
 
@@ -46,10 +49,12 @@ class Comparison(NamedTuple):
     interval_high: float
     seeds: int  # of the method, summed over the tasks
     other_seeds: int
+    limit_not_met: int  # of those seeds
+    other_limit_not_met: int
 
 
 def result_of(group: Group, column: str) -> Result:
-    scores, states = group.scores(column), [run.state for run in group.runs]
+    scores, states = group.counted_scores(column), [run.state for run in group.runs]
     figures = (
         [scores.mean(), seed_statistics.interquartile_mean(scores), *seed_statistics.mean_interval(scores)]
         if len(scores)
@@ -59,6 +64,7 @@ def result_of(group: Group, column: str) -> Result:
     steps, seconds = (np.mean([run.last(name) for run in scored] or [np.nan]) for name in ("timesteps", "elapsed"))
     counts = len(scores), states.count(FAILED), states.count(UNFINISHED)
     values: List[Any] = [*map(float, figures), *counts, float(steps), float(seconds) / 60, len(states), aids_of(group)]
+    values.append(len(scored) - len(scores))
     return Result(group.task, group.method, *values)
 
 
@@ -73,27 +79,41 @@ def results_table(results: Sequence[Result]) -> Table:
     return Table(["Task", "Method", "Mean", "IQM", "95 % interval", "Seeds", "Steps", "Minutes"], rows)
 
 
-def costs_table(groups: Sequence[Group], is_evaluated: bool) -> Table:
+def costs_table(groups: Sequence[Group], column: str) -> Table:
+    """`column` is that of the returns. They are here for all seeds, within the limit or not."""
     rows = []
     for group in (group for group in groups if group.runs[0].limit is not None):
-        limit, column = group.runs[0].limit or 0.0, "eval_cost_mean" if is_evaluated else "checked_cost"
-        costs, noisy = group.scores(column), group.scores("cost_mean")
-        means = [float(each.mean()) if len(each) else np.nan for each in (costs, noisy)]
-        decimals = decimals_for([limit, *means])
-        within = Figure(f"{sum(run.cost(is_evaluated) <= limit for run in group.runs)} of {len(group.runs)}")
-        rows.append([group.task, group.method, *(figure(each, decimals) for each in (limit, *means)), within])
-    return Table(["Task", "Method", "Limit", "Cost", "Training cost", "Seeds within the limit"], rows)
+        limit = group.runs[0].limit or 0.0
+        score, *costs = (_mean(group.scores(name)) for name in (column, _cost_column(group, column), "cost_mean"))
+        decimals = decimals_for([limit, *costs])
+        figures = [figure(each, decimals) for each in (limit, *costs)]
+        within = Figure(f"{sum(run.is_within_limit(column) for run in group.runs)} of {len(group.runs)}")
+        rows.append([group.task, group.method, *figures, within, figure(score, decimals_for([score]))])
+    header = ["Task", "Method", "Limit", "Cost", "Training cost", "Seeds within the limit", "Return of all seeds"]
+    return Table(header, rows)
+
+
+def _cost_column(group: Group, column: str) -> str:
+    """The verdict's, where that stands for the evaluation: it has more episodes."""
+    config = group.runs[0].config
+    is_elsewhere = column != "return_mean" and config and not verdict_covers_evaluation(config)
+    return "eval_cost_mean" if is_elsewhere else "checked_cost"
+
+
+def _mean(values: np.ndarray) -> float:
+    return float(values.mean()) if len(values) else np.nan
 
 
 def comparisons(groups: Sequence[Group], column: str, methods: Sequence[str]) -> List[Comparison]:
     """Each pair of methods in the given order, on each task that they share and then on all of them."""
-    scores = {(group.task, group.method): group.scores(column) for group in groups if len(group.scores(column))}
+    scores = {(group.task, group.method): group.ranked_scores(column) for group in groups if group.scored(column)}
     tasks, found = list(dict.fromkeys(task for task, _ in scores)), []
     for pair in itertools.combinations(methods, 2):
         shared = [task for task in tasks if all((task, method) in scores for method in pair)]
         for name, chosen in [*((task, [task]) for task in shared), *[(ALL_TASKS, shared)] * (len(shared) > 1)]:
             samples = [(scores[task, pair[0]], scores[task, pair[1]]) for task in chosen]
             counts = [sum(map(len, side)) for side in zip(*samples)]
+            counts += [int(np.isinf(np.concatenate(side)).sum()) for side in zip(*samples)]
             values: List[Any] = [name, *pair, *seed_statistics.probability_of_improvement(samples), *counts]
             found.append(Comparison(*values))
     return sorted(found, key=lambda comparison: [ALL_TASKS, *tasks].index(comparison.task))
@@ -102,8 +122,10 @@ def comparisons(groups: Sequence[Group], column: str, methods: Sequence[str]) ->
 def comparisons_table(found: Sequence[Comparison]) -> Table:
     rows = []
     for row in found:
-        spread, seeds = interval(row.interval_low, row.interval_high, 2), Figure(f"{row.seeds} and {row.other_seeds}")
-        rows.append([*row[:3], figure(row.probability, 2), spread, seeds])
+        ours = count_with_unmet(row.seeds, row.limit_not_met)
+        theirs = count_with_unmet(row.other_seeds, row.other_limit_not_met)
+        spread = interval(row.interval_low, row.interval_high, 2)
+        rows.append([*row[:3], figure(row.probability, 2), spread, Figure(f"{ours} and {theirs}")])
     return Table(["Task", "Method", "Against", "P(better)", "95 % interval", "Seeds"], rows)
 
 
@@ -129,17 +151,22 @@ def readings_table(groups: Sequence[Group]) -> Table:
     return Table(["Run", "Task", "Method", "Read as"], rows)
 
 
-def runs_table(groups: Sequence[Group]) -> Table:
-    """With numbers as numbers, for CSV."""
-    columns = ["timesteps", "elapsed", "return_mean", "eval_return_mean"]
-    if any(run.limit is not None for group in groups for run in group.runs):
-        columns += ["cost_mean", "checked_cost", "eval_cost_mean"]
-    rows = [
-        [group.task, group.method, run.seed, run.state, *map(run.last, columns), run.name, run.failure]
-        for group in groups
-        for run in group.runs
-    ]
-    return Table(["task", "method", "seed", "state", *columns, "folder", "failure"], rows)
+def runs_table(groups: Sequence[Group], column: str) -> Table:
+    """With numbers as numbers, for CSV. `column` is that of the report's scores."""
+    names = ["timesteps", "elapsed", "return_mean", "eval_return_mean"]
+    has_limits = any(run.limit is not None for group in groups for run in group.runs)
+    if has_limits:
+        names += ["cost_mean", "checked_cost", "eval_cost_mean", "cost_bound"]
+    rows = []
+    for group in groups:
+        for run in group.runs:
+            numbers = [run.last(name) for name in names]
+            if has_limits:
+                numbers.append(np.nan if run.limit is None else int(run.is_within_limit(column)))
+            rows.append([group.task, group.method, run.seed, run.state, *numbers, run.name, run.failure])
+    if has_limits:
+        names.append("limit_met")
+    return Table(["task", "method", "seed", "state", *names, "folder", "failure"], rows)
 
 
 def troubled_table(groups: Sequence[Group]) -> Table:
@@ -187,9 +214,10 @@ def caveats(groups: Sequence[Group], is_evaluated: bool = False) -> Iterator[str
                 yield from _about_its_evaluation(run)
             elif run.is_self_play:
                 yield f"{run.name} played against itself, so its training return says little. Use --score evaluation."
-            cost = run.cost(is_evaluated)
-            if run.limit is not None and cost > run.limit:
-                yield f"{run.name} costs {cost:.4g}, above its limit of {run.limit:g}. Its return still counts."
+            if not run.is_within_limit("eval_return_mean" if is_evaluated else "return_mean"):
+                yield f"{run.name} is not shown to be within its limit of {run.limit:g}, so its return doesn't count."
+            elif run.limit is not None and "limit_met" not in run.columns:
+                yield f"{run.name} is of an older release, so only a few episodes show that it is within its limit."
             steps = np.nan_to_num(run.last("timesteps"))
             if run.state == FINISHED and steps < SHORT_SHARE * longest:
                 yield f"{run.name} ends at {steps:,.0f} steps, and another seed at {longest:,.0f}. It counts as it is."

@@ -10,6 +10,7 @@ from pylatexenc.latexencode import RULE_REGEX, UnicodeToLatexConversionRule, Uni
 from tabulate import tabulate
 
 from trpo_kfac.storage.logs.table_readers import inert
+from trpo_kfac.storage.verdicts import NOT_MET
 
 _LATEX_EXCEPTIONS = [
     (re.compile(r"[\[\]*]"), r"{\g<0>}"),  # after a row's end, they would be read as its options
@@ -91,6 +92,11 @@ class Section(NamedTuple):
 
 def figure(value: float, decimals: int = 0) -> Figure:
     return Figure(f"{round(value, decimals) + 0:,.{decimals}f}" if math.isfinite(value) else "n/a")
+
+
+def count_with_unmet(count: int, unmet: int) -> Figure:
+    """A number of runs, and how many of them are not within their limit."""
+    return Figure(f"{count:,} ({unmet} {NOT_MET})" if unmet else f"{count:,}")
 
 
 def interval(low: float, high: float, decimals: int) -> Figure:

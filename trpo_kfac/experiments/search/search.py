@@ -5,7 +5,7 @@ import itertools
 import math
 import os
 from pathlib import Path
-from typing import Dict, List, NamedTuple, Optional, Sequence
+from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence
 
 from trpo_kfac.config import (
     CONFIG_VERSION,
@@ -30,7 +30,7 @@ from trpo_kfac.experiments.sweeps.machines import open_machines
 from trpo_kfac.experiments.sweeps.scheduler import Scheduler
 from trpo_kfac.experiments.sweeps.sweep import sweep
 from trpo_kfac.experiments.sweeps.sweep_folder import older_defaults
-from trpo_kfac.messages import InputError, RunError, say
+from trpo_kfac.messages import InputError, LimitNotMet, RunError, say
 from trpo_kfac.storage import folder
 from trpo_kfac.storage.atomic import write_text
 from trpo_kfac.storage.logs.table_readers import last_row
@@ -48,8 +48,8 @@ class Effort(NamedTuple):
     prunes: bool
 
 
-def search(plan: Plan, effort: Effort, out: Path, jobs: Optional[int], ray: Optional[str]) -> str:
-    """Returns the finalists' table, and where the results are."""
+def search(plan: Plan, effort: Effort, out: Path, jobs: Optional[int], ray: Optional[str]) -> Iterator[str]:
+    """Yields the finalists' table, and where the results are."""
     _check(plan, effort, out, ray)
     try:
         with folder.locked(out):
@@ -69,7 +69,9 @@ def search(plan: Plan, effort: Effort, out: Path, jobs: Optional[int], ray: Opti
             _write_best(out, plan, finalists[0])
     except OSError as error:
         raise RunError(f"The search can't continue: {error}. Put that right, and run the same command.") from error
-    return f"{search_page.finalists_table(finalists).as_text()}\n{out / PAGE}\n{out / BEST}"
+    yield f"{search_page.finalists_table(finalists).as_text()}\n{out / PAGE}\n{out / BEST}"
+    if finalists[0].excess:
+        raise LimitNotMet(f"constraint.limit is not met by any finalist on all of its seeds. {BEST} is the closest.")
 
 
 def _check(plan: Plan, effort: Effort, out: Path, ray: Optional[str]) -> None:

@@ -12,6 +12,7 @@ from trpo_kfac.experiments.reports.report import PAGE
 from trpo_kfac.experiments.reports.tables import Figure, Table, decimals_for, figure
 from trpo_kfac.messages import silenced
 from trpo_kfac.storage.atomic import write_text
+from trpo_kfac.storage.verdicts import NOT_MET
 
 COMPLETE, PRUNED, FAILED = "complete", "pruned", "failed"
 CUT = "cut"  # by time_limit_minutes
@@ -28,7 +29,13 @@ _KEYS_NOTE = (
     "rough: there are few trials, later ones were chosen for being promising, and keys that act only together are "
     "missed."
 )
-_MARKS = {COMPLETE: ("o", "#0072B2"), CUT: ("s", "#E69F00"), PRUNED: ("v", "#7F7F7F"), FAILED: ("x", "#D55E00")}
+_MARKS = {
+    COMPLETE: ("o", "#0072B2"),
+    CUT: ("s", "#E69F00"),
+    NOT_MET: ("+", "#CC79A7"),
+    PRUNED: ("v", "#7F7F7F"),
+    FAILED: ("x", "#D55E00"),
+}
 
 
 class Tried(NamedTuple):
@@ -39,14 +46,14 @@ class Tried(NamedTuple):
     chosen: Dict[str, str]  # the searched keys that it has
     failure: str = ""
     last_check: int = 0  # the tenth of its steps at which its return was last compared with the others'
-    excess: float = 0.0  # of its final cost over its constraint.limit
+    excess: float = 0.0  # of the bound on its cost over its constraint.limit; 0 if that is met
 
 
 class Finalist(NamedTuple):
     tried: Tried
     scores: List[float]  # on the fresh seeds; NaN for one that failed
     cut_at: Optional[int] = None  # the fewest steps at which time_limit_minutes ended one of its runs
-    excess: float = 0.0  # of the seeds' final costs over their constraint.limit, as a mean
+    excess: float = 0.0  # the mean of its seeds'
 
     @property
     def mean(self) -> float:
@@ -59,7 +66,7 @@ class Finalist(NamedTuple):
 
 
 def over_limit(excess: float) -> str:
-    return f" (over its cost limit by {excess:.3g})" if excess else ""
+    return f" ({NOT_MET})" if excess else ""
 
 
 class Importance(NamedTuple):
@@ -147,6 +154,10 @@ def _cell(tried: Tried, key: str, kind: str) -> str:
     return text if kind == "choice" else Figure(text)
 
 
+def _mark(tried: Tried) -> str:
+    return NOT_MET if tried.excess else tried.state
+
+
 def _draw(path: Path, tried: Sequence[Tried], kinds: Mapping[str, str], score: str) -> None:
     """A failed trial has no score, and lies on the lower edge."""
     with silenced():
@@ -163,7 +174,7 @@ def _draw(path: Path, tried: Sequence[Tried], kinds: Mapping[str, str], score: s
                 )
                 axes.set_ylabel("" if index % columns else f"{score.capitalize()} return")
                 for state, (marker, colour) in _MARKS.items():
-                    own = [each for each in tried if each.state == state and key in (*each.chosen, "trial")]
+                    own = [each for each in tried if _mark(each) == state and key in (*each.chosen, "trial")]
                     texts = [each.chosen.get(key, str(each.number)) for each in own]
                     xs = [literal(text) if kind == "choice" else float(text) for text in texts]
                     edge = {"transform": axes.get_xaxis_transform(), "clip_on": False} if state == FAILED else {}

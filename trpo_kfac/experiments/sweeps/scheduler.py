@@ -17,6 +17,7 @@ from trpo_kfac.messages import InputError, say, short_score
 from trpo_kfac.storage import trial_records
 from trpo_kfac.storage.logs.table_readers import last_row, live_timesteps
 from trpo_kfac.storage.trial_records import Trial
+from trpo_kfac.storage.verdicts import NOT_MET, meets_its_limit
 from trpo_kfac.training.stopping import StopRequests, exception_for
 
 POLL_SECONDS = 0.1
@@ -130,8 +131,8 @@ class Scheduler:
             outcome += f", rating {row['rating']:.0f}" if "rating" in row else ""
             score = row.get("eval_return_mean", math.nan)
             outcome += f", evaluation {short_score(score)}" if math.isfinite(score) else ""
-            _, excess = trial_records.final_score(trial.config, self.out / trial.name, "return_mean")
-            outcome += f", and {excess:.3g} above its limit on the cost" if excess else ""
+            if not meets_its_limit(trial.config, row):
+                outcome += f", {NOT_MET}"
         self._display.end(trial.name, outcome, bool(status.failure))
 
 

@@ -9,11 +9,12 @@ from trpo_kfac.envs.factory import require_known
 from trpo_kfac.experiments.sweeps import sweep_folder
 from trpo_kfac.experiments.sweeps.machines import open_machines
 from trpo_kfac.experiments.sweeps.scheduler import Guide, Scheduler
-from trpo_kfac.messages import InputError, RunError, say
+from trpo_kfac.messages import InputError, LimitNotMet, RunError, say
 from trpo_kfac.storage import folder, trial_records
 from trpo_kfac.storage.logs.table_readers import last_row
 from trpo_kfac.storage.store import CheckpointStore
 from trpo_kfac.storage.trial_records import Trial
+from trpo_kfac.storage.verdicts import meets_its_limit
 from trpo_kfac.system.ray.cluster import LOCAL
 
 
@@ -28,6 +29,19 @@ class Outcome(NamedTuple):
                 f"{len(self.failures)} of {len(self.trials)} runs failed:{lines}\n"
                 f"Each has a .log beside its folder in {out}. The same command tries them again."
             )
+        unmet = sorted(trial.name for trial in self.trials if _ended_without_meeting_its_limit(out, trial))
+        if unmet:
+            lines = "".join(f"\n  {name}" for name in unmet)
+            raise LimitNotMet(f"constraint.limit is not met by {len(unmet)} of {len(self.trials)} runs:{lines}")
+
+
+def _ended_without_meeting_its_limit(out: Path, trial: Trial) -> bool:
+    config = trial.config
+    if config.constraint.limit is None:
+        return False
+    row = last_row(out / trial.name)
+    has_ended = trial_records.reached_its_end(config, row) or row.get("limit_met") == 0
+    return has_ended and not meets_its_limit(config, row)
 
 
 def sweep(trials: Sequence[Trial], out: Path, jobs: Optional[int] = None, ray: Optional[str] = None) -> Outcome:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Dict, Optional, Tuple
 
 from tqdm import tqdm
 
+from trpo_kfac.agents.evaluation import half_interval
 from trpo_kfac.config import Config
 from trpo_kfac.envs.spaces import Space, Spaces
 from trpo_kfac.envs.vector import VectorEnv
@@ -61,7 +62,10 @@ class Display:
 
     def end(self, result: RunResult, counters: Counters, how_to_resume: str) -> None:
         ending = f"{_ENDINGS[result.reason]} after {counters.timesteps:,} steps in {counters.elapsed:,.1f} s."
-        ending += how_to_resume if result.reason in ("signal", "time_limit") else _final_score(self._config, result)
+        if result.reason in ("signal", "time_limit"):
+            ending += how_to_resume
+        else:
+            ending += _final_score(self._config, result) + _verdict(result)
         if self._cell:
             self._cell.show_result(result.path / "curve.png", ending)
         else:
@@ -107,9 +111,21 @@ def _final_score(config: Config, result: RunResult) -> str:
         return ""
     count, capped = int(row["eval_episodes"]), int(row["eval_capped"])
     against = " against random play" * config.selfplay.enabled
-    cost = f" at a cost of {row['eval_cost_mean']:.4g}" if "eval_cost_mean" in row else ""
+    cost = f" at a cost of {row['eval_cost_mean']:.4g}" if math.isfinite(row.get("eval_cost_mean", math.nan)) else ""
     episodes = f"{count} episode{'s' * (count != 1)}" + f" ({capped} cut short)" * bool(capped)
-    return f" The final policy scores {short_score(row['eval_return_mean'])}{against}{cost}, over {episodes}."
+    score, interval = row["eval_return_mean"], ""
+    if count > 1:
+        half = half_interval(row["eval_return_std"], count)
+        interval = f" (95 % interval {short_score(score - half)} to {short_score(score + half)})"
+    return f" The final policy scores {short_score(score)}{against}{cost}, over {episodes}{interval}."
+
+
+def _verdict(result: RunResult) -> str:
+    if result.limit_met is None:
+        return ""
+    if not result.limit_met:
+        return " The limit is not met."
+    return f" The limit is met: with 95 % confidence, the mean cost is at most {result.metrics['cost_bound']:.4g}."
 
 
 def _number(value: float, layout: str) -> str:

@@ -4,6 +4,8 @@ import functools
 from pathlib import Path
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
+import numpy as np
+
 from trpo_kfac.experiments.reports import page
 from trpo_kfac.experiments.reports.across_tasks import summary
 from trpo_kfac.experiments.reports.across_tasks.references import Reference, References, reference_for
@@ -17,7 +19,8 @@ from trpo_kfac.storage.logs.columns import WINDOW
 _OVERALL_NOTE = (
     "A task's returns are normalised so that its random score is 0 and its reference 1. IQM is the mean of the middle "
     "half of all runs, with every task weighted alike. Its interval is from a stratified bootstrap, which draws each "
-    "task's seeds again; with fewer than about five seeds, it is too narrow."
+    "task's seeds again; with fewer than about five seeds, it is too narrow. A run whose limit is not met counts as 0, "
+    "or as the lowest run if that is lower."
 )
 _PROFILE_NOTE = "The share of all runs above each normalised score. Bands are 95 % intervals from the same bootstrap."
 _REFERENCES_NOTE = "The returns that count as 0 and as 1 in the scores across tasks."
@@ -37,13 +40,16 @@ class AcrossTasks:
 
     def __init__(self, arranged: Arranged, column: str, scale: Scale, look: Look) -> None:
         self._arranged, self._look, self._threshold = arranged, look, scale.threshold
+        self._score_column = column
         self.sections: List[Section] = []
         self.appendix: List[Section] = []
         self.numbers: Dict[str, Table] = {}
         self._references = own = None if scale.references is None else self._by_task(scale.references)
         scores, self.warnings = summary.normalised(arranged.groups, column, own) if own else ({}, [])
         scores = {method: scores[method] for method in arranged.styles if method in scores}
-        self._overall = [summary.overall(*each) for each in scores.items()]
+        unmet = {method: int(np.isinf(np.concatenate(tasks)).sum()) for method, tasks in scores.items()}
+        scores = summary.floored(scores)
+        self._overall = [summary.overall(method, tasks, unmet[method]) for method, tasks in scores.items()]
         self._profiles = summary.profiles(scores) if scores else []
         if own and scores:
             self.sections.append(
@@ -54,13 +60,17 @@ class AcrossTasks:
             self.numbers["references"] = Table(
                 ["task", *Reference._fields], [[task, *map(float, each)] for task, each in own.items()]
             )
-            self.numbers["profiles"] = summary.profiles_table(self._profiles)
+            self.numbers["profiles"] = summary.profiles_table(self._profiles, unmet)
 
     def add_efforts(self, curves: Sequence[Group], column: str) -> None:
         """If there is a threshold. `curves` are the groups with the returns that the figures show in this column."""
         if self._references or self._threshold is not None:
             found = summary.efforts(
-                curves, column, 1.0 if self._threshold is None else self._threshold, self._references
+                curves,
+                column,
+                1.0 if self._threshold is None else self._threshold,
+                self._references,
+                self._score_column,
             )
             training = f"mean over its last {self._look.window or WINDOW} training episodes"
             note = _EFFORT_NOTE.format(training if column == "return_mean" else "evaluation")

@@ -10,7 +10,7 @@ from trpo_kfac.experiments.reports.across_tasks.references import Reference
 from trpo_kfac.experiments.reports.curves import series
 from trpo_kfac.experiments.reports.groups import Group
 from trpo_kfac.experiments.reports.runs import Run
-from trpo_kfac.experiments.reports.tables import Figure, Table, decimals_for, figure, interval
+from trpo_kfac.experiments.reports.tables import Figure, Table, count_with_unmet, decimals_for, figure, interval
 
 LEVELS = 201
 ByTask = Dict[str, Reference]
@@ -24,6 +24,7 @@ class Overall(NamedTuple):
     mean: float
     tasks: int
     runs: int
+    limit_not_met: int  # of those runs
 
 
 class Profile(NamedTuple):
@@ -42,13 +43,17 @@ class Effort(NamedTuple):
     seeds: int
     steps: float  # the median over all seeds; infinite unless more than half have reached it
     minutes: float
+    limit_not_met: int  # of the seeds. They never reach it.
 
 
 def normalised(
     groups: Sequence[Group], column: str, references: ByTask
 ) -> Tuple[Dict[str, List[np.ndarray]], List[str]]:
-    """Each method's scores on the tasks that have references and that all methods ran, and why any is left out."""
-    scores = {(group.task, group.method): group.scores(column) for group in groups if len(group.scores(column))}
+    """Each method's scores on the tasks that have references and that all methods ran, and why any is left out.
+
+    A run whose limit is not met has -inf.
+    """
+    scores = {(group.task, group.method): group.ranked_scores(column) for group in groups if group.scored(column)}
     methods, tasks, warnings = list(dict.fromkeys(method for _, method in scores)), [], []
     for task in dict.fromkeys(task for task, _ in scores):
         lacking = [f"a score of {method}" for method in methods if (task, method) not in scores]
@@ -59,15 +64,29 @@ def normalised(
     return found if tasks else {}, warnings
 
 
-def overall(method: str, tasks: List[np.ndarray]) -> Overall:
+def floored(scores: Dict[str, List[np.ndarray]]) -> Dict[str, List[np.ndarray]]:
+    """A run whose limit is not met counts as random play, or as the lowest run of all if that is lower."""
+    every = np.concatenate([[0], *(each for tasks in scores.values() for each in tasks)])
+    floor = every[np.isfinite(every)].min()
+    return {method: [np.maximum(each, floor) for each in tasks] for method, tasks in scores.items()}
+
+
+def overall(method: str, tasks: List[np.ndarray], limit_not_met: int = 0) -> Overall:
     bounds = estimates.bootstrap_interval(estimates.interquartile_mean, tasks)
     figures: List[Any] = list(map(float, [estimates.interquartile_mean(tasks), *bounds, estimates.mean(tasks)]))
-    return Overall._make([method, *figures, len(tasks), sum(map(len, tasks))])
+    return Overall._make([method, *figures, len(tasks), sum(map(len, tasks)), limit_not_met])
 
 
 def overall_table(rows: Sequence[Overall]) -> Table:
     cells = [
-        [row.method, figure(row[1], 3), interval(row[2], row[3], 3), figure(row.mean, 3), *map(figure, row[-2:])]
+        [
+            row.method,
+            figure(row[1], 3),
+            interval(row[2], row[3], 3),
+            figure(row.mean, 3),
+            figure(row.tasks),
+            count_with_unmet(row.runs, row.limit_not_met),
+        ]
         for row in rows
     ]
     return Table(["Method", "IQM", "95 % interval", "Mean", "Tasks", "Runs"], cells)
@@ -88,22 +107,35 @@ def profiles(scores: Dict[str, List[np.ndarray]]) -> List[Profile]:
     ]
 
 
-def profiles_table(found: Sequence[Profile]) -> Table:
-    rows = [[each.method, *map(float, point)] for each in found for point in zip(*each[1:])]
-    return Table(["method", "normalised_score", "share_above", "interval_low", "interval_high"], rows)
+def profiles_table(found: Sequence[Profile], limit_not_met: Dict[str, int]) -> Table:
+    rows = [[each.method, *map(float, point), limit_not_met[each.method]] for each in found for point in zip(*each[1:])]
+    return Table(["method", "normalised_score", "share_above", "interval_low", "interval_high", "limit_not_met"], rows)
 
 
-def efforts(groups: Sequence[Group], column: str, threshold: float, references: Optional[ByTask]) -> List[Effort]:
-    """With references, the threshold is a normalised score."""
+def efforts(
+    groups: Sequence[Group], column: str, threshold: float, references: Optional[ByTask], score_column: str
+) -> List[Effort]:
+    """`column` has the curves, and `score_column` the final scores. With references, the threshold is normalised."""
     found = []
     for group in groups:
         own = Reference(0.0, 1.0) if references is None else references.get(group.task)
         if own:
             level = own.random + threshold * (own.reference - own.random)
             firsts = np.array([_first_at(run, column, level) for run in group.runs])
+            is_unmet = [not run.is_within_limit(score_column) for run in group.runs]
+            firsts[is_unmet] = np.inf
             (steps, seconds), reached = np.median(firsts, axis=0), int(np.isfinite(firsts[:, 0]).sum())
             found.append(
-                Effort(group.task, group.method, level, reached, len(firsts), float(steps), float(seconds) / 60)
+                Effort(
+                    group.task,
+                    group.method,
+                    level,
+                    reached,
+                    len(firsts),
+                    float(steps),
+                    float(seconds) / 60,
+                    sum(is_unmet),
+                )
             )
     return found
 
@@ -113,7 +145,7 @@ def efforts_table(found: Sequence[Effort]) -> Table:
         [
             *row[:2],
             figure(row.threshold, decimals_for([row.threshold])),
-            Figure(f"{row.reached} of {row.seeds}"),
+            Figure(f"{row.reached} of {count_with_unmet(row.seeds, row.limit_not_met)}"),
             figure(row.steps),
             figure(row.minutes, 1 + (row.minutes < 1)),
         ]
