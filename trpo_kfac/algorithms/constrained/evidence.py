@@ -1,4 +1,4 @@
-"""An upper confidence bound on an episode's mean cost, by betting (Waudby-Smith and Ramdas 2024).
+"""An upper confidence bound on an episode's mean cost, by betting.
 
 If the true mean is m or more, and no episode costs more than w, then for each stake s from 0 to 1 the product of
 1 + s (m - cost) / (w - m) over the episodes is not expected to grow. So it ever reaches 1 / risk only with a
