@@ -28,10 +28,16 @@ class CheckpointStore:
         matches = [(_NUMBERED.fullmatch(path.name), path) for path in self.folder.glob("*.npz")]
         return dict(sorted((int(match[1]), path) for match, path in matches if match))
 
-    def save(self, checkpoint: Checkpoint, keep: Optional[int]) -> None:
-        """Older ones go only once the new one is safe on disk. One that ended a run's budget of steps never goes."""
+    def save(self, checkpoint: Checkpoint, keep: Optional[int], replaces: Optional[int] = None) -> None:
+        """Older ones go only once the new one is safe on disk. One that ended a run's budget of steps never goes.
+
+        `replaces` is the iteration of one that goes first, whatever `keep` is.
+        """
         self.folder.mkdir(exist_ok=True)
         self._write(self.folder / numbered_name(checkpoint.iteration), checkpoint)
+        if replaces is not None:
+            with contextlib.suppress(FileNotFoundError):
+                (self.folder / numbered_name(replaces)).unlink()
         so_far = [path for iteration, path in self.numbered().items() if iteration <= checkpoint.iteration]
         for path in so_far[:-keep] if keep else []:
             summary = _summary(path)

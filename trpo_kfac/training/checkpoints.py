@@ -5,8 +5,8 @@ import contextlib
 import copy
 import math
 import shutil
-import time
 from pathlib import Path
+from time import monotonic, time
 from typing import TYPE_CHECKING, Any, Deque, Dict, List, Mapping, Optional, Sequence
 
 import numpy as np
@@ -23,13 +23,15 @@ from trpo_kfac.storage.store import CheckpointStore
 from trpo_kfac.training.env_control import EnvControl
 from trpo_kfac.training.start import Start
 
+SHORTEST_INTERVAL_SECONDS, LONGEST_INTERVAL_SECONDS = 1.0, 60.0  # between the checkpoints that follow the clock
+
 
 class Counters:
     def __init__(self, agents: Sequence[str] = ()) -> None:
         self._agents = agents
         self.iteration = self.timesteps = self.episodes = 0
         self.elapsed = 0.0  # while training, summed over `train` and every `resume`
-        self.start_time = time.time()
+        self.start_time = time()
         self._recent: Deque[Episode] = collections.deque(maxlen=WINDOW)
 
     def add(self, steps: int, episodes: Sequence[Episode]) -> None:
@@ -140,7 +142,10 @@ class RunState:
 
 
 class Checkpointer:
-    """A new best waits in RAM for the next regular checkpoint: early in a run, every iteration is one."""
+    """Decides when a checkpoint is due, and which is the best.
+
+    A new best waits in RAM for the next checkpoint: early in a run, every iteration is one.
+    """
 
     def __init__(self, run: Path, state: RunState, saved_iteration: Optional[int]) -> None:
         self._run, self._store, self._state, self._config = run, CheckpointStore(run), state, state.learner.config
@@ -148,6 +153,9 @@ class Checkpointer:
         self._best: Optional[Dict[str, Any]] = None  # the column and value that made it the best
         self._unsaved_best: Optional[Checkpoint] = None
         self.saved_iteration = saved_iteration
+        self._interim: Optional[int] = None  # the iteration of a checkpoint that only the clock asked for
+        self._began = self._saved_at = monotonic()
+        self._stage_iteration = state.stage_iteration
         with contextlib.suppress(Damaged):
             self._take_over(read_checkpoint(self._store.best_path))
 
@@ -165,16 +173,25 @@ class Checkpointer:
                 self._best["is_shown"] = True
             self._unsaved_best = self._state.snapshot(self._best)
 
-    def save(self) -> None:
-        state = self._state
+    def is_overdue(self) -> bool:
+        """By the clock. The interval doubles up to the longest, so that a kill never costs a young run most of its work."""
+        interval = min(max(self._saved_at - self._began, SHORTEST_INTERVAL_SECONDS), LONGEST_INTERVAL_SECONDS)
+        return monotonic() - self._saved_at >= interval
+
+    def save(self, is_interim: bool = False) -> None:
+        """An interim checkpoint displaces no other, and goes at the next save. So the clock decides none that stay."""
+        state, iteration = self._state, self._state.counters.iteration
         self._leave_earlier_stage()
-        if self.saved_iteration != state.counters.iteration:
+        if self.saved_iteration != iteration:
+            keep = None if is_interim else self._config.checkpoint.keep
             with state.learner.saving_files(self._run):
-                self._store.save(state.snapshot(), self._config.checkpoint.keep)
-            self.saved_iteration = state.counters.iteration
+                self._store.save(state.snapshot(), keep, replaces=self._interim)
+            self.saved_iteration = iteration
+            self._interim = iteration if is_interim else None
         if self._unsaved_best or self._best is None:  # with no score yet, the last is the best
             self._store.save_best(self._unsaved_best or state.snapshot())
             self._unsaved_best = None
+        self._saved_at = monotonic()
 
     def _excess(self, row: Mapping[str, float]) -> float:
         """Over the limit, of the deterministic policy and of the noisy one whose return is compared. NaN if unknown."""
@@ -184,7 +201,9 @@ class Checkpointer:
 
     def _leave_earlier_stage(self) -> None:
         """Once a callback has changed the training envs, the returns from before are of another task."""
-        if self._column == "return_mean" and not self._window_is_of_this_stage():
+        is_new_stage = self._stage_iteration != self._state.stage_iteration
+        self._stage_iteration = self._state.stage_iteration
+        if self._column == "return_mean" and (is_new_stage or not self._window_is_of_this_stage()):
             self._best = self._unsaved_best = None
 
     def _window_is_of_this_stage(self) -> bool:

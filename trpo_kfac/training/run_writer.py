@@ -70,10 +70,16 @@ class RunWriter:
         if self._feed:
             self._feed.add(row)
 
-    def save(self) -> None:
+    def save(self, is_interim: bool = False) -> None:
         self._logs.sync()
         self._guard.require()
-        self._checkpointer.save()
+        self._checkpointer.save(is_interim)
+
+    def save_if_due(self) -> None:
+        if self._counters.iteration % self._config.checkpoint.every == 0:
+            self.save()
+        elif self._checkpointer.is_overdue():
+            self.save(is_interim=True)
 
     def save_from_stuck_env(self, message: str) -> None:
         """For the watchdog's thread, while the trainer's own is stuck in an env and will never come back."""

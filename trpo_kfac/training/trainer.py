@@ -121,10 +121,10 @@ def _train(
             row.update(verdict)
             writer.amend(row, list(verdict))
         reason = _reason_to_stop(config, row, is_last, wants_to_stop) or stop.reason(config.time_limit_minutes)
-        if reason or counters.iteration % config.checkpoint.every == 0:
-            writer.save()
         if reason:
+            writer.save()
             return reason, row
+        writer.save_if_due()
 
 
 def _build_learner(config: Config, envs: Environments) -> "Learner":
