@@ -25,6 +25,12 @@ def no_curves(monkeypatch):
     monkeypatch.setattr("trpo_kfac.training.run_writer.draw_curve", lambda *arguments: None)
 
 
+@pytest.fixture(autouse=True)
+def no_checkpoints_by_the_clock(monkeypatch):
+    """Or the checkpoint that a killed run leaves would depend on the machine's load."""
+    monkeypatch.setattr("trpo_kfac.training.checkpoints.monotonic", lambda: 0.0)
+
+
 @pytest.fixture(scope="module")
 def cluster():
     with Cluster() as running:
