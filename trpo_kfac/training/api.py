@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Iterator, List, Optional, Sequence, Tuple, Union
 
 from trpo_kfac.config import Config, Values, anchored, changes, given_values, load_config
+from trpo_kfac.config.code.config_files import vetted_if_stored
 from trpo_kfac.config.load import ConfigSource, Overrides, override_names, override_values, reusable, users_keys
 from trpo_kfac.config.yaml_text import one_line
 from trpo_kfac.envs.idle_keys import idle_warnings
@@ -48,7 +49,7 @@ def train(
     `overrides` is a list of "key=value" or a dict.
     `env`, or a callable given as `config`, makes one env in place of `env.id`.
     SIGINT and SIGTERM save the run, and then raise KeyboardInterrupt and SystemExit.
-    `trust` runs code that `init_from` names, and that none of your own runs has.
+    `trust` runs code that `init_from` or a run's stored config names, and that none of your own runs has.
     """
     stop = StopRequests()
     source, env = (None, config) if callable(config) else (config, env)
@@ -129,7 +130,11 @@ def new_run_settings(
 ) -> Tuple[Values, Optional[Checkpoint]]:
     """All that a new run is given, by dotted key, and the weights of its `init_from`."""
     given = given_values(in_our_keys(source, overrides), overrides)
-    return with_stored_architecture(given if env is None else {**given, "env.id": factory_id(env)}, trust)
+    named = override_names(overrides)
+    if env is not None:
+        given["env.id"] = factory_id(env)
+        named.append("env.id")
+    return with_stored_architecture(vetted_if_stored(source, given, named, trust), trust)
 
 
 def _words(overrides: Overrides) -> List[str]:

@@ -10,7 +10,7 @@ import trpo_kfac
 from tests.support.helpers import TINY, TINY_WORDS, column
 from trpo_kfac import InputError
 from trpo_kfac.cli.main import main
-from trpo_kfac.config import load_config
+from trpo_kfac.config import load_config, nested_values
 from trpo_kfac.config.code.stored_paths import located, relative_to
 from trpo_kfac.config.code.trust import vetted
 from trpo_kfac.experiments.sweeps import sweep_folder
@@ -80,6 +80,8 @@ def test_its_author_finds_the_code_after_the_run_a_checkpoint_or_the_project_has
         ["export", "RUN", "--format", "graphdef", "--out", "OUT"],
         ["resume", "RUN", "steps=64"],
         ["train", "init_from=RUN", *(word for word in TINY_WORDS if "env.id" not in word), "steps=32", "--out", "OUT"],
+        ["train", "RUN/config.yaml", "--out", "OUT"],
+        ["config", "RUN/config.yaml"],
     ],
     ids=lambda words: words[0],
 )
@@ -92,6 +94,30 @@ def test_a_strangers_code_runs_only_with_trust(project, tmp_path, monkeypatch, c
         trpo_kfac.load(theirs / "runs/one")
     assert not (theirs / "imported").exists()
     assert main([*words, "--trust"]) == 0 and (theirs / "imported").exists()
+
+
+@pytest.mark.parametrize("form", ["copied out", "shortened"])
+@pytest.mark.parametrize("words", [["config"], ["sweep", "seed=0,1"], ["search", "gamma=0.9,0.99", "--trials", "2"]])
+def test_a_strangers_config_is_known_in_any_form_by_every_command(tmp_path, capsys, monkeypatch, form, words):
+    (tmp_path / "theirs.py").write_text(CODE)
+    monkeypatch.syspath_prepend(tmp_path)
+    settings = {"env.id": "theirs:Target"}
+    (tmp_path / "config.yaml").write_text(
+        json.dumps(nested_values(load_config(settings)) if form == "copied out" else settings)
+    )
+    if form == "shortened":
+        (tmp_path / "run.json").write_text("{}")
+    out = [] if words == ["config"] else ["--out", str(tmp_path / "out")]
+    assert main([words[0], str(tmp_path / "config.yaml"), *words[1:], *out]) == 2
+    assert "--trust" in capsys.readouterr().err and not (tmp_path / "imported").exists()
+
+
+def test_a_file_by_hand_and_its_listing_ask_for_no_trust(tmp_path, capsys):
+    (tmp_path / "mine.py").write_text(CODE)
+    (tmp_path / "config.yaml").write_text(f"env.id: {tmp_path}/mine.py:Target")
+    assert main(["config", str(tmp_path / "config.yaml")]) == 0
+    (tmp_path / "listing.yaml").write_text(capsys.readouterr().out)
+    assert main(["config", str(tmp_path / "listing.yaml")]) == 0
 
 
 def test_code_that_the_command_names_or_that_is_not_needed_asks_for_no_trust(train, tmp_path, monkeypatch):
