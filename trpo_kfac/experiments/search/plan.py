@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Sequence
 
 from trpo_kfac.config import KEYS, Config, applies_to, given_values, load_config, owners_of, owners_text
+from trpo_kfac.config.code.config_files import vetted_if_stored
 from trpo_kfac.config.identity import EVALUATION_KEYS, MACHINE_KEYS, TASK_KEYS, fingerprint
 from trpo_kfac.config.migrate import CONFIG_VERSION
 from trpo_kfac.experiments.sweeps.grid import axes_of
@@ -83,7 +84,7 @@ def from_words(source: Optional[str], words: Sequence[str], score: Optional[str]
     for algo in algorithms:
         own = [f"{name}={text}" for name, text in typed.items() if len(algorithms) == 1 or applies_to(name, algo)]
         own += [f"algo={algo}"] * bool(algo)
-        fixed.update(given_values(in_our_keys(source, own), own))
+        fixed.update(vetted_if_stored(source, given_values(in_our_keys(source, own), own), [*typed, *ranges]))
     score = score or ("evaluation" if fixed.get("selfplay.enabled") else "training")
     if score == "evaluation" and not fixed.get("eval.every"):
         fixed["eval.every"] = _ONCE_AT_THE_END

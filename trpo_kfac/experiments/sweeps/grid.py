@@ -8,6 +8,7 @@ import re
 from typing import Any, Dict, Iterable, List, Mapping, Optional, Sequence, Tuple
 
 from trpo_kfac.config import Config, applies_to, owners_of, owners_text
+from trpo_kfac.config.code.config_files import vetted_if_stored
 from trpo_kfac.config.identity import fingerprint, trial_settings
 from trpo_kfac.config.load import KEYS, given_values, load_config, names_an_env, shipped_configs
 from trpo_kfac.envs.idle_keys import idle_warnings
@@ -104,8 +105,10 @@ def warn_of_idle_keys(trials: Sequence[Trial], names: Iterable[str]) -> None:
 def _cell(source: Optional[str], chosen: Dict[str, str], swept: List[str], named: bool) -> Tuple[str, Dict[str, Any]]:
     common = [f"{name}={text}" for name, text in chosen.items() if not owners_of(name)]
     ours = in_our_keys(source, common)
-    inherited = _from_its_source(given_values(ours, common))
-    ours = {**given_values(ours, common), **inherited} if inherited else ours
+    given = given_values(ours, common)
+    safe = vetted_if_stored(source, given, chosen)
+    inherited = _from_its_source(safe)
+    ours = {**safe, **inherited} if inherited or safe != given else ours
     config = load_config(ours, common)
     for name in chosen:
         if owners_of(name):
