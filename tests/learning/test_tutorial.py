@@ -79,4 +79,4 @@ except KeyboardInterrupt:
     print(trpo_kfac.evaluate("run", 1)["timesteps"])"""
     outputs = execute(cells.new_notebook(cells=[cells.new_code_cell(code)]), tmp_path)
     printed = "".join(output.get("text", "") for output in outputs)
-    assert "Stopped by a signal" in printed and printed.endswith("2048\n") and " steps/s" not in printed
+    assert "Stopped by a signal" in printed and printed.endswith("2048\n") and "\r  0%|" in printed

@@ -1,11 +1,14 @@
-"""A run in a Jupyter cell: a progress bar, whose place its curve and summary then take. It needs no widgets."""
+"""A run in a Jupyter kernel: a progress bar, and then its curve and its summary.
+
+The bar is text that redraws its line. A kernel can't tell a notebook from qtconsole or jupyter-console, and those two
+ignore updates of a display.
+"""
 
 import base64
-import html
 import sys
-import time
 from pathlib import Path
-from typing import Any
+
+from tqdm import tqdm
 
 SECONDS_BETWEEN_UPDATES = 0.25
 
@@ -15,32 +18,20 @@ def is_in_notebook() -> bool:
     return getattr(shell, "kernel", None) is not None
 
 
-class Bar:
-    """It has those of tqdm's methods that the display calls."""
-
+class Bar(tqdm):
     def __init__(self, total: int, done: int) -> None:
-        self.n, self._total, self._text, self._shown_at = done, total, "", 0.0
-        self._display: Any = sys.modules["IPython"].display.display
-        self._handle = self._display(self._as_bar(), raw=True, display_id=True)
-
-    def set_description_str(self, text: str, refresh: bool) -> None:
-        self._text = text
-
-    def update(self, steps: int) -> None:
-        self.n += steps
-        if time.monotonic() - self._shown_at >= SECONDS_BETWEEN_UPDATES:
-            self.close()
-
-    def close(self) -> None:
-        self._handle.update(self._as_bar(), raw=True)
-        self._shown_at = time.monotonic()
+        super().__init__(
+            total=total,
+            initial=done,
+            file=sys.stdout,
+            bar_format="{percentage:3.0f}%|{bar:10}| {desc}",
+            mininterval=SECONDS_BETWEEN_UPDATES,
+            miniters=1,
+            ncols=0,  # the kernel does not know the width, and tqdm would cut the line at 79
+        )
 
     def show_result(self, curve: Path, summary: str) -> None:
         if curve.exists():
-            self._handle.update({"image/png": base64.b64encode(curve.read_bytes()).decode()}, raw=True)
+            shown = {"image/png": base64.b64encode(curve.read_bytes()).decode(), "text/plain": f"Its curve is {curve}"}
+            sys.modules["IPython"].display.display(shown, raw=True)
         print(summary)
-
-    def _as_bar(self) -> Any:
-        text = f"{self.n:,}/{self._total:,} steps  {self._text}"
-        bar = f'<progress value="{self.n}" max="{self._total}"></progress> <code>{html.escape(text)}</code>'
-        return {"text/html": bar, "text/plain": text}
