@@ -39,7 +39,7 @@ def entries(settings: Mapping[str, Any]) -> List[Tuple[str, str]]:
 
 
 def relative_to(run: Path, settings: Mapping[str, Any]) -> Dict[str, Any]:
-    home = _home(run)
+    home = home_of(run)
     stored = _with_places(settings, lambda key, place: os.path.relpath(place, home) if os.path.isabs(place) else place)
     stored = _with_arguments(stored, lambda text: _RUN + _relative(text, home) if _is_a_place(text) else text)
     if stored == settings:
@@ -53,15 +53,16 @@ def located(settings: Mapping[str, Any], run: Optional[Path]) -> Mapping[str, An
     if ORIGIN not in settings:
         return settings
     own = {name: value for name, value in settings.items() if name != ORIGIN}
-    homes = filter(None, [_home(run) if run else None, user_records.read(ORIGIN, str(settings[ORIGIN]))])
+    homes = filter(None, [home_of(run) if run else None, user_records.read(ORIGIN, str(settings[ORIGIN]))])
     return max([_from(home, own) for home in homes] or [_from(os.getcwd(), own)], key=_count_found)
 
 
 def without_absolute_paths(text: str, run: Path) -> str:
-    return re.sub(r"(?<![\w.:/~<-])/[^\s,:;'\"()\[\]{}]+", lambda match: os.path.relpath(match[0], _home(run)), text)
+    return re.sub(r"(?<![\w.:/~<-])/[^\s,:;'\"()\[\]{}]+", lambda match: os.path.relpath(match[0], home_of(run)), text)
 
 
-def _home(run: Path) -> str:
+def home_of(run: Path) -> str:
+    """The folder in which the run stays."""
     return _homes.get(os.path.realpath(run), os.path.realpath(run))
 
 

@@ -12,13 +12,16 @@ import threading
 from pathlib import Path
 from typing import Any, Dict, Mapping, Optional
 
+from trpo_kfac.config.code.stored_paths import home_of
 from trpo_kfac.config.load import flatten
 from trpo_kfac.messages import InputError, say
 from trpo_kfac.storage import folder, trial_records
 from trpo_kfac.storage.logs.table_readers import read_progress
+from trpo_kfac.training.tracking.state import read_state
+from trpo_kfac.training.tracking.withholding import without_secrets
 
 LOG = "tracker.log"
-LONGEST_WAIT_SECONDS = 30.0  # for it to finish, once the run has
+LONGEST_WAIT_SECONDS = 30.0  # once the run has ended, for the tracker's next sign of progress
 
 
 def require_tracker(kind: str) -> None:
@@ -53,14 +56,24 @@ class Feed:
         self._messages.put({"has_failed": has_failed})
         self._messages.put(None)
         try:
-            if self._process.wait(LONGEST_WAIT_SECONDS):
+            if self._wait_while_it_sends():
                 self._warn("has failed")
         except subprocess.TimeoutExpired:
-            self._warn(f"has not finished in {LONGEST_WAIT_SECONDS:g} s, and is stopped")
+            self._warn(f"has not finished in {LONGEST_WAIT_SECONDS:g} s after its last row, and is stopped")
         finally:
             if self._process.poll() is None:
                 os.killpg(self._process.pid, signal.SIGKILL)
                 self._process.wait()
+
+    def _wait_while_it_sends(self) -> int:
+        """Returns its exit code."""
+        while True:
+            before = read_state(self._run)
+            try:
+                return self._process.wait(LONGEST_WAIT_SECONDS)
+            except subprocess.TimeoutExpired:
+                if read_state(self._run) == before:
+                    raise
 
     def _write(self) -> None:
         assert self._process.stdin
@@ -77,9 +90,17 @@ class Feed:
 
 def _header(run: Path) -> Dict[str, Any]:
     """The config is the one of run.json, whose paths are relative to the run."""
-    path, is_trial = run.resolve(), trial_records.read_record(run) is not None
-    return {
-        "config": {name: value for name, value in flatten(folder.read_record(run)["config"]) if name != "python_path"},
-        "name": f"{path.parent.name}/{path.name}" if is_trial else path.name,
-        "group": path.parents[1].name if is_trial else None,
+    path, record = run.resolve(), trial_records.read_record(run)
+    settings = {name: value for name, value in flatten(folder.read_record(run)["config"]) if name != "python_path"}
+    header: Dict[str, Any] = {
+        "config": without_secrets(settings),
+        "name": path.name,
+        "group": None,
+        "home": home_of(run),
     }
+    if record:
+        header["group"] = path.parents[1].name
+        secret = tuple(name for name, value in settings.items() if header["config"][name] != value)
+        if not any(name.startswith(secret) for name in record.trial.swept):  # the folder's name has the swept values
+            header["name"] = f"{path.parent.name}/{path.name}"
+    return header

@@ -1,107 +1,78 @@
-"""The tracker's process: python -m trpo_kfac.training.tracking.sender KIND RUN. It reads JSON lines from the trainer.
-
-RUN/tracker.json holds each tracker's id for the run, and the last step that it got. So a resume goes on there.
-"""
+"""The tracker's process: python -m trpo_kfac.training.tracking.sender KIND RUN. It reads the trainer's JSON lines."""
 
 import contextlib
 import fcntl
 import json
 import math
 import os
-import re
+import queue
 import sys
-import time
-import uuid
+import threading
 from pathlib import Path
-from typing import Any, Dict, Iterator, Optional
+from typing import Any, Dict, Iterable, Iterator, List
 
-from trpo_kfac.storage.atomic import write_text
+from trpo_kfac.training.tracking.state import own_entry, write_entry
+from trpo_kfac.training.tracking.trackers import Mlflow, Row, Wandb
 
-STATE, STATE_VERSION = "tracker.json", 1
-PROJECT = "trpo_kfac"
-Row = Dict[str, float]
-
-
-class Wandb:
-    def __init__(self, run: Path, header: Dict[str, Any], known_id: Optional[str]) -> None:
-        # Only the config and the columns leave the machine, unless the user has asked for more.
-        quiet = {"CONSOLE": "off", "DISABLE_GIT": "true", "DISABLE_CODE": "true", "ERROR_REPORTING": "false"}
-        quiet.update(X_DISABLE_META="true", X_DISABLE_STATS="true", X_SAVE_REQUIREMENTS="false", HOST=PROJECT)
-        for name, value in {**quiet, "DIR": str(run), "PROJECT": PROJECT, "RUN_GROUP": header["group"]}.items():
-            if value:
-                os.environ.setdefault(f"WANDB_{name}", value)
-        import wandb
-
-        self.id = known_id or uuid.uuid4().hex[:16]
-        self._run = wandb.init(id=self.id, resume="allow", name=header["name"])
-        self._run.config.update(header["config"], allow_val_change=True)
-
-    def log(self, row: Row, step: int) -> None:
-        self._run.log(row, step=step, commit=True)
-
-    def finish(self, has_failed: bool) -> None:
-        self._run.finish(exit_code=int(has_failed))
+LARGEST_BATCH = 200  # rows. After each batch, the trainer sees that the tracker is still at work.
+Message = Dict[str, Any]
 
 
-class Mlflow:
-    def __init__(self, run: Path, header: Dict[str, Any], known_id: Optional[str]) -> None:
-        os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-        from mlflow import entities, tracking
-
-        self._entities, self._client = entities, tracking.MlflowClient()
-        settings = {
-            name: value if isinstance(value, str) else json.dumps(value) for name, value in header["config"].items()
-        }
-        if known_id:
-            self.id, before = known_id, self._client.get_run(known_id).data.params
-            self._client.update_run(known_id, "RUNNING")
-            for name in (name for name in settings if before.get(name) != settings[name]):  # parameters can't change
-                self._client.set_tag(known_id, f"resumed.{name}", settings[name])
-            return
-        tags = {"mlflow.runName": header["name"], **({"group": header["group"]} if header["group"] else {})}
-        experiment = self._experiment(os.environ.get("MLFLOW_EXPERIMENT_NAME") or header["group"] or PROJECT)
-        self.id = self._client.create_run(experiment, tags=tags).info.run_id
-        self._client.log_batch(self.id, params=[entities.Param(*each) for each in settings.items()])
-
-    def log(self, row: Row, step: int) -> None:
-        now = int(1000 * time.time())
-        metrics = [
-            self._entities.Metric(re.sub(r"[^\w\- ]", "_", name), value, now, step) for name, value in row.items()
-        ]
-        self._client.log_batch(self.id, metrics=metrics)
-
-    def finish(self, has_failed: bool) -> None:
-        self._client.set_terminated(self.id, "FAILED" if has_failed else "FINISHED")
-
-    def _experiment(self, name: str) -> str:
-        found = self._client.get_experiment_by_name(name)
-        return found.experiment_id if found else self._client.create_experiment(name)
-
-
-def send(kind: str, run: Path, messages: Iterator[Dict[str, Any]]) -> None:
+def send(kind: str, run: Path, messages: Iterator[Message]) -> None:
     """A row waits for the next message, because callbacks and the final evaluation may still add to it."""
-    path = run / STATE
-    state = json.loads(path.read_bytes()) if path.exists() else {"version": STATE_VERSION}
-    if state["version"] > STATE_VERSION:
-        sys.exit(f"{path} has format version {state['version']}, and this release reads {STATE_VERSION}.")
-    own = state.setdefault(kind, {"id": None, "timesteps": 0})
     header = next(messages)
-    # A sweep's runs start one at a time, or two would both set up a new local store.
-    folder = os.open(run.parents[1] if header["group"] else run, os.O_RDONLY)
-    with contextlib.suppress(OSError):  # a network file system may have no locks
-        fcntl.flock(folder, fcntl.LOCK_EX)
-    tracker: Any = {"wandb": Wandb, "mlflow": Mlflow}[kind](run, header, own["id"])
-    os.close(folder)
-    own["id"], waiting = tracker.id, {"timesteps": 0.0}
-    write_text(path, json.dumps(state))
-    for message in messages:
-        if message.get("timesteps") != waiting["timesteps"] > own["timesteps"]:
-            own["timesteps"] = step = int(waiting["timesteps"])
-            tracker.log({name: value for name, value in waiting.items() if math.isfinite(value)}, step)
-            write_text(path, json.dumps(state))
-        waiting = message
+    entry = own_entry(run, kind, header["home"])
+    with _one_at_a_time(run.parents[1] if header["group"] else run):
+        tracker: Any = {"wandb": Wandb, "mlflow": Mlflow}[kind](run, header, entry)
+    write_entry(run, kind, header["home"], entry)
+    tracker.describe(header["config"])
+    waiting: Message = {"timesteps": 0}
+    for batch in _in_batches(messages):
+        rows: List[Row] = []
+        for message in batch:
+            if message.get("timesteps") != waiting["timesteps"] > entry["timesteps"]:
+                rows.append({name: value for name, value in waiting.items() if math.isfinite(value)})
+            waiting = message
+        try:
+            tracker.log(rows)
+        finally:
+            write_entry(run, kind, header["home"], entry)
     tracker.finish(bool(waiting.get("has_failed", True)))  # a trainer that was killed has sent no last word
 
 
+@contextlib.contextmanager
+def _one_at_a_time(folder: Path) -> Iterator[None]:
+    """Or two runs of a sweep would both set up a new local store."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    with contextlib.suppress(OSError):  # a network file system may have no locks
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    try:
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _in_batches(messages: Iterable[Message]) -> Iterator[List[Message]]:
+    """Each has those that came while the last was being sent."""
+    arrived: "queue.Queue[Any]" = queue.Queue()
+
+    def read() -> None:
+        try:
+            for message in messages:
+                arrived.put(message)
+        finally:
+            arrived.put(None)
+
+    threading.Thread(target=read, daemon=True).start()
+    while True:
+        batch = [arrived.get()]
+        batch += [arrived.get() for _ in range(min(arrived.qsize(), LARGEST_BATCH - 1))]
+        yield [message for message in batch if message is not None]
+        if batch[-1] is None:
+            return
+
+
 if __name__ == "__main__":
-    send(sys.argv[1], Path(sys.argv[2]), (json.loads(line) for line in sys.stdin if line.endswith("\n")))
+    # Not sys.stdin: Python aborts if it exits while a thread is reading that.
+    lines = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115
+    send(sys.argv[1], Path(sys.argv[2]), (json.loads(line) for line in lines if line.endswith(b"\n")))

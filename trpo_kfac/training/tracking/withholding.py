@@ -1,0 +1,45 @@
+"""Takes what looks like a secret out of the settings that a tracker gets. In doubt, a value is withheld."""
+
+import re
+from typing import Any, Mapping
+
+WITHHELD = "<withheld>"
+_SECRET_WORD = re.compile(
+    r".*(token|secrets?|password|passwd|passphrase|credentials?|cookies?)\d*"
+    r"|(api|access|secret|private|licen[cs]e)?key\d*"
+    r"|pass|pwd|auth|authorization|bearer|jwt|sig|signature|webhook"
+)
+_URL_USER = re.compile(r"(?<=://)([^\s/:]*:(?!\d+/)\S*|[^\s/]*)@")  # a password may hold / and @
+# A name and what parts it from its value, as in ?token=, Pwd=, "secret": and --password with a space.
+_LABEL = re.compile(r"""(?<![\w-])(?:([\w-]+)["']?\s*[=:]\s*|(--[\w-]+|Bearer)\s+)""")
+
+
+def without_secrets(value: Any) -> Any:
+    """Of any depth. In a list, a secret's name hides the next item, as in ["--token", "..."]."""
+    if isinstance(value, Mapping):
+        return {name: _under(name, each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_under(before if _is_a_label(before) else "", each) for before, each in zip(["", *value], value)]
+    return _text_without_secrets(value) if isinstance(value, str) else value
+
+
+def _under(name: Any, value: Any) -> Any:
+    is_plain = value is None or isinstance(value, bool)
+    return WITHHELD if _names_a_secret(str(name)) and not is_plain else without_secrets(value)
+
+
+def _is_a_label(value: Any) -> bool:
+    """The word "key" alone is more often a part of an observation."""
+    return isinstance(value, str) and value != "key" and bool(re.fullmatch(r"[\w-]+", value))
+
+
+def _names_a_secret(name: str) -> bool:
+    words = re.findall(r"[a-z\d]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return any(_SECRET_WORD.fullmatch(word) for word in words)
+
+
+def _text_without_secrets(text: str) -> str:
+    """Where a secret ends can't be known, so all that follows its name goes."""
+    text = _URL_USER.sub(f"{WITHHELD}@", text)
+    label = next((each for each in _LABEL.finditer(text) if _names_a_secret(each[1] or each[2])), None)
+    return text[: label.end()] + WITHHELD if label else text
