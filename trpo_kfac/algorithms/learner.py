@@ -50,13 +50,14 @@ class Learner(abc.ABC):
         self.config, self.agent = config, Agent(config, spaces, self.build_models)
         require_batch_memory(config, spaces, self.agent.hidden_units)
         self.rngs = {name: generator(config.seed, name) for name in ("actions", *generators)}
+        self.inherited_steps = 0  # those that it had learnt from before this run, under `init_from`
 
     @abc.abstractmethod
     def describe(self) -> Description: ...
 
     @abc.abstractmethod
     def update(self, batch: Trajectory, progress: float, collect_ahead: Optional[Callable[[], None]] = None) -> Metrics:
-        """Learn from the batch. `progress` is the share of the run's steps that were taken before it.
+        """Learn from the batch. `progress` is the share of all its steps, inherited ones too, that came before it.
 
         It returns columns of progress.csv: at least explained_variance, kl, entropy, gamma, non_finite_steps and
         critic_non_finite_steps. While another thread is still at work, it may call `collect_ahead` once all that the
@@ -81,11 +82,20 @@ class Learner(abc.ABC):
 
     def state(self) -> Dict[str, Any]:
         """All that the next update depends on, besides the agent and the learner's own files. Subclasses add to it."""
-        return {"rng": {name: rng.bit_generator.state for name, rng in self.rngs.items()}}
+        generators = {name: rng.bit_generator.state for name, rng in self.rngs.items()}
+        return {"rng": generators, "inherited_steps": self.inherited_steps}
 
     def load_state(self, state: Dict[str, Any]) -> None:
+        self.inherited_steps = state.get("inherited_steps", 0)
         for name, rng in self.rngs.items():
             rng.bit_generator.state = state["rng"].get(name, rng.bit_generator.state)  # a resume may add a constraint
+
+    def inherit(self, state: Dict[str, Any], timesteps: int, changed: Sequence[str]) -> None:
+        """Start a new run from the `state` that a learner of this kind had after `timesteps` of its own run.
+
+        `changed` are the keys that differ since. Subclasses leave out what is true of that run only.
+        """
+        self.load_state({**state, "rng": {}, "inherited_steps": state.get("inherited_steps", 0) + timesteps})
 
     def saving_files(self, run: Path) -> ContextManager[None]:
         """Write what is too large for a checkpoint. The checkpoint itself is written inside this."""

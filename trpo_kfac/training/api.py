@@ -23,9 +23,10 @@ from trpo_kfac.storage.logs.table_readers import last_row
 from trpo_kfac.storage.store import PathLike, open_source
 from trpo_kfac.training.callbacks.stored import require_callbacks, require_restorable, with_callbacks
 from trpo_kfac.training.environments import factory_id
+from trpo_kfac.training.init_from import with_stored_architecture
 from trpo_kfac.training.results import Callback, RunResult
 from trpo_kfac.training.resume import resume_point, resumed_config, run_folder
-from trpo_kfac.training.start import Start, with_stored_architecture
+from trpo_kfac.training.start import Start
 from trpo_kfac.training.stopping import StopRequests
 from trpo_kfac.training.tracking.feed import require_tracker
 from trpo_kfac.training.trainer import run_training

@@ -21,6 +21,7 @@ from trpo_kfac.storage.checkpoint import Checkpoint, Damaged, read_checkpoint
 from trpo_kfac.storage.logs.columns import WINDOW, agent_column, holds_most_steps
 from trpo_kfac.storage.store import CheckpointStore
 from trpo_kfac.training.env_control import EnvControl
+from trpo_kfac.training.init_from import learner_differences
 from trpo_kfac.training.start import Start
 
 SHORTEST_INTERVAL_SECONDS, LONGEST_INTERVAL_SECONDS = 1.0, 60.0  # between the checkpoints that follow the clock
@@ -115,12 +116,14 @@ class RunState:
         """Returns the keys of the task and the method that differ from those of the resumed checkpoint."""
         agent, config, resumed = self.learner.agent, self.learner.config, start.resumed
         if start.weights:
-            takes_all = resumed or config.init_parts == "all"
+            takes_all = resumed or not config.starts_afresh
             (agent.load_state if takes_all else agent.load_normalizers)(start.weights.state["agent"])
             if bool(load_config(start.weights.config).imitation.dataset) != bool(config.imitation.dataset):
                 agent.rewards = RewardNormalizer(config)  # a learnt reward and the env's have nothing in common
             agent.has_values = True  # critics that an import lacks are trained from their initial weights
         if resumed is None:
+            if start.weights and config.init_parts == "all":
+                self._inherit_learner(start.weights)
             return []
         self.learner.load_state(resumed.state["learner"])
         self.counters.load_state(resumed.iteration, resumed.timesteps, resumed.state["tally"])
@@ -139,6 +142,16 @@ class RunState:
             if self.league:
                 self.league.forget_games()
         return changed
+
+    def _inherit_learner(self, source: Checkpoint) -> None:
+        if "learner" not in source.state:  # a clone or an import
+            return
+        old, new = load_config(source.config), self.learner.config
+        obstacles = learner_differences(old, new)
+        if obstacles:
+            say(f"Optimisers and schedules start afresh, because init_from's learner differs: {'; '.join(obstacles)}.")
+        else:
+            self.learner.inherit(source.state["learner"], source.timesteps, differing_keys(old, new))
 
 
 class Checkpointer:
@@ -174,7 +187,7 @@ class Checkpointer:
             self._unsaved_best = self._state.snapshot(self._best)
 
     def is_overdue(self) -> bool:
-        """By the clock. The interval doubles up to the longest, so that a kill never costs a young run most of its work."""
+        """By the clock. The interval doubles up to the longest, so a kill never costs a young run all of its work."""
         interval = min(max(self._saved_at - self._began, SHORTEST_INTERVAL_SECONDS), LONGEST_INTERVAL_SECONDS)
         return monotonic() - self._saved_at >= interval
 

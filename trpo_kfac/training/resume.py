@@ -16,6 +16,7 @@ from trpo_kfac.config.load import (
     override_names,
     override_values,
 )
+from trpo_kfac.envs.idle_keys import idle_keys
 from trpo_kfac.envs.python.single import EnvFactory
 from trpo_kfac.envs.resolver import resolve
 from trpo_kfac.envs.spaces import Spaces
@@ -26,6 +27,7 @@ from trpo_kfac.storage.logs.table_readers import MONITOR, has_lines, read_monito
 from trpo_kfac.storage.store import CheckpointStore, PathLike, existing
 from trpo_kfac.training.callbacks.stored import with_callbacks
 from trpo_kfac.training.results import Callback
+from trpo_kfac.training.start import progress_at
 
 
 def run_folder(run: PathLike) -> Path:
@@ -76,11 +78,11 @@ def resumed_config(given: Values, checkpoint: Optional[Checkpoint]) -> Config:
     """It says what differs from the checkpoint's, and refuses what may not."""
     config = anchored(resolve(given, Spaces.from_json(checkpoint.spaces) if checkpoint else None))
     if checkpoint:
-        _report_changes(load_config(checkpoint.config), config, checkpoint.timesteps)
+        _report_changes(load_config(checkpoint.config), config, checkpoint)
     return config
 
 
-def _report_changes(old: Config, new: Config, timesteps: int) -> None:
+def _report_changes(old: Config, new: Config, checkpoint: Checkpoint) -> None:
     differences = changes(old, new)
     for change in differences:
         if not change.applies:
@@ -90,16 +92,28 @@ def _report_changes(old: Config, new: Config, timesteps: int) -> None:
             )
     for change in differences:
         say(f"Changed {change}")
-    if new.steps != old.steps and new.steps > timesteps:
-        linear = [name for name, value in flat_values(new).items() if name.endswith("schedule") and value == "linear"]
-        linear += [] if new.algo in ALGORITHMS else ["your algorithm's, if it has one"]
-        before, after = (max(0.0, 1 - timesteps / config.steps) for config in (old, new))
+    if new.steps != old.steps and new.steps > checkpoint.timesteps:
+        _report_schedules(old, new, checkpoint)
+
+
+def _report_schedules(old: Config, new: Config, checkpoint: Checkpoint) -> None:
+    inherited = checkpoint.state["learner"].get("inherited_steps", 0)
+    before, after = (min(1.0, progress_at(checkpoint.timesteps, each.steps, inherited)) for each in (old, new))
+    linear = [name for name, value in flat_values(new).items() if name.endswith("schedule") and value == "linear"]
+    idle = idle_keys(new, linear, Spaces.from_json(checkpoint.spaces))
+    linear = [name for name in linear if name not in idle]
+    if new.algo not in ALGORITHMS:
+        linear.append("your algorithm's, if it has one")
+    if linear:
         say(
             f"Linear schedules ({', '.join(linear)}) now reach zero at {new.steps:,} steps: "
-            f"they go from {before:.0%} to {after:.0%} of their starting values."
-            if linear
-            else "No step size or KL target depends on steps."
+            f"they go from {1 - before:.0%} to {1 - after:.0%} of their starting values."
         )
-        until = new.exploration.until * new.steps
-        if (new.exploration.novelty or new.exploration.entropy) and until > timesteps:
-            say(f"The bonuses for exploring now fade out at {until:,.0f} steps, so they rise again for a while.")
+    if new.algo == "knac":
+        say(
+            f"KNAC's schedules go from {before:.0%} to {after:.0%} of their way. They set its step sizes, "
+            "target entropy and lambda, and any pessimism or growth of the horizon."
+        )
+    until = new.exploration.until * (inherited + new.steps) - inherited
+    if (new.exploration.novelty or new.exploration.entropy) and until > checkpoint.timesteps:
+        say(f"Any bonus for exploring now fades out at {until:,.0f} steps.")

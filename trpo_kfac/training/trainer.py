@@ -31,7 +31,7 @@ from trpo_kfac.training.environments import (
 )
 from trpo_kfac.training.results import Callback, RunResult
 from trpo_kfac.training.run_writer import RunWriter
-from trpo_kfac.training.start import Start
+from trpo_kfac.training.start import Start, progress_at
 from trpo_kfac.training.stopping import StopRequests
 
 if TYPE_CHECKING:
@@ -104,7 +104,8 @@ def _train(
 
         is_last = counters.timesteps + batch.rewards.size >= config.steps
         writer.is_updating = True
-        progress, collect_ahead = counters.timesteps / config.steps, None if is_last else collector.collect_ahead
+        progress = progress_at(counters.timesteps, config.steps, learner.inherited_steps)
+        collect_ahead = None if is_last else collector.collect_ahead
         stats = learner.update(league.scored(batch) if league else batch, progress, collect_ahead)
         counters.add(batch.rewards.size, batch.episodes)
         row = {**counters.columns(config), **(league.after_update(counters.timesteps) if league else {}), **stats}

@@ -233,7 +233,7 @@ def test_a_factory_with_no_import_path_is_asked_for_again(train):
     assert_whole_logs(trpo_kfac.resume(run, ["steps=192"], env=lambda: toy_envs.Target()).path, 6)
 
 
-def test_init_from_takes_weights_and_normalisers_and_nothing_else(train):
+def test_init_from_gives_another_algorithm_the_weights_and_normalisers(train):
     source = train()
     run = train(f"init_from={source.path}", "algo=ppo", "seed=5")
     assert_identical(weights(run, 0), weights(source))

@@ -101,14 +101,23 @@ class ReplayLearner(Learner):
         return {**own, "unsaved_from": self.timesteps - self._files.unsaved_steps, **super().state()}
 
     def load_state(self, state: Dict[str, Any]) -> None:
+        super().load_state(state)
         self.trend.load_state(state["trend"])
         if self._hindsight is not None and "hindsight" in state:  # a resume may turn it on
             self._hindsight.load_state(state["hindsight"])
         self.timesteps, self._listed_pieces = state["timesteps"], state["pieces"]
         self._unsaved_from = state.get("unsaved_from", self._listed_pieces[-1][1] if self._listed_pieces else 0)
+        if self.inherited_steps:
+            had = min(self.inherited_steps, self.buffer.capacity)
+            self._least_steps = self.warmup_steps = self._refilled_size(had, self.config.steps)
         if self.timesteps >= state.get("warmup_steps", self.warmup_steps):  # a longer budget doesn't start it again
             self._least_steps = self.warmup_steps = state.get("warmup_steps", self.warmup_steps)
-        super().load_state(state)
+
+    def inherit(self, state: Dict[str, Any], timesteps: int, changed: Sequence[str]) -> None:
+        """Nothing that was collected comes along, because the env's code may have changed under the same name."""
+        collected = ("timesteps", "pieces", "unsaved_from", "warmup_steps", "hindsight")
+        learnt = {name: part for name, part in state.items() if name not in collected}
+        super().inherit({**learnt, "timesteps": 0, "pieces": []}, timesteps, changed)
 
     def load_files(self, run: Path, changed: Sequence[str]) -> bool:
         config = self.config
@@ -118,8 +127,7 @@ class ReplayLearner(Learner):
         had = min(self.timesteps, self.buffer.capacity)
         if len(self.buffer) >= had:
             return True
-        most = len(self.buffer) + int(LARGEST_WARMUP_SHARE * (config.steps - self.timesteps))
-        self._least_steps = min(max(self._least_steps, min(config.replay.refill, had)), most)
+        self._least_steps = self._refilled_size(had, config.steps - self.timesteps)
         if of_the_env:
             cause = f"The replay buffer's steps are from before {', '.join(of_the_env)} changed, and are not used"
         elif len(self.buffer):
@@ -133,3 +141,8 @@ class ReplayLearner(Learner):
 
     def saving_files(self, run: Path) -> ContextManager[None]:
         return self._files.saving(run, self.timesteps) if self.config.replay.save else contextlib.nullcontext()
+
+    def _refilled_size(self, had: int, steps_left: int) -> int:
+        """The steps to hold before it learns again. Trained critics would forget much on a few new ones."""
+        most = len(self.buffer) + int(LARGEST_WARMUP_SHARE * steps_left)
+        return min(max(self._least_steps, min(self.config.replay.refill, had)), most)

@@ -37,14 +37,16 @@ class Task(NamedTuple):
     survival: float  # the share of the latest episodes that reached their time limit; 0 if rewards give no guidance
 
 
-def schedule_at(config: Config, progress: float, timesteps: int, task: Task) -> Schedule:
+def schedule_at(config: Config, progress: float, timesteps: int, task: Task, inherited_steps: int = 0) -> Schedule:
     """Pessimism acts as a cost on each step, so unless living pays it would teach the agent to end its episode."""
+    timesteps += inherited_steps
+    all_steps = config.steps + inherited_steps
 
     def between(ends: Tuple[float, float]) -> float:
         return ends[0] + progress * (ends[1] - ends[0])
 
     last_horizon = min(EPISODE_SHARE * task.longest_episode, config.exploration.longest_horizon or 0)
-    growth = progress * (min(1.0, config.steps / LEAST_GROWTH_STEPS) if task.living_pays else 1.0)
+    growth = progress * (min(1.0, all_steps / LEAST_GROWTH_STEPS) if task.living_pays else 1.0)
     horizon_factor = 1 + growth * max(0.0, last_horizon * (1 - config.gamma) - 1)
     if task.living_pays and task.has_box_actions and config.exploration.longest_horizon:
         horizon_factor *= 1 - SHORTENING * task.survival * max(0.0, 1 - timesteps / SHORTENING_STEPS)

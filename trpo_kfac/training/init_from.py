@@ -1,0 +1,125 @@
+"""What `init_from` brings of its source's settings, and whether the source's whole learner can come along."""
+
+import json
+import shlex
+from typing import Any, Dict, List, Optional, Tuple
+
+from trpo_kfac.config import KEYS, MACHINE_KEYS, Config, Values, flat_values, given_values, load_config, owners_of
+from trpo_kfac.config.algorithms import ALGORITHMS, OWN_ALGORITHM
+from trpo_kfac.config.code.stored_paths import CODE_KEYS, entries
+from trpo_kfac.config.code.trust import vetted
+from trpo_kfac.config.identity import Change, changes, method_settings
+from trpo_kfac.config.needs import NEW_WEIGHTS
+from trpo_kfac.config.yaml_text import one_line
+from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.messages import InputError
+from trpo_kfac.storage.checkpoint import Checkpoint
+from trpo_kfac.storage.store import open_source
+
+# Settings that give stored weights their meaning, and that their shapes don't reveal.
+_INPUTS = "normalize scale_categories subtract_background frame_differences previous_observation previous_action stack"
+_MEANING = (
+    *(f"inputs.{name}" for name in _INPUTS.split()),
+    *("rewards.scale", "policy.activation", "critic.activation"),
+    *("critic.step_feature", "critic.shared", "policy.rescale_actions", "policy.keys", "critic.keys"),
+)
+_READING = ("env.image.layout", "inputs.clip", "inputs.min_std")
+_OF_THE_RUN = ("env.num_envs", "env.backend", "env.workers", *MACHINE_KEYS)  # and not of its env
+_NETWORK_SHAPES = ("torso", "torso_kwargs", "hidden", "filters", "memory", "memory_size")
+_SHAPES = (
+    *(f"{network}.{key}" for network in ("policy", "critic") for key in _NETWORK_SHAPES),
+    "critic.action_features",
+    "critic.constant_feature",
+)
+_OF_THE_START = ("steps", "seed", "init_from", "init_parts")  # each run has its own
+
+
+def with_stored_architecture(given: Dict[str, Any], trust: bool = False) -> Tuple[Dict[str, Any], Optional[Checkpoint]]:
+    """The weights that `init_from` names, and `given` over the settings that those weights need.
+
+    Unless `given` names others, those include the env with any constraint, and the algorithm with any dataset.
+    A learner of the same kind gets all of the source's other settings too.
+    """
+    if given.get("init_from") is None:
+        return given, None
+    checkpoint = open_source(given["init_from"])
+    source = load_config(checkpoint.config)
+    stored, takes_all = flat_values(source), given.get("init_parts") != "normalizers"
+    own = [name for name in stored if name.startswith("env.") and name not in _OF_THE_RUN] * ("env.id" not in given)
+    own += ["algo", "algo_kwargs"] * (takes_all and "algo" not in given and not any(map(owners_of, given)))
+    own += ["constraint.limit", "constraint.cost"] * ("env.id" in own or ("algo" in own and stored["algo"] == "cpo"))
+    own += ["selfplay.enabled"] * ("env.id" in own)
+    own += ["imitation.dataset"] * ("env.id" in own and "algo" in own)
+    inherited = {name: stored[name] for name in own}
+    meaning: Tuple[str, ...] = _MEANING if takes_all else ("rewards.scale",)
+    if takes_all:
+        _require_similar_networks(checkpoint, source, {**inherited, **given})
+    if takes_all and stored["algo"] == given.get("algo", inherited.get("algo")):
+        meaning += source.algorithm.weight_meaning
+    clashes = [name for name in meaning if given.get(name, stored[name]) != stored[name]]
+    if clashes:
+        needed = " ".join(f"{name}={json.dumps(stored[name])}" for name in clashes).replace('"', "")
+        raise InputError(f"What init_from brings was made under other settings. Add: {needed}")
+    inherited.update({name: stored[name] for name in (*meaning, *_READING, *(_SHAPES if takes_all else ()))})
+    inherited = {**_learners_settings(checkpoint, source, given, inherited), **inherited}
+    for network in ("policy", "critic"):
+        if given.get(f"{network}.torso", stored[f"{network}.torso"]) != stored[f"{network}.torso"]:
+            inherited.pop(f"{network}.torso_kwargs", None)
+    if any(key in CODE_KEYS and key not in given and ":" in path for key, path in entries(inherited)):
+        inherited["python_path"] = stored["python_path"]  # so that its modules are found
+    arguments = [name for name in given if name.endswith("kwargs") and given[name] and inherited.get(name)]
+    given = {**given, **{name: _merged(inherited[name], given[name]) for name in arguments}}
+    return {**vetted(inherited, CODE_KEYS, given, trust), **given}, checkpoint
+
+
+def learner_differences(old: Config, new: Config) -> List[str]:
+    """The changes that keep a stored learner from training on under the new config."""
+    return [str(change) for change in changes(old, new) if _parts_learners(change)]
+
+
+def _parts_learners(change: Change) -> bool:
+    if change.name in ("constraint.limit", "imitation.dataset"):
+        return None in (change.old, change.new)
+    is_of_the_start = change.name in _OF_THE_START or NEW_WEIGHTS in KEYS[change.name].rule.needs
+    return not (change.applies or is_of_the_start)
+
+
+def _learners_settings(checkpoint: Checkpoint, source: Config, given: Values, inherited: Values) -> Values:
+    """Such as gamma, which its critics predict under. A default that follows from a key in `given` is left out."""
+    if given.get("init_parts", "all") != "all" or "learner" not in checkpoint.state:
+        return {}
+    kind = {"algo": Config.algo, "constraint.limit": None, "imitation.dataset": None, "selfplay.enabled": False}
+    stored, new = flat_values(source), {**kind, **inherited, **given}
+    if any(stored[name] != new[name] and _parts_learners(Change(name, stored[name], new[name])) for name in kind):
+        return {}
+    names = [name for name in method_settings(source) if not name.startswith(("env.", "eval."))] + ["env.num_envs"]
+    kept = given_values(checkpoint.config, given)
+    return {name: stored[name] for name in names if name in kept and name not in _OF_THE_START}
+
+
+def _require_similar_networks(checkpoint: Checkpoint, source: Config, given: Values) -> None:
+    """A replay learner has Q networks, and its policy's standard deviation depends on the state."""
+    algo = given.get("algo", Config.algo)
+    if ("replay" in ALGORITHMS.get(algo, OWN_ALGORITHM).traits) == ("replay" in source.algorithm.traits):
+        return
+    if "critic" not in checkpoint.state["agent"] and not Spaces.from_json(checkpoint.spaces).action.low:
+        return  # a categorical policy alone is the same network for both
+    env = [
+        shlex.quote(f"{name}={value if KEYS[name].type is str else one_line(value)}")
+        for name, value in given.items()
+        if name.startswith("env.") and (name == "env.id" or value != KEYS[name].default)
+    ]
+    cloned = "trpo" if algo == "cpo" else algo  # cloning knows no cost, and the policy is the same
+    raise InputError(
+        f"init_from holds networks of algo={source.algo}, and those of algo={algo} are of another kind. "
+        "Leave out algo, or carry the behaviour over by cloning it:\n"
+        f"  trpo-kfac record {shlex.quote(given['init_from'])} --dataset --episodes 100 --out datasets/source-v0\n"
+        f"  trpo-kfac clone datasets/source-v0 algo={cloned} {' '.join(env)} --out runs/clone\n"
+        f"  trpo-kfac train init_from=runs/clone algo={algo}"
+    )
+
+
+def _merged(below: Any, above: Any) -> Any:
+    if not (isinstance(below, dict) and isinstance(above, dict)):
+        return above
+    return {**below, **{key: _merged(below.get(key), value) for key, value in above.items()}}
