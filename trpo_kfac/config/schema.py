@@ -442,9 +442,13 @@ class CommonKeys:
         0.95, "GAE's lambda; 1 is Monte Carlo returns minus the baseline.", needs.ON_POLICY, least=0, most=1
     )
     threads: int = setting(0, "Cores to use; 0 is all that the affinity and any CPU quota allow.", least=0, most=256)
-    init_from: Optional[str] = setting(None, "A run or checkpoint to take weights and normalisers from.", fixed=True)
+    init_from: Optional[str] = setting(None, "A run or checkpoint to train on from.", fixed=True)
     init_parts: str = setting(
-        "all", "What `init_from` takes.", needs.given("init_from"), choices=("all", "normalizers"), fixed=True
+        "all",
+        "What `init_from` takes. `weights` has the normalisers too, and leaves optimisers and schedules fresh.",
+        needs.given("init_from"),
+        choices=("all", "weights", "normalizers"),
+        fixed=True,
     )
     time_limit_minutes: Optional[float] = setting(None, "Each `train` or `resume` saves and exits after this.", above=0)
     device: str = setting(
@@ -481,7 +485,7 @@ class Config(AlgorithmSections, CommonKeys):
     @property
     def starts_afresh(self) -> bool:
         """Whether the run's initial weights are random."""
-        return not (self.init_from and self.init_parts == "all")
+        return not (self.init_from and self.init_parts != "normalizers")
 
     @property
     def batch_size(self) -> int:

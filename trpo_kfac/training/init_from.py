@@ -11,6 +11,7 @@ from trpo_kfac.config.code.trust import vetted
 from trpo_kfac.config.identity import Change, changes, method_settings
 from trpo_kfac.config.needs import NEW_WEIGHTS
 from trpo_kfac.config.yaml_text import one_line
+from trpo_kfac.envs.resolver import is_same_env
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.messages import InputError
 from trpo_kfac.storage.checkpoint import Checkpoint
@@ -23,7 +24,7 @@ _MEANING = (
     *("rewards.scale", "policy.activation", "critic.activation"),
     *("critic.step_feature", "critic.shared", "policy.rescale_actions", "policy.keys", "critic.keys"),
 )
-_READING = ("env.image.layout", "inputs.clip", "inputs.min_std")
+_READING = ("env.image.layout", "env.agent_index", "inputs.clip", "inputs.min_std")
 _OF_THE_RUN = ("env.num_envs", "env.backend", "env.workers", *MACHINE_KEYS)  # and not of its env
 _NETWORK_SHAPES = ("torso", "torso_kwargs", "hidden", "filters", "memory", "memory_size")
 _SHAPES = (
@@ -49,6 +50,7 @@ def with_stored_architecture(given: Dict[str, Any], trust: bool = False) -> Tupl
     own += ["algo", "algo_kwargs"] * (takes_all and "algo" not in given and not any(map(owners_of, given)))
     own += ["constraint.limit", "constraint.cost"] * ("env.id" in own or ("algo" in own and stored["algo"] == "cpo"))
     own += ["selfplay.enabled"] * ("env.id" in own)
+    own += ["env.kwargs", "env.max_episode_steps"] * is_same_env(stored["env.id"], given.get("env.id", ""))
     own += ["imitation.dataset"] * ("env.id" in own and "algo" in own)
     inherited = {name: stored[name] for name in own}
     meaning: Tuple[str, ...] = _MEANING if takes_all else ("rewards.scale",)

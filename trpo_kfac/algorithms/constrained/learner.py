@@ -89,6 +89,12 @@ class ConstrainedLearner(OnPolicyLearner):
         self._initial = self._constraint_state()
         self._load_constraint(state.get("constraint", self._initial))  # a resume may add one
 
+    def inherit(self, state: Dict[str, Any], timesteps: int, changed: Sequence[str]) -> None:
+        """The source's checks and its estimate are no evidence of what this run's episodes cost."""
+        kept = () if "constraint.cost" in changed else ("cost_critic", "costs", "controller")
+        constraint = {**self._constraint_state(), **{name: state["constraint"][name] for name in kept}}
+        super().inherit({**state, "constraint": constraint}, timesteps, changed)
+
     def load_files(self, run: Path, changed: Sequence[str]) -> bool:
         if set(changed) & {*TASK_KEYS, "constraint.cost"}:  # what it knows is of another cost
             self._load_constraint(self._initial)

@@ -16,7 +16,7 @@ from trpo_kfac.envs.resolver import probed_spaces, resolve
 from trpo_kfac.interop.foreign_configs import in_our_keys
 from trpo_kfac.messages import InputError, brief, say
 from trpo_kfac.storage.trial_records import Trial
-from trpo_kfac.training.start import with_stored_architecture
+from trpo_kfac.training.init_from import with_stored_architecture
 
 MAX_TRIALS = 10_000
 _LONGEST_NAME = 120

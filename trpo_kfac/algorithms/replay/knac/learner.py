@@ -179,7 +179,7 @@ class KnacLearner(ReplayLearner):
         task = Task(
             self.agent.spaces.action.is_continuous, longest, living_pays, survival * bool(self._bonus.is_guided)
         )
-        return schedule_at(self.config, progress, self.timesteps, task)
+        return schedule_at(self.config, progress, self.timesteps, task, self.inherited_steps)
 
     def _learn_while_playing(self, schedule: Schedule, collect_ahead: Optional[Callable[[], None]]) -> Metrics:
         """The policy that plays changes only after both have finished, so the run doesn't depend on `threads`."""
