@@ -185,7 +185,10 @@ def load(source: PathLike, checkpoint: Union[str, int] = "last", *, seed: int = 
     The env need not be installed. `seed` is for sampled actions. `trust` runs a torso that the checkpoint names, and
     that none of your own runs has.
     """
-    stored = open_source(source, checkpoint)
+    return policy_of(open_source(source, checkpoint), seed, trust)
+
+
+def policy_of(stored: Checkpoint, seed: int = 0, trust: bool = False) -> Policy:
     config = playing_config(stored, None, trust=trust, used=TORSO_KEYS)
     from trpo_kfac.algorithms.learner import restore_agent
 

@@ -30,6 +30,10 @@ class Checkpoint(NamedTuple):
     spaces: Dict[str, Any]
     state: Dict[str, Any]  # nested dicts; the leaves are arrays or JSON values
 
+    def for_playing(self) -> "Checkpoint":
+        """Without the optimisers and the rest of the run."""
+        return self._replace(state={"agent": self.state["agent"]})
+
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint, kind: str = FORMAT) -> None:
     """Pieces of a replay buffer have the same form, and a `kind` of their own."""

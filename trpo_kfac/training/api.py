@@ -105,7 +105,7 @@ def resume(
         settings = resumed_config(given, checkpoint)
         if checkpoint and checkpoint.timesteps >= settings.steps:
             say(f"{path} has finished, with {checkpoint.timesteps:,} steps. Set steps higher to extend it.")
-            return RunResult(path, "steps", last_row(path), env)
+            return RunResult(path, "steps", last_row(path), env, checkpoint.for_playing())
         if checkpoint and callbacks is None and "callbacks" not in override_names(overrides):
             require_restorable(path, checkpoint.state)
         if checkpoint and progress:

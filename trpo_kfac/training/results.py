@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, Callable, Dict, Optional, Tuple
 import numpy as np
 
 from trpo_kfac.storage.logs.table_readers import read_progress
+from trpo_kfac.storage.store import open_source
 
 if TYPE_CHECKING:
     from trpo_kfac.agents.policy import Policy
+    from trpo_kfac.storage.checkpoint import Checkpoint
     from trpo_kfac.training.env_control import EnvControl
 
 _SHOWN = ("timesteps", "return_mean", "eval_return_mean", "limit_met")
@@ -35,14 +37,15 @@ class RunResult:
     reason: str  # "steps", "target_return", "time_limit" or "callback"
     metrics: Dict[str, float]  # the last row of progress.csv
     env_factory: Optional[Callable[..., Any]] = dataclasses.field(default=None, compare=False)  # as `train` got it
+    final: Optional["Checkpoint"] = dataclasses.field(default=None, compare=False)  # kept, as a resume may delete it
 
     @property
     def policy(self) -> "Policy":
-        """The final policy. It is loaded at the first use."""
-        from trpo_kfac.playback.scoring import load
+        """The final policy, whatever has become of the folder since. It is built at the first use."""
+        from trpo_kfac.playback.scoring import policy_of
 
         if "_policy" not in vars(self):
-            vars(self)["_policy"] = policy = load(self.path)
+            vars(self)["_policy"] = policy = policy_of(self.final or open_source(self.path))
             policy.env_factory = self.env_factory
         return vars(self)["_policy"]
 
@@ -54,8 +57,8 @@ class RunResult:
 
     @property
     def history(self) -> Dict[str, np.ndarray]:
-        """The columns of progress.csv, with a row for each iteration. `pandas.DataFrame` takes it."""
-        rows = read_progress(self.path)
+        """The columns of progress.csv, with a row for each iteration up to its last. `pandas.DataFrame` takes it."""
+        rows = [row for row in read_progress(self.path) if row["iteration"] <= self.metrics.get("iteration", math.inf)]
         return {name: np.array([row[name] for row in rows]) for name in (rows[0] if rows else ())}
 
     def __fspath__(self) -> str:
@@ -68,7 +71,7 @@ class RunResult:
 
     def __reduce__(self) -> Tuple[Any, ...]:
         """Without the factory, which may be a lambda."""
-        return RunResult, (self.path, self.reason, self.metrics)
+        return RunResult, (self.path, self.reason, self.metrics, None, self.final)
 
 
 Callback = Callable[[Iteration], Any]

@@ -75,7 +75,7 @@ def run_training(start: Start, stop: StopRequests, callbacks: Sequence[Callback]
                 writer.amend(row, list(added))
         for warning in learner.last_warnings():
             say(f"warning: {warning}")
-        result = RunResult(path, reason, row, start.factory)
+        result = RunResult(path, reason, row, start.factory, state.snapshot().for_playing())
         display.end(result, state.counters, writer.how_to_resume())
     stop.raise_if_signalled()
     return result
