@@ -11,6 +11,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 SECONDS_BETWEEN_UPDATES = 0.25
+WIDEST_LINE = 200  # a kernel knows no width, and tqdm would cut the line at 79
 
 
 def is_in_notebook() -> bool:
@@ -27,7 +28,7 @@ class Bar(tqdm):
             bar_format="{percentage:3.0f}%|{bar:10}| {desc}",
             mininterval=SECONDS_BETWEEN_UPDATES,
             miniters=1,
-            ncols=0,  # the kernel does not know the width, and tqdm would cut the line at 79
+            ncols=WIDEST_LINE,
         )
 
     def show_result(self, curve: Path, summary: str) -> None:
