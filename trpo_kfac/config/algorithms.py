@@ -142,6 +142,9 @@ class KnacConfig:
         0.015, "The policy's first steps are scaled to this predicted KL.", needs.given("optimizer", "kfac"), above=0
     )
     learning_rate: float = setting(3e-3, "Adam's initial step size.", needs.given("optimizer", "adam"), above=0)
+    image_shift: float = setting(
+        0.0, "The encoder learns from images shifted by up to this share of their side.", needs.IMAGES, least=0, below=1
+    )
 
 
 @dataclass(frozen=True)
@@ -335,7 +338,8 @@ ALGORITHMS = {
             "kfac.samples": 1024,
             "kfac.update_every": 4,
         },
-        choices={("critic.optimizer", "adam"): _KNAC_CRITIC},
+        # A pixel of an env's own image may be a cell, where a shift gives another state.
+        choices={("critic.optimizer", "adam"): _KNAC_CRITIC, ("env.pixels", True): {"knac.image_shift": 0.03}},
     ),
 }
 # A user's `Algorithm`, named by its import path. It may read any key of the policy.

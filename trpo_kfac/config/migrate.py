@@ -10,7 +10,7 @@ from trpo_kfac.config.algorithms import Values, applies_to
 from trpo_kfac.config.defaults import NO_ADAPTATION
 from trpo_kfac.config.schema import Config
 
-CONFIG_VERSION = 4
+CONFIG_VERSION = 5
 _LEAST_STORED_KEYS = 100  # a run has always stored every key, and that is more than anyone writes by hand
 
 # The keys that older versions lacked, by section, each with the value that does what those releases did.
@@ -39,6 +39,8 @@ _ADDED_KEYS: Sequence[Tuple[str, Values]] = [
     ("replay", {"hindsight": False}),
     ("", {"policy.keys": [], "critic.keys": [], "env.agent_index": False}),
     ("selfplay", {"enabled": False, "pool_size": 20}),
+    ("", {"policy.widest_rescaled": 1e4, "inputs.whole_image": False}),
+    ("knac", {"image_shift": 0.03}),
 ]
 
 

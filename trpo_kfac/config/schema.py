@@ -130,6 +130,12 @@ class InputsConfig:
     frame_differences: bool = setting(
         False, "Show the changes between frames, and a dimmed last frame.", needs.STACKS, fixed=True
     )
+    whole_image: bool = setting(
+        True,
+        "`narrow` also sees the last rows and columns, `pooled` and `axial` the mean colour, and `axial` places.",
+        needs.IMAGES,
+        fixed=True,
+    )
     warmup_steps: int = setting(
         1024, "Steps that only start those statistics; not counted in `steps`.", needs.WARM_UP, least=0, most=10**8
     )
@@ -233,6 +239,9 @@ class PolicyConfig(NetworkConfig):
     )
     rescale_actions: bool = setting(
         True, "Map [-1, 1] onto a Box's bounds. Off, actions are only clipped.", needs.BOX_ACTIONS, fixed=True
+    )
+    widest_rescaled: Optional[float] = setting(
+        None, "Bounds that are further apart than this are only clipped to.", needs.BOX_ACTIONS, above=0, fixed=True
     )
     entropy_bonus: float = setting(0.0, "Weight of the entropy in the objective.", needs.ON_POLICY, least=0)
     bound_penalty: float = setting(

@@ -23,6 +23,7 @@ _MEANING = (
     *(f"inputs.{name}" for name in _INPUTS.split()),
     *("rewards.scale", "policy.activation", "critic.activation"),
     *("critic.step_feature", "critic.shared", "policy.rescale_actions", "policy.keys", "critic.keys"),
+    *("policy.widest_rescaled", "inputs.whole_image"),
 )
 _READING = ("env.image.layout", "env.agent_index", "inputs.clip", "inputs.min_std")
 _OF_THE_RUN = ("env.num_envs", "env.backend", "env.workers", *MACHINE_KEYS)  # and not of its env
