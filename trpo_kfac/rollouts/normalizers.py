@@ -50,6 +50,7 @@ class ObservationNormalizer:
         self.clip = np.where(self._columns, config.clip, np.inf)
         self._moments, self._usual = Moments(continuous.shape), UsualRange(continuous.shape)
         self._is_scale_free = True  # whether epsilon shrinks for a column of tiny numbers
+        self.dtype = "float32"  # of the first vectors. Others are cast to it, so that they round as in training.
         self._refresh()
 
     @property
@@ -57,16 +58,20 @@ class ObservationNormalizer:
         return bool(self._columns.any()) and not self._moments.count
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
-        scaled = (vectors - self.shift) * self.scale
+        scaled = (vectors.astype(self.dtype, copy=False) - self.shift) * self.scale
         return np.minimum(np.maximum(scaled, -self.clip), self.clip).astype(np.float32)
 
     def in_float32(self, vectors: np.ndarray) -> np.ndarray:
         """The same but for rounding, and several times as fast on many samples."""
-        scaled, clip = vectors - self.shift.astype(np.float32), self.clip.astype(np.float32)
+        centred = vectors.astype(self.dtype, copy=False) - self.shift.astype(self.dtype)
+        scaled, clip = centred.astype(np.float32, copy=False), self.clip.astype(np.float32)
         scaled *= self.scale.astype(np.float32)
         return np.minimum(np.maximum(scaled, -clip, out=scaled), clip, out=scaled)
 
     def update(self, vectors: np.ndarray) -> None:
+        if not self._moments.count:
+            self.dtype = vectors.dtype.name
+        vectors = vectors.astype(self.dtype, copy=False)
         is_spoilt, moments = self._usual.update(vectors), self._moments
         vectors = self._usual.limited(vectors)
         if is_spoilt.any():
@@ -76,17 +81,25 @@ class ObservationNormalizer:
         self._refresh()
 
     def state(self) -> Dict[str, Any]:
-        return {**self._moments.state(), **self._usual.state(), "is_scale_free": self._is_scale_free}
+        return {
+            **self._moments.state(),
+            **self._usual.state(),
+            "is_scale_free": self._is_scale_free,
+            "dtype": self.dtype,
+        }
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self._moments.load_state(state)
         self._usual.load_state(state)
         self._is_scale_free = state.get("is_scale_free", False)  # imported and older policies were trained without
+        self.dtype = state.get("dtype", "float32")
         self._refresh()
 
     def _refresh(self) -> None:
         self.shift = np.where(self._columns, self._moments.mean, 0)
         variance, rounding = self._moments.variance, np.square(1e-6 * self._moments.mean)
+        if self.dtype == "float64":  # a column that varies by more than its own rounding needs no such floor
+            rounding = np.where(variance > np.square(1e-13 * self._moments.mean), 0, rounding)
         epsilon = np.clip(1e-4 * variance + rounding, 1e-26, EPSILON) if self._is_scale_free else EPSILON
         spread = np.maximum(np.sqrt(variance + epsilon), self._min_std)
         self.scale = np.where(self._columns, 1 / spread, self._other_scale)
