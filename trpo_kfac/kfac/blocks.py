@@ -8,7 +8,17 @@ from typing import Callable, Dict, Optional, Tuple, Union
 
 import numpy as np
 
-from trpo_kfac.kfac.factors import Averages, cholesky_inverse, condition_number, damped, relative_damping, split_damping
+from trpo_kfac.kfac.factors import (
+    Averages,
+    cholesky_inverse,
+    condition_number,
+    damped,
+    diagonal_inverse,
+    diagonal_sides,
+    relative_damping,
+    split_damping,
+    times,
+)
 from trpo_kfac.optim.arithmetic import all_finite
 
 Arrays = Dict[str, np.ndarray]
@@ -78,15 +88,15 @@ class KroneckerBlock(EstimatedBlock):
     ) -> None:
         self._shape, self._locations, self._inverter = shape, locations, inverter
         inputs, outputs = shape
-        self.averages = Averages({"input": inputs, "output": outputs}, decay, debias)
-        self.inverse = {"input_inverse": _zeros(inputs, inputs), "output_inverse": _zeros(outputs, outputs)}
+        self.averages = Averages({"input": inputs, "output": outputs}, decay, debias, diagonal_sides(outputs))
+        self.inverse = dict(zip(("input_inverse", "output_inverse"), map(np.zeros_like, self.averages.sums.values())))
 
     def invert(self, damping: float) -> Optional[float]:
         factors = self.averages.means()
         inverses, condition = [], 0.0
         for factor, share in zip(factors, self._shares(factors[0], factors[1], damping)):
             matrix = damped(factor, share)
-            inverse = self._inverter(matrix)
+            inverse = self._inverter(matrix) if matrix.ndim == 2 else diagonal_inverse(matrix)
             if inverse is None:
                 return None
             inverses.append(inverse)
@@ -96,7 +106,7 @@ class KroneckerBlock(EstimatedBlock):
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         inputs, outputs = self.inverse.values()
-        return (inputs @ gradient.reshape(self._shape) @ outputs / self._locations).ravel()
+        return (times(inputs @ gradient.reshape(self._shape), outputs) / self._locations).ravel()
 
     def _shares(self, inputs: np.ndarray, outputs: np.ndarray, damping: float) -> Tuple[float, float]:
         return split_damping(inputs, outputs, damping / self._locations)
@@ -121,16 +131,16 @@ class EigenBlock(EstimatedBlock):
     def __init__(self, shape: Tuple[int, int], locations: int, decay: float, debias: bool) -> None:
         self._shape, self._locations = shape, locations
         inputs, outputs = shape
-        self.averages = Averages({"input": inputs, "output": outputs}, decay, debias)
+        self.averages = Averages({"input": inputs, "output": outputs}, decay, debias, diagonal_sides(outputs))
         self.inverse = {
             "input_vectors": _zeros(inputs, inputs),
-            "output_vectors": _zeros(outputs, outputs),
+            "output_vectors": np.zeros_like(self.averages.sums["output_sum"]),
             "eigenvalues": _zeros(inputs, outputs) + 1,  # [i, o] belongs to input vector i and output vector o
         }
 
     def invert(self, damping: float) -> Optional[float]:
         try:
-            (input_values, input_vectors), (output_values, output_vectors) = map(np.linalg.eigh, self.averages.means())
+            (input_values, input_vectors), (output_values, output_vectors) = map(_eigen, self.averages.means())
         except np.linalg.LinAlgError:
             return None
         products = np.outer(input_values.clip(0), output_values.clip(0))  # rounding can make a zero negative
@@ -142,7 +152,13 @@ class EigenBlock(EstimatedBlock):
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         inputs, outputs, eigenvalues = self.inverse.values()
-        return (inputs @ (inputs.T @ gradient.reshape(self._shape) @ outputs / eigenvalues) @ outputs.T).ravel()
+        rotated = times(inputs.T @ gradient.reshape(self._shape), outputs)
+        return times(inputs @ (rotated / eigenvalues), outputs.T).ravel()
+
+
+def _eigen(factor: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
+    """Its eigenvalues and eigenvectors."""
+    return np.linalg.eigh(factor) if factor.ndim == 2 else (factor, np.ones_like(factor))
 
 
 def _zeros(rows: int, columns: int) -> np.ndarray:

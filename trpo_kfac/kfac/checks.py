@@ -9,6 +9,7 @@ from trpo_kfac.graph.layer_types import Layer, MatrixLayer, SmallLayer
 from trpo_kfac.graph.network import Network
 from trpo_kfac.graph.parameters import flat_gradient
 from trpo_kfac.graph.runtime import Feed, Runtime
+from trpo_kfac.kfac.factors import diagonal_sides
 from trpo_kfac.kfac.statistics import Backward, example_gradients, gradient_rows, input_rows
 from trpo_kfac.messages import InputError
 
@@ -35,15 +36,23 @@ def factor_sizes(layer: Layer) -> Tuple[int, ...]:
     return (sum(variable.shape.num_elements() for variable in layer.variables.values()),)
 
 
+def has_diagonal_factor(layer: Layer) -> bool:
+    return isinstance(layer, MatrixLayer) and bool(diagonal_sides(layer.block_shape[1]))
+
+
+def full_factor_sizes(layer: Layer) -> Tuple[int, ...]:
+    return factor_sizes(layer)[:1] if has_diagonal_factor(layer) else factor_sizes(layer)
+
+
 def require_factor_memory(network: Network, max_gigabytes: float) -> None:
-    entries = sum(size**2 for layer in network.layers for size in factor_sizes(layer))
+    entries = sum(size**2 for layer in network.layers for size in full_factor_sizes(layer))
     gigabytes = entries * BYTES_PER_FACTOR_ENTRY / 2**30
     if gigabytes > max_gigabytes:
-        widest = max(network.layers, key=lambda layer: max(factor_sizes(layer)))
+        widest = max(network.layers, key=lambda layer: max(full_factor_sizes(layer)))
         raise InputError(
             f"K-FAC's factors for the {network.name} need {gigabytes:,.1f} GB, over the limit of {max_gigabytes:g} GB: "
-            f"layer '{widest.name}' has a factor {max(factor_sizes(widest)):,} wide. Make that layer or its input "
-            "smaller, use a first-order optimiser (as algo=ppo does), or raise limits.network_gb."
+            f"layer '{widest.name}' has a factor {max(full_factor_sizes(widest)):,} wide. Make that layer or its "
+            "input smaller, use a first-order optimiser (as algo=ppo does), or raise limits.network_gb."
         )
 
 

@@ -13,7 +13,7 @@ from trpo_kfac.graph.parameters import Parameters
 from trpo_kfac.graph.records import OutputRecord
 from trpo_kfac.graph.runtime import Feed, Runtime
 from trpo_kfac.kfac.checks import GradientCheck, factor_sizes, require_factor_memory
-from trpo_kfac.kfac.factors import Averages, can_be_averaged
+from trpo_kfac.kfac.factors import Averages, can_be_averaged, diagonal_sides
 from trpo_kfac.kfac.statistics import backward_pass, batch_statistics
 from trpo_kfac.optim.arithmetic import without_float_warnings
 from trpo_kfac.optim.graph_adam import TINY_GRADIENT
@@ -38,6 +38,7 @@ class _Block:
     """A layer's variables as one matrix, with Adam's moments and an eigenbasis for each of its factors.
 
     A `SmallLayer` is one column with one factor, and a free parameter is one column with none.
+    A diagonal factor needs no basis.
     """
 
     def __init__(
@@ -52,9 +53,11 @@ class _Block:
         self._columns = sizes[1] if len(sizes) == 2 else 1
         self._rows = [variable.shape.num_elements() // self._columns for variable in variables]
         sides = dict(zip(SIDES, sizes)) if settings.rotates else {}
-        self.averages = Averages(sides, settings.decay, debias=True)
+        diagonal = diagonal_sides(self._columns)
+        self.averages = Averages(sides, settings.decay, debias=True, diagonal=diagonal)
         shape = sum(self._rows), self._columns
-        initial = {"mean": tf.zeros(shape), "square": tf.zeros(shape), **{side: tf.eye(n) for side, n in sides.items()}}
+        bases = {side: tf.eye(size) for side, size in sides.items() if side not in diagonal}
+        initial = {"mean": tf.zeros(shape), "square": tf.zeros(shape), **bases}
         self._own = {name: tf.Variable(value, trainable=False, use_resource=True) for name, value in initial.items()}
         self._read = runtime.function({}, [variable.read_value() for variable in self._own.values()])
         fed = {name: tf.placeholder(tf.float32, variable.shape) for name, variable in self._own.items()}
@@ -84,6 +87,8 @@ class _Block:
         """Move to the present factors' eigenvectors. The squares turn as the variances of independent terms would."""
         own = self._arrays()
         for side, factor in zip(SIDES, self.averages.means()):
+            if side not in own:
+                continue
             try:
                 basis = np.linalg.eigh(factor)[1]
             except np.linalg.LinAlgError:
@@ -97,6 +102,9 @@ class _Block:
         return {**self._arrays(), **self.averages.state()}
 
     def load_state(self, state: Dict[str, np.ndarray]) -> None:
+        if "output" in state and "output" not in self._own:  # it was stored with a full factor
+            back = state["output"].T
+            state = {**state, "mean": state["mean"] @ back, "square": state["square"] @ back**2}
         self._write(state)
         self.averages.load_state(state)
 

@@ -1,4 +1,4 @@
-"""The arithmetic of a block's matrices: averaging, damping and inverting."""
+"""The arithmetic of a block's matrices: averaging, damping and inverting. A vector stands for a diagonal matrix."""
 
 from typing import Dict, List, Mapping, Optional, Sequence, Tuple
 
@@ -8,17 +8,25 @@ from scipy.linalg import lapack
 from trpo_kfac.optim.arithmetic import all_finite, without_float_warnings
 
 WIDEST_IN_FLOAT64 = 1024
+WIDEST_FULL_OUTPUT = 2048  # a batch has too few samples to fill a wider factor, and its inversion would take seconds
 LEAST_MEAN_EIGENVALUE = 1e-12  # for a layer whose inputs or gradients are all zero
+
+
+def diagonal_sides(outputs: int) -> List[str]:
+    """Which Kronecker factors of a layer with this many outputs are taken to be diagonal."""
+    return ["output"] if outputs > WIDEST_FULL_OUTPUT else []
 
 
 class Averages:
     """Exponential moving averages of square matrices. `sizes` has their names and sides.
 
-    They start at zero. With `debias`, that start has no weight in `means`.
+    Of those that `diagonal` names, it keeps only the diagonals. They start at zero.
+    With `debias`, that start has no weight in `means`.
     """
 
-    def __init__(self, sizes: Mapping[str, int], decay: float, debias: bool) -> None:
-        self.sums = {f"{name}_sum": np.zeros((size, size), np.float32) for name, size in sizes.items()}
+    def __init__(self, sizes: Mapping[str, int], decay: float, debias: bool, diagonal: Sequence[str] = ()) -> None:
+        shapes = {name: (size,) if name in diagonal else (size, size) for name, size in sizes.items()}
+        self.sums = {f"{name}_sum": np.zeros(shape, np.float32) for name, shape in shapes.items()}
         self._weight = np.zeros((), np.float32)
         self._decay, self._debias = decay, debias
 
@@ -37,16 +45,25 @@ class Averages:
         return {"weight": self._weight, **self.sums}
 
     def load_state(self, state: Mapping[str, np.ndarray]) -> None:
-        self._weight, self.sums = state["weight"], {name: state[name] for name in self.sums}
+        self._weight = state["weight"]
+        self.sums = {name: state[name] if own.ndim == 2 else diagonal(state[name]) for name, own in self.sums.items()}
+
+
+def diagonal(factor: np.ndarray) -> np.ndarray:
+    return factor.diagonal() if factor.ndim == 2 else factor
+
+
+def times(matrix: np.ndarray, factor: np.ndarray) -> np.ndarray:
+    return matrix @ factor if factor.ndim == 2 else matrix * factor
 
 
 def can_be_averaged(factors: Sequence[np.ndarray]) -> bool:
     """Whether they are finite, with room for a sum. A factor's diagonal bounds every entry."""
-    return all_finite(*(2 * factor.diagonal() for factor in factors))
+    return all_finite(*(2 * diagonal(factor) for factor in factors))
 
 
 def mean_eigenvalue(factor: np.ndarray) -> float:
-    return float(factor.diagonal().mean(dtype=np.float64))
+    return float(diagonal(factor).mean(dtype=np.float64))
 
 
 def split_damping(inputs: np.ndarray, outputs: np.ndarray, damping: float) -> Tuple[float, float]:
@@ -66,6 +83,8 @@ def relative_damping(factor: np.ndarray, share: float) -> float:
 
 def damped(factor: np.ndarray, damping: float) -> np.ndarray:
     """In float64, but for factors so wide that the time matters more."""
+    if factor.ndim == 1:
+        return factor.astype(np.float64) + damping
     matrix = factor.astype(np.float64 if len(factor) <= WIDEST_IN_FLOAT64 else np.float32)
     matrix.flat[:: len(matrix) + 1] += damping
     return matrix
@@ -84,6 +103,14 @@ def cholesky_inverse(matrix: np.ndarray) -> Optional[np.ndarray]:
     return inverse if not failed and all_finite(inverse) else None
 
 
+@without_float_warnings
+def diagonal_inverse(factor: np.ndarray) -> Optional[np.ndarray]:
+    inverse = (1 / factor).astype(np.float32)
+    return inverse if all_finite(inverse) else None
+
+
 def condition_number(matrix: np.ndarray, inverse: np.ndarray) -> float:
     """In the 1-norm, which needs no eigenvalues."""
+    if matrix.ndim == 1:
+        return float(matrix.max()) * float(inverse.max())
     return float(np.abs(matrix).sum(axis=0).max() * np.abs(inverse).sum(axis=0, dtype=np.float64).max())

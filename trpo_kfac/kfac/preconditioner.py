@@ -13,7 +13,7 @@ from trpo_kfac.graph.runtime import Feed, Runtime
 from trpo_kfac.kfac import package
 from trpo_kfac.kfac.blocks import EigenBlock, EstimatedBlock, FullBlock, KnownBlock, KroneckerBlock, RelativeBlock
 from trpo_kfac.kfac.calibration import Calibration
-from trpo_kfac.kfac.checks import GradientCheck, factor_sizes, require_factor_memory
+from trpo_kfac.kfac.checks import GradientCheck, factor_sizes, has_diagonal_factor, require_factor_memory
 from trpo_kfac.kfac.factors import can_be_averaged, cholesky_inverse
 from trpo_kfac.kfac.statistics import backward_pass, batch_statistics, locations
 from trpo_kfac.optim.arithmetic import without_float_warnings
@@ -60,7 +60,8 @@ class Preconditioner:
         ready = package.kronecker_factors(network.layers, outputs, backward) if uses_package else {}
         matrices: List[Tensor] = []
         for layer in network.layers:
-            matrices += ready.get(layer.name) or batch_statistics(layer, backward, settings.patches)
+            theirs = None if has_diagonal_factor(layer) else ready.get(layer.name)
+            matrices += theirs or batch_statistics(layer, backward, settings.patches)
         self._statistics = runtime.function(inputs, matrices)
         self._inverter = package.inverter(runtime) if uses_package else cholesky_inverse
 

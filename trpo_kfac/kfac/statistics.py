@@ -11,6 +11,7 @@ from trpo_kfac.graph.backend import Tensor, tf
 from trpo_kfac.graph.layer_types import Layer, MatrixLayer, SmallLayer
 from trpo_kfac.graph.layers import Conv2D
 from trpo_kfac.graph.records import OutputRecord
+from trpo_kfac.kfac.factors import diagonal_sides
 from trpo_kfac.messages import InputError
 
 
@@ -53,13 +54,15 @@ def kronecker_factors(layer: MatrixLayer, backward: Backward, patches: int) -> L
     """A and G such that the layer's block is about L * kron(A, G), where L is `locations(layer)`.
 
     A is the mean of a a' over the rows. G is the mean of g g', times `repeats`. The rows count as independent,
-    which is the "expand" approximation of Eschenhagen et al. 2023.
+    which is the "expand" approximation of Eschenhagen et al. 2023. A very wide G is given as its diagonal.
     """
     uses = backward.uses[layer.name]
     images = -(-patches // locations(layer)) if isinstance(layer, Conv2D) else None
     inputs, gradients = input_rows(layer, uses, images), gradient_rows(layer, uses, images)
     rows = _length(gradients)
-    return [_outer_sum(inputs) / rows, _outer_sum(gradients) / (rows / repeats(layer, backward))]
+    is_diagonal = diagonal_sides(layer.block_shape[1])
+    products = tf.reduce_sum(tf.square(gradients), axis=0) if is_diagonal else _outer_sum(gradients)
+    return [_outer_sum(inputs) / rows, products / (rows / repeats(layer, backward))]
 
 
 def locations(layer: Layer) -> int:
