@@ -44,6 +44,7 @@ _CONVOLUTIONS: Dict[str, Any] = {
     "impala": impala_cnn,
     "clear": clear_cnn,
 }
+_OUR_TORSOS = ("narrow", "pooled", "axial")  # the others stay as their papers have them
 
 
 class Sensors(NamedTuple):
@@ -56,6 +57,7 @@ class Sensors(NamedTuple):
     torso_image: Optional[Tensor]  # the image less any background, and as any differences
     observation: Space
     observations: int  # in the input vector: the present one and the past ones
+    whole_image: bool = True  # `inputs.whole_image`
 
 
 class Models(NamedTuple):
@@ -88,7 +90,7 @@ def build_sensors(runtime: Runtime, config: Config, spaces: Spaces) -> Sensors:
     torso_image = background(image) if background else image
     if config.inputs.frame_differences:
         torso_image = frame_differences(torso_image, spaces.observation)
-    return Sensors(runtime, inputs, image, background, torso_image, *seen)
+    return Sensors(runtime, inputs, image, background, torso_image, *seen, config.inputs.whole_image)
 
 
 def new_network(name: str, own: NetworkConfig, config: Config, rng: np.random.Generator) -> Network:
@@ -99,7 +101,8 @@ def new_network(name: str, own: NetworkConfig, config: Config, rng: np.random.Ge
 def encode(network: Network, own: NetworkConfig, sensors: Sensors) -> Tensor:
     """The image through the section's torso, without its dense layers, and then through a `bottleneck`."""
     own = dataclasses.replace(own, hidden=[], activation="relu")
-    return bottleneck(network, _features(network, own, sensors.inputs["vector"][:, :0], sensors.torso_image))
+    no_vector = sensors.inputs["vector"][:, :0]
+    return bottleneck(network, _features(network, own, no_vector, sensors.torso_image, sensors.whole_image))
 
 
 class ModelBuilder:
@@ -113,7 +116,7 @@ class ModelBuilder:
             vector, image = _within(view, vector, sensors)
         if image is None and sensors.torso_image is not None and own.torso in _CONVOLUTIONS:
             own = dataclasses.replace(own, torso="mlp")  # its keys have left it no image
-        self._features = _features(self._network, own, vector, image)
+        self._features = _features(self._network, own, vector, image, sensors.whole_image)
 
     def last_layer(self, size: int, name: str = "output", own: Optional[NetworkConfig] = None) -> Dense:
         """`own` is the section that initialises it, if not the torso's."""
@@ -178,7 +181,9 @@ def _picked(tensor: Tensor, kept: np.ndarray) -> Tensor:
     return tf.concat([tensor[..., start:end] for start, end in edges], axis=-1)
 
 
-def _features(network: Network, config: NetworkConfig, vector: Tensor, image: Optional[Tensor]) -> Tensor:
+def _features(
+    network: Network, config: NetworkConfig, vector: Tensor, image: Optional[Tensor], whole_image: bool
+) -> Tensor:
     """The vector joins the image's features below the dense layers."""
     has_vector = int(vector.shape[1]) > 0
     if ":" in config.torso:
@@ -189,8 +194,10 @@ def _features(network: Network, config: NetworkConfig, vector: Tensor, image: Op
     if config.torso in _CONVOLUTIONS:
         if image is None:
             raise InputError(f"{network.name}.torso={config.torso} needs images. Set env.pixels=true, or use mlp.")
-        filters = {"filters": config.filters} if config.filters else {}
-        image = _CONVOLUTIONS[config.torso](network, image, activation=activation, initializer=initializer, **filters)
+        options: Dict[str, Any] = {"filters": config.filters} if config.filters else {}
+        if config.torso in _OUR_TORSOS:
+            options["whole_image"] = whole_image
+        image = _CONVOLUTIONS[config.torso](network, image, activation=activation, initializer=initializer, **options)
     parts = ([] if image is None else [flatten(image)]) + [vector] * has_vector
     if is_normed:
         return normed_mlp(network, tf.concat(parts, axis=1), config.hidden, initializer)

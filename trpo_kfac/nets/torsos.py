@@ -2,6 +2,8 @@
 
 from typing import Callable, Optional, Sequence
 
+import numpy as np
+
 from trpo_kfac.envs.spaces.images import LARGE_IMAGE
 from trpo_kfac.graph import Dense, Network, Tensor, conv2d, flatten, linear, tf
 from trpo_kfac.graph.initializers import Initializer, ortho_init
@@ -10,6 +12,7 @@ from trpo_kfac.graph.rms_relu import rms_relu
 FIRST_BIAS_STD = 0.5
 CONTRAST_GAIN = 4.0  # colours differ from an image's mean by about a quarter of white
 LINE_KERNEL = (7, 1)  # two such layers reach 24 pixels to each side
+NATURE_FIELD, NATURE_STRIDE = 36, 8  # the pixels that an output of `nature_cnn` sees, and those between two outputs
 
 
 def mlp(
@@ -69,13 +72,20 @@ def narrow_cnn(
     filters: Sequence[int] = (16, 32, 16),
     activation: Callable[[Tensor], Tensor] = tf.nn.relu,
     initializer: Optional[Initializer] = None,
+    whole_image: bool = False,
 ) -> Tensor:
     """The kernels of `nature_cnn` for a large image and three layers, or else those of `small_cnn`.
 
     The last layer has few filters, because they decide the size of K-FAC's widest factor.
+    With `whole_image`, the image is padded so that those kernels reach its last rows and columns.
     """
-    is_large = min(images.shape.as_list()[1:3]) >= LARGE_IMAGE and len(filters) == 3
-    return (nature_cnn if is_large else small_cnn)(network, images, filters, activation, initializer)
+    sides = images.shape.as_list()[1:3]
+    if min(sides) < LARGE_IMAGE or len(filters) != 3:
+        return small_cnn(network, images, filters, activation, initializer)
+    missing = [(NATURE_FIELD - side) % NATURE_STRIDE for side in sides]
+    if whole_image and any(missing):
+        images = tf.pad(images, [(0, 0), (0, missing[0]), (0, missing[1]), (0, 0)])
+    return nature_cnn(network, images, filters, activation, initializer)
 
 
 def pooled_cnn(
@@ -84,16 +94,20 @@ def pooled_cnn(
     filters: Sequence[int] = (16, 32, 32, 64),
     activation: Callable[[Tensor], Tensor] = tf.nn.relu,
     initializer: Optional[Initializer] = None,
+    whole_image: bool = False,
 ) -> Tensor:
     """For small sprites on changing backgrounds. A feature is a filter's strongest answer anywhere in the image.
 
     So what is learnt in one place holds in all, and K-FAC has no wide factor.
+    The filters see the image less its mean colour. With `whole_image`, that colour is among the features.
     """
-    images = _first_layer(network, images, filters[0], initializer)
+    colour = _mean_colour(images)
+    images = _first_layer(network, images, colour, filters[0], initializer)
     for index, count in enumerate(filters[1:], 1):
         stride = 2 if index == 1 else 1
         images = conv2d(network, activation(images), count, f"conv_{index}", stride=stride, initializer=initializer)
-    return activation(tf.reduce_max(images, axis=[1, 2]))
+    features = activation(tf.reduce_max(images, axis=[1, 2]))
+    return _with_colour(features, colour) if whole_image else features
 
 
 def axial_cnn(
@@ -102,25 +116,29 @@ def axial_cnn(
     filters: Sequence[int] = (16, 32, 32, 64),
     activation: Callable[[Tensor], Tensor] = tf.nn.relu,
     initializer: Optional[Initializer] = None,
+    whole_image: bool = False,
 ) -> Tensor:
     """Like `pooled_cnn`, and it also relates sprites that are far apart, such as a ship and its target.
 
     The first two layers find the sprites. Any others see them nearby. Beside those, each row and each column is
     reduced to its maxima, and convolutions along the lines see which sprites lie in or near the same one.
+    With `whole_image`, they also see where each line is, and the mean colour is among the features.
     """
-    sprites = _first_layer(network, images, filters[0], initializer)
+    colour = _mean_colour(images)
+    sprites = _first_layer(network, images, colour, filters[0], initializer)
     if len(filters) > 1:
         sprites = conv2d(network, activation(sprites), filters[1], "conv_1", initializer=initializer)
     maps, depth = [], int(sprites.shape[-1])
     for name, across in (("rows", 2), ("columns", 1)):
-        line = tf.reduce_max(sprites, axis=across)[:, :, None]
-        for layer in (f"{name}_0", f"{name}_1"):
-            line = conv2d(network, activation(line), depth, layer, size=LINE_KERNEL, initializer=initializer)
-        maps.append(line)
+        line = activation(tf.reduce_max(sprites, axis=across)[:, :, None])
+        line = _with_places(line) if whole_image else line
+        line = conv2d(network, line, depth, f"{name}_0", size=LINE_KERNEL, initializer=initializer)
+        maps.append(conv2d(network, activation(line), depth, f"{name}_1", size=LINE_KERNEL, initializer=initializer))
     nearby = _halved(sprites)
     for index, count in enumerate(filters[2:], 2):
         nearby = conv2d(network, activation(nearby), count, f"conv_{index}", initializer=initializer)
-    return activation(tf.concat([tf.reduce_max(each, axis=[1, 2]) for each in (nearby, *maps)], axis=1))
+    features = activation(tf.concat([tf.reduce_max(each, axis=[1, 2]) for each in (nearby, *maps)], axis=1))
+    return _with_colour(features, colour) if whole_image else features
 
 
 def impala_cnn(
@@ -157,18 +175,41 @@ def clear_cnn(
     return flatten(images)
 
 
-def _first_layer(network: Network, images: Tensor, filters: int, initializer: Optional[Initializer]) -> Tensor:
+def _first_layer(
+    network: Network, images: Tensor, colour: Tensor, filters: int, initializer: Optional[Initializer]
+) -> Tensor:
     """Of the pooling torsos, before its activation. Its sides are a quarter of the image's."""
-    return _halved(conv2d(network, _contrasts(images), filters, "conv_0", size=4, stride=2, initializer=initializer))
+    contrasts = _contrasts(images, colour)
+    return _halved(conv2d(network, contrasts, filters, "conv_0", size=4, stride=2, initializer=initializer))
 
 
 def _halved(maps: Tensor) -> Tensor:
     return tf.nn.max_pool(maps, [1, 2, 2, 1], [1, 2, 2, 1], "SAME")
 
 
-def _contrasts(images: Tensor) -> Tensor:
-    """Each image less its mean colour. By whole rows, because TensorFlow is slow to broadcast over a short axis."""
+def _with_colour(features: Tensor, colour: Tensor) -> Tensor:
+    return tf.concat([features, (colour - 0.5) * CONTRAST_GAIN], axis=1)
+
+
+def _with_places(line: Tensor) -> Tensor:
+    """[B, length, 1, C] with one more channel, which rises from -1 to 1 along the line.
+
+    A short line needs none, because its two layers see each sprite together with an end.
+    """
+    if int(line.shape[1]) <= 4 * (LINE_KERNEL[0] - 1):
+        return line
+    places = np.linspace(-1, 1, int(line.shape[1]), dtype=np.float32)[:, None, None]
+    return tf.concat([line, tf.zeros_like(line[..., :1]) + places], axis=3)
+
+
+def _mean_colour(images: Tensor) -> Tensor:
+    """[B, C]. This and `_contrasts` go by whole rows, because TensorFlow is slow over a short axis."""
     height, width, channels = images.shape.as_list()[1:]
     rows = tf.reshape(images, [-1, height, width * channels])
-    colour = tf.reduce_mean(tf.reshape(tf.reduce_mean(rows, axis=1), [-1, width, channels]), axis=1)
+    return tf.reduce_mean(tf.reshape(tf.reduce_mean(rows, axis=1), [-1, width, channels]), axis=1)
+
+
+def _contrasts(images: Tensor, colour: Tensor) -> Tensor:
+    height, width, channels = images.shape.as_list()[1:]
+    rows = tf.reshape(images, [-1, height, width * channels])
     return tf.reshape((rows - tf.tile(colour, [1, width])[:, None]) * CONTRAST_GAIN, [-1, height, width, channels])

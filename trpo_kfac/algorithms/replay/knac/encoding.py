@@ -10,7 +10,6 @@ from trpo_kfac.nets.encoder import Encoder
 from trpo_kfac.nets.model import Rows
 
 BATCH_SIZE = 64
-SHIFT_SHARE = 0.03  # of the image's shorter side
 
 
 def shifted(images: np.ndarray, reach: int, rng: np.random.Generator) -> np.ndarray:
@@ -25,7 +24,7 @@ class EncoderFit:
         self._rng, self._rate, twins = rng, agent.config.critic.learning_rate, agent.models.q_networks
         self._names = [*twins[0].inputs, "targets"]
         image = agent.sensors.inputs["image"]
-        self._reach = round(SHIFT_SHARE * min(image.shape.as_list()[1:3]))
+        self._reach = round(agent.config.knac.image_shift * min(image.shape.as_list()[1:3]))
         self._encode = chunked(agent.runtime.function({"image": image}, [encoder.features]), average=False)
         self.optimizer = eigen_steps(agent.config, encoder.parameters, twins, ":" in agent.config.policy.torso)
 
