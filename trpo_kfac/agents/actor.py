@@ -32,9 +32,8 @@ class Actor:
         self._agent, self._config, self._actions = agent, agent.config.inputs, agent.actions
         self._resets_late = envs is not None and envs.resets_late
         if envs is not None:
-            rescales = agent.config.policy.rescale_actions
-            agent.spaces.require_fit(envs.spaces, agent.config.env.id, rescales)
-            self._actions = ActionCodec(envs.spaces.action, rescales)
+            agent.spaces.require_fit(envs.spaces, agent.config.env.id, agent.config.policy.rescale_actions)
+            self._actions = ActionCodec.of(envs.spaces.action, agent.config.policy)
         self._width = len(self.normalizer.shift)
         # The past observations and the previous action, as far as the config asks for them.
         self._previous = np.zeros((rows, input_width(self._config, agent.spaces) - self._width), np.float32)

@@ -28,7 +28,9 @@ def network_inputs(agent: Agent, leaves: List[Tuple[Space, Tensor]]) -> Dict[Ten
     inputs = {agent.sensors.image: tf.concat(images, axis=3)} if images else {}
     if columns:
         normalizer = agent.observations
-        scaled = (tf.concat(columns, axis=1) - np.float32(normalizer.shift)) * np.float32(normalizer.scale)
+        dtype = "float32" if all(column.dtype == tf.float32 for column in columns) else "float64"
+        centred = tf.concat([tf.cast(column, dtype) for column in columns], axis=1) - normalizer.shift.astype(dtype)
+        scaled = tf.cast(centred, tf.float32) * np.float32(normalizer.scale)
         clip = np.float32(np.minimum(normalizer.clip, 3e38))
         inputs[agent.policy.inputs["vector"]] = tf.minimum(tf.maximum(scaled, -clip), clip)
     return inputs
@@ -84,8 +86,9 @@ def env_actions(agent: Agent, mode: Tensor) -> List[Tensor]:
     for _, leaf, columns in places(space):
         own = mode[:, columns] if space.parts else mode
         if leaf.kind == "Box":
-            low, high = (np.float32(np.clip(bound, -3e38, 3e38)) for bound in (leaf.low, leaf.high))
-            own = np.float32(codec.centre[columns]) + np.float32(codec.radius[columns]) * own
+            dtype = "float32" if np.can_cast(leaf.dtype, np.float32) else "float64"
+            low, high = (np.clip(bound, -3.4e38, 3.4e38).astype(dtype) for bound in (leaf.low, leaf.high))
+            own = codec.centre[columns].astype(dtype) + codec.radius[columns].astype(dtype) * tf.cast(own, dtype)
             own = tf.minimum(tf.maximum(own, low), high)
             own = own if leaf.dtype.startswith("float") else tf.round(own)
         elif leaf.categories:

@@ -30,7 +30,7 @@ class Agent:
         self.threads = (config.threads or usable_cores()) if self.has_images else 1
         self.runtime = runtime = Runtime(self.threads, device=config.device)
         self.observations = ObservationNormalizer(config.inputs, codec.continuous, codec.category_counts)
-        self.actions = ActionCodec(spaces.action, config.policy.rescale_actions)
+        self.actions = ActionCodec.of(spaces.action, config.policy)
         self.rewards = RewardNormalizer(config)
         with runtime.graph.as_default():
             self.sensors = build_sensors(runtime, config, spaces)

@@ -198,17 +198,23 @@ class Policy:
     def _encode(self, observation: Any, is_for_the_policy: bool) -> Tuple[Observations, bool]:
         """The parts that only the critic sees may be missing, unless that one is asked."""
         try:
-            return self._observations.encode_any(observation)
+            return _finite_encoding(self._observations, observation)
         except InputError:
             if self._view.is_whole or not (is_for_the_policy or self._agent.values_from_acting_view):
                 raise
-        seen, is_batch = self._seen.encode_any(observation)
+        seen, is_batch = _finite_encoding(self._seen, observation)
         return self._view.widened(seen, self._observations.image), is_batch
 
     def _mask_within(self, observation: Any) -> Any:
         if not self._agent.observes_mask:
             return None
         return [mask_in(each) for each in observation] if isinstance(observation, list) else mask_in(observation)
+
+
+def _finite_encoding(codec: ObservationCodec, observation: Any) -> Tuple[Observations, bool]:
+    encoded, is_batch = codec.encode_any(observation)
+    codec.require_finite(encoded)
+    return encoded, is_batch
 
 
 def _picked(rows: Any, count: int) -> np.ndarray:

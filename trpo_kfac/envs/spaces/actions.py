@@ -1,14 +1,24 @@
 """Samples of the policy's distribution to the actions that an env declares."""
 
-from typing import List
+from typing import List, Optional
 
 import numpy as np
 
+from trpo_kfac.config.schema import PolicyConfig
 from trpo_kfac.envs.spaces.nesting import places
 from trpo_kfac.envs.spaces.space import Space
 from trpo_kfac.messages import InputError
 
-WIDEST_RESCALED_RANGE = 1e4  # wider bounds, such as float32's largest number, stand for "no bound"
+# An env that has no bound to give declares infinity, or the limit of a type. Those of 8 and 16 bits are real ranges.
+_FLOAT_LIMIT = 3.4e38
+_INTEGER_LIMITS = 2.0 ** np.array([31, 32, 63, 64])
+
+
+def is_a_bound(numbers: np.ndarray) -> np.ndarray:
+    """gym keeps a little inside an integer type's limit, and float32 rounds it."""
+    sizes = np.abs(numbers)
+    is_integer_limit = np.isclose(sizes[:, None], _INTEGER_LIMITS, rtol=1e-8).any(axis=1)
+    return (sizes < _FLOAT_LIMIT) & ~is_integer_limit
 
 
 class ActionCodec:
@@ -17,11 +27,12 @@ class ActionCodec:
     The bounds, `centre` and `radius` are those of the Box columns, which come first.
     """
 
-    def __init__(self, space: Space, rescale: bool = True) -> None:
+    def __init__(self, space: Space, rescale: bool = True, widest: Optional[float] = None) -> None:
         self._space = space
         self._low, self._high = np.array(space.low), np.array(space.high)
-        with np.errstate(over="ignore"):
-            rescaled = rescale & (self._high - self._low <= WIDEST_RESCALED_RANGE)
+        rescaled = rescale & is_a_bound(self._low) & is_a_bound(self._high)
+        if widest is not None:
+            rescaled[rescaled] = self._high[rescaled] - self._low[rescaled] <= widest
         low, high = np.where(rescaled, self._low, -1), np.where(rescaled, self._high, 1)
         self.is_rescaled = rescaled
         self.centre, self.radius = (high + low) / 2, (high - low) / 2
@@ -30,7 +41,12 @@ class ActionCodec:
         self._is_unit = not self.centre.any() and (self.radius == 1).all()
         self._rounded = [columns for _, leaf, columns in places(space) if leaf.low and "float" not in leaf.dtype]
         self.feature_width = space.size + sum(space.categories) - len(space.categories)
-        self._groups = [ActionCodec(group, rescale) for group in space.groups] if space.parts else []
+        self._groups = [ActionCodec(group, rescale, widest) for group in space.groups] if space.parts else []
+
+    @classmethod
+    def of(cls, space: Space, policy: PolicyConfig) -> "ActionCodec":
+        """The one that a policy with these settings acts through."""
+        return cls(space, policy.rescale_actions, policy.widest_rescaled)
 
     def to_env(self, samples: np.ndarray) -> np.ndarray:
         """[B, A] to [B, *shape] in the env's dtype. For Box, [-1, 1] maps onto the bounds, and the rest is clipped."""

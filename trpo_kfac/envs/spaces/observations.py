@@ -10,10 +10,11 @@ from trpo_kfac.envs.spaces.images import standard_shape, to_standard
 from trpo_kfac.envs.spaces.space import Path, Space
 from trpo_kfac.messages import InputError, brief
 
-# "vector": float32 [B, width]. "image", if any: [B, H, W, C], not yet scaled.
+# "vector": [B, width], in the codec's `dtype`. "image", if any: [B, H, W, C], not yet scaled.
 # "mask": bool [B, logits], if the envs have given one. An episode's last observation has none.
 # "raw_0", "raw_1", ...: each leaf as the env gave it, if the codec `keeps_raw`.
 Observations = Dict[str, np.ndarray]
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 class ImageSpec(NamedTuple):
@@ -26,6 +27,11 @@ def without_mask(observations: Observations) -> Observations:
     return {name: array for name, array in observations.items() if name != "mask"}
 
 
+def is_wide(leaf: Space) -> bool:
+    """Whether it is a Box of numbers that float32 may round, as it does a Unix time by a minute."""
+    return leaf.kind == "Box" and not leaf.layout and not np.can_cast(leaf.dtype, np.float32)
+
+
 def _name(path: Path) -> str:
     return "observation" + "".join(f"[{key!r}]" for key in path)
 
@@ -33,11 +39,13 @@ def _name(path: Path) -> str:
 class ObservationCodec:
     """Lays the parts side by side in a stable order. Categories become one-hot columns; images join by channel."""
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, dtype: Optional[str] = None) -> None:
+        """`dtype` is the vector's. By default it keeps every digit, so that the normaliser centres before it rounds."""
         self._space, self.keeps_raw = space, False
         self._leaves = list(space.leaves())
-        self._widths = [0 if leaf.layout else sum(leaf.categories) or leaf.size for _, leaf in self._leaves]
+        self._widths = [leaf.columns for _, leaf in self._leaves]
         self.width = sum(self._widths)
+        self.dtype = dtype or ("float64" if any(is_wide(leaf) for _, leaf in self._leaves) else "float32")
         self.image = _image_spec([(path, leaf) for path, leaf in self._leaves if leaf.layout])
 
     @property
@@ -55,6 +63,17 @@ class ObservationCodec:
         ends = np.cumsum(self._widths)
         index = int(np.searchsorted(ends, column, side="right"))
         return f"{_name(self._leaves[index][0])}[{column - ends[index] + self._widths[index]}]"
+
+    def require_finite(self, encoded: Observations) -> None:
+        rows, columns = np.nonzero(~np.isfinite(encoded["vector"]))
+        image = encoded.get("image")
+        if len(rows):
+            fault = f"{self.column_name(columns[0])} is {encoded['vector'][rows[0], columns[0]]:g}"
+        elif image is not None and image.dtype != np.uint8 and not np.isfinite(image).all():
+            fault = f"The observation's image holds {image[~np.isfinite(image)][0]:g}"
+        else:
+            return
+        raise InputError(f"{fault}. A policy needs numbers that are finite in float32, so replace that one.")
 
     def copy_parts(self, observation: Any) -> List[np.ndarray]:
         """The observation's leaves, copied: an env may change its array later."""
@@ -75,10 +94,10 @@ class ObservationCodec:
 
     def encode(self, parts: Sequence[np.ndarray]) -> Observations:
         """From one array [B, ...] for each leaf."""
-        columns = [np.zeros((len(parts[0]), 0), np.float32)]
+        columns = [np.zeros((len(parts[0]), 0), self.dtype)]
         images: List[np.ndarray] = []
         for (path, leaf), part in zip(self._leaves, parts):
-            (images if leaf.layout else columns).append(_encode_leaf(path, leaf, part))
+            (images if leaf.layout else columns).append(_encode_leaf(path, leaf, part, self.dtype))
         encoded = {"vector": np.concatenate(columns, axis=1)}
         if images:
             encoded["image"] = images[0] if len(images) == 1 else np.concatenate(images, axis=-1)
@@ -122,7 +141,7 @@ def _image_spec(images: List[Tuple[Path, Space]]) -> Optional[ImageSpec]:
     return ImageSpec((*shapes[0][:2], sum(shape[2] for shape in shapes)), _image_dtype(first), first.white)
 
 
-def _encode_leaf(path: Path, leaf: Space, values: np.ndarray) -> np.ndarray:
+def _encode_leaf(path: Path, leaf: Space, values: np.ndarray, dtype: str) -> np.ndarray:
     values = values.reshape(len(values), leaf.size)
     if values.dtype.kind not in "biuf":
         raise InputError(f"{_name(path)} holds {brief(values.ravel()[0])}, which is not a number.")
@@ -136,10 +155,15 @@ def _encode_leaf(path: Path, leaf: Space, values: np.ndarray) -> np.ndarray:
             )
     if leaf.categories:
         return _one_hot(path, leaf, values.astype(np.int64) - leaf.start)
-    with np.errstate(over="ignore"):  # too large for float32 becomes infinite, which the caller reports
+    with np.errstate(
+        over="ignore", invalid="ignore"
+    ):  # too large for float32 becomes infinite, which the caller reports
         if leaf.layout:
             return to_standard(values.reshape(-1, *leaf.shape), leaf.layout, _image_dtype(leaf))
-        return values.astype(np.float32)
+        numbers = values.astype(dtype)
+        if dtype == "float64":
+            numbers[np.abs(numbers) > _LARGEST] *= np.inf
+        return numbers
 
 
 def _one_hot(path: Path, leaf: Space, indices: np.ndarray) -> np.ndarray:

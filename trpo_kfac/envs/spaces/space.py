@@ -35,6 +35,11 @@ class Space:
         return functools.reduce(operator.mul, self.shape, 1)
 
     @property
+    def columns(self) -> int:
+        """For a leaf of an observation: how many it has in the vector."""
+        return 0 if self.layout else sum(self.categories) or self.size
+
+    @property
     def groups(self) -> List["Space"]:
         """An action's columns by kind: those of its Boxes, then its categories, and then its bits."""
         if not self.parts:

@@ -22,7 +22,7 @@ class View:
             raise InputError(f"{setting} holds '{key}', and the observation is {observation}. {hint}")
         self.leaves: List[bool] = [not keys or bool(set(keys) & set(_names(path))) for path in paths]
         self.is_whole = all(self.leaves)
-        widths = [0 if leaf.layout else sum(leaf.categories) or leaf.size for leaf in leaves]
+        widths = [leaf.columns for leaf in leaves]
         depths = [standard_shape(leaf.shape, leaf.layout)[2] if leaf.layout else 0 for leaf in leaves]
         self.columns, self.channels = np.repeat(self.leaves, widths), np.repeat(self.leaves, depths)
         self.space = _only(observation, [path for path, is_seen in zip(paths, self.leaves) if is_seen])
@@ -30,7 +30,7 @@ class View:
     def widened(self, seen: Observations, image: Any) -> Observations:
         """From the encoding of `space` to that of the whole observation, which has the `ImageSpec` `image`."""
         rows = len(seen["vector"])
-        whole = {"vector": np.zeros((rows, len(self.columns)), np.float32)}
+        whole = {"vector": np.zeros((rows, len(self.columns)), seen["vector"].dtype)}
         whole["vector"][:, self.columns] = seen["vector"]
         if image:
             whole["image"] = np.zeros((rows, *image.shape), image.dtype)

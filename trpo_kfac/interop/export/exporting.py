@@ -18,7 +18,7 @@ from trpo_kfac.envs.spaces.nesting import leaf_arrays, nested
 from trpo_kfac.interop import zoo
 from trpo_kfac.interop.clarity import bundle
 from trpo_kfac.interop.export import numpy_module
-from trpo_kfac.interop.export.frozen import MEMORY, NEXT_MEMORY, freeze, input_dtype, leaf_names, mask_leaves
+from trpo_kfac.interop.export.frozen import MEMORY, NEXT_MEMORY, freeze, input_dtypes, leaf_names, mask_leaves
 from trpo_kfac.interop.export.graph_files import GRAPH_FORMATS, Arrays, GraphFormat
 from trpo_kfac.interop.pickles import read_pickle
 from trpo_kfac.messages import RunError
@@ -61,8 +61,8 @@ def export(checkpoint: Checkpoint, config: Config, kind: str, out: Path, samplin
 def _probes(agent: Agent) -> List[np.ndarray]:
     """Random observations, one array for each leaf. States spread three times as wide as those seen in training."""
     rng, normalizer, parts, start = np.random.default_rng(0), agent.observations, [], 0
-    for _, leaf in agent.spaces.observation.leaves():
-        end = start + (0 if leaf.layout else sum(leaf.categories) or leaf.size)
+    for dtype, (_, leaf) in zip(input_dtypes(agent), agent.spaces.observation.leaves()):
+        end = start + leaf.columns
         if leaf.layout:
             values = rng.uniform(0, leaf.white, (PROBES, leaf.size))
         elif leaf.kind == "Box":
@@ -71,7 +71,7 @@ def _probes(agent: Agent) -> List[np.ndarray]:
             values = rng.integers(leaf.categories or 2, size=(PROBES, leaf.size)) + (leaf.start or 0)
         if not leaf.dtype.startswith("float"):
             values = np.rint(values).astype(np.int64)
-        parts.append(values.astype(leaf.dtype).astype(input_dtype(leaf)).reshape(PROBES, *leaf.shape))
+        parts.append(values.astype(leaf.dtype).astype(dtype).reshape(PROBES, *leaf.shape))
         start = end
     return parts
 

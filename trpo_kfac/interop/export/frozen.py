@@ -4,14 +4,18 @@ import itertools
 import re
 from typing import Any, Dict, List, NamedTuple, Optional
 
+import numpy as np
+
 from trpo_kfac.agents import actor_ops
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.envs.spaces import Space
 from trpo_kfac.envs.spaces.masks import NAMES
+from trpo_kfac.envs.spaces.observations import is_wide
 from trpo_kfac.graph import Tensor, tf
 from trpo_kfac.messages import InputError
 
 MASK, MEMORY, NEXT_MEMORY = "action_mask", "memory", "next_memory"
+FAR_FROM_ZERO = 1000  # standard deviations; float32 rounds such a number by about 1e-4 of one
 
 
 class Frozen(NamedTuple):
@@ -29,14 +33,14 @@ def freeze(agent: Agent) -> Frozen:
     with tf.Graph().as_default() as graph:
         leaves, seen = list(agent.spaces.observation.leaves()), agent.acting_view.leaves
         names = leaf_names(agent.acting_view.space, "observation")
+        kinds = [(dtype, leaf.shape) for dtype, (_, leaf) in zip(input_dtypes(agent), leaves)]
         given = [
-            tf.placeholder(input_dtype(leaf), [None, *leaf.shape], name)
-            for name, (_, leaf) in zip(names, itertools.compress(leaves, seen))
+            tf.placeholder(dtype, [None, *shape], name)
+            for name, (dtype, shape) in zip(names, itertools.compress(kinds, seen))
         ]
         rows = tf.shape(given[0])[0]
         raw = [
-            given.pop(0) if is_seen else tf.zeros([rows, *leaf.shape], input_dtype(leaf))
-            for is_seen, (_, leaf) in zip(seen, leaves)
+            given.pop(0) if is_seen else tf.zeros([rows, *shape], dtype) for is_seen, (dtype, shape) in zip(seen, kinds)
         ]
         inputs = actor_ops.network_inputs(agent, [(leaf, tensor) for (_, leaf), tensor in zip(leaves, raw)])
         mask = _observed_mask(agent, raw)
@@ -93,10 +97,16 @@ def finish(graph: Any, inputs: List[str], outputs: Dict[str, Tensor]) -> Frozen:
     return Frozen(tf.graph_util.extract_sub_graph(graph.as_graph_def(), [*inputs, *outputs]), inputs, list(outputs))
 
 
-def input_dtype(leaf: Space) -> str:
-    if leaf.categories:
-        return "int64"
-    return "uint8" if leaf.layout and leaf.dtype == "uint8" else "float32"
+def input_dtypes(agent: Agent) -> List[str]:
+    """For each leaf of the observation. A Box keeps its own dtype where float32 would blur what training saw."""
+    normalizer, dtypes, start = agent.observations, [], 0
+    is_far = (np.abs(normalizer.shift) * normalizer.scale > FAR_FROM_ZERO) & (normalizer.dtype == "float64")
+    for _, leaf in agent.spaces.observation.leaves():
+        end = start + leaf.columns
+        keeps_own = leaf.dtype == "uint8" if leaf.layout else is_wide(leaf) and is_far[start:end].any()
+        dtypes.append("int64" if leaf.categories else leaf.dtype if keeps_own else "float32")
+        start = end
+    return dtypes
 
 
 def leaf_names(space: Space, role: str) -> List[str]:

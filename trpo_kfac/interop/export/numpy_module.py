@@ -48,6 +48,7 @@ def write(agent: Agent, path: Path) -> None:
         spaces=(str(view.space), str(action)),
         first=_part("observation", first_keys),
         first_axes=len(first.shape),
+        leaf_keys=[keys for keys, _ in view.space.leaves()] if view.space.parts else [],
         columns=_columns(agent),
         network=source,
         helpers=[
@@ -60,6 +61,7 @@ def write(agent: Agent, path: Path) -> None:
         action_width=codec.feature_width * inputs.previous_action,
         action_features=_features(action),
         mask_width=sum(action.categories),
+        mask_starts=np.cumsum((0, *action.categories[:-1])).tolist(),
         mask_parts=[(keys, sum(leaf.categories)) for keys, leaf in action.leaves() if leaf.categories and keys],
         observed_mask=observed[0] if observed else None,
         needs_mask=agent.is_masked,
@@ -91,11 +93,12 @@ def _columns(agent: Agent) -> List[str]:
     """For each leaf, an expression of [rows, width]."""
     columns = []
     for is_seen, (keys, leaf) in zip(agent.acting_view.leaves, agent.spaces.observation.leaves()):
-        numbers = f"np.asarray({_part('observation', keys)}, np.float32).reshape(rows, {leaf.size})"
+        dtype = "float64" if leaf.categories else agent.observations.dtype
+        numbers = f"np.asarray({_part('observation', keys)}, np.{dtype}).reshape(rows, {leaf.size})"
         if is_seen:
             columns.append(f"one_hot({numbers}, {leaf.categories}, {leaf.start})" if leaf.categories else numbers)
         elif not leaf.layout:
-            columns.append(f"np.zeros((rows, {sum(leaf.categories) or leaf.size}))")
+            columns.append(f"np.zeros((rows, {leaf.columns}))")
     return columns
 
 

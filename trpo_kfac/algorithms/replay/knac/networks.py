@@ -83,7 +83,7 @@ def _dense_part(own: PolicyConfig) -> PolicyConfig:
 
 
 def _with_head(builder: ModelBuilder, config: Config, spaces: Spaces, inputs: Dict[str, Tensor]) -> Model:
-    codec = ActionCodec(spaces.action, config.policy.rescale_actions)
+    codec = ActionCodec.of(spaces.action, config.policy)
     if spaces.action.categories:
         head = policy_head(builder.last_layer(codec.feature_width), spaces.action, 0.0, inputs["mask"])
         return builder.finish(inputs, [head])[0]
