@@ -3,7 +3,7 @@
 import numpy as np
 
 from trpo_kfac.config import Config
-from trpo_kfac.envs.spaces import ActionCodec, ObservationCodec, Spaces
+from trpo_kfac.envs.spaces import ObservationCodec, Spaces
 from trpo_kfac.messages import InputError
 from trpo_kfac.rollouts.trajectory import input_width
 from trpo_kfac.system.ram import room
@@ -11,13 +11,14 @@ from trpo_kfac.system.ram import room
 BYTES_PER_INPUT = 32  # raw and normalised, for this batch and the next, and in float64 for the moments
 BYTES_PER_ACTIVATION = 16  # before and after the non-linearity, and the gradients of both
 IMAGE_COPIES = 3  # this batch, the next one, and shuffled
+BYTES_PER_CHOICE = 4  # copies of its place in the mask
 BYTES_PER_ROW = 160  # rewards, ends, values and advantages
 
 
 def bytes_per_sample(config: Config, spaces: Spaces, activations: int) -> int:
     """`activations` is the number of hidden units for one sample."""
-    inputs = input_width(config.inputs, spaces) + ActionCodec(spaces.action).feature_width
-    row = BYTES_PER_ROW + BYTES_PER_INPUT * inputs
+    inputs = input_width(config.inputs, spaces) + spaces.action.size
+    row = BYTES_PER_ROW + BYTES_PER_INPUT * inputs + BYTES_PER_CHOICE * sum(spaces.action.categories)
     image = ObservationCodec(spaces.observation).image
     if image:  # its activations exist for one chunk at a time
         return row + IMAGE_COPIES * int(np.prod(image.shape)) * np.dtype(image.dtype).itemsize

@@ -16,7 +16,6 @@ from tests.support.toy_envs import AnySpaces, box, spaces
 from trpo_kfac import InputError, RunError
 from trpo_kfac.algorithms.replay.knac.actions import BARRIER
 from trpo_kfac.algorithms.replay.knac.bonus import NoveltyBonus
-from trpo_kfac.algorithms.replay.knac.learner import AVERAGING
 from trpo_kfac.algorithms.replay.knac.schedule import Task, schedule_at
 from trpo_kfac.cli.main import main
 from trpo_kfac.config import load_config
@@ -103,15 +102,12 @@ def test_the_policys_gradient_is_that_of_its_soft_value(trained, monkeypatch):
     np.testing.assert_allclose(gradients[0], wanted, atol=2e-5)
 
 
-def test_a_step_has_about_its_kl_and_the_agent_follows_as_an_average():
+def test_a_step_has_about_its_kl():
     fresh = "kfac.damping=1e-3", "kfac.decay=0.5", "kfac.update_every=1", "kfac.invert_every=1"
     rig = Rig(*KNAC, "knac.kl_target=1e-3", *fresh, "knac.replay_ratio=32", "knac.batch_size=256")
     rig.iterate(20)
-    before, rows = rig.agent.policy.parameters.values, rig.iterate(1)
-    trained = rig.learner.improvement.policy.parameters.values
-    np.testing.assert_allclose(rig.agent.policy.parameters.values, before + AVERAGING * (trained - before), atol=1e-7)
     # K-FAC leaves out the curvature between layers, so it underestimates a step that moves them together.
-    assert 5e-4 < np.median([row["kl"] for row in rows + rig.iterate(8)]) < 5e-3
+    assert 5e-4 < np.median([row["kl"] for row in rig.iterate(9)]) < 5e-3
 
 
 @pytest.mark.parametrize(("truncates", "future"), [(False, 0), (True, 100)], ids=["true ends", "time limits"])

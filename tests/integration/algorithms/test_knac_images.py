@@ -7,7 +7,6 @@ import trpo_kfac
 from tests.support.helpers import KNAC, Rig, assert_identical, weights
 from tests.support.toy_envs import Spot, Toy, box, spaces
 from trpo_kfac.algorithms.replay.knac.encoding import shifted
-from trpo_kfac.algorithms.replay.knac.learner import AVERAGING
 from trpo_kfac.cli.main import main
 from trpo_kfac.graph import free_parameter, linear, tf
 from trpo_kfac.rollouts.trajectory import as_rows
@@ -70,8 +69,8 @@ def test_only_the_critics_train_the_encoder_and_the_policy_averages_it(monkeypat
     after = rig.agent.state()
     for name, old in before["encoder"].items():
         assert np.abs(after["encoder"][name] - old).max() > 1e-4
-        wanted = (1 - AVERAGING) * before["policy"][name] + AVERAGING * after["encoder"][name]
-        np.testing.assert_allclose(after["policy"][name], wanted, atol=1e-6)
+        moved, ahead = (after[part][name] - before["policy"][name] for part in ("policy", "encoder"))
+        np.testing.assert_allclose(moved, ahead / 3, rtol=0.02, atol=1e-6)  # the third of three short iterations
     monkeypatch.setattr(rig.learner._encoder.optimizer, "step", lambda *arguments: (0.0, True))
     assert rig.iterate(1)[0]["kl"] > 0
     assert_identical(rig.agent.state()["encoder"], after["encoder"])

@@ -5,13 +5,13 @@ is the next step's observation. Only where an episode was cut is its last observ
 """
 
 import itertools
-from typing import Callable, Dict, NamedTuple, Sequence, Tuple
+from typing import Callable, Dict, NamedTuple, Sequence
 
 import numpy as np
 
 from trpo_kfac.config import Config
-from trpo_kfac.envs.factory import kind_of
-from trpo_kfac.envs.spaces import ActionCodec, ObservationCodec, Spaces
+from trpo_kfac.envs.spaces import ActionCodec, Spaces
+from trpo_kfac.envs.step_layout import layout, stacked_frames, step_bytes
 from trpo_kfac.messages import InputError
 from trpo_kfac.nets.model import take
 from trpo_kfac.rollouts.normalizers import ObservationNormalizer, RewardNormalizer
@@ -19,13 +19,12 @@ from trpo_kfac.rollouts.trajectory import IDLE, Arrays, Inputs, Trajectory, as_r
 from trpo_kfac.system.ram import room
 
 Normalize = Callable[[np.ndarray], np.ndarray]
-Layout = Dict[str, Tuple[Tuple[int, ...], str]]  # the shape and dtype of one step's entry, by name
 
 
 class Steps(NamedTuple):
     """Consecutive steps, as the buffer takes them in and as they are saved."""
 
-    arrays: Arrays  # [T * N, ...], with the names of `layout`
+    arrays: Arrays  # [T * N, ...], with the names of `layout`; "forbidden" may be missing, or come as a "mask"
     finals: Arrays  # observations: one for each step that is `truncated`, and then N that follow the last steps
 
 
@@ -52,40 +51,15 @@ class Segments(NamedTuple):
     ends: np.ndarray  # whether the episode ended, in either way
 
 
-def stacked_frames(config: Config, spaces: Spaces) -> int:
-    """The frames in an observation that the buffer can put together again: those of `env.pixels`, if left unchanged."""
-    env = config.env
-    is_unchanged = not env.wrappers and env.corruption == "none" and spaces.observation.layout == "SHWC"
-    return env.image.stack if env.pixels and not kind_of(env) and is_unchanged else 1
-
-
-def layout(config: Config, spaces: Spaces) -> Layout:
-    codec = ObservationCodec(spaces.observation)
-    entries: Layout = {
-        "vector": ((codec.width,), "float32"),
-        "step": ((), "int32"),  # its index in its episode
-        "action": ((spaces.action.size,), "int32" if spaces.action.categories else "float32"),
-        "reward": ((), "float32"),
-        "terminated": ((), "bool"),
-        "truncated": ((), "bool"),
-    }
-    if spaces.action.categories:
-        entries["mask"] = ((sum(spaces.action.categories),), "bool")
-    if codec.image:
-        height, width, channels = codec.image.shape
-        entries["image"] = ((height, width, channels // stacked_frames(config, spaces)), codec.image.dtype)
-    return entries
-
-
 def capacity(config: Config) -> int:
     """`replay.size` in whole rounds of the envs, or all of the run's steps if those are fewer."""
     envs = config.env.num_envs
     return -(-min(config.replay.size, config.steps + config.batch_size) // envs) * envs
 
 
-def require_buffer_memory(config: Config, spaces: Spaces) -> None:
+def require_buffer_memory(config: Config, spaces: Spaces, vector_dtype: str = "float32") -> None:
     """The buffer's pages are touched only as it fills, so without this a run would die late."""
-    step = sum(np.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout(config, spaces).values())
+    step = step_bytes(layout(config, spaces, vector_dtype))
     gigabytes = capacity(config) * float(step) / 2**30
     machine = room()
     limit = min(config.limits.replay_gb, machine.gigabytes)
@@ -103,6 +77,14 @@ def _side_by_side(frames: Sequence[np.ndarray]) -> np.ndarray:
     return np.stack([frame[..., channel] for frame in frames for channel in range(frame.shape[-1])], axis=-1)
 
 
+def _packed(arrays: Arrays) -> Arrays:
+    """With any "mask" as the bits of "forbidden"."""
+    arrays = dict(arrays)
+    if "mask" in arrays:
+        arrays["forbidden"] = np.packbits(~arrays.pop("mask"), axis=1)
+    return arrays
+
+
 class ReplayBuffer:
     def __init__(
         self, config: Config, spaces: Spaces, observations: ObservationNormalizer, rewards: RewardNormalizer
@@ -114,10 +96,9 @@ class ReplayBuffer:
         looks_back = max(self._frames, config.inputs.past_observations)
         self.span = self.capacity + looks_back * self._envs  # with the steps that the oldest ones look back at
         self._length = self.span + self._envs  # and with the observations that follow the newest
-        self._arrays = {
-            name: np.zeros((self._length, *shape), dtype) for name, (shape, dtype) in layout(config, spaces).items()
-        }
-        self._observed = [name for name in ("vector", "image", "mask") if name in self._arrays]
+        self._spaces, self._choices = spaces, sum(spaces.action.categories)
+        self._arrays: Arrays = {}
+        self._allocate([name for name in layout(config, spaces, "float32") if name != "forbidden"], "float32")
         self._finals: Dict[int, Arrays] = {}  # by the number of the step that was cut, oldest first
         self.added = 0
 
@@ -128,14 +109,23 @@ class ReplayBuffer:
         ends = {"terminated": batch.terminated, "truncated": batch.truncated}
         played = {"step": batch.inputs["step"], "action": batch.outputs["samples"], "reward": batch.rewards}
         arrays, finals = as_rows({**batch.observations, **played, **ends}), dict(batch.final_observations)
-        if "mask" in self._arrays:
+        if self._choices:
             arrays["mask"], finals["mask"] = as_rows(batch.inputs)["mask"], batch.final_inputs["mask"]
         for each in (arrays, finals) if "image" in arrays else ():
             each["image"] = each["image"][..., -self._arrays["image"].shape[-1] :]  # the newest frame
         self.add(Steps(arrays, finals))
 
     def add(self, steps: Steps) -> None:
-        arrays, finals, envs = steps.arrays, steps.finals, self._envs
+        arrays, finals, envs = _packed(steps.arrays), _packed(steps.finals), self._envs
+        if self._arrays["vector"].dtype != self._normalizer.dtype and not self.added:
+            require_buffer_memory(self._config, self._spaces, self._normalizer.dtype)
+            self._allocate(["vector"], self._normalizer.dtype)
+        if "forbidden" not in self._arrays and any(np.any(each.get("forbidden")) for each in (arrays, finals)):
+            self._allocate(["forbidden"], self._normalizer.dtype)
+            for final in self._finals.values():
+                final["forbidden"] = np.zeros_like(self._arrays["forbidden"][0])
+        for each in (arrays, finals) if "forbidden" in self._arrays else ():
+            each.setdefault("forbidden", np.zeros((len(each["vector"]), self._arrays["forbidden"].shape[1]), np.uint8))
         self._cut_restarted_episodes(arrays["step"][:envs])
         numbers = self.added + np.arange(len(arrays["step"]))
         for index, number in enumerate(numbers[arrays["truncated"]].tolist()):
@@ -157,7 +147,7 @@ class ReplayBuffer:
         if count >= len(arrays["step"]):
             return steps
         cut, following = np.count_nonzero(arrays["truncated"][:count]), slice(count, count + self._envs)
-        finals = {name: np.concatenate([steps.finals[name][:cut], arrays[name][following]]) for name in self._observed}
+        finals = {name: np.concatenate([steps.finals[name][:cut], arrays[name][following]]) for name in steps.finals}
         return Steps(take(arrays, slice(count)), finals)
 
     def as_new_episodes(self, steps: Steps) -> Steps:
@@ -241,6 +231,14 @@ class ReplayBuffer:
         ends = np.count_nonzero(is_cut | terminated)
         return (ends - np.count_nonzero(terminated)) / ends if ends else 1.0
 
+    def _allocate(self, names: Sequence[str], vector_dtype: str) -> None:
+        """Vectors are kept as exactly as the normaliser reads them, and masks only once one has forbidden something."""
+        entries = layout(self._config, self._spaces, vector_dtype)
+        for name in names:
+            shape, dtype = entries[name]
+            self._arrays[name] = np.zeros((self._length, *shape), dtype)
+        self._observed = [name for name in ("vector", "image", "forbidden") if name in self._arrays]
+
     def _scaled_rewards(self, numbers: np.ndarray) -> np.ndarray:
         return self._rewards(self._take("reward", numbers), self._take("terminated", numbers))
 
@@ -282,6 +280,10 @@ class ReplayBuffer:
             columns.append(self._actions.features(self._take("action", numbers - envs)) * (past > 0)[:, None])
         vector = np.concatenate(columns, axis=1) if len(columns) > 1 else columns[0]
         inputs = {**observations, "vector": vector, "step": steps}
+        if "forbidden" in inputs:
+            inputs["mask"] = np.unpackbits(~inputs.pop("forbidden"), axis=1, count=self._choices).view(bool)
+        elif self._choices:
+            inputs["mask"] = np.ones((len(vector), self._choices), bool)
         if self._frames > 1:
             older = [self._take("image", numbers - envs * np.minimum(past, back)) for back in range(1, self._frames)]
             inputs["image"] = _side_by_side([*reversed(older), observations["image"]])

@@ -10,6 +10,7 @@ from trpo_kfac.agents.actor import Actor
 from trpo_kfac.algorithms.learner import Description
 from trpo_kfac.algorithms.replay.buffer import Segments
 from trpo_kfac.algorithms.replay.knac import networks
+from trpo_kfac.algorithms.replay.knac.average import PolicyAverage
 from trpo_kfac.algorithms.replay.knac.behaviour import Behaviour
 from trpo_kfac.algorithms.replay.knac.bias import CriticBias
 from trpo_kfac.algorithms.replay.knac.bonus import NoveltyBonus
@@ -37,7 +38,9 @@ SEGMENT_STEPS = 8
 RECENCY = 1.5  # a segment's age, as a share of the buffer, is a uniform number to this power
 CRITIC_STEPS_PER_POLICY_STEP = 4
 FEATURE_PASSES = 2  # of the critics over encoded images: a pass costs little beside the encoder's
-AVERAGING = 0.1  # the share of the way that the agent's policy moves to the trained one, at each iteration
+ROUND_STEPS = 512  # a larger batch is learnt from in several rounds, each of which draws samples for this many steps
+AVERAGING = 0.1  # the weight of the latest ROUND_STEPS in the average that is the agent's policy
+_COUNTS = ("non_finite_steps", "critic_non_finite_steps")
 _BEFORE_LEARNING = {
     "explained_variance": math.nan,
     **PolicyStats()._asdict(),
@@ -52,8 +55,13 @@ class KnacLearner(ReplayLearner):
     def __init__(self, config: Config, spaces: Spaces) -> None:
         warmup = min(WARMUP_STEPS, int(WARMUP_SHARE * config.steps), config.replay.size)
         super().__init__(config, spaces, ["policy", "replay", "encoder", *TWINS], warmup)
-        self._samples = max(1, round(config.knac.replay_ratio * config.batch_size))  # in each iteration
-        self.require_sample_memory(self._samples, "knac.replay_ratio or rollout.steps")
+        self._rounds = max(1, round(config.batch_size / ROUND_STEPS))  # in each iteration
+        round_steps = config.batch_size / self._rounds
+        self._samples = max(1, round(config.knac.replay_ratio * round_steps))  # in each round
+        at_once = max(config.knac.batch_size, self._samples // SEGMENT_STEPS)
+        self.require_sample_memory(self._samples, "knac.replay_ratio or knac.batch_size", min(at_once, self._samples))
+        decay = (1 - AVERAGING) ** (round_steps / ROUND_STEPS)
+        self._average = PolicyAverage(self.agent.policy.parameters, decay, has_learnt=not config.starts_afresh)
         with self.agent.runtime.graph.as_default():
             self.improvement = Improvement(self.agent, self.rngs["policy"])
             self._behaviour = Behaviour(networks.another_policy(self.agent, self.rngs["policy"]))
@@ -154,10 +162,12 @@ class KnacLearner(ReplayLearner):
 
     def state(self) -> Dict[str, Any]:
         parts = {name: part.state() for name, part in self._parts().items()}
-        return {"has_terminated": self._has_terminated, "updates": self.updates, **parts, **super().state()}
+        own = {"has_terminated": self._has_terminated, "updates": self.updates, "average_weight": self._average.weight}
+        return {**own, **parts, **super().state()}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self._has_terminated, self.updates = state["has_terminated"], state["updates"]
+        self._average.weight = state.get("average_weight", float(self.updates > 0))
         for name, part in self._parts().items():
             part.load_state(state[name])
         super().load_state(state)
@@ -183,16 +193,23 @@ class KnacLearner(ReplayLearner):
 
     def _learn_while_playing(self, schedule: Schedule, collect_ahead: Optional[Callable[[], None]]) -> Metrics:
         """The policy that plays changes only after both have finished, so the run doesn't depend on `threads`."""
-        learning = self._helpers.submit(self._learn, schedule) if self._helpers else None
+        learning = self._helpers.submit(self._learn_in_rounds, schedule) if self._helpers else None
         try:
             if collect_ahead:
                 collect_ahead()
         finally:
-            columns = learning.result() if learning else self._learn(schedule)
-        averaged, trained = self.agent.policy.parameters, self._trained_weights()
-        self._behaviour.parameters.assign(trained)
-        averaged.assign(averaged.values + AVERAGING * (trained - averaged.values))
+            columns = learning.result() if learning else self._learn_in_rounds(schedule)
+        self._behaviour.parameters.assign(self._trained_weights())
         return columns
+
+    def _learn_in_rounds(self, schedule: Schedule) -> Metrics:
+        """The columns are the rounds' means, and for counts their sums."""
+        rounds = []
+        for _ in range(self._rounds):
+            rounds.append(self._learn(schedule))
+            self._average.take_in(self._trained_weights())
+        totals = {name: sum(each[name] for each in rounds) for name in rounds[0]}
+        return {name: total if name in _COUNTS else total / len(rounds) for name, total in totals.items()}
 
     @without_float_warnings
     def _learn(self, schedule: Schedule) -> Metrics:
