@@ -161,7 +161,7 @@ def _flat(given: Any, sizes: Sequence[int]) -> Optional[np.ndarray]:
         lengths = [len(part) if hasattr(part, "__len__") else -1 for part in given]
         if lengths == list(sizes):
             given = np.concatenate(given)
-        elif len(set(lengths)) > 1:
+        elif len(set(lengths)) > 1 or any(hasattr(each, "__len__") for each in given[0]):  # ragged, or a batch
             return None
     mask = np.asarray(given)
     return mask if mask.dtype.kind in "biuf" else None
