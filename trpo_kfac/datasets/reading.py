@@ -54,7 +54,8 @@ class Demonstrations(NamedTuple):
 
     @property
     def checksum(self) -> int:
-        return zlib.crc32(self.observations["vector"].tobytes(), zlib.crc32(self.samples.tobytes()))
+        vectors = self.observations["vector"].astype(np.float32, copy=False)  # as stored runs have summed them
+        return zlib.crc32(vectors.tobytes(), zlib.crc32(self.samples.tobytes()))
 
 
 class Dataset:
@@ -205,7 +206,7 @@ def _read_episode(
     if not all(np.isfinite(array).all() for array in [actions, *arrays.values()]):
         raise InputError(f"{name} has an observation or an action that is not finite. Leave that episode out.")
     actions[:, : len(action.low)] = np.clip(actions[:, : len(action.low)], action.low, action.high)
-    arrays["samples"] = samples = ActionCodec(action, config.policy.rescale_actions).from_env(actions)
+    arrays["samples"] = samples = ActionCodec.of(action, config.policy).from_env(actions)
     key = next((key for key in _MASKS if key in episode), None)
     if key and action.categories and config.env.action_mask == "auto":
         arrays["mask"] = mask = _masks(episode[key], action, length)

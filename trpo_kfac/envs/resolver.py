@@ -14,6 +14,7 @@ from trpo_kfac.envs.factory import kind_of, make_envs, runs_on_envpool
 from trpo_kfac.envs.first_frames import observed_spaces
 from trpo_kfac.envs.spaces import ObservationCodec, Spaces
 from trpo_kfac.envs.spaces.images import LARGE_IMAGE
+from trpo_kfac.envs.step_layout import default_replay_size
 from trpo_kfac.messages import InputError, RunError
 
 SHORTEST_ROLLOUT = 8  # a default is divided by at most this
@@ -22,6 +23,14 @@ _ENV_KEYS = ("env.", "version", "python_path", "policy.torso", "critic.torso")  
 
 def resolve(given: Mapping[str, Any], spaces: Optional[Spaces]) -> Config:
     """`given` is by dotted key. With no `spaces`, the result is complete only in its `env` section."""
+    config = _with_copies(given, spaces)
+    if spaces is None or "replay" not in config.algorithm.traits or "replay.size" in given:
+        return config
+    size = default_replay_size(config, spaces)
+    return dataclasses.replace(config, replay=dataclasses.replace(config.replay, size=size))
+
+
+def _with_copies(given: Mapping[str, Any], spaces: Optional[Spaces]) -> Config:
     config = load_config(given, kinds=env_kinds(load_config(given).env, spaces))
     if spaces is None or not spaces.copies:
         return config

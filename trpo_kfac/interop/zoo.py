@@ -102,7 +102,7 @@ def to_vector(checkpoint: Checkpoint, config: Config) -> np.ndarray:
     pieces = {
         f"{tower}/{key}": np.float64(array) for tower in ("policy", "critic") for key, array in agent[tower].items()
     }
-    codec = ActionCodec(spaces.action, config.policy.rescale_actions)
+    codec = ActionCodec.of(spaces.action, config.policy)
     pieces["policy/output/weight"] *= codec.radius
     pieces["policy/output/bias"] = pieces["policy/output/bias"] * codec.radius + codec.centre
     pieces["policy/log_std/value"] += np.log(np.maximum(codec.radius, 1e-30))

@@ -6,13 +6,14 @@ from typing import Any, ContextManager, Dict, List, Sequence
 
 from trpo_kfac.agents.actor import Actor
 from trpo_kfac.algorithms.learner import Learner
-from trpo_kfac.algorithms.replay.buffer import ReplayBuffer, require_buffer_memory, stacked_frames
+from trpo_kfac.algorithms.replay.buffer import ReplayBuffer, require_buffer_memory
 from trpo_kfac.algorithms.replay.buffer_files import Piece, ReplayFiles
 from trpo_kfac.algorithms.replay.hindsight import RELABELLED_SHARE, HindsightBuffer
 from trpo_kfac.config import TASK_KEYS, Config
 from trpo_kfac.config.algorithms import uses_hindsight
 from trpo_kfac.envs.python.goals import ACHIEVED, DESIRED, METHOD
 from trpo_kfac.envs.spaces import Spaces
+from trpo_kfac.envs.step_layout import stacked_frames
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages import InputError, say
 from trpo_kfac.rollouts.batch_memory import bytes_per_sample
@@ -65,10 +66,11 @@ class ReplayLearner(Learner):
             self._hindsight.envs = envs
         return super().actor(envs)
 
-    def require_sample_memory(self, samples: int, key: str) -> None:
-        """`key` is the setting that decides how many samples are drawn at once."""
+    def require_sample_memory(self, samples: int, key: str, at_once: int = 0) -> None:
+        """`key` decides how many samples are drawn. A network gets `at_once` of them at a time, or else all."""
         agent, limit = self.agent, self.config.limits.batch_gb
-        if 2 * samples * bytes_per_sample(self.config, agent.spaces, agent.hidden_units) > limit * 2**30:
+        activations = agent.hidden_units * (at_once or samples) // samples
+        if 2 * samples * bytes_per_sample(self.config, agent.spaces, activations) > limit * 2**30:
             raise InputError(
                 f"An update from {samples:,} steps needs more than {limit:g} GB. Lower {key}, or raise limits.batch_gb."
             )

@@ -163,7 +163,7 @@ class PoolEnvs(VectorEnv):
             low, high = (tuple(np.float32(bound).tolist()) for bound in (action.low, action.high))
             action = dataclasses.replace(action, dtype="float32", low=low, high=high)
         self.spaces = Spaces(self.spaces.observation, action)
-        self._codec = ObservationCodec(self.spaces.observation)
+        self._codec = ObservationCodec(self.spaces.observation, "float32")  # its simulators stay near the origin
         self._is_flat = self.spaces.observation.kind == "Box" and len(self.spaces.observation.shape) == 1
         self._parts = ["obs" + "".join(f":{key}" for key in path) for path, _ in self.spaces.observation.leaves()]
         self._repeats = config.action_repeat

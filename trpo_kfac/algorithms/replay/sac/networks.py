@@ -23,7 +23,7 @@ def build_models(config: Config, spaces: Spaces, sensors: Sensors, rng: np.rando
         raise InputError(
             f"algo={config.algo} needs Box actions, and {config.env.id} has {spaces.action}. Use algo=acktr or ppo."
         )
-    policy = _squashed_policy(config, ActionCodec(spaces.action, config.policy.rescale_actions), sensors, rng)
+    policy = _squashed_policy(config, ActionCodec.of(spaces.action, config.policy), sensors, rng)
     inputs = critic_inputs(config.critic, policy)
     action = tf.identity(policy.distribution.sample(policy.noise))
     twins = [q_model(name, config, sensors, {**inputs, "action": action}, rng) for name in TWINS]
