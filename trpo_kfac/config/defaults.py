@@ -22,17 +22,32 @@ Condition = Mapping[str, Any]  # values by key; "env" stands for kinds of env, j
 Rule = Tuple[Condition, Mapping[str, Any]]  # a condition, and the defaults that it brings
 
 SCHEMA_DEFAULTS = {name: key.default for name, key in keys_of(Config).items()}
+# The networks and the critic's fit of the published algorithms. The schema's own are for a vector that shows the state.
+_AS_PUBLISHED = {
+    "gae_lambda": 0.95,
+    **for_both_networks(init="columns"),
+    "critic.activation": "elu",
+    "critic.output_scale": 1.0,
+    "critic.optimizer": "kfac",
+    "critic.refit": False,
+    "kfac.damping": 0.03,
+}
 NO_ADAPTATION = {
     "rollout.advantage_floor": 0.0,
+    "rollout.advantage_decay": 0.0,
     "inputs.scale_categories": False,
     "policy.row_kl_ratio": None,
     "trpo.step_size": 100.0,
     "exploration.novelty": 0.0,
     "exploration.entropy": 0.0,
+    "exploration.barrier": 0.0,
     "exploration.longest_horizon": None,
 }
 _IMAGES = {
     "gae_lambda": 0.9,
+    "exploration.longest_horizon": None,  # a long one blurs the values that teach the network to see
+    "rollout.advantage_floor": 0.1,
+    "rollout.advantage_decay": 0.0,
     "inputs.subtract_background": True,
     **for_both_networks(torso="narrow", hidden=[128], init="orthogonal", init_scale=1.414),
     "policy.activation": "relu",
@@ -63,8 +78,7 @@ _STILL_GAME = {"env": "large images and stacked frames and discrete actions", "i
 _SPRITES = for_both_networks(torso="axial", hidden=[128])
 # Choices between sprites need shorter steps than a robot's joints do. Beside steps so short, the limit on each sample's
 # KL would shrink many of them, at a pass over the images for each try.
-# The return is flat until the network can see, and a horizon that grew then would blur the values that teach it to.
-_ACKTR_CHOICES = {"acktr.kl_target": 0.003, "policy.row_kl_ratio": None, "exploration.longest_horizon": None}
+_ACKTR_CHOICES = {"acktr.kl_target": 0.003, "policy.row_kl_ratio": None}
 # The reward for a shot comes long after the action. Long rollouts carry it there while the critic is still poor.
 _ACKTR_SPRITES = {
     "rollout.steps": 128,
@@ -83,8 +97,13 @@ _FIRST_ORDER_CRITIC = {"critic.learning_rate": 1e-3, "critic.epochs": 10, "criti
 _MOMENTUM_CRITIC = {"critic.learning_rate": 0.01, "critic.momentum": 0.9, "critic.max_gradient_norm": 1.0}
 _RECURRENT = {"policy.memory": Not("none"), "policy.torso": "mlp"}
 _EVALUATES = {"eval.every": 50}  # so that the best checkpoint is chosen on the evaluation env
-# A learnt reward guides from the start, and its plateaus say nothing of the task.
-_LEARNT_REWARD = {"exploration.novelty": 0.0, "exploration.entropy": 0.0, "exploration.longest_horizon": None}
+# A learnt reward guides from the start.
+_LEARNT_REWARD = {
+    "exploration.novelty": 0.0,
+    "exploration.entropy": 0.0,
+    "exploration.barrier": 0.0,
+    "exploration.longest_horizon": None,
+}
 _LEARNT_REWARD_IN_GAMES = {"rewards.scale": "return", "rewards.clip": None, "env.end_on_life_loss": False}
 # Relabelled goals lie a few steps ahead, and they are the guidance that a bonus would stand in for.
 _HINDSIGHT = {
@@ -104,10 +123,16 @@ RULES: List[Rule] = [
     ({"env.pixels": True}, _BY_SHAPE),
     ({"policy.torso": Not("mlp")}, _BY_SHAPE),
     ({"critic.torso": Not("mlp")}, _BY_SHAPE),
+    ({"exploration.adaptive": False}, _AS_PUBLISHED),
+    ({"env": "images"}, _AS_PUBLISHED),
+    ({"policy.memory": Not("none")}, _AS_PUBLISHED),
+    ({"critic.memory": Not("none")}, _AS_PUBLISHED),
+    ({"policy.torso": "lstm"}, _AS_PUBLISHED),
     *(({"algo": algo}, record.defaults) for algo, record in ALGORITHMS.items()),
     ({"gamma": Not(Config.gamma)}, {"exploration.longest_horizon": None}),
-    ({"env": "discrete actions"}, {"exploration.entropy": 0.03}),
-    ({"constraint.limit": Not(None)}, {"exploration.longest_horizon": None}),  # the limit makes the return plateau
+    ({"env": "discrete actions"}, {"exploration.barrier": 0.05}),
+    ({"env": "images and discrete actions"}, {"exploration.entropy": 0.03, "exploration.barrier": 0.0}),
+    ({"constraint.limit": Not(None)}, {"exploration.longest_horizon": None}),  # its controller is tuned to this horizon
     ({"env": "images"}, _IMAGES),
     ({"env": "large images"}, for_both_networks(hidden=[256])),
     ({"env": "a changing background and discrete actions"}, _SPRITES),
@@ -127,9 +152,10 @@ RULES: List[Rule] = [
     ({"critic.keys": Not([])}, {"critic.shared": False}),
     ({"env": "no agents"}, {"env.agent_index": False}),  # only a game reads it, so no env has to be made again
     ({"selfplay.enabled": True}, _SELF_PLAY),
-    ({"selfplay.enabled": True, "env": "discrete actions"}, {"exploration.entropy": 0.2}),
+    ({"selfplay.enabled": True, "env": "discrete actions"}, {"exploration.entropy": 0.2, "exploration.barrier": 0.0}),
     *(({"env": "goals", "algo": algo, "replay.hindsight": True}, _HINDSIGHT) for algo in ("sac", "knac")),
     ({"exploration.adaptive": False}, NO_ADAPTATION),
+    ({"critic.optimizer": "kfac"}, {"critic.learning_rate": 0.05}),
     ({"critic.optimizer": "adam"}, _FIRST_ORDER_CRITIC),
     ({"critic.optimizer": "rmsprop"}, _FIRST_ORDER_CRITIC),
     ({"critic.optimizer": "momentum"}, {**_FIRST_ORDER_CRITIC, **_MOMENTUM_CRITIC}),
@@ -186,7 +212,7 @@ def without_stale_defaults(stored: Values, changes: Values) -> Values:
 
     So `gamma=0.9` or `exploration.adaptive=false` means the same over a stored config as it does alone.
     """
-    rules = "rollout.advantage_floor", "inputs.scale_categories", "exploration.novelty"
+    rules = "rollout.advantage_decay", "inputs.scale_categories", "exploration.novelty"
     are_on = all(stored.get(name) == SCHEMA_DEFAULTS[name] for name in rules)
     if are_on and stored.get("exploration.adaptive") is False:  # it was turned off in the file
         stored, changes = {**stored, "exploration.adaptive": True}, {"exploration.adaptive": False, **changes}

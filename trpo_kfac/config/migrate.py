@@ -16,13 +16,13 @@ _LEAST_STORED_KEYS = 100  # a run has always stored every key, and that is more 
 # The keys that older versions lacked, by section, each with the value that does what those releases did.
 _ADDED_KEYS: Sequence[Tuple[str, Values]] = [
     ("", {"device": "cpu", "callbacks": [], "tracker": "none"}),
-    ("critic", {"schedule": "constant"}),
+    ("critic", {"schedule": "constant", "refit": False}),
     ("env", {"timeout_seconds": None, "action_mask": "off", "image.guess": "shape"}),
     ("rollout", {"sequence_steps": 32, "advantage_floor": 0.0, "advantage_decay": 0.0}),
     ("inputs", {"scale_categories": False, "subtract_background": False, "update_every_step": False, "stack": 1}),
     ("inputs", {"frame_differences": False}),
     ("rewards", {"update_every_step": False}),
-    ("exploration", {"novelty": 0.0, "longest_horizon": None, "entropy": 0.0, "until": 0.5}),
+    ("exploration", {"novelty": 0.0, "longest_horizon": None, "entropy": 0.0, "barrier": 0.0, "until": 0.5}),
     ("policy", {"memory": "none", "memory_size": 64, "output_init": None, "row_kl_ratio": None, "losses": []}),
     ("critic", {"memory": "none", "memory_size": 64, "output_init": None, "constant_feature": False}),
     ("critic.kfac", {"damping_form": "factored", "debias": True, "scale_up": False}),

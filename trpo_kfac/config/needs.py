@@ -14,6 +14,7 @@ class Facts(NamedTuple):
     is_game: bool
     has_box_actions: bool = True
     has_categorical_actions: bool = True
+    has_discrete_actions: bool = True  # categories or bits
     sees_images: bool = True
     sees_stacks: bool = True  # of frames
     sees_vectors: bool = True  # anything but images
@@ -91,6 +92,7 @@ AGENTS = Need("a PettingZoo env", lambda run: run.has_agents)
 GOALS = Need("an env with achieved_goal, desired_goal and compute_reward", lambda run: run.has_goals)
 BOX_ACTIONS = Need("Box actions", lambda run: run.has_box_actions)
 CATEGORICAL_ACTIONS = Need("Discrete or MultiDiscrete actions", lambda run: run.has_categorical_actions)
+DISCRETE_ACTIONS = Need("discrete actions", lambda run: run.has_discrete_actions)
 IMAGES = Need("images", lambda run: run.sees_images)
 STACKS = Need("stacked frames", lambda run: run.sees_stacks)
 ARRAYS = Need("an observation with two axes or more", lambda run: run.sees_arrays)
@@ -105,12 +107,11 @@ _STATISTICS = Need(
 WARM_UP = Need("a run with no init_from, whose normaliser is kept", lambda run: not run.config.init_from, _STATISTICS)
 SCALED_REWARDS = Need("a rewards.scale", lambda run: run.own.scale != "none", ON_POLICY)
 STANDARD_ADVANTAGES = given("standardize_advantages", given_that=ON_POLICY)
-EXPLORATION = Need(
-    "a bonus or a growing horizon", lambda run: run.own.novelty or run.own.entropy or run.own.longest_horizon, EXPLORES
-)
+EXPLORATION = Need("a bonus", lambda run: run.own.novelty or run.own.entropy or run.own.barrier, EXPLORES)
 
 NEW_WEIGHTS = Need("new weights, and init_from brings its own", lambda run: run.config.starts_afresh)
 OWN_NETWORK = Need("critic.shared=false", _has_own_network)
+REFITTED = given("shared", False, given_that=ON_POLICY)
 SHIPPED_TORSO = Need("a shipped torso", lambda run: ":" not in run.own.torso, OWN_NETWORK)
 DENSE_LAYERS = SHIPPED_TORSO._replace(  # KNAC has some above any encoder
     holds=lambda run: (
@@ -145,7 +146,10 @@ CRITIC_FIRST_ORDER = Need(
     lambda run: run.own.optimizer != "kfac" or run.own.kfac.warmup_steps,
     OWN_NETWORK,
 )
-NO_EIGEN_ADAM = Need("another algo than knac", lambda run: "eigen_adam" not in run.config.algorithm.traits)
+NO_EIGEN_ADAM = Need(
+    "another critic.optimizer than eigen_adam, and another algo than knac",
+    lambda run: run.own.optimizer != "eigen_adam" and "eigen_adam" not in run.config.algorithm.traits,
+)
 CRITIC_RATE = Need(
     "critic.kfac.scale_up=false", lambda run: CRITIC_FIRST_ORDER.holds(run) or not run.own.kfac.scale_up, OWN_NETWORK
 )

@@ -19,7 +19,7 @@ from trpo_kfac.config.algorithms import (
 from trpo_kfac.config.fields import setting
 
 TORSOS = ("mlp", *needs.CONVOLUTIONS, "lstm")
-INITIALIZERS = ("columns", "orthogonal", "uniform")
+INITIALIZERS = ("spread", "columns", "orthogonal", "uniform")
 DAMPING_FORMS = ("factored", "exact", "relative")
 ACTIVATIONS = ("tanh", "elu", "rms_relu", "relu")
 MEMORIES = ("none", "lstm", "gru")
@@ -107,10 +107,10 @@ class RolloutConfig:
         True, "Give each batch's advantages mean 0 and standard deviation 1.", needs.ON_POLICY
     )
     advantage_floor: float = setting(
-        0.1, "Added to that divisor, so that small advantages give short steps.", needs.STANDARD_ADVANTAGES, least=0
+        0.0, "Added to that divisor, so that small advantages give short steps.", needs.STANDARD_ADVANTAGES, least=0
     )
     advantage_decay: float = setting(
-        0.0, "Makes that divisor a running mean with this decay.", needs.STANDARD_ADVANTAGES, least=0, below=1
+        0.9, "That divisor's square is a running mean with this decay.", needs.STANDARD_ADVANTAGES, least=0, below=1
     )
 
 
@@ -174,17 +174,25 @@ class RewardsConfig:
 class ExplorationConfig:
     adaptive: bool = setting(True, "Off, all the rules that adapt to a task are off, except those that you set.")
     novelty: float = setting(
-        0.04, "Largest weight of the bonus for unusual observations, in scaled rewards.", needs.EXPLORES, least=0
+        0.04,
+        "Initial weight of a bonus for unusual observations, if the first rewards give no guidance.",
+        needs.EXPLORES,
+        least=0,
     )
     longest_horizon: Optional[int] = setting(
-        1000, "The horizon 1 / (1 - gamma) may grow to this many steps.", needs.EXPLORES, least=1
+        1000, "Long episodes lengthen the horizon 1 / (1 - gamma), up to this many steps.", needs.EXPLORES, least=1
     )
     entropy: float = setting(
         0.0, "Initial weight of an entropy bonus, if the first rewards give no guidance.", needs.ON_POLICY, least=0
     )
-    until: float = setting(
-        0.5, "The share of the run for which the bonuses and the growth last.", needs.EXPLORATION, above=0, most=1
+    barrier: float = setting(
+        0.0,
+        "The same for a term that keeps discrete actions from dying out.",
+        needs.ON_POLICY,
+        needs.DISCRETE_ACTIONS,
+        least=0,
     )
+    until: float = setting(0.5, "The share of the run for which the bonuses last.", needs.EXPLORATION, above=0, most=1)
 
 
 @dataclass(frozen=True)
@@ -209,7 +217,13 @@ class NetworkConfig:
     memory: str = setting("none", "A recurrent cell above the torso.", choices=MEMORIES, fixed=True)
     memory_size: int = setting(64, "The width of its output.", needs.CELL, least=1, fixed=True)
     activation: str = setting("tanh", "Its non-linearity.", needs.DENSE_LAYERS, choices=ACTIVATIONS, fixed=True)
-    init: str = setting("columns", "The initialiser.", needs.NEW_WEIGHTS, choices=INITIALIZERS, fixed=True)
+    init: str = setting(
+        "spread",
+        "The initialiser. `spread` is `columns`, with first units all along each input's range.",
+        needs.NEW_WEIGHTS,
+        choices=INITIALIZERS,
+        fixed=True,
+    )
     output_init: Optional[str] = setting(
         None, "The last layer's, if it differs.", needs.NEW_WEIGHTS, choices=INITIALIZERS, fixed=True
     )
@@ -293,12 +307,13 @@ class CriticConfig(NetworkConfig):
     memory: str = setting(
         "none", "As `policy.memory`, which it follows unless set.", needs.OWN_NETWORK, choices=MEMORIES, fixed=True
     )
-    activation: str = setting("elu", "Its non-linearity.", needs.SHIPPED_TORSO, choices=ACTIVATIONS, fixed=True)
+    activation: str = setting("tanh", "Its non-linearity.", needs.SHIPPED_TORSO, choices=ACTIVATIONS, fixed=True)
     weight_decay: float = setting(
-        1e-5, "As `policy.weight_decay`; for KNAC, it is AdamW's decay.", needs.OWN_NETWORK, least=0, most=1
-    )
-    output_scale: float = setting(
-        1.0, "Scale of the last layer's initial weights.", needs.NEW_WEIGHTS, above=0, most=100, fixed=True
+        1e-5,
+        "As `policy.weight_decay`; for `eigen_adam` and KNAC, it is AdamW's decay.",
+        needs.OWN_NETWORK,
+        least=0,
+        most=1,
     )
     shared: bool = setting(False, "Be a head on the policy's torso, trained by the policy's own update.", fixed=True)
     loss_weight: float = setting(
@@ -308,13 +323,13 @@ class CriticConfig(NetworkConfig):
     step_feature: float = setting(0.0, "If not 0, also gets the step's index times this.", least=0, fixed=True)
     constant_feature: bool = setting(False, "Also gets a constant 1, which acts as a second bias.", fixed=True)
     optimizer: str = setting(
-        "kfac",
-        "What fits it; `eigen_adam` is for KNAC.",
+        "eigen_adam",
+        "What fits it. `eigen_adam` is Adam in the eigenbasis of K-FAC's factors.",
         needs.OWN_NETWORK,
         choices=("kfac", "eigen_adam", *FIRST_ORDER),
         fixed=True,
     )
-    learning_rate: float = setting(0.05, "Its step size; for K-FAC, the largest one.", needs.CRITIC_RATE, above=0)
+    learning_rate: float = setting(3e-3, "Its step size; for K-FAC, the largest one.", needs.CRITIC_RATE, above=0)
     schedule: str = setting(
         "constant", "How that falls over the run.", needs.ON_POLICY, needs.CRITIC_RATE, choices=SCHEDULES
     )
@@ -330,6 +345,9 @@ class CriticConfig(NetworkConfig):
     )
     epochs: int = setting(2, "Passes over each batch.", needs.ON_POLICY, needs.OWN_NETWORK, least=1)
     minibatches: int = setting(4, "Steps in each pass.", needs.ON_POLICY, needs.OWN_NETWORK, least=1)
+    refit: bool = setting(
+        True, "Correct its values on each batch by least squares, before they give advantages.", needs.REFITTED
+    )
     ema_decay: float = setting(
         0.5, "Decay of the averaged weights that predict; 0 is none.", needs.ON_POLICY, least=0, below=1
     )
@@ -341,7 +359,7 @@ class KfacConfig:
     engine: str = setting(
         "builtin", "For policy and critic. `package` is `kfac`.", needs.ANY_KFAC, choices=("builtin", "package")
     )
-    damping: float = setting(0.03, "The policy's Tikhonov damping.", needs.POLICY_KFAC, least=0)
+    damping: float = setting(0.005, "The policy's Tikhonov damping.", needs.POLICY_KFAC, least=0)
     damping_form: str = setting(
         "factored",
         "Split it between the two factors, add it to the products of their eigenvalues, which damps less, "
@@ -446,9 +464,15 @@ class CommonKeys:
     algo_kwargs: Dict[str, Any] = setting({}, "Arguments for your own algorithm.")
     steps: int = setting(1_000_000, "Env steps to train for, rounded up to whole batches.", least=1)
     seed: int = setting(0, "Decides every random number of the run.", least=0, below=2**63, fixed=True)
-    gamma: float = setting(0.99, "Discount. The default may grow; see `exploration.longest_horizon`.", least=0, most=1)
-    gae_lambda: float = setting(
-        0.95, "GAE's lambda; 1 is Monte Carlo returns minus the baseline.", needs.ON_POLICY, least=0, most=1
+    gamma: float = setting(
+        0.99, "Discount. Long episodes raise the default; see `exploration.longest_horizon`.", least=0, most=1
+    )
+    gae_lambda: Optional[float] = setting(
+        None,
+        "GAE's lambda; 1 is Monte Carlo. null is 0.8 to 0.95, by the episodes' length.",
+        needs.ON_POLICY,
+        least=0,
+        most=1,
     )
     threads: int = setting(0, "Cores to use; 0 is all that the affinity and any CPU quota allow.", least=0, most=256)
     init_from: Optional[str] = setting(None, "A run or checkpoint to train on from.", fixed=True)

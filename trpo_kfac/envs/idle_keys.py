@@ -29,6 +29,7 @@ def _facts(config: Config, spaces: Optional[Spaces]) -> Facts:
     return facts._replace(
         has_box_actions=bool(spaces.action.low),
         has_categorical_actions=bool(spaces.action.categories),
+        has_discrete_actions=not spaces.action.is_continuous,
         has_agents=bool(spaces.agents),
         has_goals=spaces.has_goals,
         sees_images=any(leaf.layout for leaf in leaves),

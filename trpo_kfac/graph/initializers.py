@@ -1,13 +1,15 @@
 """Initialisers draw in NumPy, so one seed gives the same network on both stacks."""
 
 import contextlib
-from typing import Any, Callable, Sequence, Union
+from typing import Any, Callable, Sequence, Tuple, Union
 
 import numpy as np
 
 from trpo_kfac.graph.backend import tf
 
 Initializer = Callable[[Sequence[int], np.random.Generator], np.ndarray]  # the last axis of the shape is the outputs
+STANDARD_RANGE = 3.5  # in standard deviations: the width of a uniform input, and 92 % of a Gaussian one
+SHARPNESS = 1.5  # by which a spread unit's argument changes between two thresholds
 
 
 def initial_value(initializer: Any, shape: Sequence[int], rng: np.random.Generator) -> np.ndarray:
@@ -58,3 +60,20 @@ def normalized_columns_initializer(scale: float = 1.0) -> Initializer:
         return (scale * weights / np.linalg.norm(weights, axis=0)).reshape(shape).astype(np.float32)
 
     return initialize
+
+
+def spread_layer(weights: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
+    """A first layer's weights [inputs, units] and biases, from ordinary weights, for standardised inputs.
+
+    Up to half of the units each see one input, and switch at thresholds that are evenly spaced over its range, as in
+    Nguyen and Widrow 1990. Ordinary units are nearly linear, and are slow to learn that 15:00 differs from 16:00.
+    """
+    (inputs, units), weights = weights.shape, weights.copy()
+    biases = np.zeros(units)
+    count = units // 2 // max(inputs, 1)  # of thresholds for each input
+    if count > 1:
+        thresholds = STANDARD_RANGE * ((np.arange(count) + 0.5) / count - 0.5)
+        slopes = SHARPNESS * count / STANDARD_RANGE * (-1) ** np.arange(count)
+        weights[:, : inputs * count] = np.kron(np.eye(inputs), slopes)
+        biases[: inputs * count] = np.tile(-slopes * thresholds, inputs)
+    return weights, biases

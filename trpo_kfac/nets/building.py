@@ -30,11 +30,17 @@ from trpo_kfac.nets.torsos import (
     normed_mlp,
     pooled_cnn,
     small_cnn,
+    spread_mlp,
 )
 from trpo_kfac.rollouts.trajectory import input_width
 
 TWINS = ("critic", "twin_critic")  # the names of two Q networks
-_INITIALIZERS = {"columns": normalized_columns_initializer, "orthogonal": ortho_init, "uniform": uniform_initializer}
+_INITIALIZERS = {
+    "spread": normalized_columns_initializer,
+    "columns": normalized_columns_initializer,
+    "orthogonal": ortho_init,
+    "uniform": uniform_initializer,
+}
 _CONVOLUTIONS: Dict[str, Any] = {
     "narrow": narrow_cnn,
     "small": small_cnn,
@@ -201,7 +207,8 @@ def _features(
     parts = ([] if image is None else [flatten(image)]) + [vector] * has_vector
     if is_normed:
         return normed_mlp(network, tf.concat(parts, axis=1), config.hidden, initializer)
-    return mlp(network, tf.concat(parts, axis=1), config.hidden, activation, initializer)
+    layers = spread_mlp if config.init == "spread" else mlp
+    return layers(network, tf.concat(parts, axis=1), config.hidden, activation, initializer)
 
 
 def _own_torso(network: Network, config: NetworkConfig, inputs: Tensor, more: Dict[str, Tensor]) -> Tensor:

@@ -6,7 +6,7 @@ import numpy as np
 
 from trpo_kfac.envs.spaces.images import LARGE_IMAGE
 from trpo_kfac.graph import Dense, Network, Tensor, conv2d, flatten, linear, tf
-from trpo_kfac.graph.initializers import Initializer, ortho_init
+from trpo_kfac.graph.initializers import Initializer, constant_initializer, ortho_init, spread_layer
 from trpo_kfac.graph.rms_relu import rms_relu
 
 FIRST_BIAS_STD = 0.5
@@ -25,6 +25,24 @@ def mlp(
     """Dense layers named hidden_0, hidden_1, ..., each followed by `activation`."""
     for index, size in enumerate(hidden):
         inputs = activation(linear(network, inputs, size, f"hidden_{index}", initializer=initializer))
+    return inputs
+
+
+def spread_mlp(
+    network: Network,
+    inputs: Tensor,
+    hidden: Sequence[int],
+    activation: Callable[[Tensor], Tensor],
+    initializer: Initializer,
+) -> Tensor:
+    """As `mlp`, with a first layer that `spread_layer` initialises."""
+    for index, size in enumerate(hidden):
+        if index:
+            inputs = activation(linear(network, inputs, size, f"hidden_{index}", initializer=initializer))
+        else:
+            weights, biases = spread_layer(initializer((int(inputs.shape[1]), size), network.rng))
+            first = Dense(network, size, "hidden_0", initializer=constant_initializer(weights), first_bias=biases)
+            inputs = activation(first(inputs))
     return inputs
 
 

@@ -1,4 +1,4 @@
-"""What the learner does while the return plateaus: it pays more for novelty, and looks further ahead."""
+"""Bonuses for novelty and for trying all actions, on tasks whose rewards don't show the way."""
 
 from typing import Any, Dict, Optional, Sequence
 
@@ -8,15 +8,18 @@ from trpo_kfac.config import Config
 from trpo_kfac.envs.spaces.observations import ImageSpec
 from trpo_kfac.envs.spaces.thumbnails import thumbnail_width, thumbnails
 from trpo_kfac.rollouts.episodes import Episode
-from trpo_kfac.rollouts.normalizers import Moments
-from trpo_kfac.rollouts.outliers import follows_the_state
+from trpo_kfac.rollouts.moments import Moments
+from trpo_kfac.rollouts.outliers import LEAST_CORRELATION, follows_the_state, without_outliers
 from trpo_kfac.rollouts.returns import standardize
+from trpo_kfac.rollouts.trajectory import Trajectory
 from trpo_kfac.rollouts.trend import Trend
 
 FEATURES = 128
 DECAY = 0.98  # of the memory, at each batch
 FREQUENCY = 2.0  # observations count as alike within 1 / FREQUENCY standard deviations in every column
 LEAST_CELL_SPREAD = 1 / 255  # of white
+LEAST_OUTCOMES = 5  # distinct scores and lengths among the first episodes, which count as guidance
+STANDARD_ERRORS = 5  # by which a correlation must differ from 0, so that none of many columns does by chance
 
 
 class Novelty:
@@ -74,63 +77,49 @@ class Novelty:
         return np.cos(vectors @ self._frequencies + self._phases).astype(np.float64) * (2 / FEATURES) ** 0.5
 
 
-LEAST_SHARE = 1 / 32  # of `exploration.novelty`, so that a few periods bring the bonus back
-HORIZON_GROWTH = 4
-LEAST_OUTCOMES = 5
+def gives_guidance(rewards: np.ndarray, vectors: np.ndarray, episodes: Sequence[Episode]) -> bool:
+    """Whether an untrained policy's rewards [T, N] already show that some states are better than others.
 
-
-def gives_guidance(rewards: np.ndarray, episodes: Sequence[Episode]) -> bool:
-    """Whether an untrained policy's batch [T, N] already shows that some states are better than others.
-
-    It does if the rewards follow the state, or if episodes end in many different ways.
-    A constant reward, a rare one and a cost of random actions show nothing. Where there is guidance, a bonus only
-    misleads: it teaches HalfCheetah to run on its back.
+    They do if they resemble the rewards before or a column of the inputs [T, N, width], or if episodes end in many
+    different ways. A constant reward, a rare one and a cost of random actions show nothing. Where there is guidance, a
+    bonus only misleads: it fills a warehouse, and teaches HalfCheetah to run on its back.
     """
     outcomes = min(len({episode.score for episode in episodes}), len({episode.length for episode in episodes}))
-    return follows_the_state(rewards) or outcomes >= LEAST_OUTCOMES
+    return follows_the_state(rewards) or _follows_a_column(rewards, vectors) or outcomes >= LEAST_OUTCOMES
+
+
+def _follows_a_column(rewards: np.ndarray, vectors: np.ndarray) -> bool:
+    if np.mean(rewards == np.median(rewards)) > 0.5:  # one lucky find correlates with its place
+        return False
+    scores = standardize(without_outliers(rewards).ravel())
+    columns = vectors.reshape(len(scores), -1)
+    covariances = np.abs(scores @ columns) / len(scores)
+    chance = STANDARD_ERRORS / len(scores) ** 0.5
+    return bool((covariances > max(LEAST_CORRELATION, chance) * columns.std(axis=0) + 1e-6).any())
 
 
 class Exploration:
+    """The on-policy learner's bonuses. They are paid only if the first rewards give no guidance, and only ever fall."""
+
     def __init__(self, config: Config, width: int, rng: np.random.Generator, image: Optional[ImageSpec] = None) -> None:
         """`width` is that of the policy's input vector."""
-        self._config = config
+        self._own = config.exploration
         self._novelty: Optional[Novelty] = Novelty(width, rng, image=image) if config.exploration.novelty else None
         self.trend = Trend()
-        self._share = 0.0  # of `exploration.novelty`; 0 until the first batch
-        self._is_guided = False
-        self._wanted_factor = 1.0
-        self.novelty_weight = self.entropy_weight = 0.0
+        self._is_guided: Optional[bool] = None  # until the first batch
+        self._share = 1.0  # of `exploration.novelty`. It halves whenever the return rises.
+        self.novelty_weight = self.entropy_weight = self.barrier_weight = 0.0
 
-    @property
-    def horizon_factor(self) -> float:
-        """The horizon 1 / (1 - gamma), over the configured one."""
-        longest = (self._config.exploration.longest_horizon or 0) * (1 - self._config.gamma)
-        return max(1.0, min(self._wanted_factor, longest))
-
-    @property
-    def gamma(self) -> float:
-        return self._config.gamma + (1 - self._config.gamma) * (1 - 1 / self.horizon_factor)
-
-    @property
-    def gae_lambda(self) -> float:
-        """Its own horizon grows with gamma's. If it lags, the critic's errors hold Swimmer in a slow gait."""
-        return self._config.gae_lambda + (1 - self._config.gae_lambda) * (1 - 1 / self.horizon_factor)
-
-    def follow(self, rewards: np.ndarray, episodes: Sequence[Episode], progress: float) -> None:
-        """Take in a batch's raw rewards [T, N] and episodes, and choose its bonuses' weights and its horizon."""
-        if not self._share:
-            self._is_guided = gives_guidance(rewards, episodes)
-            self._share = LEAST_SHARE if self._is_guided else 1.0
-        own, period_ended = self._config.exploration, self.trend.add(episodes, progress)
-        if period_ended and progress < own.until:
-            if self.trend.is_rising:
-                self._share = max(self._share / 2, LEAST_SHARE)
-            elif self.trend.has_plateaued:
-                self._share = min(2 * self._share, 1.0)
-                self._lengthen_horizon()
-        fading = max(0.0, 1 - progress / own.until)
-        self.novelty_weight = own.novelty * self._share * fading
-        self.entropy_weight = 0.0 if self._is_guided else own.entropy * fading
+    def follow(self, batch: Trajectory, progress: float) -> None:
+        """Take in a batch, and choose its bonuses' weights."""
+        if self._is_guided is None:
+            self._is_guided = gives_guidance(batch.rewards, batch.inputs["vector"], batch.episodes)
+        if self.trend.add(batch.episodes, progress) and self.trend.is_rising:
+            self._share /= 2
+        fading = 0.0 if self._is_guided else max(0.0, 1 - progress / self._own.until)
+        self.novelty_weight = self._own.novelty * self._share * fading
+        self.entropy_weight = self._own.entropy * fading
+        self.barrier_weight = self._own.barrier * fading
 
     def bonus(self, vectors: np.ndarray, images: Optional[np.ndarray] = None) -> np.ndarray:
         """What to add to the scaled rewards [B] of the steps taken from these inputs."""
@@ -140,20 +129,11 @@ class Exploration:
 
     def state(self) -> Dict[str, Any]:
         novelty = self._novelty.state() if self._novelty else None
-        chosen = {"share": self._share, "stretch": self.horizon_factor, "is_guided": self._is_guided}
-        return {"trend": self.trend.state(), "novelty": novelty, **chosen}
+        return {"trend": self.trend.state(), "novelty": novelty, "share": self._share, "is_guided": self._is_guided}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self.trend.load_state(state["trend"])
-        self._share, self._wanted_factor = state["share"], state["stretch"]
-        self._is_guided = state.get("is_guided", False)  # it may be absent
+        if state["share"]:  # 0 is a state from before the first batch
+            self._share, self._is_guided = state["share"], state.get("is_guided", False)
         if self._novelty and state["novelty"]:
             self._novelty.load_state(state["novelty"])
-
-    def _lengthen_horizon(self) -> None:
-        """Only where episodes are of about one length. Where the agent can fall, a long horizon blurs why it fell."""
-        shortest, longest = self.trend.lengths
-        if shortest >= longest / 2:
-            self._wanted_factor = max(
-                self.horizon_factor, min(HORIZON_GROWTH * self.horizon_factor, longest * (1 - self._config.gamma))
-            )

@@ -1,41 +1,20 @@
 """Running statistics of observations, rewards and advantages. Only `update` and `take_in` change them."""
 
-from typing import Any, Dict, Tuple
+from typing import Any, Dict
 
 import numpy as np
 
 from trpo_kfac.config.schema import Config, InputsConfig
+from trpo_kfac.rollouts.episode_clock import FixedLength
+from trpo_kfac.rollouts.moments import Moments
 from trpo_kfac.rollouts.outliers import UsualRange, follows_the_state, with_terminal_reward
 from trpo_kfac.rollouts.returns import standardize
+from trpo_kfac.rollouts.sensor_ranges import SensorRanges
 
-LARGEST_ADVANTAGE_SPREAD = 2.0  # of a normalised batch
 LARGEST_RETURN = 3.0  # in the learner's units, with rewards.scale=largest
 OUTLYING_REWARD = 10  # what such a reward counts as, in widths of the usual range: still far more than any other
 UPPER_END = 0.9  # the quantile of the first rewards that counts as their best; a rare jackpot lies above it
 EPSILON = 1e-8  # added to a variance, as other trainers' normalisers do
-
-
-class Moments:
-    """Mean and variance of all rows so far, merged batch by batch (Chan et al. 1979) in float64."""
-
-    def __init__(self, shape: Tuple[int, ...] = ()) -> None:
-        self.count = 0
-        self.mean, self.variance = np.zeros(shape), np.ones(shape)
-
-    def update(self, rows: np.ndarray) -> None:
-        rows, size = rows.astype(np.float64), len(rows)
-        mean = np.add.reduce(rows) / size  # on a few rows, several times quicker than mean() and var()
-        variance = np.add.reduce(np.square(rows - mean)) / size
-        self.count += size
-        share, shift = size / self.count, mean - self.mean
-        self.mean = self.mean + share * shift
-        self.variance = (1 - share) * self.variance + share * variance + share * (1 - share) * shift**2
-
-    def state(self) -> Dict[str, Any]:
-        return {"count": self.count, "mean": np.array(self.mean), "variance": np.array(self.variance)}
-
-    def load_state(self, state: Dict[str, Any]) -> None:
-        self.count, self.mean, self.variance = state["count"], state["mean"], state["variance"]
 
 
 class ObservationNormalizer:
@@ -48,7 +27,8 @@ class ObservationNormalizer:
         self._other_scale = np.sqrt(category_counts) if config.scale_categories else 1
         self._columns, self._min_std = continuous & config.normalize, config.min_std
         self.clip = np.where(self._columns, config.clip, np.inf)
-        self._moments, self._usual = Moments(continuous.shape), UsualRange(continuous.shape)
+        self._moments = Moments(continuous.shape)
+        self._ranges = SensorRanges(len(continuous))
         self._is_scale_free = True  # whether epsilon shrinks for a column of tiny numbers
         self.dtype = "float32"  # of the first vectors. Others are cast to it, so that they round as in training.
         self._refresh()
@@ -72,8 +52,9 @@ class ObservationNormalizer:
         if not self._moments.count:
             self.dtype = vectors.dtype.name
         vectors = vectors.astype(self.dtype, copy=False)
-        is_spoilt, moments = self._usual.update(vectors), self._moments
-        vectors = self._usual.limited(vectors)
+        moments = self._moments
+        is_spoilt = self._ranges.update(vectors)
+        vectors = self._ranges.limited(vectors)
         if is_spoilt.any():
             moments.mean = np.where(is_spoilt, vectors.mean(axis=0), moments.mean)
             moments.variance = np.where(is_spoilt, vectors.var(axis=0), moments.variance)
@@ -83,14 +64,17 @@ class ObservationNormalizer:
     def state(self) -> Dict[str, Any]:
         return {
             **self._moments.state(),
-            **self._usual.state(),
+            **self._ranges.state(),
             "is_scale_free": self._is_scale_free,
             "dtype": self.dtype,
         }
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self._moments.load_state(state)
-        self._usual.load_state(state)
+        if "values" in state:
+            self._ranges.load_state(state)
+        elif self._moments.count:
+            self._ranges.assume_spread(self._moments.mean, np.sqrt(self._moments.variance))
         self._is_scale_free = state.get("is_scale_free", False)  # imported and older policies were trained without
         self.dtype = state.get("dtype", "float32")
         self._refresh()
@@ -108,9 +92,9 @@ class ObservationNormalizer:
 class RewardNormalizer:
     """Takes an offset from the rewards, limits outliers, and divides by a running measure of size.
 
-    The offset is the median of the first rewards, if no episode has terminated by then. Without it, a constant in the
-    reward would swell the scale, and the critic would begin far from its targets. The task stays the same: a step that
-    terminates later gets back all the offsets that would have followed.
+    The offset is the median of the first rewards, unless episodes of several lengths have terminated by then. Without
+    it, a constant in the reward would swell the scale, and the critic would begin far from its targets. The task stays
+    the same: once lengths differ, a step that terminates gets back all the offsets that would have followed.
     """
 
     def __init__(self, config: Config) -> None:
@@ -119,6 +103,7 @@ class RewardNormalizer:
         is_a_recipe = config.rewards.clip is not None and not config.exploration.adaptive  # as other trainers' are
         self._centres = is_endless and config.rewards.scale != "none" and not is_a_recipe
         self.moments, self._usual = Moments(), UsualRange()
+        self.fixed_length = FixedLength()
         self._offset = self._largest = 0.0  # the second is of the discounted sums' sizes
         self._sums = np.zeros(1)  # [N], the discounted rewards of the episodes under way
         self.horizon_factor = 1.0  # under a longer horizon, rewards shrink by this so that values keep their size
@@ -142,16 +127,22 @@ class RewardNormalizer:
         """The discounted sum of the offset over an endless episode."""
         return self.offset and self.offset * self.horizon_factor / (1 - self._gamma)
 
-    def in_env_units(self, values: Any) -> Any:
-        """A critic's predictions, as an array or a tensor."""
-        return values * self.scale + self.value_offset
+    def in_env_units(self, values: Any, steps: Any) -> Any:
+        """A critic's predictions for steps with these indices. Both may be arrays or tensors."""
+        length = self.fixed_length.value
+        if not (length and self.offset):
+            return values * self.scale + self.value_offset
+        gamma = 1 - (1 - self._gamma) / self.horizon_factor
+        steps_left = (abs(length - steps) + length - steps) / 2  # at least 0, in a form that tensors take too
+        return values * self.scale + self.value_offset * (1 - gamma**steps_left)
 
     def __call__(self, rewards: np.ndarray, terminated: np.ndarray) -> np.ndarray:
         return self.scaled(rewards, terminated, self.scale_for(self.moments.mean, self.moments.variance))
 
     def update(self, rewards: np.ndarray, terminated: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Take in the next steps [T, N], with their indices in their episodes. Returns what the moments got."""
-        if not self.moments.count and not terminated.any():
+        self.fixed_length.update(steps, terminated)
+        if not self.moments.count and (self.fixed_length.value or not terminated.any()):
             self._offset = self._first_offset(rewards)
         if self._usual.update(with_terminal_reward(rewards, terminated)):
             self.moments, self._largest, self._sums = Moments(), 0.0, np.zeros(1)
@@ -168,10 +159,15 @@ class RewardNormalizer:
         """Leave room in the `largest` scale for a reward that only relabelled steps have had so far."""
         if self.moments.count:
             forever = (reward - self.offset) / max(1 - self._gamma, 1e-3)
-            self._largest = max(self._largest, abs(reward - self.value_offset if is_last else forever))
+            self._largest = max(self._largest, abs(reward - self._last_offset if is_last else forever))
 
     def limited(self, rewards: np.ndarray) -> np.ndarray:
         return rewards if self._config.scale == "none" else self._usual.limited(rewards, OUTLYING_REWARD)
+
+    @property
+    def _last_offset(self) -> float:
+        """What is taken from the reward of a step that terminates."""
+        return self.offset if self.fixed_length.value else self.value_offset
 
     def _first_offset(self, rewards: np.ndarray) -> float:
         """Noise, such as a cost of random actions, is put below 0 for a critic that is fitted to a replay buffer.
@@ -183,7 +179,7 @@ class RewardNormalizer:
 
     def _centred(self, rewards: np.ndarray, terminated: np.ndarray) -> np.ndarray:
         rewards = self.limited(rewards)
-        return rewards - np.where(terminated, self.value_offset, self.offset) if self.offset else rewards
+        return rewards - np.where(terminated, self._last_offset, self.offset) if self.offset else rewards
 
     def scale_for(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         size, spread = np.abs(mean), np.sqrt(variance)
@@ -197,25 +193,26 @@ class RewardNormalizer:
         """What a true end gets back is not clipped."""
         scaled, clip = self._centred(rewards, terminated) / scale, self._config.clip
         if clip:
-            returned = terminated * (self.offset - self.value_offset) / scale
+            returned = terminated * (self.offset - self._last_offset) / scale
             scaled = np.clip(scaled - returned, -clip, clip) + returned
         return scaled / self.horizon_factor
 
     def state(self) -> Dict[str, Any]:
         own = {"stretch": self.horizon_factor, "largest": self._largest, "offset": self._offset, "sums": self._sums}
-        return {**self.moments.state(), **self._usual.state(), **own}
+        return {**self.moments.state(), **self._usual.state(), **self.fixed_length.state(), **own}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         """Imported and older checkpoints have only the moments."""
         self.moments.load_state(state)
         self._usual.load_state(state)
+        self.fixed_length.load_state(state)
         self.horizon_factor = state.get("stretch", 1.0)
         self._largest, self._offset = state.get("largest", 0.0), state.get("offset", 0.0)
         self._sums = state.get("sums", self._sums)
 
 
 class AdvantageNormalizer:
-    """Centres a batch's advantages, and divides them by a running mean of the batches' standard deviations.
+    """Centres a batch's advantages, and divides them by the root of a running mean of the batches' variances.
 
     A batch's own standard deviation is largest when it holds a rare event, such as a fall. Dividing by that
     alone, as a decay of 0 does, counts those events for less than they cost.
@@ -227,5 +224,5 @@ class AdvantageNormalizer:
 
     def take_in(self, advantages: np.ndarray, floor: float) -> np.ndarray:
         spread, decay = float(advantages.std()), self._decay if self.usual_spread else 0
-        self.usual_spread = decay * self.usual_spread + (1 - decay) * spread
-        return standardize(advantages, floor, max(self.usual_spread, spread / LARGEST_ADVANTAGE_SPREAD))
+        self.usual_spread = float(np.sqrt(decay * self.usual_spread**2 + (1 - decay) * spread**2))
+        return standardize(advantages, floor, self.usual_spread)

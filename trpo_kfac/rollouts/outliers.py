@@ -1,47 +1,44 @@
-"""Tells a freak value from a large one that belongs to the task: the second kind comes again."""
+"""Tells a freak reward from a large one that belongs to the task: the second kind comes again."""
 
 from typing import Any, Dict, Tuple
 
 import numpy as np
 
 LEAST_CORRELATION = 0.2  # between consecutive rewards that follow the state
-FREAKS = 2  # on each side of a column. One more, and the least of them is a usual value.
+FREAKS = 2  # on each side. One more, and the least of them is a usual value.
 LEAST_DISTANCE = 100  # of an outlier from the usual range, in widths of that range
 _UNSEEN = -1e300  # a checkpoint holds only finite numbers
 
 
 class UsualRange:
-    """For each column, the range of all values so far but the highest and the lowest few.
+    """The range of all numbers so far but the highest and the lowest few.
 
-    It moves with a shift or a scale of the values. Until a column has shown two usual values, it has no outliers.
+    It moves with a shift or a scale of the numbers. Until there are two usual ones, there are no outliers.
     """
 
-    def __init__(self, shape: Tuple[int, ...] = ()) -> None:
-        self._shape = shape
-        self._highest = np.full((FREAKS + 1, 2 * int(np.prod(shape))), _UNSEEN)  # ascending; of x, and then of -x
+    def __init__(self) -> None:
+        self._highest = np.full((FREAKS + 1, 2), _UNSEEN)  # ascending; of x, and of -x
 
     @property
-    def bounds(self) -> Tuple[np.ndarray, np.ndarray]:
-        high, negated_low = self._highest[0].reshape(2, *self._shape)
+    def bounds(self) -> Tuple[float, float]:
+        high, negated_low = self._highest[0]
         return -negated_low, high
 
-    def update(self, rows: np.ndarray) -> np.ndarray:
-        """`rows` is [B, *shape]. It returns the columns in which an earlier value now turns out to be an outlier.
+    def update(self, values: np.ndarray) -> bool:
+        """Take in numbers [B], and say whether an earlier one now turns out to be an outlier.
 
-        That happens only as a column stops being constant, because the range never narrows.
+        That happens only as the usual numbers stop being constant, because the range never narrows.
         """
-        (low, high), extremes = self.bounds, self._highest[-1].reshape(2, *self._shape).copy()
-        may_show = (low == high) & ((extremes[0] > high) | (-extremes[1] < low))
-        rows = rows.reshape(len(rows), self._highest.shape[1] // 2)
-        columns = np.flatnonzero(np.concatenate([rows.max(axis=0), -rows.min(axis=0)]) > self._highest[0])
-        if len(columns):
-            signed = rows[:, columns % rows.shape[1]] * np.where(columns < rows.shape[1], 1.0, -1.0)
-            self._highest[:, columns] = np.sort(np.vstack([self._highest[:, columns], signed]), axis=0)[-FREAKS - 1 :]
-        return may_show & (self.outliers(extremes[0]) | self.outliers(-extremes[1])) if may_show.any() else may_show
+        low, high = self.bounds
+        earlier_extremes = self._highest[-1] * [1, -1]
+        if values.min() < low or values.max() > high:
+            signed = np.vstack([self._highest, values[:, None] * [1.0, -1.0]])
+            self._highest = np.sort(signed, axis=0)[-FREAKS - 1 :]
+        return bool(low == high and self.outliers(earlier_extremes).any())
 
     def outliers(self, values: np.ndarray) -> np.ndarray:
         low, high = self.bounds
-        margin = np.where(high > low, LEAST_DISTANCE * (high - low), np.inf)
+        margin = LEAST_DISTANCE * (high - low) if high > low else np.inf
         return (values < low - margin) | (values > high + margin)
 
     def limited(self, values: np.ndarray, widths: float = 0) -> np.ndarray:

@@ -4,6 +4,8 @@ from typing import Optional
 
 import numpy as np
 
+EXPLAINED_DECAY = 0.9
+
 
 def discount(rewards: np.ndarray, gamma: float) -> np.ndarray:
     """y[t] = x[t] + gamma * y[t + 1] along the first axis, within one episode."""
@@ -51,6 +53,21 @@ def explained_variance(predictions: np.ndarray, targets: np.ndarray) -> float:
     targets = np.asarray(targets, np.float64)
     variance = targets.var()
     return float(1 - (targets - predictions).var() / variance) if variance > 0 else float("nan")
+
+
+class RunningExplainedVariance:
+    """As `explained_variance`, with both variances averaged over the latest batches.
+
+    One batch's can mislead. If it holds no episode's start or end, its targets may hardly vary at all.
+    """
+
+    def __init__(self) -> None:
+        self.variances = np.zeros(2)  # of the errors, and of the targets
+
+    def take_in(self, predictions: np.ndarray, targets: np.ndarray) -> float:
+        self.variances = EXPLAINED_DECAY * self.variances + [(targets - predictions).var(), targets.var()]
+        of_errors, of_targets = self.variances
+        return float(1 - of_errors / of_targets) if of_targets > 0 else float("nan")
 
 
 def standardize(values: np.ndarray, floor: float = 0.0, spread: Optional[float] = None) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 import numpy as np
 
 from trpo_kfac.rollouts.episodes import Episode
-from trpo_kfac.rollouts.normalizers import Moments
+from trpo_kfac.rollouts.moments import Moments
 from trpo_kfac.rollouts.outliers import UsualRange
 
 PERIOD = 0.02  # of the run

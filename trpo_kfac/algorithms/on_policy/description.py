@@ -32,11 +32,10 @@ def _box_noise(agent: Agent) -> str:
 
 def _exploration(config: Config) -> str:
     own = config.exploration
-    aids: List[str] = ["a novelty bonus"] if own.novelty else []
-    aids += ["an entropy bonus"] if own.entropy else []
-    if (own.longest_horizon or 0) * (1 - config.gamma) > 1:
-        aids.append(f"a horizon of up to {own.longest_horizon:,} steps")
-    if not aids:
+    bonuses: List[str] = ["a novelty bonus"] if own.novelty else []
+    bonuses += ["an entropy bonus"] if own.entropy else []
+    bonuses += ["a floor under unlikely actions"] if own.barrier else []
+    if not bonuses:
         return "by sampling from the policy"
-    listed = " and ".join(filter(None, [", ".join(aids[:-1]), aids[-1]]))
-    return f"with {listed} as the rewards call for it, up to step {own.until * config.steps:,.0f}"
+    listed = " and ".join(filter(None, [", ".join(bonuses[:-1]), bonuses[-1]]))
+    return f"with {listed} if the first rewards give no guidance, up to step {own.until * config.steps:,.0f}"

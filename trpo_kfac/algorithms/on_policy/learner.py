@@ -12,6 +12,7 @@ from trpo_kfac.algorithms.on_policy.algorithm import Algorithm, UpdateStats, as_
 from trpo_kfac.algorithms.on_policy.critic import Critic, CriticStats
 from trpo_kfac.algorithms.on_policy.objective import Measurement, Objective
 from trpo_kfac.algorithms.on_policy.paper.filters import stepwise_rewards
+from trpo_kfac.algorithms.on_policy.refit import Correction, hidden_function, refit
 from trpo_kfac.config import Config, import_object
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces import Spaces
@@ -20,8 +21,9 @@ from trpo_kfac.nets.building import over_sequences
 from trpo_kfac.nets.model import Model, Rows
 from trpo_kfac.optim.arithmetic import all_finite, without_float_warnings
 from trpo_kfac.rollouts.exploration import Exploration
+from trpo_kfac.rollouts.horizon import Horizon
 from trpo_kfac.rollouts.normalizers import AdvantageNormalizer
-from trpo_kfac.rollouts.returns import explained_variance, gae
+from trpo_kfac.rollouts.returns import RunningExplainedVariance, gae
 from trpo_kfac.rollouts.trajectory import Trajectory, as_rows, as_sequences, input_width
 from trpo_kfac.storage.logs.columns import Metrics, with_own_columns
 from trpo_kfac.system.cores import usable_cores
@@ -36,24 +38,27 @@ class OnPolicyLearner(Learner):
         width = input_width(config.inputs, spaces)
         self.exploration = Exploration(config, width, generator(config.seed, "novelty"), agent.image)
         self.trend, self._normalizer = self.exploration.trend, AdvantageNormalizer(rollout.advantage_decay)
+        self.horizon, self._explained = Horizon(config), RunningExplainedVariance()
         self._helper = ThreadPoolExecutor(1) if (config.threads or usable_cores()) > agent.threads else None
         with agent.runtime.graph.as_default():
             self._models = models = over_sequences(agent.models, min(rollout.sequence_steps, rollout.steps))
             self._objective = Objective(models, config)
             self._algorithm = _make_algorithm(config, self._objective, self.rngs["policy"])
             self._critic = None if config.critic.shared else Critic(config, models.critic, self.rngs["critic"])
+            self._hidden = hidden_function(agent.critic) if self._critic and config.critic.refit else None
 
     def describe(self) -> Description:
         return description.describe(self.agent)
 
     def update(self, batch: Trajectory, progress: float, collect_ahead: Optional[Callable[[], None]] = None) -> Metrics:
-        exploration = self.exploration
         values, next_values = self.values(batch)
-        rewards = self.shape_rewards(batch, progress)
-        ends = batch.terminated | batch.truncated
-        advantages = gae(rewards, values, next_values, ends, exploration.gamma, exploration.gae_lambda).ravel()
-        advantages[batch.is_idle.ravel()] = 0
+        advantages = self.advantages(batch, self.shape_rewards(batch, progress), values, next_values)
         targets = values.ravel() + advantages
+        if self._hidden and self._critic:
+            correction = self._correction(batch, advantages, self._hidden)
+            self._critic.shift(correction.level)
+            advantages = correction.advantages
+            targets = values.ravel() + correction.values + advantages
         rows = self._rows(batch, advantages, targets)
 
         critic_result = self._begin_critic(rows, advantages, progress)
@@ -68,13 +73,13 @@ class OnPolicyLearner(Learner):
             critic_stats = critic_result()
 
         columns = {
-            "explained_variance": explained_variance(values.ravel(), targets),
+            "explained_variance": self._explained.take_in(values.ravel(), targets),
             **measured._asdict(),
             **{name: stats.pop(name) for name in UpdateStats._fields},
             **critic_stats._asdict(),
             "advantage_std": float(advantages.std()),
-            "gamma": exploration.gamma,
-            "novelty_weight": exploration.novelty_weight,
+            "gamma": self.horizon.gamma,
+            "novelty_weight": self.exploration.novelty_weight,
         }
         return with_own_columns(columns, stats, f"algo={self.config.algo}")
 
@@ -89,11 +94,20 @@ class OnPolicyLearner(Learner):
             )
         return values, batch.next_values(values, final_values, self.config.rollout.bootstrap_time_limits)
 
+    def advantages(
+        self, batch: Trajectory, rewards: np.ndarray, values: np.ndarray, next_values: np.ndarray
+    ) -> np.ndarray:
+        """[T * N], from arrays [T, N]."""
+        ends = batch.terminated | batch.truncated
+        advantages = gae(rewards, values, next_values, ends, self.horizon.gamma, self.horizon.gae_lambda)
+        return np.where(batch.is_idle, 0, advantages).ravel()
+
     def shape_rewards(self, batch: Trajectory, progress: float) -> np.ndarray:
         """The rewards [T, N], scaled and with any novelty bonus. The scale and the adaptive rules take in the batch."""
         exploration, normalizer = self.exploration, self.agent.rewards
-        exploration.follow(batch.rewards, batch.episodes, progress)
-        normalizer.horizon_factor = exploration.horizon_factor
+        exploration.follow(batch, progress)
+        self.horizon.follow(batch)
+        normalizer.horizon_factor = self.horizon.factor
         if self.config.rewards.update_every_step:
             rewards = stepwise_rewards(normalizer, batch)
         else:
@@ -101,13 +115,14 @@ class OnPolicyLearner(Learner):
             rewards = normalizer(batch.rewards, batch.terminated)
         inputs = as_rows(batch.inputs)
         bonus = exploration.bonus(inputs["vector"], inputs.get("image")).reshape(rewards.shape)
-        return rewards + bonus / exploration.horizon_factor
+        return rewards + bonus / self.horizon.factor
 
     def state(self) -> Dict[str, Any]:
         return {
             "algorithm": self._algorithm.state(),
             "critic": self._critic.state() if self._critic else None,
-            "exploration": self.exploration.state(),
+            "exploration": {**self.exploration.state(), **self.horizon.state()},
+            "explained_variances": self._explained.variances,
             "advantage_spread": self._normalizer.usual_spread,
             **super().state(),
         }
@@ -117,20 +132,34 @@ class OnPolicyLearner(Learner):
         self._algorithm.load_state(state["algorithm"])
         if self._critic:
             self._critic.load_state(state["critic"])
-        if "exploration" in state:  # the checkpoint format lets this and the next be absent
+        if "exploration" in state:  # the checkpoint format lets this and the next two be absent
             self.exploration.load_state(state["exploration"])
+            self.horizon.load_state(state["exploration"])
         self._normalizer.usual_spread = state.get("advantage_spread", 0.0)
+        self._explained.variances = state.get("explained_variances", self._explained.variances)
 
     def close(self) -> None:
         if self._helper:
             self._helper.shutdown()
         super().close()
 
+    def _correction(self, batch: Trajectory, advantages: np.ndarray, hidden: Callable[[Rows], Any]) -> Correction:
+        def change_for(change: np.ndarray, final_change: np.ndarray) -> np.ndarray:
+            change = change.reshape(batch.rewards.shape)
+            next_change = batch.next_values(change, final_change, self.config.rollout.bootstrap_time_limits)
+            return self.advantages(batch, np.zeros(change.shape), change, next_change)
+
+        features = hidden(self.agent.critic_inputs(as_rows(batch.inputs)))
+        final_features = hidden(self.agent.critic_inputs(batch.final_inputs))
+        return refit(advantages, features, final_features, change_for)
+
     def _rows(self, batch: Trajectory, advantages: np.ndarray, targets: np.ndarray) -> Rows:
         rows = as_rows({**batch.inputs, **batch.outputs})
         rows.update(advantages=self._standardized(advantages), targets=_float32(targets))
         if self.config.exploration.entropy:
             rows["entropy_weight"] = np.full(len(targets), self.exploration.entropy_weight, np.float32)
+        if self.config.exploration.barrier:
+            rows["barrier_weight"] = np.full(len(targets), self.exploration.barrier_weight, np.float32)
         if "mask" in rows and not rows["mask"].all():
             self.agent.is_masked = True
         return rows
@@ -159,7 +188,7 @@ class OnPolicyLearner(Learner):
         if not self._has_signal():  # only the critic's noise
             return np.zeros(len(advantages), np.float32)
         rollout = self.config.rollout
-        floor = rollout.advantage_floor / self.exploration.horizon_factor
+        floor = rollout.advantage_floor / self.horizon.factor
         return _float32(self._normalizer.take_in(advantages, floor) if rollout.standardize_advantages else advantages)
 
     def _update_policy(self, rows: Rows, progress: float) -> Tuple[Metrics, Measurement]:

@@ -13,6 +13,7 @@ from trpo_kfac.config import Config, import_object
 from trpo_kfac.graph import Tensor, tf
 from trpo_kfac.messages import InputError, one_line
 from trpo_kfac.nets.distributions import Distribution
+from trpo_kfac.nets.model import FORBIDDEN_LOGIT
 from trpo_kfac.nets.product import Product
 
 
@@ -29,6 +30,9 @@ def loss_terms(config: Config, box_bounds: Optional[np.ndarray]) -> List[Term]:
         adaptive = tf.reduce_mean(inputs["entropy_weight"]) if config.exploration.entropy else 0
         return -(config.policy.entropy_bonus + adaptive) * tf.reduce_mean(outputs.distribution.entropy())
 
+    def barrier(outputs: Outputs, inputs: Mapping[str, Tensor]) -> Tensor:
+        return tf.reduce_mean(inputs["barrier_weight"]) * kl_from_uniform(outputs.distribution)
+
     def bound_penalty(outputs: Outputs, inputs: Mapping[str, Tensor]) -> Tensor:
         box = outputs.distribution.parts[0] if isinstance(outputs.distribution, Product) else outputs.distribution
         return config.policy.bound_penalty * squared_excess(box.mode(), box_bounds)
@@ -36,7 +40,11 @@ def loss_terms(config: Config, box_bounds: Optional[np.ndarray]) -> List[Term]:
     def value_error(outputs: Outputs, inputs: Mapping[str, Tensor]) -> Tensor:
         return config.critic.loss_weight * half_squared_error(outputs.values, inputs["targets"])
 
-    applies = {bound_penalty: config.policy.bound_penalty and box_bounds is not None, value_error: config.critic.shared}
+    applies = {
+        barrier: config.exploration.barrier,
+        bound_penalty: config.policy.bound_penalty and box_bounds is not None,
+        value_error: config.critic.shared,
+    }
     return [entropy_bonus, *(term for term in applies if applies[term])]
 
 
@@ -80,6 +88,23 @@ def _fault(loss: Tensor, outputs: List[Tensor], ops: Sequence[Any]) -> Optional[
 
 def total(terms: Sequence[Term], outputs: Outputs, inputs: Mapping[str, Tensor]) -> Tensor:
     return functools.reduce(operator.add, (term(outputs, inputs) for term in terms))
+
+
+def kl_from_uniform(distribution: Distribution) -> Tensor:
+    """KL(uniform || policy) over the allowed discrete actions, a log barrier (Agarwal et al. 2021).
+
+    Unlike the entropy's, its gradient stays when an action has become unlikely. So the policy can take back a choice
+    that it made before a rare event had come.
+    """
+    divergence = tf.zeros([])
+    for part in distribution.parts if isinstance(distribution, Product) else [distribution]:
+        if "logits" in part.parameters():
+            logits = tf.stop_gradient(part.parameters()["logits"])
+            uniform = part.with_parameters(
+                {"logits": FORBIDDEN_LOGIT * tf.cast(logits < FORBIDDEN_LOGIT / 2, tf.float32)}
+            )
+            divergence += tf.reduce_mean(uniform.kl(part))
+    return divergence
 
 
 def squared_excess(means: Tensor, bounds: Optional[np.ndarray]) -> Tensor:

@@ -40,6 +40,8 @@ class Objective:
         self.inputs = {**policy.inputs, "samples": samples, "advantages": self.advantages}
         if config.exploration.entropy:
             self.inputs["entropy_weight"] = tf.placeholder(tf.float32, [None])
+        if config.exploration.barrier:
+            self.inputs["barrier_weight"] = tf.placeholder(tf.float32, [None])
         if config.critic.shared:
             current["values"] = models.critic.distribution.mode()[:, 0]
             stored["values"], self.inputs["targets"] = (tf.placeholder(tf.float32, [None]) for _ in range(2))

@@ -40,16 +40,14 @@ def warn_of_dim_images(config: Config, spaces: Spaces, batch: Trajectory) -> Non
 class Notices:
     def __init__(self, agent: "Agent", tell: Callable[[str], None]) -> None:
         self._agent, self._tell = agent, tell
-        self._was_masked, self._gamma = agent.is_masked, math.inf
+        self._was_masked = agent.is_masked
         self._unchecked_keys = list(agent.config.env.info_keys)
 
     def __call__(self, iteration: Iteration) -> None:
         row = iteration.metrics
         if self._agent.is_masked and not self._was_masked:
             self._tell("The env's action masks are in use (env.action_mask).")
-        if row["gamma"] > self._gamma and "on-policy" in self._agent.config.algorithm.traits:
-            self._tell(f"The return has plateaued, so gamma is now {row['gamma']:.5g}.")
-        self._was_masked, self._gamma = self._agent.is_masked, row["gamma"]
+        self._was_masked = self._agent.is_masked
         while row["episodes"] and self._unchecked_keys:
             key = self._unchecked_keys.pop(0)
             if math.isnan(row[f"info_{key}"]):

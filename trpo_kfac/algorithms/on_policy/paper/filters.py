@@ -5,7 +5,8 @@ from typing import Tuple
 
 import numpy as np
 
-from trpo_kfac.rollouts.normalizers import Moments, RewardNormalizer
+from trpo_kfac.rollouts.moments import Moments
+from trpo_kfac.rollouts.normalizers import RewardNormalizer
 from trpo_kfac.rollouts.trajectory import Trajectory
 
 

@@ -24,7 +24,7 @@ class NoveltyBonus:
     def follow(self, batch: Trajectory, progress: float) -> None:
         if self.is_guided is None:
             is_sparse = 0.5 < np.mean(batch.rewards == batch.rewards.min()) < 1  # one lucky start looks like guidance
-            self.is_guided = not is_sparse and gives_guidance(batch.rewards, batch.episodes)
+            self.is_guided = not is_sparse and gives_guidance(batch.rewards, batch.inputs["vector"], batch.episodes)
         self.weight = 0.0 if self.is_guided else self._own.novelty * max(0.0, 1 - progress / self._own.until)
         if self.weight:
             inputs = as_rows(batch.inputs)

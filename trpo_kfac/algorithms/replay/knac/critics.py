@@ -4,31 +4,15 @@ from typing import Iterable, Iterator, List, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
-from trpo_kfac.algorithms.on_policy.losses import half_squared_error
+from trpo_kfac.algorithms.on_policy.critic_steps import eigen_steps
 from trpo_kfac.config import Config
-from trpo_kfac.graph import Parameters, tf
-from trpo_kfac.kfac.eigen_steps import EigenSettings, EigenSteps
+from trpo_kfac.kfac.eigen_steps import EigenSteps
 from trpo_kfac.nets.model import Model, Rows
 
 
 class Fit(NamedTuple):
     loss: float  # the mean over its steps
     non_finite_steps: int
-
-
-def eigen_steps(config: Config, parameters: Parameters, twins: Sequence[Model], is_users: bool) -> EigenSteps:
-    """On these twins' squared error. `is_users` says that the parameters' torso is a user's own."""
-    predictions, targets = [twin.distribution.mode() for twin in twins], tf.placeholder(tf.float32, [None])
-    settings = EigenSettings(
-        weight_decay=config.critic.weight_decay,
-        rotates=config.critic.optimizer == "eigen_adam",
-        max_gigabytes=config.limits.network_gb,
-        check_layers=is_users,
-    )
-    # For one twin's one output, a target that is off by 1 gives the exact curvature.
-    outputs = [record for twin in twins for record in twin.distribution.records(tf.ones_like(predictions[0]))]
-    loss = tf.add_n([half_squared_error(tf.reshape(each, [-1]), targets) for each in predictions])
-    return EigenSteps(twins[0].runtime, parameters, outputs, {**twins[0].inputs, "targets": targets}, loss, settings)
 
 
 def shuffled(samples: Rows, names: Sequence[str], parts: int, rng: np.random.Generator) -> Iterator[Rows]:

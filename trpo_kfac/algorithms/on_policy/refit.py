@@ -1,0 +1,61 @@
+"""Corrects a critic's values on the batch at hand, by least squares on its last hidden layer.
+
+A critic lags behind the policy, and its few gradient steps leave errors that would mislead a short lambda.
+Advantages are linear in the values, so these corrections need no further pass through the network.
+"""
+
+from typing import Callable, NamedTuple
+
+import numpy as np
+
+from trpo_kfac.graph.chunks import chunked
+from trpo_kfac.nets.model import Model
+from trpo_kfac.rollouts.trajectory import Inputs
+
+ROUNDS = 3  # each one moves the targets too, as a step of fitted value iteration does
+PRIOR_SAMPLES = 20  # the ridge, in samples of an average feature that speak for no correction
+
+# From a change of the values [B], and of those of the batch's final inputs, to that of the advantages [B]
+AdvantageChange = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class Correction(NamedTuple):
+    level: float  # added to all values. It belongs in the critic's last bias.
+    values: np.ndarray  # [B], all that is added to each value, `level` included
+    advantages: np.ndarray  # [B], for the corrected values
+
+
+def hidden_function(critic: Model) -> Callable[[Inputs], np.ndarray]:
+    """From inputs to the features [B, F] that the critic's last layer gets."""
+    features = critic.parameters.network.layers[-1].calls[0].inputs
+    function = chunked(critic.runtime.function(critic.inputs, [features]), average=False)
+    return lambda inputs: function(inputs)[0]
+
+
+def refit(
+    advantages: np.ndarray, features: np.ndarray, final_features: np.ndarray, change_for: AdvantageChange
+) -> Correction:
+    """First the level at which the mean advantage is 0, and then ROUNDS of ridge regression on the advantages.
+
+    The level is solved for, because regression closes only about (1 - gamma) / (1 - lambda) of its error in a round.
+    """
+    for_unit_level = change_for(np.ones(len(features)), np.ones(len(final_features)))
+    slope = for_unit_level.mean()
+    level = float(-advantages.mean() / slope) if slope else 0.0  # with gamma 1 and no end, the level cancels
+    advantages = advantages + level * for_unit_level
+    values = np.full(len(features), level)
+
+    centre = features.mean(axis=0)
+    features, final_features = features - centre, final_features - centre
+    gram = (features.T @ features).astype(np.float64)
+    ridge = PRIOR_SAMPLES * gram.diagonal().mean() / len(features)
+    if not 0 < ridge < np.inf:
+        return Correction(level, values, advantages)
+    inverse = np.linalg.inv(gram + ridge * np.eye(len(gram)))
+    for _ in range(ROUNDS):
+        weights = (inverse @ (features.T @ advantages.astype(np.float32))).astype(np.float32)
+        change = features @ weights + advantages.mean()
+        final_change = final_features @ weights + advantages.mean()
+        values += change
+        advantages = advantages + change_for(change, final_change)
+    return Correction(level, values, advantages)
