@@ -1,5 +1,5 @@
 # ACKTR on Atari. Steps are actions: four frames each.
-version: 4
+version: 5
 algo: acktr
 steps: 2_000_000
 env:

@@ -1,5 +1,5 @@
 # A2C on CartPole, Pendulum, Acrobot and their like.
-version: 4
+version: 5
 algo: a2c
 steps: 200_000
 env:

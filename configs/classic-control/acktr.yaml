@@ -1,5 +1,5 @@
 # ACKTR on CartPole, Pendulum, Acrobot and their like.
-version: 4
+version: 5
 algo: acktr
 steps: 200_000
 env:

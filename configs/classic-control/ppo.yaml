@@ -1,5 +1,5 @@
 # PPO on CartPole, Pendulum, Acrobot and their like.
-version: 4
+version: 5
 algo: ppo
 steps: 200_000
 env:

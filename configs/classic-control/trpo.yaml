@@ -1,5 +1,5 @@
 # TRPO on CartPole, Pendulum, Acrobot and their like.
-version: 4
+version: 5
 algo: trpo
 steps: 200_000
 env:

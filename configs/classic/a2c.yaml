@@ -1,5 +1,5 @@
 # The first-order baseline in the code of Wu et al. 2017: classic/acktr with Adam for both networks.
-version: 4
+version: 5
 algo: a2c
 gae_lambda: 1.0
 env:

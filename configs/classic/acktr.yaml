@@ -1,5 +1,5 @@
 # The continuous-control ACKTR of Wu et al. 2017, as its authors ran it. docs/algorithms/acktr.md has what differs.
-version: 4
+version: 5
 algo: acktr
 gae_lambda: 1.0  # Monte Carlo returns minus the baseline
 env:

@@ -1,5 +1,5 @@
 # The MuJoCo PPO of Schulman et al. 2017, as in openai/baselines (ppo1). docs/algorithms/ppo.md has what differs.
-version: 4
+version: 5
 algo: ppo
 env:
   num_envs: 1

@@ -1,5 +1,5 @@
 # Textbook TRPO at the batch of 25,000 steps that Wu et al. 2017 gave it. The other values are ours, and untuned.
-version: 4
+version: 5
 algo: trpo
 env:
   id: Reacher-v4

@@ -1,5 +1,5 @@
 # SAC on a MuJoCo task, from states. For the same time, more updates from smaller batches learn faster than the defaults.
-version: 4
+version: 5
 algo: sac
 sac:
   batch_size: 128

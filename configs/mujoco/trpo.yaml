@@ -1,13 +1,3 @@
 # TRPO on a MuJoCo task, from states.
-# The rules that adapt are set as in mujoco/acktr.
-version: 4
+version: 5
 algo: trpo
-exploration:
-  novelty: 0
-  until: 0.25
-rollout:
-  advantage_floor: 0
-policy:
-  row_kl_ratio: null
-trpo:
-  step_size: 100

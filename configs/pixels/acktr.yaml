@@ -1,5 +1,5 @@
 # ACKTR on a MuJoCo task from two stacked 42 x 42 colour frames.
-version: 4
+version: 5
 algo: acktr
 env:
   id: InvertedPendulum-v4

@@ -1,5 +1,5 @@
 # ACKTR on 200 easy procgen levels, evaluated on levels that it has not seen.
-version: 4
+version: 5
 algo: acktr
 env:
   id: procgen-starpilot-v0

@@ -1,5 +1,5 @@
 # PPO on 200 easy procgen levels, with the batch of procgen/acktr.
-version: 4
+version: 5
 algo: ppo
 env:
   id: procgen-starpilot-v0

@@ -1,5 +1,5 @@
 # The defaults of softlearning, the code of Haarnoja et al. 2018: one update for each step, and nothing normalised.
-version: 4
+version: 5
 algo: sac
 env: {num_envs: 1}
 rollout: {steps: 20}  # and then 20 updates

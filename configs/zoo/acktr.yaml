@@ -1,5 +1,5 @@
 # ACKTR with the networks and normalisers of the agent zoo, so that `export --format zoo` can express the result.
-version: 4
+version: 5
 algo: acktr
 env:
   id: Ant-v4

@@ -14,8 +14,9 @@ from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.messages import InputError
 from trpo_kfac.nets.building import BuildModels, build_sensors
 from trpo_kfac.nets.model import q_function
+from trpo_kfac.rollouts.episode_clock import StepEstimate
 from trpo_kfac.rollouts.normalizers import ObservationNormalizer, RewardNormalizer
-from trpo_kfac.rollouts.trajectory import Inputs
+from trpo_kfac.rollouts.trajectory import Inputs, Trajectory
 from trpo_kfac.system.cores import usable_cores
 
 
@@ -32,6 +33,7 @@ class Agent:
         self.observations = ObservationNormalizer(config.inputs, codec.continuous, codec.category_counts)
         self.actions = ActionCodec.of(spaces.action, config.policy)
         self.rewards = RewardNormalizer(config)
+        self._step_estimate = StepEstimate(codec.width)
         with runtime.graph.as_default():
             self.sensors = build_sensors(runtime, config, spaces)
             self.models = build_models(config, spaces, self.sensors, generator(config.seed, "weights"))
@@ -124,7 +126,7 @@ class Agent:
         return {**inputs, "action_features": self._features(inputs)[0]} if sees_the_policy else inputs
 
     def value(self, inputs: Inputs) -> np.ndarray:
-        """[B], in the learner's units. `rewards.in_env_units` converts them."""
+        """[B], in the learner's units. `in_env_units` converts them."""
         self.require_values()
         return self._value(self.critic_inputs(inputs))[0].astype(np.float64)
 
@@ -136,6 +138,20 @@ class Agent:
             )
         self.require_values()
         return self._q_values({**inputs, "action": samples})[0].astype(np.float64)
+
+    def follow_steps(self, batch: Trajectory) -> None:
+        """Call once `rewards` has taken in the batch. It learns what `in_env_units` needs."""
+        if self.rewards.fixed_length.value:
+            is_real = ~batch.is_idle
+            self._step_estimate.update(batch.observations["vector"][is_real], batch.inputs["step"][is_real])
+
+    def in_env_units(self, values: Any, vectors: Any) -> Any:
+        """Values [B] for the networks' input vectors [B, width]. Both may be arrays or tensors.
+
+        Where episodes have one length, the critic leaves out the rewards' offset, whose sum depends on the steps left.
+        """
+        steps = self._step_estimate(vectors, self.observations.shift, self.observations.scale)
+        return self.rewards.in_env_units(values, steps)
 
     def require_values(self) -> None:
         if not self.has_values:
@@ -149,6 +165,7 @@ class Agent:
             **{name: parameters.split(parameters.values) for name, parameters in self.parameters.items()},
             "observations": self.observations.state(),
             "rewards": self.rewards.state(),
+            **({"step_estimate": self._step_estimate.state()} if self.rewards.fixed_length.value else {}),
             **({"background": self.sensors.background.state()} if self.sensors.background else {}),
             **({"is_masked": True} if self.is_masked else {}),
         }
@@ -167,6 +184,8 @@ class Agent:
     def load_normalizers(self, state: Dict[str, Any]) -> None:
         self.observations.load_state(state["observations"])
         self.rewards.load_state(state["rewards"])
+        if "step_estimate" in state:
+            self._step_estimate.load_state(state["step_estimate"])
         if self.sensors.background and "background" in state:  # `init_parts=normalizers` may bring none
             self.sensors.background.load_state(state["background"])
 

@@ -78,7 +78,7 @@ class Policy:
     def value(self, observation: Any) -> Any:
         """The expected discounted return, in the env's own reward units. SAC's includes its future entropy bonuses."""
         _, inputs, is_batch = self._read(observation)
-        values = self._agent.rewards.in_env_units(self._agent.value(inputs))
+        values = self._agent.in_env_units(self._agent.value(inputs), inputs["vector"])
         return values if is_batch else float(values[0])
 
     def q_values(self, observation: Any, action: Any) -> np.ndarray:
@@ -95,7 +95,8 @@ class Policy:
             raise InputError(f"Actions of shape {actions.shape} don't fit {rows} observation(s) and the space {space}.")
         if not is_batch:
             inputs = {name: np.repeat(array, len(actions), axis=0) for name, array in inputs.items()}
-        values = self._agent.rewards.in_env_units(self._agent.q_values(inputs, self._agent.actions.from_env(actions)))
+        twins = self._agent.q_values(inputs, self._agent.actions.from_env(actions))
+        values = self._agent.in_env_units(twins.T, inputs["vector"]).T
         return values[0] if is_one and not is_batch else values
 
     def distribution(self, observation: Any, *, mask: Any = None) -> Dict[str, np.ndarray]:

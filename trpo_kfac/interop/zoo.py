@@ -111,7 +111,8 @@ def to_vector(checkpoint: Checkpoint, config: Config) -> np.ndarray:
     spread = max(rewards.scale, LEAST_VARIANCE**0.5)
     for role in ("weight", "bias"):
         pieces[f"critic/output/{role}"] *= rewards.scale / spread
-    pieces["critic/output/bias"] += rewards.value_offset / spread
+    middle = (rewards.fixed_length.value or 0) / 2  # the format has no place for a value's share of the steps left
+    pieces["critic/output/bias"] += rewards.in_env_units(0.0, middle) / spread
     moments = agent["observations"]
     count, mean = float(np.float32(max(moments["count"], 1))), moments["mean"]
     variance = np.where(moments["variance"] > LEAST_VARIANCE, moments["variance"], 0)  # the reader puts the floor back

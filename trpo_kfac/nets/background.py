@@ -7,7 +7,7 @@ import numpy as np
 from trpo_kfac.envs.spaces.observations import ImageSpec
 from trpo_kfac.graph import Runtime, Tensor, tf
 from trpo_kfac.graph.parameters import flat_writer
-from trpo_kfac.rollouts.normalizers import Moments
+from trpo_kfac.rollouts.moments import Moments
 
 LEAST_SPREAD = 1 / 16  # of white. More may move later in a game than at its start.
 

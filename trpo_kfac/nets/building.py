@@ -207,7 +207,7 @@ def _features(
     parts = ([] if image is None else [flatten(image)]) + [vector] * has_vector
     if is_normed:
         return normed_mlp(network, tf.concat(parts, axis=1), config.hidden, initializer)
-    layers = spread_mlp if config.init == "spread" else mlp
+    layers: Callable[..., Tensor] = spread_mlp if config.init == "spread" else mlp
     return layers(network, tf.concat(parts, axis=1), config.hidden, activation, initializer)
 
 

@@ -121,7 +121,8 @@ class ValueWriter(Writer):
         ]
         row = dict(zip(("observations", "vectors"), parts))
         row.update(actions=moment.action, rewards=np.array([moment.score]), episode_starts=np.array([index == 0]))
-        self._rows.append({**row, "values": self._agent.rewards.in_env_units(self._agent.value(moment.inputs))})
+        values = self._agent.rewards.in_env_units(self._agent.value(moment.inputs), moment.inputs["step"])
+        self._rows.append({**row, "values": values})
         self._rewards.append(moment.reward)
         self._ends.append(moment.terminated)
 

@@ -49,6 +49,8 @@ class StepEstimate:
 
     def update(self, vectors: np.ndarray, steps: np.ndarray) -> None:
         """Take in raw observations [B, columns], and their indices [B]."""
+        if not len(steps):
+            return
         rows, moments = np.column_stack([vectors, steps]).astype(np.float64), self._moments
         before = rows[:, :-1] - moments.mean[:-1]
         moments.update(rows)

@@ -3,7 +3,8 @@ import pytest
 
 from trpo_kfac.config.schema import InputsConfig
 from trpo_kfac.rollouts import discount, explained_variance, gae
-from trpo_kfac.rollouts.normalizers import Moments, ObservationNormalizer
+from trpo_kfac.rollouts.moments import Moments
+from trpo_kfac.rollouts.normalizers import ObservationNormalizer
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -22,7 +22,7 @@ from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.nets.model import Rows
 from trpo_kfac.rollouts.normalizers import RewardNormalizer
-from trpo_kfac.rollouts.returns import explained_variance, gae
+from trpo_kfac.rollouts.returns import explained_variance
 from trpo_kfac.rollouts.trajectory import Trajectory, as_rows
 from trpo_kfac.storage.logs.columns import Metrics
 
@@ -157,17 +157,15 @@ class ConstrainedLearner(OnPolicyLearner):
 
     def _cost_advantages(self, batch: Trajectory, costs: np.ndarray) -> np.ndarray:
         """[T * N], in scaled costs. The cost's scale and its critic take in the batch."""
-        rules, critic, inputs = self.exploration, self._cost_critic, as_rows(batch.inputs)
-        self._costs.horizon_factor = rules.horizon_factor
+        critic, inputs = self._cost_critic, as_rows(batch.inputs)
+        self._costs.horizon_factor = self.horizon.factor
         self._costs.update(costs, batch.terminated, batch.inputs["step"])
         values = critic.predict(inputs).reshape(costs.shape).astype(np.float64)
         following = batch.next_values(
             values, critic.predict(batch.final_inputs), self.config.rollout.bootstrap_time_limits
         )
-        scaled, ends = self._costs(costs, batch.terminated), batch.terminated | batch.truncated
-        advantages = gae(scaled, values, following, ends, rules.gamma, rules.gae_lambda).ravel()
-        advantages[batch.is_idle.ravel()] = 0
-        targets = values.ravel() + advantages
+        scaled = self._costs(costs, batch.terminated)
+        advantages, targets = self.estimate(batch, scaled, values, following, critic.refit)
         self._columns["cost_explained_variance"] = explained_variance(values.ravel(), targets)
         self._columns["cost_value_loss"] = critic.fit(inputs, targets.astype(np.float32))
         return advantages if self._costs.has_seen_reward else np.zeros_like(advantages)  # or only the critic's noise

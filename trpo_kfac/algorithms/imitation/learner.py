@@ -37,7 +37,7 @@ class ImitationLearner(OnPolicyLearner):
         real = ~batch.is_idle.ravel() if batch.is_idle.any() else slice(None)
         loss = self._discriminator.fit(take(played[0], real), played[1][real])
         self._absorbing.add(batch.terminated)
-        rewards, gamma = self._discriminator.rewards(*played).reshape(batch.rewards.shape), self.exploration.gamma
+        rewards, gamma = self._discriminator.rewards(*played).reshape(batch.rewards.shape), self.horizon.gamma
         mean, absorbing = float(rewards.mean()), self._absorbing.reward
         rewards += batch.terminated * absorbing * gamma / (1 - gamma)
         episodes = [episode._replace(score=mean * episode.length) for episode in batch.episodes]

@@ -49,9 +49,9 @@ class Critic:
         return CriticStats(sum(losses) / len(losses), failures, *self._optimizer.take_report())
 
     def shift(self, level: float) -> None:
-        """Add this to every prediction. The flat weights end with the last layer's bias."""
+        """Add this to every prediction, through the last layer's bias."""
         step = np.zeros(self._parameters.size, np.float32)
-        step[-1] = level
+        self._parameters.split(step)["output/bias"][:] = level
         live = self._live_weights() + step
         if self._parameters.assign(self._parameters.values + step):
             self._live = live

@@ -12,7 +12,7 @@ from trpo_kfac.algorithms.on_policy.algorithm import Algorithm, UpdateStats, as_
 from trpo_kfac.algorithms.on_policy.critic import Critic, CriticStats
 from trpo_kfac.algorithms.on_policy.objective import Measurement, Objective
 from trpo_kfac.algorithms.on_policy.paper.filters import stepwise_rewards
-from trpo_kfac.algorithms.on_policy.refit import Correction, hidden_function, refit
+from trpo_kfac.algorithms.on_policy.refit import Refit
 from trpo_kfac.config import Config, import_object
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces import Spaces
@@ -45,20 +45,15 @@ class OnPolicyLearner(Learner):
             self._objective = Objective(models, config)
             self._algorithm = _make_algorithm(config, self._objective, self.rngs["policy"])
             self._critic = None if config.critic.shared else Critic(config, models.critic, self.rngs["critic"])
-            self._hidden = hidden_function(agent.critic) if self._critic and config.critic.refit else None
+            self.refit = Refit(agent.critic, self._critic) if self._critic and config.critic.refit else None
 
     def describe(self) -> Description:
         return description.describe(self.agent)
 
     def update(self, batch: Trajectory, progress: float, collect_ahead: Optional[Callable[[], None]] = None) -> Metrics:
         values, next_values = self.values(batch)
-        advantages = self.advantages(batch, self.shape_rewards(batch, progress), values, next_values)
-        targets = values.ravel() + advantages
-        if self._hidden and self._critic:
-            correction = self._correction(batch, advantages, self._hidden)
-            self._critic.shift(correction.level)
-            advantages = correction.advantages
-            targets = values.ravel() + correction.values + advantages
+        rewards = self.shape_rewards(batch, progress)
+        advantages, targets = self.estimate(batch, rewards, values, next_values, self.refit)
         rows = self._rows(batch, advantages, targets)
 
         critic_result = self._begin_critic(rows, advantages, progress)
@@ -94,13 +89,32 @@ class OnPolicyLearner(Learner):
             )
         return values, batch.next_values(values, final_values, self.config.rollout.bootstrap_time_limits)
 
-    def advantages(
-        self, batch: Trajectory, rewards: np.ndarray, values: np.ndarray, next_values: np.ndarray
-    ) -> np.ndarray:
-        """[T * N], from arrays [T, N]."""
-        ends = batch.terminated | batch.truncated
-        advantages = gae(rewards, values, next_values, ends, self.horizon.gamma, self.horizon.gae_lambda)
-        return np.where(batch.is_idle, 0, advantages).ravel()
+    def estimate(
+        self,
+        batch: Trajectory,
+        rewards: np.ndarray,
+        values: np.ndarray,
+        next_values: np.ndarray,
+        refit: Optional[Refit],
+    ) -> Tuple[np.ndarray, np.ndarray]:
+        """The advantages and the critic's targets [T * N], from arrays [T, N]. `refit` is that of these values."""
+        ends, horizon = batch.terminated | batch.truncated, self.horizon
+
+        def advantages_of(rewards: np.ndarray, values: np.ndarray, next_values: np.ndarray) -> np.ndarray:
+            advantages = gae(rewards, values, next_values, ends, horizon.gamma, horizon.gae_lambda)
+            return np.where(batch.is_idle, 0, advantages).ravel()
+
+        def change_for(change: np.ndarray, final_change: np.ndarray) -> np.ndarray:
+            change = change.reshape(values.shape)
+            next_change = batch.next_values(change, final_change, self.config.rollout.bootstrap_time_limits)
+            return advantages_of(np.zeros(values.shape), change, next_change)
+
+        advantages = advantages_of(rewards, values, next_values)
+        if refit is None:
+            return advantages, values.ravel() + advantages
+        inputs, final_inputs = map(self.agent.critic_inputs, (as_rows(batch.inputs), batch.final_inputs))
+        correction = refit.correct(advantages, inputs, final_inputs, change_for)
+        return correction.advantages, values.ravel() + correction.values + correction.advantages
 
     def shape_rewards(self, batch: Trajectory, progress: float) -> np.ndarray:
         """The rewards [T, N], scaled and with any novelty bonus. The scale and the adaptive rules take in the batch."""
@@ -113,6 +127,7 @@ class OnPolicyLearner(Learner):
         else:
             normalizer.update(batch.rewards, batch.terminated, batch.inputs["step"])
             rewards = normalizer(batch.rewards, batch.terminated)
+        self.agent.follow_steps(batch)
         inputs = as_rows(batch.inputs)
         bonus = exploration.bonus(inputs["vector"], inputs.get("image")).reshape(rewards.shape)
         return rewards + bonus / self.horizon.factor
@@ -142,16 +157,6 @@ class OnPolicyLearner(Learner):
         if self._helper:
             self._helper.shutdown()
         super().close()
-
-    def _correction(self, batch: Trajectory, advantages: np.ndarray, hidden: Callable[[Rows], Any]) -> Correction:
-        def change_for(change: np.ndarray, final_change: np.ndarray) -> np.ndarray:
-            change = change.reshape(batch.rewards.shape)
-            next_change = batch.next_values(change, final_change, self.config.rollout.bootstrap_time_limits)
-            return self.advantages(batch, np.zeros(change.shape), change, next_change)
-
-        features = hidden(self.agent.critic_inputs(as_rows(batch.inputs)))
-        final_features = hidden(self.agent.critic_inputs(batch.final_inputs))
-        return refit(advantages, features, final_features, change_for)
 
     def _rows(self, batch: Trajectory, advantages: np.ndarray, targets: np.ndarray) -> Rows:
         rows = as_rows({**batch.inputs, **batch.outputs})

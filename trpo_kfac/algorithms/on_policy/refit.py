@@ -8,6 +8,7 @@ from typing import Callable, NamedTuple
 
 import numpy as np
 
+from trpo_kfac.algorithms.on_policy.critic import Critic
 from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.nets.model import Model
 from trpo_kfac.rollouts.trajectory import Inputs
@@ -20,16 +21,25 @@ AdvantageChange = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Correction(NamedTuple):
-    level: float  # added to all values. It belongs in the critic's last bias.
+    level: float  # added to all values
     values: np.ndarray  # [B], all that is added to each value, `level` included
     advantages: np.ndarray  # [B], for the corrected values
 
 
-def hidden_function(critic: Model) -> Callable[[Inputs], np.ndarray]:
-    """From inputs to the features [B, F] that the critic's last layer gets."""
-    features = critic.parameters.network.layers[-1].calls[0].inputs
-    function = chunked(critic.runtime.function(critic.inputs, [features]), average=False)
-    return lambda inputs: function(inputs)[0]
+class Refit:
+    def __init__(self, model: Model, critic: Critic) -> None:
+        """`critic` fits the weights of `model`, which takes single steps."""
+        (output,) = (layer for layer in model.parameters.network.layers if layer.name == "output")
+        self._features = chunked(model.runtime.function(model.inputs, [output.calls[0].inputs]), average=False)
+        self._critic = critic
+
+    def correct(
+        self, advantages: np.ndarray, inputs: Inputs, final_inputs: Inputs, change_for: AdvantageChange
+    ) -> Correction:
+        """The critic takes the level at once, and learns the rest from its targets."""
+        correction = refit(advantages, self._features(inputs)[0], self._features(final_inputs)[0], change_for)
+        self._critic.shift(correction.level)
+        return correction
 
 
 def refit(

@@ -7,6 +7,7 @@ import numpy as np
 
 from trpo_kfac.algorithms.on_policy.critic import Critic
 from trpo_kfac.algorithms.on_policy.objective import Objective
+from trpo_kfac.algorithms.on_policy.refit import Refit
 from trpo_kfac.config import Config
 from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.nets.building import value_model
@@ -33,6 +34,7 @@ class ValueFunction:
         model = value_model(name, config, sensors, sensors.inputs, sensors.inputs["vector"], rng)
         self._parameters, self._critic = model.parameters, Critic(config, model, rng)
         self._predict = chunked(model.runtime.function(model.inputs, [model.distribution.mode()]), average=False)
+        self.refit = Refit(model, self._critic) if flat and config.critic.refit else None
 
     def predict(self, rows: Rows) -> np.ndarray:
         """In the shape of rows["advantages"]."""

@@ -88,6 +88,7 @@ class ReplayLearner(Learner):
             self.agent.rewards.update(batch.rewards, batch.terminated, batch.inputs["step"])
         elif self.has_enough_steps:  # the first rewards decide the offset, so it gets all of the warm-up at once
             self.agent.rewards.update(*map(self.buffer.by_time, ("reward", "terminated", "step")))
+        self.agent.follow_steps(batch)
         if self._hindsight is not None:
             self._hindsight.learn_the_rules(batch.rewards.size)
         self.timesteps += batch.rewards.size

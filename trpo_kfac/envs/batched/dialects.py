@@ -163,7 +163,7 @@ class GymDialect(Dialect):
     def episode_returns(self, info: Any, ended: np.ndarray) -> np.ndarray:
         """A monitor of the whole batch writes beside `final_info`. One in the single envs lies lower, and counts."""
         lowest = super().episode_returns(info, ended)
-        return np.where(ended & np.isnan(lowest), _column(info, _EPISODE_RETURN, len(ended)), lowest)
+        return np.where(ended & np.isnan(lowest), _column(info, _EPISODE_RETURN, len(ended), False), lowest)
 
     def each_info(self, info: Any, ended: np.ndarray) -> List[Dict[str, Any]]:
         final = info.get("final_info")

@@ -10,7 +10,7 @@ from trpo_kfac.envs.backends.envpool_backend import game_ids
 from trpo_kfac.envs.games.arguments import PROCGEN_GAMES
 from trpo_kfac.envs.spaces import Space, Spaces
 from trpo_kfac.messages import InputError, brief, say
-from trpo_kfac.rollouts.normalizers import Moments
+from trpo_kfac.rollouts.moments import Moments
 from trpo_kfac.storage.checkpoint import Checkpoint
 
 _IMPALA = [

@@ -21,7 +21,7 @@ from trpo_kfac.interop.export import numpy_module
 from trpo_kfac.interop.export.frozen import MEMORY, NEXT_MEMORY, freeze, input_dtypes, leaf_names, mask_leaves
 from trpo_kfac.interop.export.graph_files import GRAPH_FORMATS, Arrays, GraphFormat
 from trpo_kfac.interop.pickles import read_pickle
-from trpo_kfac.messages import RunError
+from trpo_kfac.messages import RunError, say
 from trpo_kfac.nets.model import FORBIDDEN_LOGIT
 from trpo_kfac.storage.atomic import new_outputs
 from trpo_kfac.storage.checkpoint import Checkpoint
@@ -124,7 +124,7 @@ def _outputs(agent: Agent, observation: Observations) -> Arrays:
     inputs, action = actor.inputs(last), agent.spaces.action
     return {
         **agent.distribution(inputs),
-        **({"value": agent.rewards.in_env_units(agent.value(inputs))} if agent.has_values else {}),
+        **({"value": agent.in_env_units(agent.value(inputs), inputs["vector"])} if agent.has_values else {}),
         **dict(zip(leaf_names(action, "action"), leaf_arrays(action, actor.act(inputs).actions))),
     }
 
@@ -138,6 +138,9 @@ def _through_zoo(agent: Agent, checkpoint: Checkpoint, path: Path, observation: 
         outputs, codec = _outputs(side, observation), side.actions
         mean, std = codec.centre + codec.radius * outputs["mean"], codec.radius * np.exp(outputs["log_std"])
         sides.append({"mean": mean, "std": std, "value": outputs["value"]})
+    if agent.rewards.fixed_length.value and agent.rewards.offset:
+        say("warning: the zoo's format can't count an episode's steps, so its values are right only at mid-episode.")
+        return [{name: array for name, array in side.items() if name != "value"} for side in sides]
     return sides
 
 

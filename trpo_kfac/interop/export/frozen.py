@@ -80,7 +80,7 @@ def networks(agent: Agent, inputs: Dict[Tensor, Tensor]) -> Dict[str, Tensor]:
         features = _copy(agent, {"features": agent.action_features}, inputs, "features")["features"]
         inputs = {**inputs, agent.critic.inputs["action_features"]: features}
     outputs = _copy(agent, {**agent.outputs, **agent.next_memory}, inputs, "network")
-    outputs["value"] = agent.rewards.in_env_units(outputs["value"])
+    outputs["value"] = agent.in_env_units(outputs["value"], inputs.get(agent.policy.inputs["vector"]))
     return {name: tensor for name, tensor in outputs.items() if name != "value" or agent.values_from_acting_view}
 
 

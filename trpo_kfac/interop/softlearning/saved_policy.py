@@ -10,7 +10,7 @@ from trpo_kfac.envs.resolver import probed_spaces
 from trpo_kfac.envs.spaces import Space, Spaces
 from trpo_kfac.interop.softlearning import variants
 from trpo_kfac.messages import InputError
-from trpo_kfac.rollouts.normalizers import Moments
+from trpo_kfac.rollouts.moments import Moments
 from trpo_kfac.storage.checkpoint import Checkpoint
 
 MARKER = "policy_weights"

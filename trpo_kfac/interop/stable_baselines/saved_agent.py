@@ -21,7 +21,7 @@ from trpo_kfac.interop.stable_baselines.neighbours import NONE, Neighbours, Norm
 from trpo_kfac.interop.stable_baselines.towers import Layer, Networks, Tower, read_networks
 from trpo_kfac.interop.stable_baselines.zoo_settings import own_wrappers
 from trpo_kfac.messages import InputError, say
-from trpo_kfac.rollouts.normalizers import Moments
+from trpo_kfac.rollouts.moments import Moments
 from trpo_kfac.storage.checkpoint import Checkpoint
 
 # What reading a damaged file, or one laid out as no release does, may raise.

@@ -152,12 +152,19 @@ def briefing(config: Config, spaces: Spaces, words: "Description") -> str:
         "Sees": _observations(config, spaces.observation),
         **_image_line(config, spaces),
         "Acts": f"{spaces.action}, {start}" + f"; each lasts {repeat} steps of the env" * (repeat > 1),
-        "Learns": f"from {words.data}, with gamma {config.gamma:g} and rewards {_REWARD_SCALES[config.rewards.scale]}",
+        "Learns": f"from {words.data}, with {_gamma_text(config)} and rewards {_REWARD_SCALES[config.rewards.scale]}",
         "Explores": words.exploration,
         **_game_line(config, spaces),
         **words.more_lines,
     }
     return "\n".join(f"  {label + ':':<10}{text}" for label, text in lines.items())
+
+
+def _gamma_text(config: Config) -> str:
+    highest = 1 - 1 / (config.exploration.longest_horizon or 1)
+    if highest <= config.gamma:
+        return f"gamma {config.gamma:g}"
+    return f"gamma {config.gamma:g} to {highest:g} (exploration.longest_horizon)"
 
 
 def _image_line(config: Config, spaces: Spaces) -> Dict[str, str]:

@@ -107,7 +107,7 @@ class KnacLearner(ReplayLearner):
 
     def update(self, batch: Trajectory, progress: float, collect_ahead: Optional[Callable[[], None]] = None) -> Metrics:
         agent, played = self.agent, as_rows({**batch.inputs, "action": batch.outputs["samples"]})
-        predictions = agent.rewards.in_env_units(agent.q_values(played, played["action"]).mean(axis=1))
+        predictions = agent.rewards.in_env_units(agent.q_values(played, played["action"]).mean(axis=1), played["step"])
         self.take_in(batch, progress)
         self._bonus.follow(batch, progress)
         self._has_terminated |= bool(batch.terminated.any())
@@ -183,7 +183,8 @@ class KnacLearner(ReplayLearner):
         return {"policy": self.improvement, **critics, **encoder, "novelty": self._bonus, "bias": self._bias}
 
     def _schedule(self, progress: float) -> Schedule:
-        living_pays = self._has_terminated and self.buffer.recent_mean_reward() > 0
+        can_end_early = self._has_terminated and not self.agent.rewards.fixed_length.value
+        living_pays = can_end_early and self.buffer.recent_mean_reward() > 0
         longest = max(self.trend.lengths, default=0)
         survival = self.buffer.recent_survival(longest * self.config.env.num_envs) if living_pays else 0.0
         task = Task(

@@ -103,7 +103,7 @@ class SacLearner(ReplayLearner):
             "value_loss": mean([each.value_loss for each in stats]),
             "critic_non_finite_steps": sum(each.critic_non_finite_steps for each in stats),
             "gamma": self.config.gamma,
-            "q_mean": agent.rewards.in_env_units(float(q_values.mean())),
+            "q_mean": float(agent.rewards.in_env_units(q_values, probe.inputs["step"]).mean()),
             "temperature": self.sac.temperature.value,
             "updates": self.sac.updates,
             "replay_steps": len(self.buffer),
