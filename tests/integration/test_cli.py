@@ -33,7 +33,8 @@ def test_a_newcomers_first_commands(tmp_path):
     assert middle[4:] and all(" steps/s " in line and " left" in line for line in middle[4:]), "third-party noise"
     run = tmp_path / trained.stdout.strip()
     assert set(PROMISED_COLUMNS.split()) <= set(read_progress(run)[0])
-    assert load_config(run / "config.yaml") == load_config("mujoco/acktr", ["env.id=InvertedPendulum-v4", "steps=4096"])
+    typed = load_config("mujoco/acktr", ["env.id=InvertedPendulum-v4", "steps=4096"], ["no agents"])
+    assert load_config(run / "config.yaml") == typed
     assert (run / "curve.png").read_bytes().startswith(b"\x89PNG")
     assert json.loads((run / "run.json").read_text())["commands"][0]["versions"]["tensorflow"]
     header, names = (run / "monitor.csv").read_text().splitlines()[:2]

@@ -15,7 +15,6 @@ from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.resolver import kinds_of
 from trpo_kfac.graph.backend import IS_REFERENCE_STACK
 from trpo_kfac.interop.foreign_configs import in_our_keys
-from trpo_kfac.rollouts.returns import gae
 from trpo_kfac.storage.logs.table_readers import read_progress
 from trpo_kfac.storage.store import open_source
 
@@ -70,10 +69,8 @@ class Rig:
     def advantages(self, batch):
         """[T * N], as the next update would have them."""
         values, next_values = self.learner.values(batch)
-        rewards, rules = self.learner.shape_rewards(batch, 0.0), self.learner.exploration
-        return gae(
-            rewards, values, next_values, batch.terminated | batch.truncated, rules.gamma, rules.gae_lambda
-        ).ravel()
+        rewards = self.learner.shape_rewards(batch, 0.0)
+        return self.learner.estimate(batch, rewards, values, next_values, self.learner.refit)[0]
 
     def state(self):
         return {"agent": self.agent.state(), "learner": self.learner.state()}

@@ -64,6 +64,14 @@ class Constant(Toy):
         return self.reward
 
 
+class Ragged(Constant):
+    """Its episodes are by turns one step shorter and longer."""
+
+    def reset(self, **keywords):
+        self.length ^= 1
+        return super().reset(**keywords)
+
+
 class Target(Toy):
     """Pays for an action near the first of two random numbers, which it shows around `offset`."""
 

@@ -150,8 +150,8 @@ class Agent:
 
         Where episodes have one length, the critic leaves out the rewards' offset, whose sum depends on the steps left.
         """
-        steps = self._step_estimate(vectors, self.observations.shift, self.observations.scale)
-        return self.rewards.in_env_units(values, steps)
+        steps, error = self._step_estimate(vectors, self.observations.shift, self.observations.scale)
+        return self.rewards.in_env_units(values, steps, error)
 
     def require_values(self) -> None:
         if not self.has_values:

@@ -1,6 +1,6 @@
 """For episodes that all terminate at one step: that length, and which step an observation is from."""
 
-from typing import Any, Dict, Optional
+from typing import Any, Dict, Optional, Tuple
 
 import numpy as np
 
@@ -57,15 +57,20 @@ class StepEstimate:
         products = (rows[:, -1] - moments.mean[-1]) @ before
         self._covariances += (products - len(rows) * self._covariances) / moments.count
 
-    def __call__(self, inputs: Any, shift: np.ndarray, scale: np.ndarray) -> Any:
-        """For a network's inputs, as an array or a tensor. They begin with the columns as (raw - shift) * scale."""
+    def __call__(self, inputs: Any, shift: np.ndarray, scale: np.ndarray) -> Tuple[Any, float]:
+        """The indices, and the standard deviation of their error.
+
+        `inputs` are a network's, as an array or a tensor. They begin with the columns as (raw - shift) * scale.
+        """
         mean, variance = self._moments.mean, self._moments.variance
         if not self._covariances.any():
-            return float(mean[-1])
+            return float(mean[-1]), float(variance[-1] ** 0.5)
         slopes = self._covariances / np.where(variance[:-1] > 0, variance[:-1], np.inf)
-        best = int(np.argmax(slopes * self._covariances))
+        explained = slopes * self._covariances
+        best = int(np.argmax(explained))
         intercept = mean[-1] + slopes[best] * (shift[best] - mean[best])
-        return inputs[:, best] * float(slopes[best] / scale[best]) + float(intercept)
+        steps = inputs[:, best] * float(slopes[best] / scale[best]) + float(intercept)
+        return steps, float(max(variance[-1] - explained[best], 0) ** 0.5)
 
     def state(self) -> Dict[str, Any]:
         return {**self._moments.state(), "covariances": self._covariances.copy()}

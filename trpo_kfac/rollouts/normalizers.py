@@ -127,14 +127,20 @@ class RewardNormalizer:
         """The discounted sum of the offset over an endless episode."""
         return self.offset and self.offset * self.horizon_factor / (1 - self._gamma)
 
-    def in_env_units(self, values: Any, steps: Any) -> Any:
-        """A critic's predictions for steps with these indices. Both may be arrays or tensors."""
+    def in_env_units(self, values: Any, steps: Any, error: float = 0.0) -> Any:
+        """A critic's predictions for steps with these indices. Both may be arrays or tensors.
+
+        With an `error`, each index is taken as uniform around the given one, with that standard deviation.
+        """
         length = self.fixed_length.value
         if not (length and self.offset):
             return values * self.scale + self.value_offset
         gamma = 1 - (1 - self._gamma) / self.horizon_factor
-        steps_left = (abs(length - steps) + length - steps) / 2  # at least 0, in a form that tensors take too
-        return values * self.scale + self.value_offset * (1 - gamma**steps_left)
+        reach = 3**0.5 * error
+        fewest_left = length - reach - steps
+        fewest_left = (abs(fewest_left) + fewest_left) / 2  # at least 0, in a form that tensors take too
+        discount_at_the_end = gamma**fewest_left * float(np.mean(gamma ** np.linspace(0, 2 * reach, 100)))
+        return values * self.scale + self.value_offset * (1 - discount_at_the_end)
 
     def __call__(self, rewards: np.ndarray, terminated: np.ndarray) -> np.ndarray:
         return self.scaled(rewards, terminated, self.scale_for(self.moments.mean, self.moments.variance))

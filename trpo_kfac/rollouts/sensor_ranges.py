@@ -15,26 +15,26 @@ FEWEST = 3  # distinct values, below which a column has no outliers
 class SensorRanges:
     def __init__(self, columns: int) -> None:
         self._values = np.zeros((columns, KEPT))  # ascending, and with repeats where a column has had fewer
-        self._is_empty = True
+        self._counts = np.zeros(columns, int)  # of distinct values among those
         self.low, self.high = np.zeros(columns), np.zeros(columns)
-        self._margin = np.zeros(columns)
-        self._has_few_values = np.ones(columns, bool)
+        self._width = np.zeros(columns)
 
     def update(self, rows: np.ndarray) -> np.ndarray:
-        """Take in rows [B, columns]. Returns whether each column has had a value that only now proves an outlier."""
-        if self._is_empty:
-            self._values[:], self._is_empty = rows[0, :, None], False
-            self.low[:] = self.high[:] = rows[0]
-            earlier = np.zeros((0, len(self.low)))
-        else:
-            earlier = self._values[:, [0, -1]].T
-        had_few_values = self._has_few_values.copy()
+        """Take in rows [B, columns]. Returns the columns in which a value that had passed now proves an outlier.
+
+        That is only for a column that had too few values to judge by.
+        """
+        if not self._counts.any():
+            self.load_state({"values": rows[:1].T})
+        extremes = self._values[:, [0, -1]].T
+        had_passed = ~self.outliers(extremes) & (self._counts < KEPT)
         for column in np.flatnonzero(self._brings_news(rows)):
             self._keep(column, np.concatenate([self._values[column], rows[:, column]]))
-        return had_few_values & self.outliers(earlier).any(axis=0)
+        return (had_passed & self.outliers(extremes)).any(axis=0)
 
     def outliers(self, rows: np.ndarray) -> np.ndarray:
-        return (rows < self.low - self._margin) | (rows > self.high + self._margin)
+        """A few values understate a column's range, so the margin is wider by as much as they are fewer than KEPT."""
+        return self._beyond(rows, MARGIN * KEPT / np.maximum(self._counts, 1))
 
     def limited(self, rows: np.ndarray) -> np.ndarray:
         """The rows, with each outlier moved to the nearest usual value."""
@@ -47,16 +47,20 @@ class SensorRanges:
         self.load_state({"values": mean[:, None] + std[:, None] * np.linspace(-2, 2, KEPT)})
 
     def state(self) -> Dict[str, Any]:
-        return {"values": None if self._is_empty else self._values.copy()}
+        return {"values": self._values.copy() if self._counts.any() else None}
 
     def load_state(self, state: Dict[str, Any]) -> None:
-        self._is_empty = state["values"] is None
-        for column, values in enumerate([] if self._is_empty else state["values"]):
+        for column, values in enumerate([] if state["values"] is None else state["values"]):
             self._keep(column, values)
 
+    def _beyond(self, rows: np.ndarray, widths: Any) -> np.ndarray:
+        margin = widths * self._width
+        return (rows < self.low - margin) | (rows > self.high + margin)
+
     def _brings_news(self, rows: np.ndarray) -> np.ndarray:
-        """For each column. Sorting is slow, so it is spared where the rows can't change what is an outlier."""
-        news, few = self.outliers(_extremes(rows)).any(axis=0), self._has_few_values
+        """For each column. Sorting is slow, so it is spared where the rows can hold no outlier."""
+        news = self._beyond(_extremes(rows), MARGIN).any(axis=0)
+        few = self._counts < FEWEST
         seen = rows[:, few]
         news[few] = ((seen != self.low[few]) & (seen != self.high[few])).any(axis=0)
         return news
@@ -65,12 +69,12 @@ class SensorRanges:
         values = np.unique(values)
         self._values[column] = values[np.linspace(0, len(values) - 1, KEPT).round().astype(int)]
         kept = np.unique(self._values[column])
-        self._has_few_values[column] = len(kept) < FEWEST
+        self._counts[column] = len(kept)
         if len(kept) < FEWEST:
-            self.low[column], self.high[column] = kept[0], kept[-1]
+            self.low[column], self.high[column], self._width[column] = kept[0], kept[-1], 0
         else:
             self.low[column], self.high[column] = kept[1], kept[-2]
-            self._margin[column] = MARGIN * max(kept[-2] - kept[1], np.diff(kept).min())
+            self._width[column] = max(kept[-2] - kept[1], np.diff(kept).min())
 
 
 def _extremes(rows: np.ndarray) -> np.ndarray:

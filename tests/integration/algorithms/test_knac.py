@@ -211,10 +211,16 @@ def test_the_scale_of_the_rewards_does_not_matter(train):
 
 
 @pytest.mark.parametrize(
-    ("kwargs", "is_pessimistic"), [("{reward: 1}", True), ("{reward: -1}", False), ("{truncates: true}", False)]
+    ("env", "kwargs", "is_pessimistic"),
+    [
+        ("Ragged", "{reward: 1}", True),
+        ("Ragged", "{reward: -1}", False),
+        ("Ragged", "{truncates: true}", False),
+        ("Constant", "{reward: 1}", False),
+    ],
 )
-def test_it_is_pessimistic_only_where_staying_alive_pays(train, kwargs, is_pessimistic):
-    run = train(*KNAC, "env.id=tests.support.toy_envs:Constant", f"env.kwargs={kwargs}")
+def test_it_is_pessimistic_only_where_staying_alive_pays(train, env, kwargs, is_pessimistic):
+    run = train(*KNAC, f"env.id=tests.support.toy_envs:{env}", f"env.kwargs={kwargs}")
     assert (run.metrics["pessimism"] > 0) == is_pessimistic
 
 
@@ -261,7 +267,7 @@ def test_numbers_that_overflow_reach_no_weight(train, tmp_path):
         ("policy.memory=lstm", None, "can't have a recurrent cell.*inputs.stack"),
         ("policy.log_std=1", None, "between -5 and 1"),
         ("critic.optimizer=kfac", None, "eigen_adam or adam"),
-        ("knac.replay_ratio=1000 rollout.steps=1e5", None, "Lower knac.replay_ratio"),
+        ("knac.replay_ratio=1000 limits.batch_gb=0.005", None, "Lower knac.replay_ratio"),
     ],
 )
 def test_what_it_cannot_do_is_refused(train, tmp_path, settings, env, message):

@@ -98,7 +98,7 @@ def test_masks_hold_under_the_shipped_configs(config):
 
 
 def test_entropy_kl_and_fisher_are_those_of_the_allowed_actions_alone():
-    rig = Rig(STRICT, "algo=trpo", "exploration.entropy=0", "policy.hidden=[]", "policy.output_scale=1")
+    rig = Rig(STRICT, "algo=trpo", "exploration.barrier=0", "policy.hidden=[]", "policy.output_scale=1")
     objective, parameters, batch = rig.learner._objective, rig.agent.policy.parameters, rig.collector.collect()
     rows = objective.with_old_policy({**as_rows({**batch.inputs, **batch.outputs}), "advantages": np.ones(32)})
     inputs = np.c_[rows["vector"], np.ones(32)]

@@ -98,7 +98,7 @@ def test_a_mask_may_be_nested_or_joined_and_one_that_fits_neither_way_is_refused
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_acktr_takes_steps_in_every_part(engine):
-    rig = Rig(MIXED, f"kfac.engine={engine}")
+    rig = Rig(MIXED, f"kfac.engine={engine}", "acktr.kl_target=0.01")
     before = rig.agent.state()["policy"]
     assert all(0 < row["kl"] < 0.1 for row in rig.iterate(4))
     assert_finite(rig.state())

@@ -142,7 +142,7 @@ def test_each_kept_step_is_drawn_equally_often_and_normalised_as_of_now():
         vectors, np.unique(rig.agent.observations(buffer.steps(buffer.added - 40, 40).arrays["vector"]), axis=0)
     )
     assert counts.min() > 880 and counts.max() < 1120
-    rewards = buffer.transitions(np.arange(56, 96)).returns * rig.agent.rewards.scale
+    rewards = buffer.transitions(np.arange(56, 96)).returns * rig.agent.rewards.scale + rig.agent.rewards.offset
     np.testing.assert_allclose(rewards, buffer.steps(buffer.added - 40, 40).arrays["reward"], rtol=1e-5)
 
 

@@ -49,9 +49,9 @@ def test_images_stay_whole_for_a_torso_of_your_own_and_with_no_warm_up(setting):
     assert not load_config(None, [setting], ["images"]).inputs.subtract_background
 
 
-def test_a_games_horizon_stays_fixed_and_a_robots_may_grow():
+def test_the_horizon_stays_fixed_for_games_and_for_robots():
     game, robot = (load_config(None, [], kinds).exploration for kinds in (["images", "discrete actions"], ["images"]))
-    assert game.longest_horizon is None and robot.longest_horizon == 1000
+    assert game.longest_horizon is None and robot.longest_horizon is None
 
 
 def test_procgen_reaches_the_learner_as_envpool_gives_it():

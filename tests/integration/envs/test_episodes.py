@@ -34,6 +34,7 @@ def test_a_time_limit_bootstraps_and_a_true_end_does_not(train, length, bootstra
 @pytest.mark.parametrize("truncates", [False, True])
 def test_seven_step_episodes_in_five_step_rollouts(monkeypatch, truncates):
     settings = ["rollout.steps=5", "env.num_envs=2", "gamma=0.5", "gae_lambda=0.5", "exploration.novelty=0"]
+    settings.append("critic.refit=false")
     rig = Rig(*RAW, *settings, env=lambda: toy_envs.Toy(7, truncates))
     monkeypatch.setattr(rig.agent, "value", lambda inputs: np.float64(inputs["vector"][:, 0]))  # V = t
     batches = [rig.collector.collect() for _ in range(7)]
@@ -184,9 +185,12 @@ def test_evaluation_on_another_env_stops_the_run_at_its_target(train):
 
 
 def test_rewards_are_scaled_by_the_deviation_of_each_episodes_discounted_sums():
-    rig = Rig("gamma=0.5", "inputs.warmup_steps=0", env=lambda: toy_envs.Constant(reward=4.0, length=4))
-    rig.iterate(2)
-    assert rig.agent.rewards.scale == pytest.approx(np.std([4, 6, 7, 7.5]))
+    rig = Rig("gamma=0.5", "inputs.warmup_steps=0", env=lambda: toy_envs.Ragged(reward=4.0, length=2))
+    batches = [rig.collector.collect() for _ in range(2)]
+    for batch in batches:
+        rig.learner.update(batch, 0.0)
+    sums = np.array([4, 6, 7])[np.int64([batch.inputs["step"] for batch in batches])]
+    assert rig.agent.rewards.scale == pytest.approx(sums.std())
 
 
 @pytest.mark.parametrize(

@@ -89,8 +89,8 @@ def test_parts_are_laid_out_by_sorted_key_with_one_hot_categories():
         assert codec.column_name(6) == "observation['z'][1]"
         for observation, rows in ((single, 1), (batched, 2), ([single] * 3, 3)):
             encoded, is_batch = codec.encode_any(observation)
-            assert is_batch == (rows > 1) and encoded["vector"].dtype == np.float32
-            np.testing.assert_array_equal(encoded["vector"], np.float32([[0, 0, 1, 1, 0, 0.1, 7]] * rows))
+            assert is_batch == (rows > 1) and encoded["vector"].dtype == np.float64  # as the space is
+            np.testing.assert_array_equal(encoded["vector"], [[0, 0, 1, 1, 0, 0.1, 7]] * rows)
 
 
 @pytest.mark.parametrize(("env_id", "observation"), [("FrozenLake-v1", 3), ("Blackjack-v1", (14, 10, False))])

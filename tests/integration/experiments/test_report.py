@@ -118,8 +118,8 @@ def test_methods_are_named_by_the_fewest_settings_that_tell_them_apart(tmp_path)
     write_run(tmp_path / "c", 1, **{"env.id": "Swimmer-v4", "gamma": 0.9999})
     assert [group[:2] for group in grouped(find_runs([tmp_path]))] == [
         ("CartPole-v1", "acktr critic.optimizer=adam"),
-        ("CartPole-v1", "acktr critic.optimizer=kfac"),
-        ("Swimmer-v4", "acktr critic.optimizer=kfac"),
+        ("CartPole-v1", "acktr critic.optimizer=eigen_adam"),
+        ("Swimmer-v4", "acktr critic.optimizer=eigen_adam"),
     ]
 
 

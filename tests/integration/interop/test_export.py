@@ -137,7 +137,7 @@ def test_the_clarity_bundle_has_exactly_what_its_consumer_reads(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "kind", "message"),
     [
-        ([], "zoo", "critic.activation=tanh (not elu)"),
+        (["critic.activation=elu"], "zoo", "critic.activation=tanh (not elu)"),
         (["env.id=CartPole-v1"], "zoo", "Discrete"),
         ([], "clarity", "from an image"),
     ],

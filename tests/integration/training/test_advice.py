@@ -7,6 +7,11 @@ from tests.support.toy_envs import Toy, box
 from trpo_kfac.cli.main import main
 
 
+class Timetable(Toy):
+    def pay(self, action):
+        return float(self.t)
+
+
 class Lottery(Toy):
     """Nothing that it shows, and no action, bears on the reward."""
 
@@ -40,14 +45,15 @@ def test_a_run_starts_by_saying_how_it_reads_the_task(said):
         and "standard deviation of 1 to 10 at first" in text
         and "4 x 8 steps, with gamma 0.9 " in text
     )
-    assert "with a novelty bonus as the rewards call for it, up to step 64" in text
+    assert "with a novelty bonus if the first rewards give no guidance, up to step 64" in text
 
 
 @pytest.mark.parametrize(
     ("words", "cause", "key"),
     [
         ("env.id=tests.support.toy_envs:Constant env.kwargs.reward=0", "no reward but 0", "exploration.novelty=0.16"),
-        ("env.id=tests.support.toy_envs:Constant env.kwargs.reward=-1", "all scored -5", "exploration.novelty=0.16"),
+        ("env.id=tests.support.toy_envs:Constant env.kwargs.reward=-1", "no reward but -1", "exploration.novelty=0.16"),
+        ("env.id=tests.integration.training.test_advice:Timetable", "all scored 10", "exploration.novelty=0.16"),
         (
             "env.id=tests.integration.training.test_advice:Lottery policy.log_std=-6",
             "almost deterministic",

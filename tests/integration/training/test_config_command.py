@@ -39,9 +39,9 @@ def test_each_changed_value_has_its_origin(printed, train):
         "seed: 0  # from the command line",
         "  optimizer: adam  # from the default with algo=ppo",
         "  longest_horizon: null  # from the default with gamma other than 0.99",
-        "  entropy: 0.03  # from the default with discrete actions",
+        "  barrier: 0.05  # from the default with discrete actions",
         "  hidden: [5]  # from init_from",
-        "gae_lambda: 0.95",
+        "gae_lambda: null",
     ]:
         assert line in lines.splitlines()
 

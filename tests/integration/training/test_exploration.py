@@ -1,5 +1,7 @@
 """The default learner's own rules: the novelty bonus, the horizon, and the limits on a step."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,7 @@ from trpo_kfac.envs.spaces.observations import ImageSpec
 from trpo_kfac.envs.spaces.thumbnails import thumbnails
 from trpo_kfac.rollouts.episodes import Episode
 from trpo_kfac.rollouts.exploration import DECAY, FEATURES, Exploration, Novelty, gives_guidance
+from trpo_kfac.rollouts.horizon import Horizon
 from trpo_kfac.rollouts.normalizers import AdvantageNormalizer
 from trpo_kfac.rollouts.returns import standardize
 from trpo_kfac.rollouts.trajectory import as_rows
@@ -21,12 +24,19 @@ def episodes(scores, length=10):
     return [Episode(float(score), length, {}) for score in scores]
 
 
+def batch_of(ended, rewards=None, last_step=0):
+    """As much of a trajectory as the rules read."""
+    rewards = np.zeros((2, 1)) if rewards is None else rewards
+    inputs = {"vector": np.zeros((*rewards.shape, 2)), "step": np.full(rewards.shape, last_step)}
+    return SimpleNamespace(rewards=rewards, inputs=inputs, episodes=ended)
+
+
 def followed(means, *overrides, lengths=(1000,)):
     """An Exploration after a period at each of these mean scores, and its weight after each."""
     exploration, weights = Exploration(load_config(None, overrides), 2, np.random.default_rng(0)), []
     for index, mean in enumerate(means, start=1):
-        batch = [episode for length in lengths for episode in episodes(mean + np.linspace(-1, 1, 16), length)]
-        exploration.follow(np.zeros((2, 1)), batch, 0.025 * index)
+        ended = [episode for length in lengths for episode in episodes(mean + np.linspace(-1, 1, 16), length)]
+        exploration.follow(batch_of(ended), 0.025 * index)
         weights.append(exploration.novelty_weight)
     return exploration, np.array(weights)
 
@@ -80,51 +90,61 @@ def test_a_trend_is_the_same_at_any_scale_of_the_rewards(scale, offset, slope):
 
 
 def test_rewards_that_follow_the_state_and_many_kinds_of_end_are_guidance():
-    noise = np.random.default_rng(0).normal(size=(128, 16))
-    constant, rare = np.full(noise.shape, 0.1), 1.0 * (noise > 3)
-    assert gives_guidance(1e-6 * np.cumsum(noise, axis=0), [])
-    assert gives_guidance(constant, [Episode(length, length, {}) for length in range(10, 15)])
-    assert not gives_guidance(-(noise**2), episodes(noise[0]))
-    assert not gives_guidance(constant, []) and not gives_guidance(0 * constant, [])
-    assert not gives_guidance(rare, [Episode(length == 12, length, {}) for length in range(10, 20)])
+    noise, *columns = np.random.default_rng(0).normal(size=(201, 128, 16))
+    constant, rare, unrelated = np.full(noise.shape, 0.1), 1.0 * (noise > 2), np.stack(columns, axis=2)
+    assert gives_guidance(1e-6 * np.cumsum(noise, axis=0), unrelated, [])
+    assert gives_guidance(1e-6 * (noise - columns[7]), unrelated, [])
+    assert gives_guidance(constant, unrelated, [Episode(length, length, {}) for length in range(10, 15)])
+    assert not gives_guidance(-(noise**2), unrelated, episodes(noise[0]))
+    assert not gives_guidance(constant, unrelated, []) and not gives_guidance(0 * constant, unrelated, [])
+    assert not gives_guidance(rare, rare[..., None], [Episode(length == 12, length, {}) for length in range(10, 20)])
 
 
-def test_the_bonus_grows_while_the_return_stands_still_goes_when_it_rises_and_ends_halfway():
+def test_the_bonus_halves_when_the_return_rises_never_comes_back_and_ends_halfway():
     fading = 1 - 0.05 * np.arange(1, 9)
-    np.testing.assert_allclose(0.04 * fading / followed([0, 10] + [20] * 6)[1], [1, 2, 4, 4, 4, 2, 1, 1])
-    np.testing.assert_allclose(0.04 * fading / followed(range(0, 80, 10))[1], [1, 2, 4, 8, 16, 32, 32, 32])
+    np.testing.assert_allclose(0.04 * fading / followed([0, 10] + [20] * 6)[1], [1, 2, 4, 4, 4, 4, 4, 4])
     assert not followed([0] * 25)[1][19:].any()
 
 
+def test_a_plateau_brings_no_bonus_where_the_rewards_give_guidance():
+    exploration, weights = followed([0] * 12, "exploration.entropy=1", "exploration.barrier=1", lengths=range(10, 15))
+    assert not weights.any() and exploration.entropy_weight == exploration.barrier_weight == 0
+
+
 @pytest.mark.parametrize(
-    ("means", "overrides", "lengths", "gamma"),
+    ("overrides", "lengths", "gamma", "gae_lambda"),
     [
-        ([0] * 4, [], [1000], 0.9975),
-        ([0] * 12, [], [5000], 0.999),
-        ([0] * 12, [], [200], 0.995),
-        ([0] * 12, [], [50], 0.99),
-        ([0] * 12, [], [20, 1000], 0.99),
-        ([0] * 12, ["gamma=0.98"], [1000], 0.98),
-        (range(0, 120, 10), [], [1000], 0.99),
+        ([], [5000], 0.999, 0.95),
+        ([], [500], 0.999, 0.9),
+        ([], [60, 40, 60], 0.9975, 0.8),
+        ([], [8, 1000], 0.99, 0.95),
+        (["gamma=0.98", "gae_lambda=0.5"], [1000], 0.98, 0.5),
+        (["exploration.adaptive=false"], [100], 0.99, 0.95),
     ],
-    ids=["grows", "its limit", "episode's length", "short episodes", "can fall", "user's gamma", "rising"],
+    ids=["long", "medium", "short", "can fall", "user's own", "not adaptive"],
 )
-def test_the_horizon_grows_only_while_long_even_episodes_bring_no_gain(means, overrides, lengths, gamma):
-    assert followed(means, *overrides, lengths=lengths)[0].gamma == pytest.approx(gamma)
+def test_gamma_follows_the_shortest_episode_and_lambda_the_longest(overrides, lengths, gamma, gae_lambda):
+    horizon, restored = (Horizon(load_config(None, overrides)) for _ in range(2))
+    for length in lengths:
+        horizon.follow(batch_of(episodes([0], length), last_step=length - 1))
+    restored.load_state(horizon.state())
+    for each in (horizon, restored):
+        assert (each.gamma, each.gae_lambda) == pytest.approx((gamma, gae_lambda))
 
 
-def test_lambdas_horizon_grows_with_gammas():
-    assert followed([0] * 12)[0].gae_lambda == pytest.approx(0.995)
+def test_a_stored_horizon_does_not_grow_at_a_resume():
+    horizon = Horizon(load_config())
+    horizon.load_state({"stretch": 1.0})
+    horizon.follow(batch_of(episodes([0], 1000)))
+    assert horizon.gamma == 0.99
 
 
-def test_the_entropy_bonus_fades_and_is_only_for_tasks_whose_first_rewards_show_nothing():
-    assert followed([0] * 5, "exploration.entropy=0.04")[0].entropy_weight == pytest.approx(0.03)
-    assert followed([0] * 5, "exploration.entropy=0.04", lengths=range(10, 15))[0].entropy_weight == 0
-    kinds = [["discrete actions"], [], ["discrete actions", "images"]]
-    assert [load_config(kinds=each).exploration.entropy for each in kinds] == [0.03, 0, 0.03]
+def test_the_bonuses_for_discrete_actions_fade():
+    exploration = followed([0] * 5, "exploration.entropy=0.04", "exploration.barrier=0.4")[0]
+    assert (exploration.entropy_weight, exploration.barrier_weight) == pytest.approx((0.03, 0.3))
 
 
-def test_that_bonus_starts_as_a_constant_one_of_the_same_weight():
+def test_the_entropy_bonus_starts_as_a_constant_one_of_the_same_weight():
     def weights_after(*settings):
         rig = Rig("policy.output_scale=1", *settings, env=Corridor)
         rig.iterate(2)
@@ -135,11 +155,11 @@ def test_that_bonus_starts_as_a_constant_one_of_the_same_weight():
     assert np.abs(fading - weights_after("exploration.entropy=0")).max() > 0.01
 
 
-def test_values_stay_in_the_envs_units_when_the_horizon_grows(train):
+def test_values_stay_in_the_envs_units_under_a_longer_horizon(train):
     """1 at each step, for ever, is worth 1 / (1 - gamma)."""
     settings = ["env.id=tests.support.toy_envs:Constant", "env.kwargs={length: 8, truncates: true}", "steps=12800"]
     run = train(*settings, "gamma=0.5", "exploration.longest_horizon=8", "exploration.novelty=0")
-    assert column(run, "gamma")[0] == 0.5 and column(run, "gamma")[-1] == 0.875
+    assert column(run, "gamma")[0] == 0.875
     assert trpo_kfac.load(run).value([1, 1]) == pytest.approx(8, rel=0.05)
 
 
@@ -184,20 +204,20 @@ def test_each_algorithm_takes_a_shorter_step_when_little_is_at_stake(algo):
     assert first_kl(0.1) < 0.01 * first_kl(0)
 
 
-def test_advantages_are_divided_by_a_running_deviation_and_end_with_one_of_at_most_two():
-    normalizer, unit = AdvantageNormalizer(0.75), np.array([-1.0, 1.0])
-    sizes = [normalizer.take_in(5 + spread * unit, floor=0)[1] for spread in (0, 4, 8, 1, 100)]
-    np.testing.assert_allclose(sizes, [0, 1, 8 / 5, 1 / 4, 2])
+def test_a_batch_with_a_rare_event_outweighs_the_quiet_ones_as_the_event_does():
+    """Every tenth batch loses 100 where the others gain 1, so a policy should move the other way."""
+    normalizer, unit = AdvantageNormalizer(0.9), np.array([-1.0, 1.0])
+    gains = np.array([normalizer.take_in(5 + gain * unit, floor=0)[1] for gain in ([1] * 9 + [-100]) * 8])
+    assert gains[-1] / gains[-10:-1].mean() == pytest.approx(-100, rel=0.25)
 
 
 @pytest.mark.parametrize("algo", ["acktr", "trpo"])
-@pytest.mark.parametrize(("decay", "share"), [(0, 1), (0.75, (1 / 2.5) ** 2)])
+@pytest.mark.parametrize(("decay", "share"), [(0, 1), (0.75, 1 / 7)])
 def test_the_kl_target_follows_the_advantages_variance_under_a_running_deviation(algo, decay, share):
     settings = f"{algo}.kl_target=1e-5", f"{algo}.log_std_step=1", f"rollout.advantage_decay={decay}"
     rig = Rig(f"algo={algo}", "exploration.adaptive=false", *settings)
     batch = rig.collector.collect()
-    values, advantages = rig.learner.values(batch)[0].ravel(), rig.advantages(batch)
-    rig.learner.advantages = lambda _: (values, advantages)
+    advantages = rig.advantages(batch)
     rig.learner.load_state({**rig.learner.state(), "advantage_spread": 3 * advantages.std()})
     row = rig.learner.update(batch, 0.0)
     assert row["backtracks"] == 0 and row["kl_predicted"] == pytest.approx(share * 1e-5, rel=1e-3)

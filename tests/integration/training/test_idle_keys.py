@@ -235,7 +235,14 @@ def with_gain(network, inputs):
 
 
 def test_trpo_predicts_the_kl_of_the_step_that_it_took():
-    rig = Rig("algo=trpo", "trpo.log_std_step=0.1", "trpo.kl_target=1e-5", "policy.log_std=1")
+    rig = Rig(
+        "algo=trpo",
+        "trpo.log_std_step=0.1",
+        "trpo.kl_target=1e-5",
+        "policy.log_std=1",
+        "policy.init=columns",
+        "critic.refit=false",
+    )
     before = rig.agent.policy.parameters.values
     (row,) = rig.iterate()
     damping = 0.2 * np.sum(np.square(rig.agent.policy.parameters.values - before)) / 2

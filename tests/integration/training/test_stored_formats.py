@@ -51,6 +51,7 @@ TINY_SWEEP = ["algo=ppo", "gamma=0.99", "env.id=tests.support.toy_envs:Target"]
 RELEASED_RUNS = [
     *(f"runs_v1/{name}" for name in [*ALGORITHMS, "images", "classic"]),
     *(f"runs_v3/{name}" for name in ["ppo", "lstm", "classic", "sac", "grid"]),
+    *(f"runs_v4/{name}" for name in ["acktr", "knac"]),
 ]
 
 
@@ -60,7 +61,7 @@ def test_a_released_run_acts_and_resumes_as_it_did_there(tmp_path, capsys, name)
     fixture = ROOT / "tests/data" / name
     run, recorded = shutil.copytree(fixture, tmp_path / "run"), np.load(fixture.with_suffix(".npz"))
     policy = trpo_kfac.load(run)
-    steps = [recorded[key] if "v3" in name else [recorded[key]] for key in ("observations", "values", "actions")]
+    steps = [[recorded[key]] if "v1" in name else recorded[key] for key in ("observations", "values", "actions")]
     for observations, values, actions in zip(*steps):
         np.testing.assert_allclose(policy.value(observations), values, rtol=1e-4, atol=1e-6)
         np.testing.assert_allclose(policy.act(observations), actions, atol=1e-5)

@@ -12,6 +12,8 @@ from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.spaces.actions import ActionCodec
 from trpo_kfac.envs.spaces.space import Space
 from trpo_kfac.graph import Parameters, Runtime, tf
+from trpo_kfac.rollouts.returns import explained_variance
+from trpo_kfac.rollouts.trajectory import as_rows
 
 
 def test_the_fisher_product_and_the_gradient_match_explicit_matrices():
@@ -83,6 +85,7 @@ def test_acktr_measures_about_the_kl_that_it_predicts():
         "acktr.kl_target=0.002",
         "acktr.kl_limit_ratio=null",
         "acktr.momentum=0",
+        "rollout.advantage_decay=0",
     )
     rows = rig.iterate(9)
     assert [row["kl_predicted"] for row in rows] == pytest.approx([0.002] * 9)
@@ -150,15 +153,18 @@ def test_a_trpo_step_is_the_dense_damped_solve():
     np.testing.assert_allclose(objective.parameters.values - before, expected, rtol=0.01, atol=1e-7)
 
 
-@pytest.mark.parametrize("optimizer", ["kfac", "adam", "momentum", "rmsprop"])
+@pytest.mark.parametrize("optimizer", ["eigen_adam", "kfac", "adam", "momentum", "rmsprop"])
 def test_every_critic_optimiser_fits(optimizer):
-    rig = Rig(f"critic.optimizer={optimizer}", "env.id=tests.support.toy_envs:Toy", "critic.epochs=20", "gae_lambda=1")
-    assert rig.iterate(30)[-1]["explained_variance"] > 0.9
+    plain = "critic.epochs=20", "gae_lambda=1", "exploration.adaptive=false", "rewards.scale=none"
+    rig = Rig(f"critic.optimizer={optimizer}", "env.id=tests.support.toy_envs:Toy", *plain)
+    rig.iterate(30)
+    inputs = as_rows(rig.collector.collect().inputs)
+    assert explained_variance(rig.agent.value(inputs), (1 - 0.99 ** (5 - inputs["step"])) / 0.01) > 0.9
 
 
 @pytest.mark.parametrize("decay", [0.9, 0.0])
 def test_the_critic_predicts_from_an_unbiased_average_over_its_steps(monkeypatch, decay):
-    rig, written = Rig(f"critic.ema_decay={decay}"), []
+    rig, written = Rig(f"critic.ema_decay={decay}", "exploration.adaptive=false"), []
     parameters = rig.agent.critic.parameters
     monkeypatch.setattr(parameters, "assign", lambda v: written.append(v) or Parameters.assign(parameters, v))
     steps = []

@@ -103,7 +103,7 @@ def test_the_critic_takes_the_steps_of_a_dense_implementation_in_the_authors_uni
     rig = classic("acktr", "critic.epochs=1", "critic.kfac.warmup_steps=3")
     critic, parameters = rig.learner._critic, rig.agent.critic.parameters
     batches = record_calls(monkeypatch, critic, "fit")
-    feeds = record_calls(monkeypatch, critic._kfac.curvature.preconditioner, "update")
+    feeds = record_calls(monkeypatch, critic._optimizer._kfac.curvature.preconditioner, "update")
     net = DenseNetwork(parameters, lambda x: np.where(x > 0, x, np.expm1(x)), lambda x: np.exp(x.clip(None, 0)), 0.95)
     sums = [0, 0]
     for iteration in range(10):
@@ -200,12 +200,12 @@ def test_a_restart_drops_the_critics_momentum_exactly_while_its_loss_is_high(mon
     rig = classic("acktr", "critic.kfac={warmup_steps: 0, restart_ratio: 1.05, kl_target: 3}", "critic.epochs=25")
     critic, losses, has_momentum = rig.learner._critic, [], []
     rig.iterate(4)
-    gradient, propose = critic._gradient, critic._kfac.rule.propose
-    monkeypatch.setattr(critic, "_gradient", lambda rows: losses.append(gradient(rows)[1]) or gradient(rows))
+    gradient, propose = critic._optimizer._gradient, critic._optimizer._kfac.rule.propose
+    monkeypatch.setattr(critic._optimizer, "_gradient", lambda rows: losses.append(gradient(rows)[1]) or gradient(rows))
     monkeypatch.setattr(
-        critic._kfac.rule,
+        critic._optimizer._kfac.rule,
         "propose",
-        lambda *more: has_momentum.append(critic._kfac.rule._velocity.any()) or propose(*more),
+        lambda *more: has_momentum.append(critic._optimizer._kfac.rule._velocity.any()) or propose(*more),
     )
     seen = set()
     for _ in range(10):

@@ -59,7 +59,7 @@ def test_byte_order_marks_and_crlf(tmp_path, encoding):
         ("env: {wrappers: [3]}", "env.wrappers holds 3"),
         ("- a\n- b", "key: value"),
         ("", "holds no settings"),
-        ("version: 5\nfuture: 1", "Upgrade"),
+        ("version: 99\nfuture: 1", "Upgrade"),
         ("seed: !!python/object/apply:os.getpid []", "not valid YAML"),
         ("seed: !!int x", "can't be read"),
         (b"seed: \xe9", "UTF-8"),
@@ -109,7 +109,7 @@ def test_one_argument_is_added_and_a_mapping_replaces():
 def test_changing_the_algorithm_drops_the_files_own_section_and_brings_defaults():
     config = load_config("mujoco/acktr", ["algo=ppo"])
     assert config.critic.optimizer == "adam" and "acktr" not in nested_values(config)
-    like_acktr = load_config(None, ["algo=ppo", "critic.optimizer=kfac", "critic.hidden=[128,128]"])
+    like_acktr = load_config(None, ["algo=ppo", "critic.optimizer=eigen_adam", "critic.hidden=[128,128]"])
     assert like_acktr.critic == load_config().critic
 
 

@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[3]
 def test_a_shipped_configs_path_means_what_its_name_does(monkeypatch):
     monkeypatch.chdir(ROOT)
     assert shipped_configs()["mujoco/acktr"].samefile("configs/mujoco/acktr.yaml")
-    assert load_config("configs/mujoco/acktr.yaml") == load_config("mujoco/acktr") != load_config()
+    assert load_config("configs/mujoco/trpo.yaml") == load_config("mujoco/trpo") != load_config()
     assert users_keys("configs/mujoco/acktr.yaml", ["seed=3"], load_config()) == ["seed"]
 
 

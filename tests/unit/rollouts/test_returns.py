@@ -5,6 +5,7 @@ from trpo_kfac.config.schema import InputsConfig
 from trpo_kfac.rollouts import discount, explained_variance, gae
 from trpo_kfac.rollouts.moments import Moments
 from trpo_kfac.rollouts.normalizers import ObservationNormalizer
+from trpo_kfac.rollouts.returns import RunningExplainedVariance
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -35,6 +36,12 @@ def test_explained_variance_known_answers():
     targets = np.array([1.0, 2.0, 3.0, 6.0])
     assert [explained_variance(scale * targets, targets) for scale in (1, 0.5, 0, -1)] == [1, 0.75, 0, -3]
     assert np.isnan(explained_variance(targets, np.ones(4)))
+
+
+def test_a_batch_whose_targets_hardly_vary_does_not_upset_the_running_explained_variance():
+    running, targets = RunningExplainedVariance(), np.array([-10.0, 10.0])
+    assert running.take_in(0.9 * targets, targets) == pytest.approx(0.99)
+    assert running.take_in(np.array([1.0, -1.0]), 0.01 * targets) == pytest.approx(0.977, abs=1e-3)
 
 
 def test_moments_in_pieces_equal_moments_at_once():

@@ -1,0 +1,119 @@
+"""With nothing set, on small tasks that misled a learner: rare events, sentinels, and constants in the reward."""
+
+import numpy as np
+import pytest
+
+import trpo_kfac
+from trpo_kfac.cli.main import main
+from trpo_kfac.envs import gym
+
+Box = gym.spaces.Box
+PROBES = np.linspace(-0.7, 0.7, 15)
+LEARNERS = {"acktr": 5e4, "ppo": 5e4, "knac": 1e4}
+
+
+class Dial(gym.Env):
+    """It pays for turning a dial to the number that a sensor shows. Episodes terminate after `length` steps."""
+
+    action_space, observation_space = Box(-1, 1, (1,)), Box(-np.inf, np.inf, (2,))
+
+    def __init__(self, length=10, base=0.0, shows_time=True, dropouts=0.0, sentinels=(-9999,)):
+        self.length, self.base, self.shows_time = length, base, shows_time
+        self.dropouts, self.sentinels = dropouts, sentinels
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.left = self.length
+        return self.observe(), {}
+
+    def observe(self):
+        self.wanted = self.np_random.uniform(-0.8, 0.8)
+        is_lost = self.np_random.random() < self.dropouts
+        reading = self.np_random.choice(self.sentinels) if is_lost else self.wanted
+        return np.float32([reading, self.left * self.shows_time])
+
+    def step(self, action):
+        reward = self.base - abs(float(action[0]) - self.wanted)
+        self.left -= 1
+        return self.observe(), reward, self.left == 0, False, {}
+
+
+class Shortcut(gym.Env):
+    """The safe way pays 1. The other pays `usual`, and with the chance `rarity` it pays `event` instead."""
+
+    action_space, observation_space = gym.spaces.Discrete(2), Box(0, 1, (1,))
+
+    def __init__(self, usual=2.0, event=-4000.0, rarity=1e-3):
+        self.usual, self.event, self.rarity = usual, event, rarity
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.time += 1
+        return np.zeros(1, np.float32), self.pay(action), False, self.time == 10, {}
+
+    def pay(self, action):
+        return (self.event if self.np_random.random() < self.rarity else self.usual) if action else 1.0
+
+
+class Speeding(Shortcut):
+    """A speed v pays v, and a crash costs 2 v ** 2 on average. So 0.25 is best, and not the top speed."""
+
+    action_space = Box(0, 1, (1,))
+
+    def pay(self, action):
+        speed = float(action[0])
+        return speed - 500.0 * (self.np_random.random() < 4e-3 * speed**2)
+
+
+def trained(tmp_path, env, kwargs, **settings):
+    given = {"env.id": f"{__name__}:{env}", "env.kwargs": kwargs, "threads": 1, "eval.final": False, **settings}
+    return trpo_kfac.train(given, out=tmp_path / "run", progress=False)
+
+
+def dial_error(policy, time):
+    return np.abs(policy.act(np.column_stack([PROBES, np.full(15, time)]))[:, 0] - PROBES).mean()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("kwargs", "best"),
+    [({}, 0), ({"event": -20_000, "rarity": 2e-4}, 0), ({"usual": 0, "event": 1000, "rarity": 3e-3}, 1)],
+    ids=["fine", "rarer fine", "prize"],
+)
+def test_a_rare_event_counts_at_its_weight(tmp_path, kwargs, best, seed):
+    assert trained(tmp_path, "Shortcut", kwargs, steps=2e5, seed=seed).policy.act([0]) == best
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_crash_holds_back_a_continuous_action(tmp_path, seed):
+    assert trained(tmp_path, "Speeding", {}, steps=2e5, seed=seed).policy.act([0]) == pytest.approx(0.25, abs=0.17)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", LEARNERS)
+@pytest.mark.parametrize("kwargs", [{"dropouts": 0.1}, {"dropouts": 0.01, "sentinels": [-1e7, -999, 65535]}])
+def test_a_sensor_with_dropouts_is_still_read(tmp_path, algo, kwargs):
+    assert dial_error(trained(tmp_path, "Dial", kwargs, algo=algo, steps=LEARNERS[algo]).policy, 5) < 0.1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", LEARNERS)
+@pytest.mark.parametrize("kwargs", [{"base": -1000, "length": 200}, {"base": 100, "shows_time": False}])
+def test_a_constant_in_episodes_of_one_length_does_no_harm(tmp_path, algo, kwargs):
+    policy = trained(tmp_path, "Dial", kwargs, algo=algo, steps=LEARNERS[algo]).policy
+    assert dial_error(policy, 5 * kwargs.get("shows_time", True)) < 0.1
+
+
+@pytest.mark.parametrize("algo", ["acktr", "knac"])
+def test_values_include_that_constant_for_the_steps_that_are_left(tmp_path, algo):
+    run = trained(tmp_path, "Dial", {"base": 1000}, algo=algo, steps=1, gamma=0.9, **{"policy.hidden": [8]})
+    observations, expected = np.float32([[0, 10], [0, 1]]), [1000 * (1 - 0.9**10) / 0.1, 1000]
+    np.testing.assert_allclose(run.policy.value(observations), expected, rtol=0.01)
+    for kind, name in [("graphdef", "policy.pb"), ("numpy", "policy.py")]:  # each is checked against the policy
+        assert main(["export", str(run.path), "--format", kind, "--out", str(tmp_path / name)]) == 0
