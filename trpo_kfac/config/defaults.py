@@ -123,6 +123,8 @@ RULES: List[Rule] = [
     ({"env.pixels": True}, _BY_SHAPE),
     ({"policy.torso": Not("mlp")}, _BY_SHAPE),
     ({"critic.torso": Not("mlp")}, _BY_SHAPE),
+    ({"critic.refit": False}, {"gae_lambda": 0.95}),  # a shorter lambda would trust the critic too much
+    ({"critic.shared": True}, {"gae_lambda": 0.95}),
     ({"exploration.adaptive": False}, _AS_PUBLISHED),
     ({"env": "images"}, _AS_PUBLISHED),
     ({"policy.memory": Not("none")}, _AS_PUBLISHED),

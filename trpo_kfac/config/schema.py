@@ -467,9 +467,9 @@ class CommonKeys:
     gamma: float = setting(
         0.99, "Discount. Long episodes raise the default; see `exploration.longest_horizon`.", least=0, most=1
     )
-    gae_lambda: Optional[float] = setting(
-        None,
-        "GAE's lambda; 1 is Monte Carlo. null is 0.8 to 0.95, by the episodes' length.",
+    gae_lambda: float = setting(
+        0.8,
+        "GAE's lambda; 1 is Monte Carlo returns minus the baseline.",
         needs.ON_POLICY,
         least=0,
         most=1,

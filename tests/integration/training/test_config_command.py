@@ -41,7 +41,7 @@ def test_each_changed_value_has_its_origin(printed, train):
         "  longest_horizon: null  # from the default with gamma other than 0.99",
         "  barrier: 0.05  # from the default with discrete actions",
         "  hidden: [5]  # from init_from",
-        "gae_lambda: null",
+        "gae_lambda: 0.8",
     ]:
         assert line in lines.splitlines()
 

@@ -24,11 +24,9 @@ def episodes(scores, length=10):
     return [Episode(float(score), length, {}) for score in scores]
 
 
-def batch_of(ended, rewards=None, last_step=0):
+def batch_of(ended):
     """As much of a trajectory as the rules read."""
-    rewards = np.zeros((2, 1)) if rewards is None else rewards
-    inputs = {"vector": np.zeros((*rewards.shape, 2)), "step": np.full(rewards.shape, last_step)}
-    return SimpleNamespace(rewards=rewards, inputs=inputs, episodes=ended)
+    return SimpleNamespace(rewards=np.zeros((2, 1)), inputs={"vector": np.zeros((2, 1, 2))}, episodes=ended)
 
 
 def followed(means, *overrides, lengths=(1000,)):
@@ -112,31 +110,28 @@ def test_a_plateau_brings_no_bonus_where_the_rewards_give_guidance():
 
 
 @pytest.mark.parametrize(
-    ("overrides", "lengths", "gamma", "gae_lambda"),
+    ("overrides", "lengths", "gamma"),
     [
-        ([], [5000], 0.999, 0.95),
-        ([], [500], 0.999, 0.9),
-        ([], [60, 40, 60], 0.9975, 0.8),
-        ([], [8, 1000], 0.99, 0.95),
-        (["gamma=0.98", "gae_lambda=0.5"], [1000], 0.98, 0.5),
-        (["exploration.adaptive=false"], [100], 0.99, 0.95),
+        ([], [5000], 0.999),
+        ([], [60, 40, 60], 0.9975),
+        ([], [8, 1000], 0.99),
+        (["gamma=0.98"], [1000], 0.98),
+        (["exploration.adaptive=false"], [1000], 0.99),
     ],
-    ids=["long", "medium", "short", "can fall", "user's own", "not adaptive"],
+    ids=["long", "short", "can fall", "user's own", "not adaptive"],
 )
-def test_gamma_follows_the_shortest_episode_and_lambda_the_longest(overrides, lengths, gamma, gae_lambda):
-    horizon, restored = (Horizon(load_config(None, overrides)) for _ in range(2))
+def test_gamma_follows_the_shortest_episode(overrides, lengths, gamma):
+    horizon = Horizon(load_config(None, overrides))
     for length in lengths:
-        horizon.follow(batch_of(episodes([0], length), last_step=length - 1))
-    restored.load_state(horizon.state())
-    for each in (horizon, restored):
-        assert (each.gamma, each.gae_lambda) == pytest.approx((gamma, gae_lambda))
+        horizon.follow(episodes([0], length))
+    assert horizon.gamma == pytest.approx(gamma)
 
 
 def test_a_stored_horizon_does_not_grow_at_a_resume():
-    horizon = Horizon(load_config())
-    horizon.load_state({"stretch": 1.0})
-    horizon.follow(batch_of(episodes([0], 1000)))
-    assert horizon.gamma == 0.99
+    rig = Rig("env.kwargs.length=1000")
+    state = rig.learner.state()
+    rig.learner.load_state({**state, "exploration": {**state["exploration"], "stretch": 2.0}})
+    assert rig.iterate()[0]["gamma"] == pytest.approx(0.995)
 
 
 def test_the_bonuses_for_discrete_actions_fade():

@@ -98,10 +98,10 @@ class OnPolicyLearner(Learner):
         refit: Optional[Refit],
     ) -> Tuple[np.ndarray, np.ndarray]:
         """The advantages and the critic's targets [T * N], from arrays [T, N]. `refit` is that of these values."""
-        ends, horizon = batch.terminated | batch.truncated, self.horizon
+        ends = batch.terminated | batch.truncated
 
         def advantages_of(rewards: np.ndarray, values: np.ndarray, next_values: np.ndarray) -> np.ndarray:
-            advantages = gae(rewards, values, next_values, ends, horizon.gamma, horizon.gae_lambda)
+            advantages = gae(rewards, values, next_values, ends, self.horizon.gamma, self.config.gae_lambda)
             return np.where(batch.is_idle, 0, advantages).ravel()
 
         def change_for(change: np.ndarray, final_change: np.ndarray) -> np.ndarray:
@@ -120,7 +120,7 @@ class OnPolicyLearner(Learner):
         """The rewards [T, N], scaled and with any novelty bonus. The scale and the adaptive rules take in the batch."""
         exploration, normalizer = self.exploration, self.agent.rewards
         exploration.follow(batch, progress)
-        self.horizon.follow(batch)
+        self.horizon.follow(batch.episodes)
         normalizer.horizon_factor = self.horizon.factor
         if self.config.rewards.update_every_step:
             rewards = stepwise_rewards(normalizer, batch)
@@ -136,7 +136,7 @@ class OnPolicyLearner(Learner):
         return {
             "algorithm": self._algorithm.state(),
             "critic": self._critic.state() if self._critic else None,
-            "exploration": {**self.exploration.state(), **self.horizon.state()},
+            "exploration": {**self.exploration.state(), "stretch": self.horizon.factor},
             "explained_variances": self._explained.variances,
             "advantage_spread": self._normalizer.usual_spread,
             **super().state(),
@@ -149,7 +149,7 @@ class OnPolicyLearner(Learner):
             self._critic.load_state(state["critic"])
         if "exploration" in state:  # the checkpoint format lets this and the next two be absent
             self.exploration.load_state(state["exploration"])
-            self.horizon.load_state(state["exploration"])
+            self.horizon.cut_to(state["exploration"]["stretch"])
         self._normalizer.usual_spread = state.get("advantage_spread", 0.0)
         self._explained.variances = state.get("explained_variances", self._explained.variances)
 

@@ -79,7 +79,7 @@ def write_data(agent: Agent, stem: Path, sampling: Sampling) -> None:
             "value_function_name": "value",
             "env_name": game or os.path.basename(config.env.id),
             "gae_gamma": config.gamma,
-            "gae_lambda": 0.95 if config.gae_lambda is None else config.gae_lambda,
+            "gae_lambda": config.gae_lambda,
             "action_combos": PROCGEN_COMBOS if game else None,
         }
     }
