@@ -30,6 +30,7 @@ _MAPPINGS = [name for name, key in KEYS.items() if key.type == Dict[str, Any]]
 def load_config(source: ConfigSource = None, overrides: Overrides = None, kinds: Sequence[str] = ()) -> Config:
     """Defaults, then `source`, then `overrides`. `kinds` of env, such as "atari", bring defaults of their own."""
     given = given_values(source, overrides)
+    _refuse_foreign_keys(given, given.get("algo", Config.algo))
     config = fields.build(Config, {**defaults_for(given, kinds), **given})
     check_consistency(config)
     return config
@@ -39,8 +40,11 @@ def given_values(source: ConfigSource, overrides: Overrides) -> Dict[str, Any]:
     """What `source` and `overrides` set, checked and by dotted name. It can stand in for both as a source."""
     changes, given = list(_override_entries(overrides)), _file_values(source)
     source_algo = given.get("algo", Config.algo)
-    _refuse_foreign_keys(given, source_algo)
     changed = _checked(changes, {})
+    if "algo" in given or {**given, **changed}.get("init_from") is None:
+        _refuse_foreign_keys(given, source_algo)
+    elif "algo" not in changed:  # it may be inherited, so `load_config` judges the keys later
+        return _checked(changes, given)
     algo = changed.get("algo", source_algo)
     given = without_stale_defaults(given, changed) if is_stored(given) else given
     given = _checked(changes, {name: value for name, value in given.items() if applies_to(name, algo)})
