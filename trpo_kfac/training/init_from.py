@@ -4,13 +4,14 @@ import json
 import shlex
 from typing import Any, Dict, List, Optional, Tuple
 
-from trpo_kfac.config import KEYS, MACHINE_KEYS, Config, Values, flat_values, given_values, load_config, owners_of
+from trpo_kfac.config import KEYS, MACHINE_KEYS, Config, Values, applies_to, flat_values, given_values, load_config
 from trpo_kfac.config.algorithms import ALGORITHMS, OWN_ALGORITHM
 from trpo_kfac.config.code.stored_paths import CODE_KEYS, entries
 from trpo_kfac.config.code.trust import vetted
 from trpo_kfac.config.identity import Change, changes, method_settings
 from trpo_kfac.config.needs import NEW_WEIGHTS
 from trpo_kfac.config.yaml_text import one_line
+from trpo_kfac.envs.python.single import UNNAMED_FACTORY
 from trpo_kfac.envs.resolver import is_same_env
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.messages import InputError
@@ -48,10 +49,12 @@ def with_stored_architecture(given: Dict[str, Any], trust: bool = False) -> Tupl
     source = load_config(checkpoint.config)
     stored, takes_all = flat_values(source), given.get("init_parts") != "normalizers"
     own = [name for name in stored if name.startswith("env.") and name not in _OF_THE_RUN] * ("env.id" not in given)
-    own += ["algo", "algo_kwargs"] * (takes_all and "algo" not in given and not any(map(owners_of, given)))
+    if takes_all and "algo" not in given and all(applies_to(name, stored["algo"]) for name in given):
+        own += ["algo", "algo_kwargs"]
     own += ["constraint.limit", "constraint.cost"] * ("env.id" in own or ("algo" in own and stored["algo"] == "cpo"))
     own += ["selfplay.enabled"] * ("env.id" in own)
-    own += ["env.kwargs", "env.max_episode_steps"] * is_same_env(stored["env.id"], given.get("env.id", ""))
+    if stored["env.id"] != UNNAMED_FACTORY and is_same_env(stored["env.id"], given.get("env.id", "")):
+        own += ["env.kwargs", "env.max_episode_steps"]
     own += ["imitation.dataset"] * ("env.id" in own and "algo" in own)
     inherited = {name: stored[name] for name in own}
     meaning: Tuple[str, ...] = _MEANING if takes_all else ("rewards.scale",)
