@@ -79,6 +79,34 @@ def test_a_handicap_within_a_zero_sum_game_decides_no_outcome():
     assert match(lambda: Quiz(prizes=(-20, 20)))[0] == match(Quiz)[0]
 
 
+class Lottery(Quiz):
+    """One round, at a fee. With `luck`, a copy's fifth game has a winner. With `noise`, each is paid by chance."""
+
+    def __init__(self, luck=0, noise=0, wage=0):
+        super().__init__(rounds=1)
+        self.luck, self.noise, self.wage, self.games = luck, noise, wage, 0
+
+    def step(self, actions):
+        observations, _, *rest = super().step(actions)
+        self.games += 1
+        first, second = self.noise * self.rng.normal(size=2) - 0.01
+        return (observations, {1: first + self.wage + self.luck * (self.games == 5), 2: second}, *rest)
+
+
+@pytest.mark.parametrize("wage", [0, 3])
+def test_one_lucky_game_gives_no_handicap(wage):
+    outcomes, rewards = match(lambda: Lottery(luck=1, wage=wage))
+    assert not any(outcomes[10:])
+    np.testing.assert_allclose(rewards[5:], -0.01)
+
+
+def test_nor_does_chance_in_every_game():
+    with make_envs(EnvConfig(id="quiz", num_envs=2), 0, 1, lambda: Lottery(noise=1)) as envs:
+        envs.reset()
+        step = envs.step(np.zeros(2, int))
+    np.testing.assert_array_equal(step.reward, step.score)
+
+
 def test_wins_of_several_sizes_stay_wins_for_a_seat_that_mostly_wins():
     wins, losses = np.linspace(0.5, 1, 70), np.linspace(-1, -0.5, 30)
     assert losses.max() < middle([*wins, *losses]) < wins.min()

@@ -353,3 +353,38 @@ def test_the_shape_of_several_costs_is_named(factory, settings):
 def test_envpool_names_the_shape_too():
     with pytest.raises(InputError, match=r"sum\(ram\).*shape \(128,\)"):
         make_envs(EnvConfig(id="Pong-v5", info_keys=["sum(ram)"]), 0, 1)
+
+
+class OneAccident(AECEnv):
+    """Five moves each. The second costs 1, and the info is left as it is after that."""
+
+    metadata, possible_agents = {}, ["a", "b"]
+
+    def observation_space(self, agent):
+        return spaces.Discrete(2)
+
+    action_space = observation_space
+
+    def observe(self, agent):
+        return 0
+
+    def reset(self, seed=None, options=None, return_info=False):
+        self.agents, self.agent_selection, self.moves = ["a", "b"], "a", 0
+        self.rewards, self._cumulative_rewards = dict.fromkeys("ab", 0), dict.fromkeys("ab", 0)
+        self.terminations, self.truncations = dict.fromkeys("ab", False), dict.fromkeys("ab", False)
+        self.infos = {agent: {"cost": 0} for agent in "ab"}
+
+    def step(self, action):
+        agent = self.agent_selection
+        self.agent_selection = "b" if agent == "a" else "a"
+        if self.terminations[agent]:
+            self.agents.remove(agent)
+            return
+        if self.moves // 2 == 1:
+            self.infos[agent]["cost"] = 1
+        self.moves += 1
+        self.terminations = dict.fromkeys("ab", self.moves == 10)
+
+
+def test_a_cost_that_stays_in_the_info_for_several_turns_counts_once():
+    assert by_agent(episodes(OneAccident, info_keys=[COST]), "cost") == {("a", 1), ("b", 1)}

@@ -13,6 +13,8 @@ from trpo_kfac.envs.spaces.nesting import each_of
 LEAST_GAMES, MOST_GAMES = 20, 200
 ENOUGH_MOVES = 20_000  # no game starts after these, once the least have been played
 LONGEST_GAME = 100_000  # moves
+LUCKY_SHARE = 0.05  # of the games. So few that differ from all the others show nothing.
+LEAST_EVIDENCE = 3.3  # standard errors, which chance exceeds once in a thousand times
 
 
 class Handicap(NamedTuple):
@@ -32,12 +34,14 @@ class _Episode(NamedTuple):
 
 
 def measure_handicaps(game: Game, sight: Sight, step_limit: Optional[int], watchdog: Watchdog) -> List[Handicap]:
-    """For each seat. There are none in a zero-sum game whose rewards name the winner."""
+    """For each seat. There are none in a zero-sum game whose rewards name the winner, or for seats paid alike."""
     player = RandomPlay(sight.spaces.action, np.random.default_rng(0))
     by_seat: List[List[_Episode]] = [[] for _ in sight.spaces.agents]
+    games: List[Dict[int, _Episode]] = []
     is_zero_sum, moves = True, 0
     for count in range(1, MOST_GAMES + 1):
         episodes = _play(game, sight, player, step_limit, watchdog)
+        games.append(episodes)
         for seat, episode in episodes.items():
             by_seat[seat].append(episode)
             moves += len(episode.rewards)
@@ -48,6 +52,9 @@ def measure_handicaps(game: Game, sight: Sight, step_limit: Optional[int], watch
             return [Handicap()] * len(by_seat)
         if count >= LEAST_GAMES and moves >= ENOUGH_MOVES:
             break
+    first, *others = (seat for seat, episodes in enumerate(by_seat) if episodes)
+    if not any(_are_paid_differently(games, first, other) for other in others):
+        return [Handicap()] * len(by_seat)
     own = [_usual_pay(episodes) for episodes in by_seat]
     common = min(own, key=lambda each: abs(each.wage * each.length + each.prize))
     return [
@@ -80,6 +87,16 @@ def _play(
     return {}
 
 
+def _are_paid_differently(games: Sequence[Dict[int, _Episode]], one: int, other: int) -> bool:
+    """Wilcoxon's signed-rank test, on the games that had both seats."""
+    from scipy.stats import rankdata  # slow to import, and only a match needs it
+
+    gaps = np.round([each[one].lead - each[other].lead for each in games if one in each and other in each], 6)
+    gaps = gaps[gaps != 0]
+    ranks = rankdata(np.abs(gaps))
+    return bool(abs(np.sign(gaps) @ ranks) > LEAST_EVIDENCE * np.linalg.norm(ranks))
+
+
 def _usual_pay(episodes: Sequence[_Episode]) -> Handicap:
     """Where episodes differ in length, a reward at each step pays for lasting, and is no wage."""
     lengths = {len(episode.rewards) for episode in episodes}
@@ -91,9 +108,13 @@ def _usual_pay(episodes: Sequence[_Episode]) -> Handicap:
 
 def middle(values: Sequence[float]) -> float:
     """The median, unless that would lie among the wins of a seat that mostly wins, or among its losses."""
-    _, firsts = np.unique(np.round(values, 6), return_index=True)
-    if len(firsts) <= 3:  # a loss, a draw and a win, however often each came
-        return float(np.median(np.take(values, firsts))) if values else 0.0
+    if not values:
+        return 0.0
+    _, firsts, counts = np.unique(np.round(values, 6), return_index=True, return_counts=True)
+    if len(firsts) <= 3:  # a loss, a draw and a win
+        between = float(np.median(np.take(values, firsts)))
+        rests_on_luck = round(between, 6) != 0 and len(values) - counts.max() <= LUCKY_SHARE * len(values)
+        return float(values[firsts[counts.argmax()]]) if rests_on_luck else between
     low, median, high = np.percentile(values, [10, 50, 90])
     centre = (low + high) / 2
     return float(median if abs(median - centre) <= (high - low) / 4 else centre)

@@ -4,6 +4,7 @@ An env may write each agent's info at every move, or leave it as it is for sever
 been counted, and counts again only when the env has written it again.
 """
 
+import math
 import numbers
 from typing import Any, Dict, Mapping, Sequence, Set, Tuple
 
@@ -57,4 +58,6 @@ class InfoSums:
         """The info of the agent's turn, with the sums since its last. The first turn leaves them to the second."""
         sums = self._sums.pop(agent, {}) if agent in self._have_acted else self._sums.get(agent, {})
         self._have_acted.add(agent)
-        return {**info, **sums}
+        # A number that is still in the info has been counted. Without this 0, it would be read in place of the sum.
+        zeros = {key: 0.0 for key in self._keys if not math.isnan(info_number(info, key))}
+        return {**info, **zeros, **sums}
