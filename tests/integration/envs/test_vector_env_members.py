@@ -52,7 +52,16 @@ class EndsEarly(gym.Wrapper):
 
     def step(self, action):
         observation, reward, terminated, truncated, info = self.env.step(action)
-        return observation, reward, terminated or self.unwrapped.steps == 4, truncated, info
+        lives = 2 - self.unwrapped.steps // 4
+        return observation, reward, terminated or self.unwrapped.steps == 4, truncated, {**info, "lives": lives}
+
+
+class GivesUp(gym.Wrapper):
+    """It ends the game at step 5, with all its lives."""
+
+    def step(self, action):
+        observation, reward, _, truncated, info = self.env.step(action)
+        return observation, reward, self.unwrapped.steps == 5, truncated, {**info, "lives": 3}
 
 
 def tenth(env):
@@ -105,6 +114,18 @@ def test_an_episode_is_what_a_monitor_below_the_wrappers_reports(kind, wrapper):
             assert tracker.step(np.zeros(2)).reward == pytest.approx(0.1 if wrapper is tenth else 1)
             episodes += tracker.finished.values()
     assert [each.score for each in episodes] == pytest.approx([8] * 4) and {each.length for each in episodes} == {8}
+
+
+@pytest.mark.parametrize("kind", vector_envs.KINDS)
+@pytest.mark.parametrize("wrapper", [GivesUp, lambda env: gym.wrappers.TimeLimit(env, 5)])
+def test_an_end_above_the_monitor_ends_the_episode_unless_it_is_a_lost_life(kind, wrapper):
+    with opened(kind, lambda: wrapper(gym.wrappers.RecordEpisodeStatistics(Eight()))) as envs:
+        tracker, episodes = EpisodeTracker(envs, [], "testing"), []
+        tracker.reset()
+        for _ in range(12):
+            tracker.step(np.zeros(2))
+            episodes += tracker.finished.values()
+    assert [(each.score, each.length) for each in episodes] == [(5, 5)] * 4
 
 
 def test_or_a_monitor_of_the_whole_batch():

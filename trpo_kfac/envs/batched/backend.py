@@ -40,6 +40,7 @@ class BatchedEnvs(VectorEnv):
         self._codec, self._masks = ObservationCodec(spaces.observation), EnvMasks(self.num_envs, spaces.action)
         self._idle, self._rewards = np.zeros(self.num_envs, bool), np.zeros(self.num_envs)
         self._is_monitored, self._returns = dialect.is_monitored(), np.zeros(self.num_envs)
+        self._lives = np.full(self.num_envs, np.inf)  # at the step before; infinite until an episode has given them
         with contextlib.ExitStack() as stack:
             stack.enter_context(used_once(env, self, config.id))
             stack.callback(_close, env, dialect.inner)
@@ -73,6 +74,7 @@ class BatchedEnvs(VectorEnv):
 
     def _reset(self) -> Observations:
         self._returns[:] = 0
+        self._lives[:] = np.inf
         self._watchdog.call, self._idle = ("The batch", "reset"), np.zeros(self.num_envs, bool)
         (raw, info), self._seed = self._dialect.reset(self._seed), None
         self._latest = self._encoded(raw)
@@ -119,15 +121,26 @@ class BatchedEnvs(VectorEnv):
         An episode's last score makes up the difference to the return that the monitor reports.
         """
         self._returns += scores
+        has_lost_a_life = self._lost_lives(info, ended)
         if not ended.any():
             return scores, ended
         reported = self._dialect.episode_returns(info, ended)
         is_reported = ~np.isnan(reported)
         differs = is_reported & ~np.isclose(reported, self._returns, atol=1e-6)  # monitors round
         scores = np.where(differs, scores + reported - self._returns, scores)
-        is_over = is_reported if self._is_monitored else ended
+        is_over = is_reported | (ended & ~has_lost_a_life)
         self._returns[is_over] = 0
+        self._lives[is_over] = np.inf
         return scores, is_over
+
+    def _lost_lives(self, info: Any, ended: np.ndarray) -> np.ndarray:
+        """Whose game goes on with fewer lives. Only a monitor can tell when such a game is over."""
+        if not self._is_monitored:
+            return np.zeros(self.num_envs, bool)
+        lives = np.nan_to_num(self._dialect.numbers(info, "lives", ended))
+        has_lost = (lives > 0) & (lives < self._lives)
+        self._lives = lives
+        return has_lost
 
     def _column(self, values: np.ndarray) -> np.ndarray:
         if values.size != self.num_envs:
