@@ -107,6 +107,7 @@ def test_wandb_offline_has_the_config_and_the_columns_under_one_id(tmp_path, mon
     "value",
     [
         {"token": "S3CRET"},
+        *({name: ["S3CRET"]} for name in ("api_keys", "access_tokens", "passwords", "appkey", "sshKeys", "tokens")),
         {"robot": {"apiKey": "S3CRET"}},
         [{"id": "wrappers.py:Remote", "kwargs": {"DB_PASSWORD": "S3CRET"}}],
         {"headers": [["Authorization", "Basic S3CRET"]]},

@@ -4,10 +4,12 @@ import re
 from typing import Any, Mapping
 
 WITHHELD = "<withheld>"
+# "keys" alone, or after any other word, more often names parts of an observation.
+_KIND_OF_KEY = "api|app|access|secret|private|licen[cs]e|auth|client|master|session|signing|encryption|ssh|aws"
 _SECRET_WORD = re.compile(
-    r".*(token|secrets?|password|passwd|passphrase|credentials?|cookies?)\d*"
-    r"|(api|access|secret|private|licen[cs]e)?key\d*"
-    r"|pass|pwd|auth|authorization|bearer|jwt|sig|signature|webhook"
+    r".*(token|secret|password|passwd|passphrase|credential|cookie)s?\d*"
+    rf"|(key|.*({_KIND_OF_KEY})keys?)\d*"
+    r"|pass|auth|authorization|bearer|sig|(pwd|jwt|signature|webhook)s?"
 )
 _URL_USER = re.compile(r"(?<=://)([^\s/:]*:(?!\d+/)\S*|[^\s/]*)@")  # a password may hold / and @
 # A name and what parts it from its value, as in ?token=, Pwd=, "secret": and --password with a space.
@@ -24,7 +26,8 @@ def without_secrets(value: Any) -> Any:
 
 
 def _under(name: Any, value: Any) -> Any:
-    is_plain = value is None or isinstance(value, bool)
+    is_a_count = isinstance(value, int) and str(name).lower().endswith("tokens")
+    is_plain = value is None or isinstance(value, bool) or is_a_count
     return WITHHELD if _names_a_secret(str(name)) and not is_plain else without_secrets(value)
 
 
@@ -35,7 +38,8 @@ def _is_a_label(value: Any) -> bool:
 
 def _names_a_secret(name: str) -> bool:
     words = re.findall(r"[a-z\d]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return any(_SECRET_WORD.fullmatch(word) for word in words)
+    kinds_of_keys = [before + word for before, word in zip(words, words[1:]) if word.startswith("keys")]
+    return any(_SECRET_WORD.fullmatch(word) for word in [*words, *kinds_of_keys])
 
 
 def _text_without_secrets(text: str) -> str:
