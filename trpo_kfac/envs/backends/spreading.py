@@ -10,7 +10,7 @@ import io
 import math
 import statistics
 import time
-from typing import Any, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Any, Iterator, List, Optional, Tuple
 
 import cloudpickle
 import numpy as np
@@ -18,11 +18,14 @@ import numpy as np
 from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs.backends.gym_backend import GymEnvs
 from trpo_kfac.envs.backends.process_backend import ProcessEnvs
+from trpo_kfac.envs.backends.request_log import RequestLog
 from trpo_kfac.envs.backends.shares import packed_order
 from trpo_kfac.envs.backends.watched import DRAWS, SHARES, NotTheSame, WatchedShare, checksum, shared_state
 from trpo_kfac.envs.python.orders import Order
+from trpo_kfac.envs.python.plain_data import is_plain_data
 from trpo_kfac.envs.python.shared_state import OpaqueError, global_draws, held_by
 from trpo_kfac.envs.python.single import EnvFactory
+from trpo_kfac.envs.python.watchdog import StoppedMidway
 from trpo_kfac.envs.spaces import Observations
 from trpo_kfac.envs.vector import Step, VectorEnv
 from trpo_kfac.messages import InputError, RunError, say
@@ -36,11 +39,6 @@ MOST_WAITING_WORKERS = 32  # beyond the cores
 WORKERS_PER_GIGABYTE = 2
 
 
-class _Played(NamedTuple):
-    request: Any  # actions, a packed order, or "reset"
-    checksum: int  # of the reply
-
-
 class SpreadingEnvs(VectorEnv):
     def __init__(
         self, here: GymEnvs, config: EnvConfig, factory: Optional[EnvFactory], seed: int, threads: int
@@ -49,7 +47,7 @@ class SpreadingEnvs(VectorEnv):
         self.watchdog = self._watchdog = here.watchdog
         self._here, self._config, self._factory, self._seed, self._threads = here, config, factory, seed, threads
         self._is_settled = False  # they stay in this process for good
-        self._log: List[_Played] = []  # what the idle side has not played: first the workers, and then this process
+        self._log = RequestLog()  # what the idle side has not played: first the workers, and then this process
         self._times: List[Tuple[float, float]] = []  # of each step, on the clock and on the CPU
         self._has_drawn = False
         self._workers: Optional[ProcessEnvs] = None
@@ -70,6 +68,7 @@ class SpreadingEnvs(VectorEnv):
             self._dismiss()
         self._here.close()
         self._dismiss()
+        self._log.close()
 
     def _ask(self, request: Any) -> Any:
         if not self._is_settled:
@@ -97,16 +96,19 @@ class SpreadingEnvs(VectorEnv):
     def _logged(self, envs: VectorEnv, request: Any) -> Any:
         if not isinstance(request, Order):
             reply = _reply(envs, request)
-            self._log.append(_Played(request.copy() if isinstance(request, np.ndarray) else request, checksum(reply)))
+            self._log.add(request, checksum(reply))
             return reply
         if request.only_computes:
             return envs.carry_out(request)
-        self._log.append(_Played(_packed(request), 0))  # first, because one that fails may have changed something
+        packed = _packed(request)
         try:
             return envs.carry_out(request)
         except NotTheSame:
-            self._log.pop()
+            packed = b""  # the copies in this process carry it out next
             raise
+        finally:
+            if packed:  # even one that fails may have changed something
+                self._log.add(packed, 0)
 
     def _have_workers_taken_over(self) -> bool:
         """Takes the next step towards that, if one is due. Training goes on while the workers start."""
@@ -158,13 +160,14 @@ class SpreadingEnvs(VectorEnv):
             if not self._repeats_the_log(workers):
                 raise NotTheSame("with the same seeds and actions, new copies gave other results")
         self._restore_shared_state = self._shared.saved()
-        self._log, self.is_spread = [], True
+        self._log.clear()
+        self.is_spread = True
         say(f"{self._config.id} is slow, so its {self.num_envs} copies now run in {workers.count} workers.")
 
     def _repeats_the_log(self, envs: VectorEnv) -> bool:
         for request, expected in self._log:
             if self._watchdog.should_hurry():
-                raise RunError(f"The run had to stop while the copies of {self._config.id} repeated their steps.")
+                raise StoppedMidway(f"The run had to stop while the copies of {self._config.id} repeated their steps.")
             if isinstance(request, bytes):
                 with contextlib.suppress(InputError, RunError):  # the callback has had that error
                     envs.carry_out(cloudpickle.loads(request))
@@ -184,7 +187,7 @@ class SpreadingEnvs(VectorEnv):
             )
         if was_spread:
             self._catch_up()
-        self._log = []
+        self._log.clear()
 
     def _catch_up(self) -> None:
         """Under the shared state that those steps had, which a callback may have changed since."""
@@ -221,15 +224,9 @@ def _reply(envs: VectorEnv, request: Any) -> Any:
 
 def _packed(order: Order) -> bytes:
     """A function reaches the copies in this process as itself, and they see what later happens to its closure."""
-    if _holds_code((order.arguments, order.keywords)):
+    if not is_plain_data((order.arguments, order.keywords)):
         raise NotTheSame("a callback gives them a function or an object")
     return packed_order(order)
-
-
-def _holds_code(value: Any) -> bool:
-    if isinstance(value, (list, tuple, set, dict)):
-        return any(map(_holds_code, value.values() if isinstance(value, dict) else value))
-    return not isinstance(value, (type(None), int, float, str, bytes, np.generic, np.ndarray))
 
 
 def _is_open_file(part: Any) -> bool:

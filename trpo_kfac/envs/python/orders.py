@@ -1,10 +1,12 @@
 """What a callback asks of every copy of the env: to call a method, or to set an attribute."""
 
+import copy
 import inspect
 from typing import Any, Dict, NamedTuple, Optional, Tuple
 
 from trpo_kfac.envs.python.contract import layers, owner_of
 from trpo_kfac.envs.python.hidden_state import plain_state, real_layers
+from trpo_kfac.envs.python.plain_data import is_plain_data
 from trpo_kfac.messages import InputError, nearest
 
 _READERS = ("get", "pop", "read", "take", "flush", "drain", "collect")  # what they empty is a log, and not the task
@@ -59,9 +61,14 @@ class Order(NamedTuple):
         if not callable(found) and (self.arguments or self.keywords):
             raise InputError(f"its '{self.name}' is no method, and takes no arguments. Use `set` to change it.")
         if not callable(found):
-            return Answer(found, False)
+            return Answer(_detached(found), False)
         before = [plain_state(layer, depth=2) for layer in real_layers(env)]
-        value = found(*self.arguments, **self.keywords)
+        value = _detached(found(*self.arguments, **self.keywords))
         if value is not None and self.name.lstrip("_").split("_")[0] in _READERS:
             return Answer(value, False)
         return Answer(value, value is None or before != [plain_state(layer, depth=2) for layer in real_layers(env)])
+
+
+def _detached(value: Any) -> Any:
+    """Plain data reaches a callback as a copy, as it would from a worker. So reading it ties no env to this process."""
+    return copy.deepcopy(value) if is_plain_data(value) else value

@@ -1,10 +1,20 @@
 """Plain data in a form that JSON holds, and back with its types."""
 
+from collections import deque
 from typing import Any
 
 import numpy as np
 
 _COLLECTIONS = {"list": list, "tuple": tuple}
+
+
+def is_plain_data(value: Any) -> bool:
+    """Numbers, text, arrays and collections of those: a copy serves as well as the original."""
+    if isinstance(value, (list, tuple, set, dict, deque)):
+        return all(map(is_plain_data, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, np.ndarray):
+        return value.dtype != object
+    return isinstance(value, (type(None), int, float, str, bytes, np.generic))
 
 
 def to_stored(value: Any) -> Any:

@@ -18,6 +18,10 @@ _SIGNAL = signal.SIGURG  # by default it does nothing, so a late one is harmless
 Call = Tuple[str, str]  # who is called, such as "Env 3", and for what
 
 
+class StoppedMidway(RunError):
+    """The envs have given up long work, because the run is asked to stop. That is no failure."""
+
+
 class _Interrupt(BaseException):
     """Not an Exception, which the env might catch."""
 
