@@ -10,11 +10,10 @@ from trpo_kfac.config import CONFIG_VERSION, Config, load_config
 from trpo_kfac.messages import InputError
 from trpo_kfac.storage.atomic import write_text
 from trpo_kfac.storage.logs.table_readers import last_row, read_progress
-from trpo_kfac.storage.verdicts import meets_its_limit, verdict_covers_evaluation
+from trpo_kfac.storage.verdicts import excess_cost
 
 RECORD_VERSION = 1
 SUFFIX = ".trial.json"
-UNKNOWN_EXCESS = 1e100  # finite, so that it can be stored and averaged
 
 
 class Trial(NamedTuple):
@@ -81,11 +80,15 @@ def reached_its_end(config: Config, last_row: Dict[str, float]) -> bool:
     return reached_its_target(config, last_row) or last_row.get("timesteps", 0) >= config.steps
 
 
+def lacks_final_evaluation(config: Config, last_row: Dict[str, float]) -> bool:
+    """For a run that has finished."""
+    return config.eval.final and bool(last_row) and not math.isfinite(last_row.get("eval_return_mean", math.nan))
+
+
 def final_score(config: Config, run: Path, column: str) -> Tuple[float, float]:
     """The run's last return in this column, and its excess of cost, which is 0 only if any limit is met.
 
     Under a constraint, the last check stands in for the training return: the final policy may be an earlier one.
-    The excess is that of the bound on the mean cost. A run that has no bound has the largest.
     """
     limit, row = config.constraint.limit, last_row(run)
     if limit is None:
@@ -93,10 +96,4 @@ def final_score(config: Config, run: Path, column: str) -> Tuple[float, float]:
     name = "checked_return" if column == "return_mean" else column
     scores = [each[name] for each in read_progress(run) if math.isfinite(each.get(name, math.nan))]
     score = scores[-1] if scores else math.nan
-    if not meets_its_limit(config, row):
-        excess = row.get("cost_bound", row.get("checked_cost", math.nan)) - limit
-        return score, excess if excess > 0 else UNKNOWN_EXCESS
-    if column == "return_mean" or verdict_covers_evaluation(config):
-        return score, 0.0
-    excess = row.get("eval_cost_mean", math.nan) - limit
-    return score, UNKNOWN_EXCESS if math.isnan(excess) else max(0.0, excess)
+    return score, excess_cost(config, row, name)

@@ -21,6 +21,7 @@ from trpo_kfac.storage import folder
 from trpo_kfac.storage.checkpoint import Checkpoint
 from trpo_kfac.storage.logs.table_readers import last_row
 from trpo_kfac.storage.store import PathLike, open_source
+from trpo_kfac.storage.trial_records import lacks_final_evaluation
 from trpo_kfac.training.callbacks.stored import require_callbacks, require_restorable, with_callbacks
 from trpo_kfac.training.environments import factory_id
 from trpo_kfac.training.init_from import with_stored_architecture
@@ -105,11 +106,14 @@ def resume(
         settings = resumed_config(given, checkpoint)
         if checkpoint and checkpoint.timesteps >= settings.steps:
             say(f"{path} has finished, with {checkpoint.timesteps:,} steps. Set steps higher to extend it.")
-            return RunResult(path, "steps", last_row(path), env, checkpoint.for_playing())
-        if checkpoint and callbacks is None and "callbacks" not in override_names(overrides):
-            require_restorable(path, checkpoint.state)
-        if checkpoint and progress:
-            say(f"Resuming after iteration {checkpoint.iteration}. Episodes that were in progress start again.")
+            if not _awaits_its_evaluation(path, settings, checkpoint):
+                return RunResult(path, "steps", last_row(path), env, checkpoint.for_playing())
+            say("It lacks its final evaluation, which follows now.")
+        elif checkpoint:
+            if callbacks is None and "callbacks" not in override_names(overrides):
+                require_restorable(path, checkpoint.state)
+            if progress:
+                say(f"Resuming after iteration {checkpoint.iteration}. Episodes that were in progress start again.")
         if env is not None:
             settings = dataclasses.replace(settings, env=dataclasses.replace(settings.env, id=factory_id(env)))
         settings = anchored(settings)
@@ -136,6 +140,13 @@ def new_run_settings(
         given["env.id"] = factory_id(env)
         named.append("env.id")
     return with_stored_architecture(vetted_if_stored(source, given, named, trust), trust)
+
+
+def _awaits_its_evaluation(path: Path, settings: Config, checkpoint: Checkpoint) -> bool:
+    """A run doesn't finish by being given fewer steps than it has had."""
+    row = last_row(path)
+    has_finished = checkpoint.timesteps >= load_config(checkpoint.config).steps
+    return has_finished and row.get("iteration") == checkpoint.iteration and lacks_final_evaluation(settings, row)
 
 
 def _words(overrides: Overrides) -> List[str]:

@@ -1,7 +1,6 @@
 """The evaluation with which a finished run ends."""
 
 import dataclasses
-import math
 from typing import TYPE_CHECKING, Optional
 
 from trpo_kfac.config import Config
@@ -9,6 +8,7 @@ from trpo_kfac.envs.python.single import EnvFactory
 from trpo_kfac.envs.seeding import env_seed, global_generators
 from trpo_kfac.messages import InputError, RunError, gist, say
 from trpo_kfac.storage.logs.columns import Metrics
+from trpo_kfac.storage.trial_records import lacks_final_evaluation
 from trpo_kfac.training.environments import evaluation_columns, open_evaluation_envs
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ LEAST_CAP = 1000  # an episode is cut at the run's own steps, but not below this
 
 def is_due(config: Config, reason: str, row: Metrics) -> bool:
     is_finished = reason in ("steps", "target_return", "callback")
-    return config.eval.final and is_finished and not math.isfinite(row.get("eval_return_mean", math.nan))
+    return is_finished and lacks_final_evaluation(config, row)
 
 
 def final_columns(learner: "Learner", row: Metrics, factory: Optional[EnvFactory]) -> Metrics:

@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 import time
-from typing import Any, Dict, Optional
+from typing import Any, Dict, Iterator, Optional
 
 from trpo_kfac.envs.python.guard import EnvError
 from trpo_kfac.messages import SignalExit, gist, say
@@ -28,6 +28,7 @@ class StopRequests:
         self.signal: Optional[int] = None
         self._started, self._signalled = math.inf, 0.0
         self._handlers: Dict[int, Any] = {}
+        self._has_nothing_to_save = False
 
     def start_clock(self) -> None:
         """The time limit counts from here."""
@@ -42,6 +43,16 @@ class StopRequests:
     def raise_if_signalled(self) -> None:
         if self.signal is not None:
             raise exception_for(self.signal)
+
+    @contextlib.contextmanager
+    def at_once(self) -> Iterator[None]:
+        """For work after the run is saved: the first signal raises its exception there."""
+        self._has_nothing_to_save = True
+        try:
+            self.raise_if_signalled()
+            yield
+        finally:
+            self._has_nothing_to_save = False
 
     def __enter__(self) -> "StopRequests":
         if threading.current_thread() is threading.main_thread():
@@ -62,6 +73,8 @@ class StopRequests:
     def _note(self, number: int, frame: Any) -> None:
         if self.signal is None:
             self.signal, self._signalled = number, time.monotonic()
+            if self._has_nothing_to_save:
+                raise exception_for(number)
             with contextlib.suppress(OSError):  # not through sys.stderr, which may be in the middle of a write
                 os.write(2, b"\nFinishing this iteration and saving. Signal again to stop at once.\n")
         elif time.monotonic() - self._signalled > _SAME_REQUEST_SECONDS:

@@ -11,10 +11,12 @@ from trpo_kfac.agents.collector import Collector
 from trpo_kfac.config import Config, flat_values
 from trpo_kfac.config.code import trust
 from trpo_kfac.envs.first_frames import observed_spaces
+from trpo_kfac.envs.python.watchdog import StoppedMidway
 from trpo_kfac.envs.vector import VectorEnv
-from trpo_kfac.messages import say
+from trpo_kfac.messages import SignalExit, say
 from trpo_kfac.storage.folder import Command
 from trpo_kfac.storage.logs.columns import Metrics
+from trpo_kfac.storage.logs.table_readers import last_row
 from trpo_kfac.storage.trial_records import has_its_target_return, reached_its_target
 from trpo_kfac.system.cores import usable_cores
 from trpo_kfac.training import final_evaluation
@@ -67,12 +69,17 @@ def run_training(start: Start, stop: StopRequests, callbacks: Sequence[Callback]
         command = command._replace(weights_digest=start.weights_digest, dataset_checksum=learner.dataset_checksum)
         writer = RunWriter(path, state, command, start.resumed)
         with stop, writer.opened(), display:
-            reason, row = _train(state, envs, writer, chain, stop, path)
+            try:
+                is_trained = state.counters.timesteps >= config.steps
+                reason, row = (
+                    ("steps", last_row(path)) if is_trained else _train(state, envs, writer, chain, stop, path)
+                )
+            except StoppedMidway:
+                writer.save()
+                reason, row = stop.reason(config.time_limit_minutes) or "signal", last_row(path)
             if final_evaluation.is_due(config, reason, row):
                 envs.close()  # a simulator may open only once at a time
-                added = final_evaluation.final_columns(learner, row, start.factory)
-                row.update(added)
-                writer.amend(row, list(added))
+                reason = reason if _evaluate(learner, row, start, writer, stop) else "signal"
         for warning in learner.last_warnings():
             say(f"warning: {warning}")
         result = RunResult(path, reason, row, start.factory, state.snapshot().for_playing())
@@ -126,6 +133,21 @@ def _train(
             writer.save()
             return reason, row
         writer.save_if_due()
+
+
+def _evaluate(learner: "Learner", row: Metrics, start: Start, writer: RunWriter, stop: StopRequests) -> bool:
+    """Adds the final evaluation to the row. False if a signal has ended it, which leaves it to `resume`."""
+    try:
+        with stop.at_once():
+            added = final_evaluation.final_columns(learner, row, start.factory)
+    except (KeyboardInterrupt, SignalExit):
+        if stop.signal is None:
+            raise
+        say("The run is saved, but lacks its final evaluation.")
+        return False
+    row.update(added)
+    writer.amend(row, list(added))
+    return True
 
 
 def _build_learner(config: Config, envs: Environments) -> "Learner":

@@ -2,8 +2,11 @@
 
 import functools
 import itertools
+import os
+import signal
 import threading
 import time
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -15,11 +18,14 @@ from trpo_kfac.config import EnvConfig
 from trpo_kfac.envs import gym
 from trpo_kfac.envs.backends import spreading
 from trpo_kfac.envs.backends.process_backend import ProcessEnvs
+from trpo_kfac.envs.backends.request_log import RequestLog
 from trpo_kfac.envs.backends.watched import checksum
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.python.orders import Order
 from trpo_kfac.envs.python.shared_state import OpaqueError, SharedState
 from trpo_kfac.envs.seeding import global_generators
+from trpo_kfac.storage.folder import read_failure
+from trpo_kfac.storage.store import open_source
 
 SLOW = "tests.support.slow_envs:Slow"
 slow = pytest.mark.slow
@@ -77,13 +83,50 @@ def test_so_does_the_first_use_of_something_shared(habit):
 
 
 @slow
-def test_and_a_callback_that_reaches_into_a_copy():
+def test_and_a_callback_that_takes_hold_of_an_object_in_a_copy():
+    def between(envs, step):
+        if step == 12:
+            envs.carry_out(Order("call", "np_random", (), {}))[0].value.random()
+
+    spread = spread_steps(between=between)
+    assert spread[11] and not spread[-1]
+
+
+def test_a_callback_gets_a_copy_of_an_envs_own_data_so_the_workers_go_on():
     def between(envs, step):
         if step == 12:
             envs.carry_out(Order("call", "drift", (), {}))[0].value[0] = 0.5
 
-    spread = spread_steps(between=between)
-    assert spread[11] and not spread[-1]
+    assert spread_steps(between=between)[-1]
+
+
+def test_a_long_log_of_requests_stays_out_of_ram():
+    actions, log = np.arange(10_000.0).reshape(-1, 2), RequestLog()
+    tracemalloc.start()
+    for count in range(200):
+        log.add(actions + count, count)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    log.add("reset", 2**32 - 1)
+    log.add(b"an order", 0)
+    *steps, reset, order = log
+    log.close()
+    assert held < 20 * actions.nbytes and (reset, order) == (("reset", 2**32 - 1), (b"an order", 0))
+    assert len(steps) == 200 and all(np.array_equal(each, actions + count) for each, count in steps)
+
+
+@slow
+def test_a_signal_while_the_copies_catch_up_ends_the_run_as_a_signal(tmp_path, monkeypatch):
+    def callback(iteration):
+        if iteration.metrics["iteration"] == 2:
+            monkeypatch.setattr(Slow, "level", 5.0)
+            os.kill(os.getpid(), signal.SIGTERM)
+            iteration.env.call("gain")
+
+    with pytest.raises(SystemExit) as ending:
+        trpo_kfac.train(TINY, ["threads=2", "steps=256", "env.backend=auto"], tmp_path, env=Slow, callbacks=[callback])
+    assert ending.value.code == 128 + signal.SIGTERM and not read_failure(tmp_path)
+    assert open_source(tmp_path, "last").iteration == 2
 
 
 @pytest.mark.parametrize(

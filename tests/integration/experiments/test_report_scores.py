@@ -16,6 +16,8 @@ from trpo_kfac.experiments.reports import report
 from trpo_kfac.experiments.reports.across_tasks.sections import AcrossTasks
 from trpo_kfac.experiments.reports.groups import grouped
 from trpo_kfac.experiments.reports.runs import find_runs
+from trpo_kfac.experiments.suites.reproduce import solved_table
+from trpo_kfac.experiments.suites.suite import load_suite
 from trpo_kfac.experiments.sweeps.sweep import Outcome
 from trpo_kfac.messages import LimitNotMet
 from trpo_kfac.storage.trial_records import Trial, final_score
@@ -84,6 +86,21 @@ def test_the_score_is_the_evaluation_where_every_run_has_one(tmp_path):
     assert report.default_score(find_runs([tmp_path])) == "evaluation"
     write_run(tmp_path / "b", 1, seed=2)
     assert report.default_score(find_runs([tmp_path])) == "training"
+
+
+@pytest.mark.parametrize(("every", "score"), [(0, "training"), (5, "evaluation")])
+def test_the_final_evaluation_of_an_earlier_budget_is_not_the_score(tmp_path, every, score):
+    write_ended_run(tmp_path / "a", 1, {"eval_return_mean": 2}, **{"eval.every": every})
+    with (tmp_path / "a/progress.csv").open("a") as file:
+        file.write("11,1100,132,1,0.5,0.01,\n")
+    assert report.default_score(find_runs([tmp_path])) == score
+
+
+def test_a_seed_whose_limit_is_not_met_has_solved_nothing(tmp_path):
+    for seed, bound in enumerate([4, 6]):
+        write_ended_run(tmp_path / str(seed), 500, verdict(500, bound), seed=seed, **LIMIT)
+    table = solved_table(load_suite("gauntlet"), grouped(find_runs([tmp_path])), "eval_return_mean")
+    assert table.rows[0][4] == "1 of 2"
 
 
 def seeds_by_method(folder):

@@ -77,14 +77,21 @@ def free_folder(parent: Path) -> Path:
 
 def default_score(runs: Sequence[Run]) -> str:
     """The evaluation, if every run that has a score has one. In self-play, a training return says little."""
-    evaluated = [run for run in runs if np.isfinite(run.last(SCORES["evaluation"]))]
-    others = [run for run in runs if np.isnan(run.last(SCORES["evaluation"]))]
+    evaluated = [run for run in runs if _is_evaluated(run)]
+    others = [run for run in runs if not _is_evaluated(run)]
     lacking = [run for run in others if run.state == FINISHED or np.isfinite(run.last(SCORES["training"]))]
     if any(run.is_self_play for run in runs) or (evaluated and not lacking):
         return "evaluation"
     if evaluated:
-        say(f"The scores are training returns, because {lacking[0].name} has no evaluation.")
+        say(f"The scores are training returns, because {lacking[0].name} has no evaluation of its last policy.")
     return "training"
+
+
+def _is_evaluated(run: Run) -> bool:
+    """A final evaluation is out of date once the run has been extended."""
+    scores = run.columns.get(SCORES["evaluation"], np.zeros(0))
+    is_periodic = run.config is None or run.config.eval.every
+    return bool(np.isfinite(scores if is_periodic else scores[-1:]).any())
 
 
 def require_unused(out: Path) -> None:

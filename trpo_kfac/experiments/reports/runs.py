@@ -19,7 +19,7 @@ from trpo_kfac.storage import folder, trial_records
 from trpo_kfac.storage.logs.columns import trailing_mean
 from trpo_kfac.storage.logs.table_readers import MONITOR, read_monitor, read_progress
 from trpo_kfac.storage.store import CheckpointStore, existing
-from trpo_kfac.storage.verdicts import meets_its_limit, verdict_covers_evaluation
+from trpo_kfac.storage.verdicts import excess_cost
 
 COLUMNS = ("timesteps", "elapsed", "return_mean", "eval_return_mean", "eval_capped", "explained_variance", "kl")
 FINISHED, FAILED, UNFINISHED = "finished", "failed", "unfinished"
@@ -55,19 +55,9 @@ class Run:
         return float(values[-1]) if len(values) else float("nan")
 
     def is_within_limit(self, column: str) -> bool:
-        """Whether its return in this column counts. True if it has no limit.
-
-        The verdict is on the deterministic policy in the training env. Any other return needs its own cost within too.
-        """
-        config, limit = self.config, self.limit
-        if config is None or limit is None:
-            return True
+        """Whether its return in this column counts. True if it has no limit."""
         last_row = {name: values[-1] for name, values in self.columns.items() if len(values)}
-        if not meets_its_limit(config, last_row):
-            return False
-        if column == "return_mean":
-            return not self.last("cost_mean") > limit
-        return verdict_covers_evaluation(config) or self.last("eval_cost_mean") <= limit
+        return self.config is None or excess_cost(self.config, last_row, column) == 0
 
     @property
     def is_self_play(self) -> bool:

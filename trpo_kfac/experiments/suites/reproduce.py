@@ -33,9 +33,9 @@ _OUR_PROTOCOLS = {
 }
 LOST_SHARE = 0.1
 _SOLVED_NOTE = (
-    "A seed has solved its task if it finished and its final policy reaches the threshold. It has lost the task if "
-    "its training return once reached the threshold, and its final policy is more than a tenth of the way from there "
-    "back to a random policy's score."
+    "A seed has solved its task if it finished and its final policy reaches the threshold, within any limit on its "
+    "cost. It has lost the task if its training return once reached the threshold, and its final policy is more than "
+    "a tenth of the way from there back to a random policy's score."
 )
 
 
@@ -83,13 +83,17 @@ def solved_table(suite: Suite, groups: Sequence[Group], column: str) -> Table:
         task = suite.tasks.get(group.runs[0].task, {})
         if "solved" in task:
             threshold, scores = task["solved"], group.scores(column)
-            solved = sum(run.state == FINISHED and run.last(column) >= threshold for run in group.runs)
+            solved = sum(_has_solved(run, column, threshold) for run in group.runs)
             lost = sum(_has_lost(run, column, threshold, task["random"]) for run in group.runs)
             decimals = decimals_for([threshold])
             worst = figure(scores.min() if len(scores) else np.nan, decimals)
             counts = Figure(f"{solved} of {len(group.runs)}"), Figure(str(lost))
             rows.append([group.task, group.method, figure(threshold, decimals), worst, *counts])
     return Table(["Task", "Method", "Threshold", "Worst seed", "Solved", "Lost"], rows)
+
+
+def _has_solved(run: Run, column: str, threshold: float) -> bool:
+    return run.state == FINISHED and run.last(column) >= threshold and run.is_within_limit(column)
 
 
 def _has_lost(run: Run, column: str, threshold: float, random: float) -> bool:

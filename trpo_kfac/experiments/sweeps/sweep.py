@@ -84,4 +84,6 @@ def is_finished(out: Path, trial: Trial) -> bool:
     if store.best_path.exists() and not store.numbered():  # the best is saved second, so the user removed the others
         return True
     checkpoint = store.last_good()
-    return checkpoint is not None and checkpoint.iteration == row["iteration"]
+    if checkpoint is None or checkpoint.iteration != row["iteration"]:
+        return False
+    return not trial_records.lacks_final_evaluation(trial.config, row)

@@ -7,7 +7,7 @@ import json
 import math
 import os
 from pathlib import Path
-from typing import Any, Iterable, List, Mapping, Sequence, Tuple
+from typing import Any, Dict, Iterable, List, Mapping, Sequence, Tuple
 
 import numpy as np
 
@@ -94,6 +94,8 @@ class ProgressTable:
         text = self._text(rows)
         _keep_what_goes(run / PROGRESS, text, header_lines=1)
         self.file = _AppendedFile(run / PROGRESS, text)
+        self._last_row: Mapping[str, Any] = rows[-1] if rows else {}
+        self._last_line = _csv([self._cells(self._last_row)])
 
     def add(self, row: Mapping[str, float]) -> None:
         new = [name for name in row if name not in self._columns]
@@ -102,13 +104,15 @@ class ProgressTable:
             self.file.close()
             self._columns += new
             self.file = _AppendedFile(self._run / PROGRESS, self._text(read_progress_with_notes(self._run)))
+        self._last_row = row
         self._last_line = _csv([self._cells(row)])
         self.file.append(self._last_line)
 
     def replace_last(self, row: Mapping[str, float]) -> None:
         """A kill in between loses a row that no checkpoint has yet."""
         self.file.drop_end(self._last_line)
-        self.add(row)
+        notes: Dict[str, Any] = {name: cell for name, cell in self._last_row.items() if isinstance(cell, str)}
+        self.add({**row, **notes})
 
     def _cells(self, row: Mapping[str, Any]) -> List[str]:
         return [_cell(row.get(name, math.nan)) for name in self._columns]
