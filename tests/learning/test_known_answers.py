@@ -69,6 +69,18 @@ class Speeding(Shortcut):
         return speed - 500.0 * (self.np_random.random() < 4e-3 * speed**2)
 
 
+class Delivery(Shortcut):
+    """An order costs 1, and pays 3 when it arrives. The observation doesn't show what is under way."""
+
+    def __init__(self, lead_time):
+        self.lead_time = lead_time
+
+    def step(self, action):
+        self.orders = [*self.orders, int(action)] if self.time else [0] * self.lead_time + [int(action)]
+        self.time += 1
+        return np.zeros(1, np.float32), 3.0 * self.orders.pop(0) - action, False, self.time == 200, {}
+
+
 def trained(tmp_path, env, kwargs, **settings):
     given = {"env.id": f"{__name__}:{env}", "env.kwargs": kwargs, "threads": 1, "eval.final": False, **settings}
     return trpo_kfac.train(given, out=tmp_path / "run", progress=False)
@@ -90,9 +102,23 @@ def test_a_rare_event_counts_at_its_weight(tmp_path, kwargs, best, seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
-def test_a_rare_crash_holds_back_a_continuous_action(tmp_path, seed):
-    assert trained(tmp_path, "Speeding", {}, steps=2e5, seed=seed).policy.act([0]) == pytest.approx(0.25, abs=0.17)
+@pytest.mark.parametrize(("algo", "seed"), [("acktr", 0), ("acktr", 1), ("trpo", 0), ("ppo", 0)])
+def test_a_rare_crash_holds_back_a_continuous_action(tmp_path, algo, seed):
+    policy = trained(tmp_path, "Speeding", {}, algo=algo, steps=2e5, seed=seed).policy
+    assert policy.act([0]) == pytest.approx(0.25, abs=0.17)
+
+
+@pytest.mark.parametrize(("algo", "lead_time"), [("acktr", 8), pytest.param("ppo", 25, marks=pytest.mark.slow)])
+def test_a_late_payment_that_the_observation_hides_is_worth_its_cost(tmp_path, algo, lead_time):
+    run = trained(tmp_path, "Delivery", {"lead_time": lead_time}, algo=algo, steps=5000 * lead_time)
+    assert run.policy.act([0]) == 1 and run.history["gae_lambda"].max() > 0.9
+
+
+def test_fine_tuning_on_episodes_of_another_length_takes_that_length(tmp_path):
+    small = {"steps": 1, "gamma": 0.9, "policy.hidden": [8]}
+    source = trained(tmp_path / "a", "Dial", {"base": 1000}, **small)
+    tuned = trained(tmp_path / "b", "Dial", {"base": 1000, "length": 12}, init_from=str(source.path), **small)
+    assert tuned.policy.value([0, 1]) == pytest.approx(1000, rel=0.01)
 
 
 @pytest.mark.slow

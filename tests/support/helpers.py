@@ -70,7 +70,7 @@ class Rig:
         """[T * N], as the next update would have them."""
         values, next_values = self.learner.values(batch)
         rewards = self.learner.shape_rewards(batch, 0.0)
-        return self.learner.estimate(batch, rewards, values, next_values, self.learner.refit)[0]
+        return self.learner.estimator(batch, rewards, values, next_values)[0]
 
     def state(self):
         return {"agent": self.agent.state(), "learner": self.learner.state()}

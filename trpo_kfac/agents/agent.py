@@ -14,7 +14,7 @@ from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.messages import InputError
 from trpo_kfac.nets.building import BuildModels, build_sensors
 from trpo_kfac.nets.model import q_function
-from trpo_kfac.rollouts.episode_clock import StepEstimate
+from trpo_kfac.rollouts.episode_clock import FixedLength, StepEstimate
 from trpo_kfac.rollouts.normalizers import ObservationNormalizer, RewardNormalizer
 from trpo_kfac.rollouts.trajectory import Inputs, Trajectory
 from trpo_kfac.system.cores import usable_cores
@@ -145,11 +145,19 @@ class Agent:
             is_real = ~batch.is_idle
             self._step_estimate.update(batch.observations["vector"][is_real], batch.inputs["step"][is_real])
 
+    def forget_episode_length(self) -> None:
+        """For another env, whose episodes may have one length too, but not the same."""
+        if self.rewards.fixed_length.value:
+            self.rewards.fixed_length = FixedLength()
+            self._step_estimate = StepEstimate(len(self.observations.shift))
+
     def in_env_units(self, values: Any, vectors: Any) -> Any:
         """Values [B] for the networks' input vectors [B, width]. Both may be arrays or tensors.
 
         Where episodes have one length, the critic leaves out the rewards' offset, whose sum depends on the steps left.
         """
+        if not self.rewards.fixed_length.value:
+            return self.rewards.in_env_units(values, 0)
         steps, error = self._step_estimate(vectors, self.observations.shift, self.observations.scale)
         return self.rewards.in_env_units(values, steps, error)
 

@@ -46,7 +46,7 @@ class AcktrConfig:
     scale_up: bool = setting(False, "Lengthen a shorter step to that KL too, whatever `step_size` is.")
     step_size: float = setting(1.0, "Largest multiple of the natural gradient.", _BOUNDED_STEP, above=0)
     step_size_schedule: str = setting(
-        "constant", "How that bound moves.", _BOUNDED_STEP, choices=(*SCHEDULES, "adaptive")
+        "linear", "How that bound moves.", _BOUNDED_STEP, choices=(*SCHEDULES, "adaptive")
     )
     adaptive_kl: float = setting(0.002, "The measured KL is kept within a factor 2 of this.", _ADAPTIVE_STEP, above=0)
     epochs: int = setting(1, "Passes over each batch.", least=1)
@@ -89,7 +89,9 @@ class FirstOrderConfig:
     learning_rate: float = setting(3e-3, "Its step size.", above=0)
     schedule: str = setting("linear", "How that falls over the run.", choices=SCHEDULES)
     momentum: float = setting(0.9, "For `momentum`.", needs.given("optimizer", "momentum"), least=0, below=1)
-    max_gradient_norm: Optional[float] = setting(0.5, "Clips the gradient.", above=0)
+    max_gradient_norm: Optional[float] = setting(
+        None, "Clips the gradient, and so gives rare events less than their weight.", above=0
+    )
 
 
 @dataclass(frozen=True)
@@ -258,14 +260,14 @@ ALGORITHMS = {
             ("critic.optimizer", "rmsprop"): _A2C_CRITIC,
             ("critic.optimizer", "momentum"): _A2C_CRITIC,
             ("a2c.optimizer", "rmsprop"): {"a2c.learning_rate": 7e-4},
-            ("a2c.optimizer", "momentum"): {"a2c.learning_rate": 0.01},
+            ("a2c.optimizer", "momentum"): {"a2c.learning_rate": 0.01, "a2c.max_gradient_norm": 0.5},
         },
     ),
     "ppo": AlgorithmRecord(
         policy_step=lambda config: "trpo_kfac.algorithms.on_policy.ppo:Ppo",
         defaults={"critic.optimizer": "adam"},
         image_defaults={"ppo.epochs": 3, "ppo.minibatches": 4, "ppo.learning_rate": 5e-4},
-        choices={("ppo.optimizer", "momentum"): {"ppo.learning_rate": 0.002}},
+        choices={("ppo.optimizer", "momentum"): {"ppo.learning_rate": 0.002, "ppo.max_gradient_norm": 0.5}},
         memory_defaults={"ppo.minibatches": 4, "critic.minibatches": 4},  # a step on few sequences costs as much
     ),
     "sac": AlgorithmRecord(

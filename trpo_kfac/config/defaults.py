@@ -31,10 +31,13 @@ _AS_PUBLISHED = {
     "critic.optimizer": "kfac",
     "critic.refit": False,
     "kfac.damping": 0.03,
+    "acktr.step_size_schedule": "constant",
 }
 NO_ADAPTATION = {
-    "rollout.advantage_floor": 0.0,
     "rollout.advantage_decay": 0.0,
+    "rollout.long_lambda": None,
+    "ppo.max_gradient_norm": 0.5,
+    "a2c.max_gradient_norm": 0.5,
     "inputs.scale_categories": False,
     "policy.row_kl_ratio": None,
     "trpo.step_size": 100.0,
@@ -46,8 +49,6 @@ NO_ADAPTATION = {
 _IMAGES = {
     "gae_lambda": 0.9,
     "exploration.longest_horizon": None,  # a long one blurs the values that teach the network to see
-    "rollout.advantage_floor": 0.1,
-    "rollout.advantage_decay": 0.0,
     "inputs.subtract_background": True,
     **for_both_networks(torso="narrow", hidden=[128], init="orthogonal", init_scale=1.414),
     "policy.activation": "relu",
@@ -123,8 +124,6 @@ RULES: List[Rule] = [
     ({"env.pixels": True}, _BY_SHAPE),
     ({"policy.torso": Not("mlp")}, _BY_SHAPE),
     ({"critic.torso": Not("mlp")}, _BY_SHAPE),
-    ({"critic.refit": False}, {"gae_lambda": 0.95}),  # a shorter lambda would trust the critic too much
-    ({"critic.shared": True}, {"gae_lambda": 0.95}),
     ({"exploration.adaptive": False}, _AS_PUBLISHED),
     ({"env": "images"}, _AS_PUBLISHED),
     ({"policy.memory": Not("none")}, _AS_PUBLISHED),
@@ -136,6 +135,7 @@ RULES: List[Rule] = [
     ({"env": "images and discrete actions"}, {"exploration.entropy": 0.03, "exploration.barrier": 0.0}),
     ({"constraint.limit": Not(None)}, {"exploration.longest_horizon": None}),  # its controller is tuned to this horizon
     ({"env": "images"}, _IMAGES),
+    ({"gae_lambda": Not(Config.gae_lambda)}, {"rollout.long_lambda": None}),
     ({"env": "large images"}, for_both_networks(hidden=[256])),
     ({"env": "a changing background and discrete actions"}, _SPRITES),
     ({"env": "rendered DeepMind Control"}, _CONTROL_SUITE),
@@ -214,7 +214,7 @@ def without_stale_defaults(stored: Values, changes: Values) -> Values:
 
     So `gamma=0.9` or `exploration.adaptive=false` means the same over a stored config as it does alone.
     """
-    rules = "rollout.advantage_decay", "inputs.scale_categories", "exploration.novelty"
+    rules = "inputs.scale_categories", "exploration.novelty"
     are_on = all(stored.get(name) == SCHEMA_DEFAULTS[name] for name in rules)
     if are_on and stored.get("exploration.adaptive") is False:  # it was turned off in the file
         stored, changes = {**stored, "exploration.adaptive": True}, {"exploration.adaptive": False, **changes}

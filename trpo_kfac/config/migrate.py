@@ -18,7 +18,7 @@ _ADDED_KEYS: Sequence[Tuple[str, Values]] = [
     ("", {"device": "cpu", "callbacks": [], "tracker": "none"}),
     ("critic", {"schedule": "constant", "refit": False}),
     ("env", {"timeout_seconds": None, "action_mask": "off", "image.guess": "shape"}),
-    ("rollout", {"sequence_steps": 32, "advantage_floor": 0.0, "advantage_decay": 0.0}),
+    ("rollout", {"sequence_steps": 32, "long_lambda": None, "advantage_floor": 0.0, "advantage_decay": 0.0}),
     ("inputs", {"scale_categories": False, "subtract_background": False, "update_every_step": False, "stack": 1}),
     ("inputs", {"frame_differences": False}),
     ("rewards", {"update_every_step": False}),

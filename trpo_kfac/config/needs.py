@@ -121,6 +121,7 @@ DENSE_LAYERS = SHIPPED_TORSO._replace(  # KNAC has some above any encoder
 )
 CONVOLVES = Need("a torso with convolutions", lambda run: _may_convolve(run.own), OWN_NETWORK)
 CELL = Need("a {section}memory", lambda run: run.own.memory != "none" and run.own.torso != "lstm", OWN_NETWORK)
+NO_POLICY_CELL = Need("a policy with no recurrent cell", lambda run: not run.config.policy.cell)
 ANY_CELL = Need(
     "a policy.memory or a critic.memory",
     lambda run: run.config.policy.cell or (run.config.critic.cell and not run.config.critic.shared),

@@ -103,6 +103,14 @@ class RolloutConfig:
         32, "A recurrent cell is trained on sequences of at most this length.", needs.ANY_CELL, least=2, most=512
     )
     bootstrap_time_limits: bool = setting(True, "At a time limit, add the value of the last observation.")
+    long_lambda: Optional[float] = setting(
+        0.99,
+        "Where actions show late effects, advantages move from `gae_lambda` to this.",
+        needs.ON_POLICY,
+        needs.NO_POLICY_CELL,
+        least=0,
+        most=1,
+    )
     standardize_advantages: bool = setting(
         True, "Give each batch's advantages mean 0 and standard deviation 1.", needs.ON_POLICY
     )
@@ -469,7 +477,7 @@ class CommonKeys:
     )
     gae_lambda: float = setting(
         0.8,
-        "GAE's lambda; 1 is Monte Carlo returns minus the baseline.",
+        "GAE's lambda; 1 is Monte Carlo returns minus the baseline. See `rollout.long_lambda`.",
         needs.ON_POLICY,
         least=0,
         most=1,

@@ -6,6 +6,9 @@ import numpy as np
 
 from trpo_kfac.rollouts.moments import Moments
 
+MOST_COLUMNS = 256  # that `StepEstimate` reads
+HINGES = 64
+HINGE_RIDGE = 0.1
 _NEVER = 2**62
 
 
@@ -37,44 +40,56 @@ class FixedLength:
 
 
 class StepEstimate:
-    """A least-squares line from the observation's most telling column to the step's index.
+    """Least squares from an observation to its step's index, on its columns and on fixed random hinges of them.
 
-    It is exact where a column counts the steps, in any unit and either direction. With no such column, it is near
-    the mean index.
+    It is exact where the columns count the steps or have a one-hot of them, and close for a clock's sine and cosine.
+    Where the observation says nothing of the time, it gives the mean index.
     """
 
     def __init__(self, columns: int) -> None:
-        self._moments = Moments((columns + 1,))  # of the columns, and then of the index
-        self._covariances = np.zeros(columns)  # of each column with the index
+        rng, self._columns = np.random.default_rng(0), min(columns, MOST_COLUMNS)
+        self._directions = rng.normal(size=(self._columns, HINGES)) / max(self._columns, 1) ** 0.5
+        self._kinks = rng.normal(size=HINGES)
+        self._first = Moments((self._columns,))  # of the first rows. They standardise all the others.
+        self._products = np.zeros((self._columns + HINGES + 2,) * 2)  # of the columns, the hinges, 1 and the index
 
     def update(self, vectors: np.ndarray, steps: np.ndarray) -> None:
         """Take in raw observations [B, columns], and their indices [B]."""
         if not len(steps):
             return
-        rows, moments = np.column_stack([vectors, steps]).astype(np.float64), self._moments
-        before = rows[:, :-1] - moments.mean[:-1]
-        moments.update(rows)
-        products = (rows[:, -1] - moments.mean[-1]) @ before
-        self._covariances += (products - len(rows) * self._covariances) / moments.count
+        vectors = vectors[:, : self._columns]
+        if not self._first.count:
+            self._first.update(vectors)
+        columns = (vectors - self._first.mean) / self._spread
+        rows = np.column_stack([columns, abs(columns @ self._directions + self._kinks), np.ones(len(steps)), steps])
+        self._products += rows.T @ rows
 
     def __call__(self, inputs: Any, shift: np.ndarray, scale: np.ndarray) -> Tuple[Any, float]:
-        """The indices, and the standard deviation of their error.
+        """The indices [B], and the standard deviation of their error.
 
         `inputs` are a network's, as an array or a tensor. They begin with the columns as (raw - shift) * scale.
         """
-        mean, variance = self._moments.mean, self._moments.variance
-        if not self._covariances.any():
-            return float(mean[-1]), float(variance[-1] ** 0.5)
-        slopes = self._covariances / np.where(variance[:-1] > 0, variance[:-1], np.inf)
-        explained = slopes * self._covariances
-        best = int(np.argmax(explained))
-        intercept = mean[-1] + slopes[best] * (shift[best] - mean[best])
-        steps = inputs[:, best] * float(slopes[best] / scale[best]) + float(intercept)
-        return steps, float(max(variance[-1] - explained[best], 0) ** 0.5)
+        if not self._first.count:
+            return 0.0, 0.0
+        count, products = self._columns, self._products
+        ridge = np.concatenate([np.full(count, 1e-6), np.full(HINGES, HINGE_RIDGE), [0]])
+        weights = np.linalg.solve(products[:-1, :-1] + np.diag(ridge), products[:-1, -1])
+        error = float(max(products[-1, -1] - weights @ products[:-1, -1], 0) / products[-2, -2]) ** 0.5
+        if not count:
+            return float(abs(self._kinks) @ weights[:-1] + weights[-1]), error
+        gain, offset = 1 / (scale[:count] * self._spread), (shift[:count] - self._first.mean) / self._spread
+        columns = inputs[:, :count] * np.float32(gain) + np.float32(offset)
+        hinges = abs(columns @ np.float32(self._directions) + np.float32(self._kinks))
+        steps = columns @ np.float32(weights[:count, None]) + hinges @ np.float32(weights[count:-1, None])
+        return steps[:, 0] + float(weights[-1]), error
 
     def state(self) -> Dict[str, Any]:
-        return {**self._moments.state(), "covariances": self._covariances.copy()}
+        return {**self._first.state(), "products": self._products.copy()}
 
     def load_state(self, state: Dict[str, Any]) -> None:
-        self._moments.load_state(state)
-        self._covariances = np.array(state["covariances"])
+        self._first.load_state(state)
+        self._products = np.array(state["products"])
+
+    @property
+    def _spread(self) -> np.ndarray:
+        return np.where(self._first.variance > 0, np.sqrt(self._first.variance), 1)

@@ -138,7 +138,7 @@ class RewardNormalizer:
         gamma = 1 - (1 - self._gamma) / self.horizon_factor
         reach = 3**0.5 * error
         fewest_left = length - reach - steps
-        fewest_left = (abs(fewest_left) + fewest_left) / 2  # at least 0, in a form that tensors take too
+        fewest_left = (abs(fewest_left) - abs(fewest_left - length) + length) / 2  # clipped, as tensors can be too
         discount_at_the_end = gamma**fewest_left * float(np.mean(gamma ** np.linspace(0, 2 * reach, 100)))
         return values * self.scale + self.value_offset * (1 - discount_at_the_end)
 

@@ -122,6 +122,7 @@ class RunState:
                 agent.rewards = RewardNormalizer(config)  # a learnt reward and the env's have nothing in common
             agent.has_values = True  # critics that an import lacks are trained from their initial weights
         if resumed is None:
+            agent.forget_episode_length()
             if start.weights and config.init_parts == "all":
                 self._inherit_learner(start.weights)
             return []
@@ -139,6 +140,7 @@ class RunState:
         changed = [name for name in differing_keys(old, config) if resumed.iteration and name not in moved]
         if set(changed) & {*TASK_KEYS, "constraint.cost"}:
             self.counters.forget_episodes()
+            agent.forget_episode_length()
             if self.league:
                 self.league.forget_games()
         return changed

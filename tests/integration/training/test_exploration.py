@@ -123,8 +123,14 @@ def test_a_plateau_brings_no_bonus_where_the_rewards_give_guidance():
 def test_gamma_follows_the_shortest_episode(overrides, lengths, gamma):
     horizon = Horizon(load_config(None, overrides))
     for length in lengths:
-        horizon.follow(episodes([0], length))
+        horizon.follow(np.array([length - 1, 3]), np.array([True, False]), np.zeros(2, bool))
     assert horizon.gamma == pytest.approx(gamma)
+
+
+def test_a_time_limit_is_the_horizon():
+    horizon = Horizon(load_config())
+    horizon.follow(np.array([199]), np.array([False]), np.array([True]))
+    assert horizon.gamma == pytest.approx(0.995)
 
 
 def test_a_stored_horizon_does_not_grow_at_a_resume():
@@ -132,6 +138,13 @@ def test_a_stored_horizon_does_not_grow_at_a_resume():
     state = rig.learner.state()
     rig.learner.load_state({**state, "exploration": {**state["exploration"], "stretch": 2.0}})
     assert rig.iterate()[0]["gamma"] == pytest.approx(0.995)
+
+
+def test_a_lambda_that_a_stored_run_had_stretched_stays_so():
+    first, second = (Horizon(load_config({"gae_lambda": 0.95})) for _ in range(2))
+    first.load_state({"stretch": 4.0})
+    second.load_state(first.state())
+    assert (second.gamma, second.gae_lambda) == pytest.approx((0.9975, 0.9875))
 
 
 def test_the_bonuses_for_discrete_actions_fade():
@@ -207,13 +220,13 @@ def test_a_batch_with_a_rare_event_outweighs_the_quiet_ones_as_the_event_does():
 
 
 @pytest.mark.parametrize("algo", ["acktr", "trpo"])
-@pytest.mark.parametrize(("decay", "share"), [(0, 1), (0.75, 1 / 7)])
+@pytest.mark.parametrize(("decay", "share"), [(0, 1), (0.75, 1 / (0.75 / 9 + 0.25))])
 def test_the_kl_target_follows_the_advantages_variance_under_a_running_deviation(algo, decay, share):
     settings = f"{algo}.kl_target=1e-5", f"{algo}.log_std_step=1", f"rollout.advantage_decay={decay}"
     rig = Rig(f"algo={algo}", "exploration.adaptive=false", *settings)
     batch = rig.collector.collect()
     advantages = rig.advantages(batch)
-    rig.learner.load_state({**rig.learner.state(), "advantage_spread": 3 * advantages.std()})
+    rig.learner.load_state({**rig.learner.state(), "advantage_spread": advantages.std() / 3})
     row = rig.learner.update(batch, 0.0)
     assert row["backtracks"] == 0 and row["kl_predicted"] == pytest.approx(share * 1e-5, rel=1e-3)
 

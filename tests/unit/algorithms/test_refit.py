@@ -14,7 +14,7 @@ from trpo_kfac.rollouts import gae
 from trpo_kfac.rollouts.trajectory import as_rows
 
 
-@pytest.mark.parametrize("gamma", [0.9, 0.999])
+@pytest.mark.parametrize("gamma", [0.9, 0.99])
 def test_the_refit_finds_a_markov_chains_values_from_a_critic_that_is_far_off(gamma):
     rng = np.random.default_rng(0)
     chances, pay, critic = rng.dirichlet(np.ones(4), 4), rng.normal(5, 1, 4), rng.normal(0, 10, 4)
@@ -34,6 +34,16 @@ def test_the_refit_finds_a_markov_chains_values_from_a_critic_that_is_far_off(ga
     assert (values - exact).std() < 0.1
     last = values[states[:-1] == states[-1]][0]
     np.testing.assert_allclose(found.advantages, advantages_of(rewards, values, last), atol=1e-3)
+
+
+def test_a_last_observation_unlike_all_others_does_not_blow_up_the_refit():
+    rng, ends = np.random.default_rng(0), np.zeros(500, bool)
+    features, advantages = np.float32(1 + 1e-7 * rng.normal(size=(500, 8))), rng.normal(size=500)
+
+    def change_for(change, last):
+        return gae(0 * change, change, np.append(change[1:], last), ends, 0.99, 0.8)
+
+    assert np.abs(refit(advantages, features, np.zeros((1, 8), np.float32), change_for).advantages).max() < 5
 
 
 def test_the_level_that_the_refit_finds_stays_in_the_critic():

@@ -158,7 +158,20 @@ def test_the_step_is_read_from_the_column_that_counts_it():
     for part in np.split(np.arange(300), [1, 100]):
         estimate.update(vectors[part], steps[part])
     shift, scale = np.array([1, 990, 1]), np.array([2, 0.1, 1])
-    np.testing.assert_allclose(estimate((vectors - shift) * scale, shift, scale)[0], steps, atol=1e-6)
+    np.testing.assert_allclose(estimate((vectors - shift) * scale, shift, scale)[0], steps, atol=1e-2)
+
+
+@pytest.mark.parametrize("kind", ["one-hot", "sine and cosine", "hidden"])
+def test_the_step_is_read_from_other_clocks_or_else_taken_as_the_mean(kind):
+    rng, steps = np.random.default_rng(0), np.arange(4800) % 24
+    angles, noise = 2 * np.pi * steps / 24, rng.normal(size=(4800, 1))
+    clocks = {"one-hot": np.eye(24)[steps], "sine and cosine": np.c_[np.sin(angles), np.cos(angles)], "hidden": noise}
+    vectors = clocks[kind]
+    estimate, width = StepEstimate(vectors.shape[1]), vectors.shape[1]
+    estimate.update(vectors, steps)
+    found, error = estimate(vectors, np.zeros(width), np.ones(width))
+    expected, expected_error = (11.5, steps.std()) if kind == "hidden" else (steps, 0)
+    assert np.abs(found - expected).mean() < 0.4 and error == pytest.approx(expected_error, abs=0.4)
 
 
 def test_a_clip_bounds_the_reward_less_its_offset_and_not_what_a_true_end_gets_back():

@@ -13,6 +13,7 @@ from trpo_kfac.algorithms.constrained.checks import Checks, Sample
 from trpo_kfac.algorithms.constrained.control import Controller, CostEstimate, cost_error
 from trpo_kfac.algorithms.constrained.verdicts import Verdict, Verdicts
 from trpo_kfac.algorithms.learner import Description
+from trpo_kfac.algorithms.on_policy.advantages import AdvantageEstimator
 from trpo_kfac.algorithms.on_policy.learner import OnPolicyLearner
 from trpo_kfac.algorithms.on_policy.value_function import ValueFunction
 from trpo_kfac.config import TASK_KEYS
@@ -35,6 +36,9 @@ class ConstrainedLearner(OnPolicyLearner):
         self.rngs["cost critic"] = rng = generator(config.seed, "cost critic")
         with self.agent.runtime.graph.as_default():
             self._cost_critic = ValueFunction(config, self._objective, rng, "cost_critic", flat=True)
+            self._cost_estimator = AdvantageEstimator(
+                self.agent, self._objective, self.horizon, self._cost_critic.refit
+            )
         self._costs = RewardNormalizer(dataclasses.replace(config, rewards=RewardsConfig()))
         self._estimate, self._controller = CostEstimate(), Controller()
         self._base = BaseCost()
@@ -113,11 +117,12 @@ class ConstrainedLearner(OnPolicyLearner):
 
     def _constraint_state(self) -> Dict[str, Any]:
         parts = {name: part.state() for name, part in self._constraint_parts().items()}
-        return copy.deepcopy({**parts, "timesteps": self._timesteps})
+        return copy.deepcopy({**parts, "timesteps": self._timesteps, "late_effects": self._cost_estimator.state()})
 
     def _load_constraint(self, state: Dict[str, Any]) -> None:
         self._timesteps = state["timesteps"]
         state = _with_verdicts(state)
+        self._cost_estimator.load_state(copy.deepcopy(state.get("late_effects")))
         for name, part in self._constraint_parts().items():
             part.load_state(copy.deepcopy(state[name]))
 
@@ -165,7 +170,7 @@ class ConstrainedLearner(OnPolicyLearner):
             values, critic.predict(batch.final_inputs), self.config.rollout.bootstrap_time_limits
         )
         scaled = self._costs(costs, batch.terminated)
-        advantages, targets = self.estimate(batch, scaled, values, following, critic.refit)
+        advantages, targets = self._cost_estimator(batch, scaled, values, following)
         self._columns["cost_explained_variance"] = explained_variance(values.ravel(), targets)
         self._columns["cost_value_loss"] = critic.fit(inputs, targets.astype(np.float32))
         return advantages if self._costs.has_seen_reward else np.zeros_like(advantages)  # or only the critic's noise

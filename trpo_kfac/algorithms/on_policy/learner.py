@@ -8,6 +8,7 @@ import numpy as np
 
 from trpo_kfac.algorithms.learner import Description, Learner
 from trpo_kfac.algorithms.on_policy import description, networks
+from trpo_kfac.algorithms.on_policy.advantages import AdvantageEstimator
 from trpo_kfac.algorithms.on_policy.algorithm import Algorithm, UpdateStats, as_metrics
 from trpo_kfac.algorithms.on_policy.critic import Critic, CriticStats
 from trpo_kfac.algorithms.on_policy.objective import Measurement, Objective
@@ -23,7 +24,7 @@ from trpo_kfac.optim.arithmetic import all_finite, without_float_warnings
 from trpo_kfac.rollouts.exploration import Exploration
 from trpo_kfac.rollouts.horizon import Horizon
 from trpo_kfac.rollouts.normalizers import AdvantageNormalizer
-from trpo_kfac.rollouts.returns import RunningExplainedVariance, gae
+from trpo_kfac.rollouts.returns import RunningExplainedVariance
 from trpo_kfac.rollouts.trajectory import Trajectory, as_rows, as_sequences, input_width
 from trpo_kfac.storage.logs.columns import Metrics, with_own_columns
 from trpo_kfac.system.cores import usable_cores
@@ -45,7 +46,8 @@ class OnPolicyLearner(Learner):
             self._objective = Objective(models, config)
             self._algorithm = _make_algorithm(config, self._objective, self.rngs["policy"])
             self._critic = None if config.critic.shared else Critic(config, models.critic, self.rngs["critic"])
-            self.refit = Refit(agent.critic, self._critic) if self._critic and config.critic.refit else None
+            refit = Refit(agent.critic, self._critic) if self._critic and config.critic.refit else None
+            self.estimator = AdvantageEstimator(agent, self._objective, self.horizon, refit)
 
     def describe(self) -> Description:
         return description.describe(self.agent)
@@ -53,7 +55,7 @@ class OnPolicyLearner(Learner):
     def update(self, batch: Trajectory, progress: float, collect_ahead: Optional[Callable[[], None]] = None) -> Metrics:
         values, next_values = self.values(batch)
         rewards = self.shape_rewards(batch, progress)
-        advantages, targets = self.estimate(batch, rewards, values, next_values, self.refit)
+        advantages, targets = self.estimator(batch, rewards, values, next_values)
         rows = self._rows(batch, advantages, targets)
 
         critic_result = self._begin_critic(rows, advantages, progress)
@@ -74,6 +76,7 @@ class OnPolicyLearner(Learner):
             **critic_stats._asdict(),
             "advantage_std": float(advantages.std()),
             "gamma": self.horizon.gamma,
+            "gae_lambda": self.estimator.gae_lambda,
             "novelty_weight": self.exploration.novelty_weight,
         }
         return with_own_columns(columns, stats, f"algo={self.config.algo}")
@@ -89,38 +92,11 @@ class OnPolicyLearner(Learner):
             )
         return values, batch.next_values(values, final_values, self.config.rollout.bootstrap_time_limits)
 
-    def estimate(
-        self,
-        batch: Trajectory,
-        rewards: np.ndarray,
-        values: np.ndarray,
-        next_values: np.ndarray,
-        refit: Optional[Refit],
-    ) -> Tuple[np.ndarray, np.ndarray]:
-        """The advantages and the critic's targets [T * N], from arrays [T, N]. `refit` is that of these values."""
-        ends = batch.terminated | batch.truncated
-
-        def advantages_of(rewards: np.ndarray, values: np.ndarray, next_values: np.ndarray) -> np.ndarray:
-            advantages = gae(rewards, values, next_values, ends, self.horizon.gamma, self.config.gae_lambda)
-            return np.where(batch.is_idle, 0, advantages).ravel()
-
-        def change_for(change: np.ndarray, final_change: np.ndarray) -> np.ndarray:
-            change = change.reshape(values.shape)
-            next_change = batch.next_values(change, final_change, self.config.rollout.bootstrap_time_limits)
-            return advantages_of(np.zeros(values.shape), change, next_change)
-
-        advantages = advantages_of(rewards, values, next_values)
-        if refit is None:
-            return advantages, values.ravel() + advantages
-        inputs, final_inputs = map(self.agent.critic_inputs, (as_rows(batch.inputs), batch.final_inputs))
-        correction = refit.correct(advantages, inputs, final_inputs, change_for)
-        return correction.advantages, values.ravel() + correction.values + correction.advantages
-
     def shape_rewards(self, batch: Trajectory, progress: float) -> np.ndarray:
         """The rewards [T, N], scaled and with any novelty bonus. The scale and the adaptive rules take in the batch."""
         exploration, normalizer = self.exploration, self.agent.rewards
         exploration.follow(batch, progress)
-        self.horizon.follow(batch.episodes)
+        self.horizon.follow(batch.inputs["step"], batch.terminated, batch.truncated)
         normalizer.horizon_factor = self.horizon.factor
         if self.config.rewards.update_every_step:
             rewards = stepwise_rewards(normalizer, batch)
@@ -136,7 +112,8 @@ class OnPolicyLearner(Learner):
         return {
             "algorithm": self._algorithm.state(),
             "critic": self._critic.state() if self._critic else None,
-            "exploration": {**self.exploration.state(), "stretch": self.horizon.factor},
+            "exploration": {**self.exploration.state(), **self.horizon.state()},
+            "late_effects": self.estimator.state(),
             "explained_variances": self._explained.variances,
             "advantage_spread": self._normalizer.usual_spread,
             **super().state(),
@@ -147,9 +124,10 @@ class OnPolicyLearner(Learner):
         self._algorithm.load_state(state["algorithm"])
         if self._critic:
             self._critic.load_state(state["critic"])
-        if "exploration" in state:  # the checkpoint format lets this and the next two be absent
+        if "exploration" in state:  # the checkpoint format lets this and the next three be absent
             self.exploration.load_state(state["exploration"])
-            self.horizon.cut_to(state["exploration"]["stretch"])
+            self.horizon.load_state(state["exploration"])
+        self.estimator.load_state(state.get("late_effects"))
         self._normalizer.usual_spread = state.get("advantage_spread", 0.0)
         self._explained.variances = state.get("explained_variances", self._explained.variances)
 

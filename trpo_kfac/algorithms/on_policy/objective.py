@@ -122,7 +122,10 @@ class Objective:
         return min(float(rows["advantages"].std()), 1.0) if has_floor else 1.0
 
     def kl_share(self, rows: Rows) -> float:
-        """Multiplies the KL target. With `rollout.advantage_decay`, a step is as long as the advantages are large."""
+        """Multiplies the KL target. With `rollout.advantage_decay`, a batch that holds a rare event may step further.
+
+        A quiet batch needs no lower target: its advantages are small, and the step size is bounded.
+        """
         rollout = self._config.rollout
-        share = float(rows["advantages"].var()) if rollout.standardize_advantages and rollout.advantage_decay else 1.0
-        return max(share, 1.0) if self._loss_columns else share
+        has_running_divisor = rollout.standardize_advantages and rollout.advantage_decay
+        return max(float(rows["advantages"].var()), 1.0) if has_running_divisor else 1.0

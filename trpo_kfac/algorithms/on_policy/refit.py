@@ -13,6 +13,7 @@ from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.nets.model import Model
 from trpo_kfac.rollouts.trajectory import Inputs
 
+LEAST_SLOPE = 0.04  # of the mean advantage against the level: that of an episode of 128 steps
 ROUNDS = 3  # each one moves the targets too, as a step of fitted value iteration does
 PRIOR_SAMPLES = 20  # the ridge, in samples of an average feature that speak for no correction
 
@@ -23,6 +24,7 @@ AdvantageChange = Callable[[np.ndarray, np.ndarray], np.ndarray]
 class Correction(NamedTuple):
     level: float  # added to all values
     values: np.ndarray  # [B], all that is added to each value, `level` included
+    final_values: np.ndarray  # the same for the batch's final inputs
     advantages: np.ndarray  # [B], for the corrected values
 
 
@@ -45,27 +47,29 @@ class Refit:
 def refit(
     advantages: np.ndarray, features: np.ndarray, final_features: np.ndarray, change_for: AdvantageChange
 ) -> Correction:
-    """First the level at which the mean advantage is 0, and then ROUNDS of ridge regression on the advantages.
+    """First a level that brings the mean advantage towards 0, and then ROUNDS of ridge regression on the advantages.
 
     The level is solved for, because regression closes only about (1 - gamma) / (1 - lambda) of its error in a round.
+    It is solved only in part under a horizon beyond the batch, whose rewards may be those of a passing season.
     """
     for_unit_level = change_for(np.ones(len(features)), np.ones(len(final_features)))
-    slope = for_unit_level.mean()
-    level = float(-advantages.mean() / slope) if slope else 0.0  # with gamma 1 and no end, the level cancels
+    level = float(advantages.mean() / max(-for_unit_level.mean(), LEAST_SLOPE))
     advantages = advantages + level * for_unit_level
-    values = np.full(len(features), level)
+    values, final_values = np.full(len(features), level), np.full(len(final_features), level)
 
     centre = features.mean(axis=0)
     features, final_features = features - centre, final_features - centre
     gram = (features.T @ features).astype(np.float64)
-    ridge = PRIOR_SAMPLES * gram.diagonal().mean() / len(features)
+    # A last observation may lie far from all the others, and its correction must stay as small as theirs.
+    ridge = PRIOR_SAMPLES * max(gram.diagonal().mean() / len(features), float(np.square(final_features).mean()))
     if not 0 < ridge < np.inf:
-        return Correction(level, values, advantages)
+        return Correction(level, values, final_values, advantages)
     inverse = np.linalg.inv(gram + ridge * np.eye(len(gram)))
     for _ in range(ROUNDS):
         weights = (inverse @ (features.T @ advantages.astype(np.float32))).astype(np.float32)
         change = features @ weights + advantages.mean()
         final_change = final_features @ weights + advantages.mean()
         values += change
+        final_values += final_change
         advantages = advantages + change_for(change, final_change)
-    return Correction(level, values, advantages)
+    return Correction(level, values, final_values, advantages)

@@ -1,0 +1,78 @@
+"""From a batch's rewards and a critic's values to advantages: GAE, the refit, and the late effects."""
+
+from typing import Any, Dict, Optional, Tuple
+
+import numpy as np
+
+from trpo_kfac.agents.agent import Agent
+from trpo_kfac.algorithms.on_policy.late_effects import LateEffects
+from trpo_kfac.algorithms.on_policy.objective import Objective
+from trpo_kfac.algorithms.on_policy.refit import Refit
+from trpo_kfac.rollouts.horizon import Horizon
+from trpo_kfac.rollouts.returns import gae
+from trpo_kfac.rollouts.trajectory import Trajectory, as_rows
+
+
+class AdvantageEstimator:
+    """For one critic: that of the reward, or that of a cost."""
+
+    def __init__(self, agent: Agent, objective: Objective, horizon: Horizon, refit: Optional[Refit]) -> None:
+        self._agent, self._horizon, self._refit = agent, horizon, refit
+        self._rollout = agent.config.rollout
+        is_wanted = self._rollout.long_lambda is not None and not agent.policy.memory
+        self._late = LateEffects(objective) if is_wanted else None
+
+    @property
+    def gae_lambda(self) -> float:
+        """For the log: the short and the long lambda, averaged as their advantages are."""
+        short = self._horizon.gae_lambda
+        return short + self._late.weight * (self._long_lambda - short) if self._late else short
+
+    def __call__(
+        self, batch: Trajectory, rewards: np.ndarray, values: np.ndarray, next_values: np.ndarray
+    ) -> Tuple[np.ndarray, np.ndarray]:
+        """The advantages and the critic's targets [T * N], from arrays [T, N]."""
+        advantages = self._gae(batch, rewards, values, next_values, self._horizon.gae_lambda)
+        if self._refit:
+            inputs, final_inputs = map(self._agent.critic_inputs, (as_rows(batch.inputs), batch.final_inputs))
+            correction = self._refit.correct(
+                advantages, inputs, final_inputs, lambda *change: self._change_of_advantages(batch, *change)
+            )
+            change, next_change = self._by_step(batch, correction.values, correction.final_values)
+            values, next_values = values + change, next_values + next_change
+            advantages = correction.advantages
+        if self._late:
+            late = self._gae(batch, rewards, values, next_values, self._long_lambda) - advantages
+            self._late.take_in(as_rows({**batch.inputs, **batch.outputs}), late.reshape(values.shape))
+            advantages = advantages + self._late.weight * late
+        return advantages, values.ravel() + advantages
+
+    def state(self) -> Optional[Dict[str, Any]]:
+        return self._late.state() if self._late else None
+
+    def load_state(self, state: Optional[Dict[str, Any]]) -> None:
+        if self._late and state:
+            self._late.load_state(state)
+
+    @property
+    def _long_lambda(self) -> float:
+        return max(self._rollout.long_lambda or 0.0, self._horizon.gae_lambda)
+
+    def _gae(
+        self, batch: Trajectory, rewards: np.ndarray, values: np.ndarray, next_values: np.ndarray, gae_lambda: float
+    ) -> np.ndarray:
+        advantages = gae(
+            rewards, values, next_values, batch.terminated | batch.truncated, self._horizon.gamma, gae_lambda
+        )
+        return np.where(batch.is_idle, 0, advantages).ravel()
+
+    def _by_step(
+        self, batch: Trajectory, values: np.ndarray, final_values: np.ndarray
+    ) -> Tuple[np.ndarray, np.ndarray]:
+        """The values [T, N] of each step, and of what it led to."""
+        values = values.reshape(batch.rewards.shape)
+        return values, batch.next_values(values, final_values, self._rollout.bootstrap_time_limits)
+
+    def _change_of_advantages(self, batch: Trajectory, change: np.ndarray, final_change: np.ndarray) -> np.ndarray:
+        no_rewards = np.zeros(batch.rewards.shape)
+        return self._gae(batch, no_rewards, *self._by_step(batch, change, final_change), self._horizon.gae_lambda)
