@@ -44,7 +44,7 @@ class AcktrConfig:
     kl_target: float = setting(0.04, "The step is scaled to this predicted KL.", above=0)
     kl_schedule: str = setting("linear", "How that target falls over the run.", choices=SCHEDULES)
     scale_up: bool = setting(False, "Lengthen a shorter step to that KL too, whatever `step_size` is.")
-    step_size: float = setting(1.0, "Largest multiple of the natural gradient.", _BOUNDED_STEP, above=0)
+    step_size: float = setting(1.5, "Largest multiple of the natural gradient.", _BOUNDED_STEP, above=0)
     step_size_schedule: str = setting(
         "linear", "How that bound moves.", _BOUNDED_STEP, choices=(*SCHEDULES, "adaptive")
     )

@@ -29,8 +29,10 @@ _AS_PUBLISHED = {
     "critic.activation": "elu",
     "critic.output_scale": 1.0,
     "critic.optimizer": "kfac",
+    "critic.epochs": 2,
     "critic.refit": False,
     "kfac.damping": 0.03,
+    "acktr.step_size": 1.0,
     "acktr.step_size_schedule": "constant",
 }
 NO_ADAPTATION = {

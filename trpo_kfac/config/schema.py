@@ -351,7 +351,7 @@ class CriticConfig(NetworkConfig):
         needs.NO_EIGEN_ADAM,
         above=0,
     )
-    epochs: int = setting(2, "Passes over each batch.", needs.ON_POLICY, needs.OWN_NETWORK, least=1)
+    epochs: int = setting(4, "Passes over each batch.", needs.ON_POLICY, needs.OWN_NETWORK, least=1)
     minibatches: int = setting(4, "Steps in each pass.", needs.ON_POLICY, needs.OWN_NETWORK, least=1)
     refit: bool = setting(
         True, "Correct its values on each batch by least squares, before they give advantages.", needs.REFITTED
@@ -367,7 +367,7 @@ class KfacConfig:
     engine: str = setting(
         "builtin", "For policy and critic. `package` is `kfac`.", needs.ANY_KFAC, choices=("builtin", "package")
     )
-    damping: float = setting(0.005, "The policy's Tikhonov damping.", needs.POLICY_KFAC, least=0)
+    damping: float = setting(0.003, "The policy's Tikhonov damping.", needs.POLICY_KFAC, least=0)
     damping_form: str = setting(
         "factored",
         "Split it between the two factors, add it to the products of their eigenvalues, which damps less, "

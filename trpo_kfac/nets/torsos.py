@@ -36,13 +36,13 @@ def spread_mlp(
     initializer: Initializer,
 ) -> Tensor:
     """As `mlp`, with a first layer that `spread_layer` initialises."""
-    for index, size in enumerate(hidden):
-        if index:
-            inputs = activation(linear(network, inputs, size, f"hidden_{index}", initializer=initializer))
-        else:
-            weights, biases = spread_layer(initializer((int(inputs.shape[1]), size), network.rng))
-            first = Dense(network, size, "hidden_0", initializer=constant_initializer(weights), first_bias=biases)
-            inputs = activation(first(inputs))
+    if not hidden:
+        return inputs
+    weights, biases = spread_layer(initializer((int(inputs.shape[1]), hidden[0]), network.rng))
+    first = Dense(network, hidden[0], "hidden_0", initializer=constant_initializer(weights), first_bias=biases)
+    inputs = activation(first(inputs))
+    for index, size in enumerate(hidden[1:], start=1):
+        inputs = activation(linear(network, inputs, size, f"hidden_{index}", initializer=initializer))
     return inputs
 
 
