@@ -70,7 +70,7 @@ class AcktrConfig:
 class TrpoConfig:
     kl_target: float = setting(0.04, "Predicted KL of the full step, damping included; the KL limit too.", above=0)
     kl_schedule: str = setting("linear", "How it falls over the run.", choices=SCHEDULES)
-    step_size: float = setting(2.0, "Largest multiple of the natural gradient.", above=0)
+    step_size: float = setting(0.7, "Largest multiple of the natural gradient.", above=0)
     damping: float = setting(0.2, "Added to the Fisher matrix's diagonal.", least=0)
     preconditioner: str = setting("kfac", "`none` is textbook CG.", choices=("kfac", "none"), fixed=True)
     cg_iterations: int = setting(3, "Conjugate-gradient iterations.", least=1, most=1000)
@@ -81,6 +81,8 @@ class TrpoConfig:
 @dataclass(frozen=True)
 class CpoConfig(TrpoConfig):
     """Its step is TRPO's, kept within the limit."""
+
+    step_size: float = setting(2.0, "Largest multiple of the natural gradient.", above=0)
 
 
 @dataclass(frozen=True)
@@ -234,6 +236,7 @@ ALGORITHMS = {
             "kfac.patch_damping": 0.05,
             "acktr.kl_target": 0.01,
             "acktr.momentum": 0.5,
+            "acktr.step_size_schedule": "constant",
         },
     ),
     "trpo": AlgorithmRecord(

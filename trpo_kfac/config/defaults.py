@@ -32,8 +32,9 @@ _AS_PUBLISHED = {
     "critic.epochs": 2,
     "critic.refit": False,
     "kfac.damping": 0.03,
+    "exploration.longest_horizon": None,  # a long one blurs the values that teach a network to see or to remember
     "acktr.step_size": 1.0,
-    "acktr.step_size_schedule": "constant",
+    "trpo.step_size": 2.0,
 }
 NO_ADAPTATION = {
     "rollout.advantage_decay": 0.0,
@@ -42,6 +43,7 @@ NO_ADAPTATION = {
     "a2c.max_gradient_norm": 0.5,
     "inputs.scale_categories": False,
     "policy.row_kl_ratio": None,
+    "acktr.step_size_schedule": "constant",
     "trpo.step_size": 100.0,
     "exploration.novelty": 0.0,
     "exploration.entropy": 0.0,
@@ -50,7 +52,6 @@ NO_ADAPTATION = {
 }
 _IMAGES = {
     "gae_lambda": 0.9,
-    "exploration.longest_horizon": None,  # a long one blurs the values that teach the network to see
     "inputs.subtract_background": True,
     **for_both_networks(torso="narrow", hidden=[128], init="orthogonal", init_scale=1.414),
     "policy.activation": "relu",
@@ -182,7 +183,6 @@ RULES: List[Rule] = [
         for (name, choice), values in record.choices.items()
     ),
     (_RECURRENT, {"policy.hidden": [64], "critic.hidden": [64], "policy.log_std": -0.3}),
-    (_RECURRENT, {"exploration.longest_horizon": None}),  # a gamma that grows blurs what the cell should track
     *(({**_RECURRENT, "algo": algo}, record.memory_defaults) for algo, record in ALGORITHMS.items()),
 ]
 

@@ -7,7 +7,6 @@ defaults for what it leaves out.
 from typing import Any, Mapping, Sequence, Tuple
 
 from trpo_kfac.config.algorithms import Values, applies_to
-from trpo_kfac.config.defaults import NO_ADAPTATION
 from trpo_kfac.config.schema import Config
 
 CONFIG_VERSION = 5
@@ -42,6 +41,16 @@ _ADDED_KEYS: Sequence[Tuple[str, Values]] = [
     ("", {"policy.widest_rescaled": 1e4, "inputs.whole_image": False}),
     ("knac", {"image_shift": 0.03}),
 ]
+# A run that is older than the key `exploration.adaptive` counts as adaptive unless it had all of these.
+_OLDER_RULES_OFF = {
+    "rollout.advantage_floor": 0.0,
+    "inputs.scale_categories": False,
+    "policy.row_kl_ratio": None,
+    "trpo.step_size": 100.0,
+    "exploration.novelty": 0.0,
+    "exploration.entropy": 0.0,
+    "exploration.longest_horizon": None,
+}
 
 
 def is_older(settings: Mapping[str, Any]) -> bool:
@@ -62,7 +71,7 @@ def upgraded(values: Values, version: int) -> Values:
         for section, added in _ADDED_KEYS:
             for name, value in added.items() if applies_to(section, values.get("algo", Config.algo)) else ():
                 values.setdefault(f"{section}.{name}".lstrip("."), value)
-        adapts = any(values.get(name, off) != off for name, off in NO_ADAPTATION.items())
+        adapts = any(values.get(name, off) != off for name, off in _OLDER_RULES_OFF.items())
         values.setdefault("exploration.adaptive", adapts)
         if _walked_on_envpool(values):
             values["env.backend"] = "envpool"

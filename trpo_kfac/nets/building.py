@@ -207,8 +207,9 @@ def _features(
     parts = ([] if image is None else [flatten(image)]) + [vector] * has_vector
     if is_normed:
         return normed_mlp(network, tf.concat(parts, axis=1), config.hidden, initializer)
-    layers: Callable[..., Tensor] = spread_mlp if config.init == "spread" else mlp
-    return layers(network, tf.concat(parts, axis=1), config.hidden, activation, initializer)
+    if config.init == "spread":
+        return spread_mlp(network, tf.concat(parts, axis=1), config.hidden, activation, initializer)
+    return mlp(network, tf.concat(parts, axis=1), config.hidden, activation, initializer)
 
 
 def _own_torso(network: Network, config: NetworkConfig, inputs: Tensor, more: Dict[str, Tensor]) -> Tensor:

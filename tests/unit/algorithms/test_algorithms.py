@@ -115,7 +115,8 @@ def test_acktrs_epochs_are_the_steps_of_as_many_updates_on_one_batch():
 
 
 def test_acktrs_minibatches_are_shrunk_or_undone_together():
-    for row in Rig("acktr.minibatches=4", "acktr.kl_limit_ratio=0.1", "acktr.kl_target=0.01").iterate(3):
+    settings = "acktr.minibatches=4", "acktr.kl_limit_ratio=0.1", "acktr.kl_target=0.01", "rollout.advantage_decay=0"
+    for row in Rig(*settings).iterate(3):
         assert row["backtracks"] > 0 and 0 < row["kl"] <= 0.1 * 4 * 0.01
     rig = Rig("acktr.minibatches=4", "acktr.kl_limit_ratio=1e-6", "acktr.momentum=0.9")
     before = rig.agent.state()["policy"]

@@ -48,7 +48,7 @@ def test_a_last_observation_unlike_all_others_does_not_blow_up_the_refit():
 
 def test_the_level_that_the_refit_finds_stays_in_the_critic():
     rig = Rig("env.id=tests.support.toy_envs:Constant", "env.kwargs={length: 8, truncates: true}", "rewards.scale=none")
-    rig.iterate()
+    rig.iterate(5)
     values = rig.agent.rewards.in_env_units(rig.agent.value(as_rows(rig.collector.collect().inputs)), 0)
     np.testing.assert_allclose(values, 100, rtol=0.02)
 

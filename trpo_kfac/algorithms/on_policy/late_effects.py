@@ -42,7 +42,7 @@ class LateEffects:
         return max(self._doubt, 1 - CHANCE_MULTIPLE * self._squares / square if square else 0.0)
 
     def take_in(self, rows: Rows, late_advantages: np.ndarray) -> None:
-        """Take in a batch's rows [T * N, ...], and the late parts [T, N]. Each batch counts alike, whatever its size."""
+        """Take in a batch's rows [T * N, ...], and the late parts [T, N]. All batches count alike."""
         has_several_envs = late_advantages.shape[1] > 1
         baseline = late_advantages.mean(axis=1 if has_several_envs else None, keepdims=True)
         centred = (late_advantages - baseline).astype(np.float32).ravel()
