@@ -81,6 +81,28 @@ class Delivery(Shortcut):
         return np.zeros(1, np.float32), 3.0 * self.orders.pop(0) - action, False, self.time == 200, {}
 
 
+class Screen(Shortcut):
+    """The whole screen is dark or bright, under some noise, and the action should say which."""
+
+    observation_space = Box(0, 255, (32, 32, 3), np.uint8)
+
+    def __init__(self, noise):
+        self.noise = noise
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.observe(), {}
+
+    def observe(self):
+        self.is_bright = self.np_random.integers(2)
+        return np.uint8(60 + 100 * self.is_bright + self.np_random.integers(self.noise + 1, size=(32, 32, 3)))
+
+    def step(self, action):
+        self.time += 1
+        reward = float(action == self.is_bright)
+        return self.observe(), reward, False, self.time == 10, {}
+
+
 def trained(tmp_path, env, kwargs, **settings):
     given = {"env.id": f"{__name__}:{env}", "env.kwargs": kwargs, "threads": 1, "eval.final": False, **settings}
     return trpo_kfac.train(given, out=tmp_path / "run", progress=False)
@@ -112,6 +134,13 @@ def test_a_rare_crash_holds_back_a_continuous_action(tmp_path, algo, seed):
 def test_a_late_payment_that_the_observation_hides_is_worth_its_cost(tmp_path, algo, lead_time):
     run = trained(tmp_path, "Delivery", {"lead_time": lead_time}, algo=algo, steps=5000 * lead_time)
     assert run.policy.act([0]) == 1 and run.history["gae_lambda"].max() > 0.9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("noise", [0, 40])
+def test_a_screens_colour_is_seen(tmp_path, noise):
+    run = trained(tmp_path, "Screen", {"noise": noise}, steps=3e4, **{"eval.final": True})
+    assert run.metrics["eval_return_mean"] > 9.5
 
 
 def test_fine_tuning_on_episodes_of_another_length_takes_that_length(tmp_path):

@@ -18,7 +18,17 @@ def observed_spaces(envs: VectorEnv) -> Spaces:
     if image is None or min(image.shape[:2]) < LEAST_SIDE:
         return envs.spaces
     frames = np.concatenate([envs.reset()["image"] for _ in range(-(-EPISODES // envs.num_envs))])[:EPISODES]
-    return dataclasses.replace(envs.spaces, background_changes=colour_spread(frames) > LEAST_SPREAD * image.white)
+    changes = colour_spread(frames) > LEAST_SPREAD * image.white and has_foreground(frames)
+    return dataclasses.replace(envs.spaces, background_changes=changes)
+
+
+def has_foreground(frames: np.ndarray) -> bool:
+    """Whether anything stands out from a frame's mean colour by more than that colour varies.
+
+    If nothing does, the colour is no background. It is what there is to see.
+    """
+    contrasts = frames - frames.mean(axis=(1, 2), keepdims=True)
+    return float(np.abs(contrasts).max()) > colour_spread(frames)
 
 
 def colour_spread(frames: np.ndarray) -> float:
