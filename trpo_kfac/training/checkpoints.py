@@ -122,7 +122,6 @@ class RunState:
                 agent.rewards = RewardNormalizer(config)  # a learnt reward and the env's have nothing in common
             agent.has_values = True  # critics that an import lacks are trained from their initial weights
         if resumed is None:
-            agent.forget_episode_length()
             if start.weights and config.init_parts == "all":
                 self._inherit_learner(start.weights)
             return []

@@ -100,6 +100,8 @@ def _train(
         league.begin()
     collector = Collector(config, envs.training, learner.actor(envs.training), counters.timesteps)
     writer.begin()
+    if not counters.iteration:
+        learner.agent.forget_episode_length()  # `init_from` may have brought that of another env
     stop.start_clock()
     for watchdog in envs.watchdogs():
         watchdog.before_exit = writer.save_from_stuck_env

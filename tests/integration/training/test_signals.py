@@ -68,7 +68,8 @@ def test_a_checkpoint_that_does_not_fit_gets_one_message(tmp_path):
 
 
 def test_a_log_that_cannot_grow_stops_the_run_and_it_resumes_whole(tmp_path):
-    settings = ["steps=1e9", "checkpoint.every=7", "exploration.novelty=0"]  # so that its checkpoints fit
+    settings = ["steps=1e9", "checkpoint.every=7", "exploration.novelty=0"]
+    settings.append("env.kwargs.truncates=true")  # this and no novelty make its checkpoints fit
     result = run_command("train", *TINY_WORDS, *settings, "--out", tmp_path, preexec_fn=limit_files)
     assert result.returncode == 1 and "Can't write" in result.stderr and "Traceback" not in result.stderr
     saved = open_source(tmp_path).iteration
