@@ -116,8 +116,10 @@ def test_six_values_and_another_key_give_the_same_run_and_a_repeat_sums_the_cost
 )
 def test_a_resumed_run_is_the_whole_one(train, words):
     settings = *BUDGET, *words.split(), "rollout.steps=10", "steps=240"
-    whole, stopped = train(*settings), train(*settings, callbacks=[lambda each: each.metrics["iteration"] == 3])
-    trpo_kfac.resume(stopped, callbacks=[], progress=False)
+    whole, stopped = train(*settings), train(*settings, "time_limit_minutes=1e-9")  # a callback's stop adds a verdict
+    for _ in range(2):
+        trpo_kfac.resume(stopped, progress=False)
+    trpo_kfac.resume(stopped, ["time_limit_minutes=null"], progress=False)
     assert_identical(learnt_state(whole), learnt_state(stopped))
 
 

@@ -200,7 +200,7 @@ def test_a_seed_decides_the_run_though_the_envs_play_while_it_learns(train):
 @pytest.mark.slow
 def test_init_from_trains_on_from_the_stored_policy(train):
     first = train(*KNAC)
-    again = train(*KNAC, f"init_from={first.path}", "seed=1", "steps=32", "knac.kl_target=1e-14")
+    again = train(*KNAC, f"init_from={first.path}", "init_parts=weights", "seed=1", "steps=32", "knac.kl_target=1e-14")
     for name, array in open_source(again.path).state["learner"]["policy"]["weights"].items():
         np.testing.assert_allclose(array, weights(first)["policy"][name], atol=1e-5)
 

@@ -117,6 +117,7 @@ def test_a_run_resumes_exports_and_starts_another(train, tmp_path):
         "algo=knac",
         "steps=32",
         "critic.learning_rate=1e-9",
+        "init_parts=weights",
     )
     encoder = weights(second)["encoder"]
     for name in encoder:

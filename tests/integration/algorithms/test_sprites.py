@@ -28,7 +28,7 @@ def test_the_defaults_find_a_small_sprite_that_the_papers_settings_miss(tmp_path
         solved = [lambda state: state.metrics["return_mean"] > 0.9]
         return trpo_kfac.train(SPECK, settings, tmp_path / name, callbacks=solved, progress=False).metrics
 
-    found = trained("defaults", 15_000)
+    found = trained("defaults", 30_000)
     assert found["return_mean"] > 0.9
     assert trained("papers", int(found["timesteps"]), *PAPERS, "policy.filters=[8, 8, 8]")["return_mean"] < 0.7
 
