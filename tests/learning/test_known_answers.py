@@ -69,6 +69,22 @@ class Speeding(Shortcut):
         return speed - 500.0 * (self.np_random.random() < 4e-3 * speed**2)
 
 
+class Bend(Speeding):
+    """Half speed is best, by a rare end, fine or prize. Episodes end early, so KNAC's loss begins as a robust one."""
+
+    def __init__(self, rare):
+        self.rare = rare
+
+    def step(self, action):
+        speed, chance = float(action[0]), 20 * self.np_random.random()
+        self.time += 1
+        if self.rare == "end":  # a crash loses the pay at the finish
+            reward, ends = (20.0, True) if self.time == 2 else (speed, chance < speed**2)
+            return np.ones(1, np.float32), reward, ends, False, {}
+        reward = speed - 20 * (chance < speed**2) if self.rare == "fine" else 20 * (chance < speed) - speed**2
+        return np.zeros(1, np.float32), reward, self.np_random.random() < 0.5, False, {}
+
+
 class Delivery(Shortcut):
     """An order costs 1, and pays 3 when it arrives. The observation doesn't show what is under way."""
 
@@ -128,6 +144,14 @@ def test_a_rare_event_counts_at_its_weight(tmp_path, kwargs, best, seed):
 def test_a_rare_crash_holds_back_a_continuous_action(tmp_path, algo, seed):
     policy = trained(tmp_path, "Speeding", {}, algo=algo, steps=2e5, seed=seed).policy
     assert policy.act([0]) == pytest.approx(0.25, abs=0.17)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rare", ["end", "fine", "prize"])
+def test_knacs_robust_loss_leaves_no_bias_in_the_final_policy(tmp_path, rare):
+    """The median of the returns is highest at a bound."""
+    policy = trained(tmp_path, "Bend", {"rare": rare}, algo="knac", steps=3e4).policy
+    assert policy.act([0]) == pytest.approx(0.5, abs=0.25)
 
 
 @pytest.mark.parametrize(("algo", "lead_time"), [("acktr", 8), pytest.param("ppo", 25, marks=pytest.mark.slow)])

@@ -59,7 +59,7 @@ class Agent:
             if twins:
                 self._q_values = chunked(q_function(twins), average=False)
         networks = [model.parameters for model in (self.policy, self.critic, *twins)]
-        networks += [self.models.encoder.parameters] if self.models.encoder else []
+        networks += [part.parameters for part in (self.models.encoder, self.models.dynamics) if part]
         self.parameters = {parameters.network.name: parameters for parameters in networks}
         self.has_values = True  # False for a cloned policy, and an imported one that came without its critics
         self.is_masked = False  # whether it has been trained with forbidden actions

@@ -5,6 +5,8 @@ import contextlib
 from pathlib import Path
 from typing import Any, Callable, ContextManager, Dict, Mapping, NamedTuple, Optional, Sequence, Type
 
+import numpy as np
+
 from trpo_kfac.agents.actor import Actor
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.agents.players import actor_for
@@ -71,6 +73,10 @@ class Learner(abc.ABC):
     def verdict(self, envs: VectorEnv, iteration: int) -> Metrics:
         """Under a constraint, before a run ends early: decide whether the policy is within the limit."""
         return {}
+
+    def spare_policies(self) -> Sequence[np.ndarray]:
+        """Other weights [P] for the agent's policy, to try if its final score is far below that of training."""
+        return ()
 
     def last_warnings(self) -> Sequence[str]:
         """What to say when the run ends."""

@@ -139,13 +139,26 @@ class SacConfig:
 
 @dataclass(frozen=True)
 class KnacConfig:
-    replay_ratio: float = setting(16.0, "Samples that each critic is fitted to, for each env step.", above=0, most=1000)
+    effort: float = setting(1.0, "Learning for each env step, as a multiple of the default.", above=0, most=100)
+    replay_ratio: Optional[float] = setting(
+        None,
+        "Samples that each critic is fitted to, for each env step at an effort of 1. By default, from 80 in a short "
+        "run down to 16 in one of a million steps.",
+        above=0,
+        most=1000,
+    )
     batch_size: int = setting(512, "Samples in one step of a critic or of the policy.", least=2, most=10**6)
     optimizer: str = setting("kfac", "The policy's optimiser.", choices=("kfac", "adam"), fixed=True)
     kl_target: float = setting(
-        0.015, "The policy's first steps are scaled to this predicted KL.", needs.given("optimizer", "kfac"), above=0
+        0.02, "The policy's first steps are scaled to this predicted KL.", needs.given("optimizer", "kfac"), above=0
     )
     learning_rate: float = setting(3e-3, "Adam's initial step size.", needs.given("optimizer", "adam"), above=0)
+    model: bool = setting(
+        True,
+        "The critics read a learnt model's predictions, unless the observation is an image or wider than their layers.",
+        needs.BOX_ACTIONS,
+        fixed=True,
+    )
     image_shift: float = setting(
         0.0, "The encoder learns from images shifted by up to this share of their side.", needs.IMAGES, least=0, below=1
     )
@@ -311,14 +324,14 @@ ALGORITHMS = {
         traits=["replay", "explores", "eigen_adam", "image encoder"],
         uses_kfac=lambda config: config.knac.optimizer == "kfac",
         check=_check_knac,
-        weight_meaning=("policy.log_std",),  # its standard deviation is a function of an output
+        weight_meaning=("policy.log_std", "knac.model"),  # its standard deviation is a function of an output
         defaults={
             "rollout.steps": 32,
             "checkpoint.every": 200,
             "inputs.warmup_steps": 0,
             "rewards.scale": "largest",
             "exploration.novelty": 0.02,
-            "exploration.longest_horizon": 250,
+            "exploration.longest_horizon": 400,
             "policy.log_std": -0.5,
             "policy.bound_penalty": 0.0,
             "policy.weight_decay": 0.0,
@@ -326,7 +339,7 @@ ALGORITHMS = {
             "critic.optimizer": "eigen_adam",
             "critic.weight_decay": 0.05,
             **_KNAC_CRITIC,
-            "kfac.damping": 0.01,
+            "kfac.damping": 0.03,
             "kfac.decay": 0.9,
             "kfac.update_every": 4,
             "kfac.invert_every": 4,

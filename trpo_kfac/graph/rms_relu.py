@@ -1,4 +1,4 @@
-"""ReLU after an RMS norm with no gain (Zhang and Sennrich 2019), with gradients that take few passes over memory."""
+"""Activations after an RMS norm with no gain (Zhang and Sennrich 2019). Their gradients take few passes over memory."""
 
 from typing import Any, Tuple
 
@@ -9,9 +9,20 @@ EPSILON = 1e-6
 
 def rms_relu(inputs: Tensor) -> Tensor:
     """relu(x / sqrt(mean(x^2) + 1e-6)), with the mean over the last axis."""
+    with inputs.graph.gradient_override_map({"Relu": "TrpoKfacRelu"}):
+        return tf.nn.relu(_rms_norm(inputs))
+
+
+def rms_swish(inputs: Tensor) -> Tensor:
+    """z * sigmoid(z) of the normed inputs z. Unlike ReLU's, its slope has no jump."""
+    normed = _rms_norm(inputs)
+    return normed * tf.sigmoid(normed)
+
+
+def _rms_norm(inputs: Tensor) -> Tensor:
     scale = tf.stop_gradient(tf.rsqrt(_row_means(tf.square(inputs)) + EPSILON))
-    with inputs.graph.gradient_override_map({"Mul": "TrpoKfacRmsNorm", "Relu": "TrpoKfacRelu"}):
-        return tf.nn.relu(tf.multiply(inputs, scale))
+    with inputs.graph.gradient_override_map({"Mul": "TrpoKfacRmsNorm"}):
+        return tf.multiply(inputs, scale)
 
 
 def _row_means(tensor: Tensor) -> Tensor:

@@ -32,6 +32,7 @@ class EigenSettings(NamedTuple):
     rotates: bool = True  # False keeps no factors, and is plain AdamW
     max_gigabytes: float = float("inf")
     check_layers: bool = False  # run `GradientCheck` on the first batch
+    averaging: float = 0.1  # the share of its distance to the weights that their moving average covers at each step
 
 
 class _Block:
@@ -70,8 +71,11 @@ class _Block:
         ]
         return tf.concat(parts, axis=0)
 
-    def writes(self, gradient: Tensor, rate: Tensor, kept: Tensor) -> List[Any]:
-        """The ops of one step. `kept` is the share of each weight that the weight decay leaves."""
+    def writes(self, gradient: Tensor, rate: Tensor, kept: Tensor, averages: Mapping[str, Variable]) -> List[Any]:
+        """The ops of one step. `kept` is the share of each weight that the weight decay leaves.
+
+        `averages` has any moving average of a variable, under that variable's name.
+        """
         (beta1, beta2), own = self._settings.betas, self._own
         rotated = self._rotated(gradient, back=False) + TINY_GRADIENT
         mean = beta1 * own["mean"] + (1 - beta1) * rotated
@@ -80,7 +84,12 @@ class _Block:
         written = [(own["mean"], mean), (own["square"], square)]
         for variable, part in zip(self.variables, tf.split(step, self._rows)):
             moved = kept * variable - tf.reshape(part, variable.shape)
-            written.append((variable, tf.clip_by_value(moved, *self._bounds) if self._bounds else moved))
+            if self._bounds:
+                moved = tf.clip_by_value(moved, *self._bounds)
+            written.append((variable, moved))
+            if variable.name in averages:
+                average = averages[variable.name]
+                written.append((average, average + self._settings.averaging * (moved - average)))
         return [variable.assign(value, read_value=False) for variable, value in written]
 
     def refresh(self) -> None:
@@ -118,7 +127,10 @@ class _Block:
 
 
 class EigenSteps:
-    """Lowers `loss`. The curvature is that of `outputs`, and `inputs` names the placeholders of both."""
+    """Lowers `loss`. The curvature is that of `outputs`, and `inputs` names the placeholders of both.
+
+    `average` is a second network of the same shape. Each step moves its weights towards the new ones.
+    """
 
     def __init__(
         self,
@@ -128,8 +140,11 @@ class EigenSteps:
         inputs: Mapping[str, Tensor],
         loss: Tensor,
         settings: EigenSettings,
+        average: Optional[Parameters] = None,
     ) -> None:
-        self._parameters, self._settings, network = parameters, settings, parameters.network
+        self._settings, network = settings, parameters.network
+        self._changed = [parameters, average] if average else [parameters]
+        averages = dict(zip((variable.name for variable in parameters.variables), average.variables)) if average else {}
         self._steps = self._updates = 0
         if settings.rotates:
             require_factor_memory(network, settings.max_gigabytes)
@@ -152,7 +167,7 @@ class EigenSteps:
         writes = [
             write
             for block, gradient in zip(self._blocks.values(), gradients)
-            for write in block.writes(tf.raw_ops.Switch(data=gradient, pred=is_finite)[1], rate, kept)
+            for write in block.writes(tf.raw_ops.Switch(data=gradient, pred=is_finite)[1], rate, kept, averages)
         ]
         self._step = runtime.function({**inputs, "adam/rate": rate, "adam/kept": kept}, [loss, is_finite], writes)
 
@@ -180,7 +195,8 @@ class EigenSteps:
         kept = max(0.0, 1 - learning_rate * self._settings.weight_decay)
         loss, is_finite = self._step({**feed, "adam/rate": rate, "adam/kept": kept})
         self._steps += int(is_finite)
-        self._parameters.forget()
+        for parameters in self._changed:
+            parameters.forget()
         return float(loss), bool(is_finite)
 
     def state(self) -> Dict[str, Any]:

@@ -11,7 +11,7 @@ from trpo_kfac.envs.spaces import ObservationCodec, Space, Spaces
 from trpo_kfac.envs.spaces.views import View
 from trpo_kfac.graph import Dense, Network, Parameters, Tensor, flatten, tf
 from trpo_kfac.graph.initializers import normalized_columns_initializer, ortho_init, uniform_initializer
-from trpo_kfac.graph.rms_relu import rms_relu
+from trpo_kfac.graph.rms_relu import rms_relu, rms_swish
 from trpo_kfac.graph.runtime import Runtime, SequenceRuntime
 from trpo_kfac.kfac.checks import require_blocks
 from trpo_kfac.messages import InputError, one_line
@@ -41,6 +41,7 @@ _INITIALIZERS = {
     "orthogonal": ortho_init,
     "uniform": uniform_initializer,
 }
+_NORMED_ACTIVATIONS = {"rms_relu": rms_relu, "rms_swish": rms_swish}
 _CONVOLUTIONS: Dict[str, Any] = {
     "narrow": narrow_cnn,
     "small": small_cnn,
@@ -75,6 +76,7 @@ class Models(NamedTuple):
     q_networks: Sequence[Model] = ()  # with these, `critic` is their value at the policy's action
     box_bounds: Optional[np.ndarray] = None  # [2, A], of the samples of Box actions that are clipped
     encoder: Optional[Encoder] = None  # of the image, if the Q networks share one
+    dynamics: Optional[Model] = None  # the learnt model, if the Q networks read its predictions
 
     @property
     def memories(self) -> List[Memory]:
@@ -195,8 +197,8 @@ def _features(
     if ":" in config.torso:
         both = {"vector": vector} if image is not None and has_vector else {}
         return _own_torso(network, config, vector if image is None else image, both)
-    is_normed, initializer = config.activation == "rms_relu", _INITIALIZERS[config.init](config.init_scale)
-    activation = rms_relu if is_normed else getattr(tf.nn, config.activation)
+    initializer = _INITIALIZERS[config.init](config.init_scale)
+    activation = _NORMED_ACTIVATIONS.get(config.activation) or getattr(tf.nn, config.activation)
     if config.torso in _CONVOLUTIONS:
         if image is None:
             raise InputError(f"{network.name}.torso={config.torso} needs images. Set env.pixels=true, or use mlp.")
@@ -205,8 +207,8 @@ def _features(
             options["whole_image"] = whole_image
         image = _CONVOLUTIONS[config.torso](network, image, activation=activation, initializer=initializer, **options)
     parts = ([] if image is None else [flatten(image)]) + [vector] * has_vector
-    if is_normed:
-        return normed_mlp(network, tf.concat(parts, axis=1), config.hidden, initializer)
+    if config.activation in _NORMED_ACTIVATIONS:
+        return normed_mlp(network, tf.concat(parts, axis=1), config.hidden, initializer, activation)
     if config.init == "spread":
         return spread_mlp(network, tf.concat(parts, axis=1), config.hidden, activation, initializer)
     return mlp(network, tf.concat(parts, axis=1), config.hidden, activation, initializer)

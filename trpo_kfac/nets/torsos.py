@@ -46,11 +46,17 @@ def spread_mlp(
     return inputs
 
 
-def normed_mlp(network: Network, inputs: Tensor, hidden: Sequence[int], initializer: Initializer) -> Tensor:
-    """As `mlp`, with `rms_relu`. The first layer's biases start at random, or the norm would hide the input's size."""
+def normed_mlp(
+    network: Network,
+    inputs: Tensor,
+    hidden: Sequence[int],
+    initializer: Initializer,
+    activation: Callable[[Tensor], Tensor] = rms_relu,
+) -> Tensor:
+    """As `mlp`, with an RMS norm. The first layer's biases start at random, or the norm would hide the input's size."""
     for index, size in enumerate(hidden):
         bias = 0.0 if index else FIRST_BIAS_STD * network.rng.standard_normal(size)
-        inputs = rms_relu(Dense(network, size, f"hidden_{index}", initializer=initializer, first_bias=bias)(inputs))
+        inputs = activation(Dense(network, size, f"hidden_{index}", initializer=initializer, first_bias=bias)(inputs))
     return inputs
 
 

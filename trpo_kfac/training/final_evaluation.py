@@ -25,18 +25,27 @@ def is_due(config: Config, reason: str, row: Metrics) -> bool:
 
 
 def final_columns(learner: "Learner", row: Metrics, factory: Optional[EnvFactory]) -> Metrics:
-    """Its size follows from steps and not from the clock, so a seed gives one score. The run is saved by now."""
-    config, steps, iteration = learner.config, int(row["timesteps"]), int(row["iteration"])
+    """The run is saved by now."""
+    try:
+        return scores(learner, affordable_config(learner, row), int(row["iteration"]), factory)
+    except (InputError, RunError) as error:
+        say(f"warning: the run is saved, but its final evaluation failed (eval.final). {gist(str(error))}")
+        return {}
+
+
+def scores(learner: "Learner", config: Config, iteration: int, factory: Optional[EnvFactory]) -> Metrics:
+    """Of the agent's policy, in new envs. Their seeds follow from `iteration`."""
+    seeded = global_generators(env_seed(config.seed, "evaluation envs", iteration))
+    with seeded, open_evaluation_envs(config, learner.agent.spaces, factory, iteration) as envs:
+        return evaluation_columns(learner.agent, envs, iteration, True, config)
+
+
+def affordable_config(learner: "Learner", row: Metrics) -> Config:
+    """The evaluation's size follows from steps and not from the clock, so a seed gives one score."""
+    config, steps = learner.config, int(row["timesteps"])
     longest = max(learner.trend.lengths or [int(row["length_mean"]) if row["episodes"] else steps])
     affordable = int(STEP_SHARE * steps / longest)
     whole_rounds = affordable - affordable % config.env.num_envs  # all envs are stepped until the last has finished
     episodes = min(config.eval.episodes, max(LEAST_EPISODES, whole_rounds or affordable))
     cap = min(config.eval.max_steps, max(steps, LEAST_CAP))
-    config = dataclasses.replace(config, eval=dataclasses.replace(config.eval, episodes=episodes, max_steps=cap))
-    seeded = global_generators(env_seed(config.seed, "evaluation envs", iteration))
-    try:
-        with seeded, open_evaluation_envs(config, learner.agent.spaces, factory, iteration) as envs:
-            return evaluation_columns(learner.agent, envs, iteration, True, config)
-    except (InputError, RunError) as error:
-        say(f"warning: the run is saved, but its final evaluation failed (eval.final). {gist(str(error))}")
-        return {}
+    return dataclasses.replace(config, eval=dataclasses.replace(config.eval, episodes=episodes, max_steps=cap))

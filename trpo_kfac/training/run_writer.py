@@ -75,6 +75,13 @@ class RunWriter:
         self._guard.require()
         self._checkpointer.save(is_interim)
 
+    def save_new_policy(self, row: Metrics, changed: Sequence[str]) -> None:
+        """The last iteration's checkpoint and row are written again."""
+        self._checkpointer.saved_iteration = None
+        self._checkpointer.consider(row)
+        self.save()
+        self.amend(row, changed)
+
     def save_if_due(self) -> None:
         if self._counters.iteration % self._config.checkpoint.every == 0:
             self.save()

@@ -19,7 +19,7 @@ from trpo_kfac.storage.logs.columns import Metrics
 from trpo_kfac.storage.logs.table_readers import last_row
 from trpo_kfac.storage.trial_records import has_its_target_return, reached_its_target
 from trpo_kfac.system.cores import usable_cores
-from trpo_kfac.training import final_evaluation
+from trpo_kfac.training import final_evaluation, policy_choice
 from trpo_kfac.training.callbacks.chain import CallbackChain
 from trpo_kfac.training.callbacks.notices import warn_of_dim_images
 from trpo_kfac.training.checkpoints import RunState
@@ -80,6 +80,9 @@ def run_training(start: Start, stop: StopRequests, callbacks: Sequence[Callback]
             if final_evaluation.is_due(config, reason, row):
                 envs.close()  # a simulator may open only once at a time
                 reason = reason if _evaluate(learner, row, start, writer, stop) else "signal"
+            if reason == "steps" and not is_trained and policy_choice.is_due(learner, row):
+                envs.close()
+                _choose_policy(learner, row, start, writer, stop)
         for warning in learner.last_warnings():
             say(f"warning: {warning}")
         result = RunResult(path, reason, row, start.factory, state.snapshot().for_playing())
@@ -150,6 +153,15 @@ def _evaluate(learner: "Learner", row: Metrics, start: Start, writer: RunWriter,
     row.update(added)
     writer.amend(row, list(added))
     return True
+
+
+def _choose_policy(learner: "Learner", row: Metrics, start: Start, writer: RunWriter, stop: StopRequests) -> None:
+    """A signal leaves the run as it was saved."""
+    with stop.at_once():
+        changed = policy_choice.replace_policy(learner, row, start.factory)
+    if changed:
+        row.update(changed)
+        writer.save_new_policy(row, list(changed))
 
 
 def _build_learner(config: Config, envs: Environments) -> "Learner":

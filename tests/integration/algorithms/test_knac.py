@@ -16,7 +16,6 @@ from tests.support.toy_envs import AnySpaces, box, spaces
 from trpo_kfac import InputError, RunError
 from trpo_kfac.algorithms.replay.knac.actions import BARRIER
 from trpo_kfac.algorithms.replay.knac.bonus import NoveltyBonus
-from trpo_kfac.algorithms.replay.knac.schedule import Task, schedule_at
 from trpo_kfac.cli.main import main
 from trpo_kfac.config import load_config
 from trpo_kfac.nets.distributions import SquashedGaussian
@@ -25,10 +24,14 @@ from trpo_kfac.storage.store import open_source
 LEARNS = [*KNAC, "policy.hidden=[32]", "critic.hidden=[32,32]", "knac.replay_ratio=16", "knac.batch_size=64"]
 
 
-def network(arrays, inputs):
+def network(arrays, inputs, gate=lambda hidden: hidden > 0):
     hidden = inputs @ np.float64(arrays["hidden_0/weight"]) + arrays["hidden_0/bias"]
-    hidden = np.maximum(hidden, 0) / np.sqrt(np.mean(hidden**2, axis=-1, keepdims=True) + 1e-6)
-    return hidden @ arrays["output/weight"] + arrays["output/bias"]
+    hidden = hidden / np.sqrt(np.mean(hidden**2, axis=-1, keepdims=True) + 1e-6)
+    return hidden * gate(hidden) @ arrays["output/weight"] + arrays["output/bias"]
+
+
+def with_predictions(agent, played):
+    return np.concatenate([played, network(agent["dynamics"], played, special.expit)], axis=-1)
 
 
 def value_and_entropy(policy, agent, inputs, noise, pessimism):
@@ -40,7 +43,7 @@ def value_and_entropy(policy, agent, inputs, noise, pessimism):
         mean, std = outputs[..., :1], np.exp(3 * np.tanh(outputs[..., 1:] + np.arctanh(0.5)) - 2)
         drawn, probabilities = mean + std * noise, 1
         entropy = (np.log(1 - np.tanh(drawn) ** 2) - stats.norm.logpdf(drawn, mean, std))[..., 0]
-        vector = np.concatenate([vector, np.tanh(drawn)], axis=-1)
+        vector = with_predictions(agent, np.concatenate([vector, np.tanh(drawn)], axis=-1))
     twins = np.array([network(agent[name], vector) for name in ("critic", "twin_critic")])
     q_values = (1 - pessimism) * twins.mean(axis=0) + pessimism * twins.min(axis=0)
     return (probabilities * q_values).sum(axis=-1), entropy
@@ -61,7 +64,13 @@ def trained(request, monkeypatch):
     noise = np.random.default_rng(1).standard_normal((16, 1), np.float32)
     monkeypatch.setattr(SquashedGaussian, "draw_noise", lambda *arguments: noise)
     schedule = rig.learner._schedule(0.5)._replace(gamma=0.9, trace_decay=0.6, pessimism=0.7, entropy=0.2)
-    return rig, schedule, rig.learner.draw_segments(), noise, request.param is not Cut
+    return (
+        rig,
+        schedule,
+        rig.learner.with_predictions(rig.learner.draw_segments(schedule)),
+        noise,
+        request.param is not Cut,
+    )
 
 
 def test_its_targets_equal_a_plain_loops(trained):
@@ -78,14 +87,18 @@ def test_its_targets_equal_a_plain_loops(trained):
                 baseline = values[t, index]
                 if not can_terminate:
                     played = np.concatenate([segments.inputs[name][t + 1, index] for name in ("vector", "action")])
+                    played = with_predictions(agent, played)
                     baseline = np.mean([network(agent[name], played) for name in ("critic", "twin_critic")])
                 wanted += 0.9 * 0.6 * (found[t + 1, index] - baseline)
             assert found[t, index] == pytest.approx(wanted, abs=1e-4)
 
 
-def test_the_policys_gradient_is_that_of_its_soft_value(trained, monkeypatch):
+def test_the_policys_gradient_is_that_of_its_soft_value_under_the_averaged_critics(trained, monkeypatch):
     rig, schedule, segments, noise, _ = trained
     improvement, agent, gradients = rig.learner.improvement, rig.agent.state(), []
+    for name in ("critic", "twin_critic"):
+        newest, agent[name] = agent[name], rig.learner.state()[name]["average"]
+        assert np.abs(newest["output/weight"] - agent[name]["output/weight"]).max() > 1e-3
     states, parameters = {name: array[0] for name, array in segments.inputs.items()}, improvement.policy.parameters
 
     def loss(flat):
@@ -214,30 +227,30 @@ def test_the_scale_of_the_rewards_does_not_matter(train):
     ("env", "kwargs", "is_pessimistic"),
     [
         ("Ragged", "{reward: 1}", True),
-        ("Ragged", "{reward: -1}", False),
+        ("Ragged", "{reward: -1}", True),
         ("Ragged", "{truncates: true}", False),
         ("Constant", "{reward: 1}", False),
     ],
 )
-def test_it_is_pessimistic_only_where_staying_alive_pays(train, env, kwargs, is_pessimistic):
+def test_it_is_pessimistic_only_where_episodes_can_end_early(train, env, kwargs, is_pessimistic):
     run = train(*KNAC, f"env.id=tests.support.toy_envs:{env}", f"env.kwargs={kwargs}")
     assert (run.metrics["pessimism"] > 0) == is_pessimistic
 
 
 @pytest.mark.parametrize(
-    ("kwargs", "setting", "horizon"),
+    ("kwargs", "setting", "horizons"),
     [
-        ("{length: 800, truncates: true}", "seed=0", 150),
-        ("{length: 800}", "seed=0", 100 + 50 / 6),
-        ("{length: 800, truncates: true}", "exploration.longest_horizon=120", 110),
-        ("{length: 800, truncates: true}", "gamma=0.9", 10),
-        ("{length: 300, truncates: true}", "seed=0", 100),
+        ("{truncates: true}", "seed=0", (50, 150)),
+        ("{}", "seed=0", (50, 400)),
+        ("{truncates: true}", "exploration.longest_horizon=120", (50, 120)),
+        ("{}", "exploration.longest_horizon=20", (20, 20)),
+        ("{truncates: true}", "gamma=0.9", (10, 10)),
     ],
 )
-def test_the_horizon_halfway_follows_the_episodes_and_is_shorter_where_living_pays(kwargs, setting, horizon):
-    words = "env.id=tests.support.toy_envs:Constant", "steps=1e5", "env.num_envs=1", "rollout.steps=800"
-    rig = Rig(*KNAC, *words, f"env.kwargs={kwargs}", setting)
-    assert 1 / (1 - rig.learner.update(rig.collector.collect(), 0.5)["gamma"]) == pytest.approx(horizon)
+def test_the_horizon_grows_further_where_no_time_limit_cuts_an_episode(kwargs, setting, horizons):
+    rig = Rig(*KNAC, "env.id=tests.support.toy_envs:Constant", "steps=1e5", f"env.kwargs={kwargs}", setting)
+    gammas = np.array([rig.learner.update(rig.collector.collect(), progress)["gamma"] for progress in (0, 1)])
+    np.testing.assert_allclose(1 / (1 - gammas), horizons)
 
 
 @pytest.mark.slow
@@ -267,22 +280,13 @@ def test_numbers_that_overflow_reach_no_weight(train, tmp_path):
         ("policy.memory=lstm", None, "can't have a recurrent cell.*inputs.stack"),
         ("policy.log_std=1", None, "between -5 and 1"),
         ("critic.optimizer=kfac", None, "eigen_adam or adam"),
-        ("knac.replay_ratio=1000 limits.batch_gb=0.005", None, "Lower knac.replay_ratio"),
+        ("knac.replay_ratio=16 limits.batch_gb=0.0002", None, "Lower knac.replay_ratio"),
     ],
 )
 def test_what_it_cannot_do_is_refused(train, tmp_path, settings, env, message):
     with pytest.raises(InputError, match=message):
         train(*KNAC, *settings.split(), env=env)
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize(
-    ("timesteps", "survival", "settings", "horizon"),
-    [(0, 1, [], 30), (0, 0, [], 100), (200_000, 0.5, [], 82.5), (400_000, 1, [], 100), (0, 1, ["gamma=0.98"], 50)],
-)
-def test_the_horizon_is_short_only_while_a_young_agent_survives(timesteps, survival, settings, horizon):
-    schedule = schedule_at(load_config({"algo": "knac"}, settings), 0, timesteps, Task(True, 1000, True, survival))
-    assert 1 / (1 - schedule.gamma) == pytest.approx(horizon)
 
 
 @pytest.mark.parametrize(("paying_envs", "is_paid"), [(1, True), (3, False)])
@@ -293,11 +297,54 @@ def test_one_lucky_start_does_not_turn_the_novelty_bonus_off(paying_envs, is_pai
     assert (bonus.weight > 0) == is_paid
 
 
+class Cart(toy_envs.Toy):
+    """The action pushes it, and it is paid for being near 0."""
+
+    def observe(self):
+        if not self.t:
+            self.state = self.rng.normal(size=2)
+        return np.float32(self.state)
+
+    def pay(self, action):
+        self.state = self.state + [0.1 * self.state[1], 0.5 * action[0] - 0.2 * self.state[1]]
+        return -abs(self.state[0])
+
+
+def test_its_model_learns_what_an_action_does_and_its_error_is_logged(train):
+    run = train(*LEARNS, "steps=1500", env=lambda: Cart(truncates=True))
+    errors = [error for error in column(run, "model_error") if np.isfinite(error)]
+    assert errors[0] > 0.7 and errors[-1] < 0.2
+
+
 @pytest.mark.parametrize(
-    ("steps", "timesteps", "share"), [(2e5, 1e5, 1), (2e5, 1.5e5, 0.55), (1e6, 5e5, 0.3), (1e6, 1e6, 0.1)]
+    ("setting", "env", "has_model"),
+    [
+        ("seed=0", None, True),
+        ("knac.model=false", None, False),
+        ("inputs.stack=5", None, False),
+        ("seed=0", UnsteadyChoice, False),
+    ],
 )
-def test_a_long_runs_steps_shorten_before_its_half(steps, timesteps, share):
-    schedule = schedule_at(
-        load_config({"algo": "knac", "steps": steps}), timesteps / steps, timesteps, Task(True, 1000, False, 0)
-    )
-    assert schedule.policy_share * (1 + timesteps / 1e5) == pytest.approx(share)
+def test_the_model_is_for_box_actions_and_observations_that_fit_its_layers(setting, env, has_model):
+    rig = Rig(*KNAC, setting, env=env)
+    assert ("dynamics" in rig.agent.state()) == ("model_error" in rig.iterate()[0]) == has_model
+
+
+def test_its_state_holds_all_that_the_next_update_needs():
+    first, second = Rig(*KNAC, env=Unsteady), Rig(*KNAC, "seed=1", env=Unsteady)
+    for progress in (0.5, 0.82, 0.87):
+        batch = first.collector.collect()
+        for rig in (first, second):
+            rig.learner.update(batch, progress)
+    batch = first.collector.collect()
+    second.agent.load_state(first.agent.state())
+    second.learner.load_state(first.learner.state())
+    for rig in (first, second):
+        rig.learner.update(batch, 0.92)
+    assert_identical(first.state(), second.state())
+    assert len(second.learner.spare_policies()) == 4
+
+
+def test_twice_the_effort_makes_twice_the_updates(train):
+    once, twice = (train(*KNAC, f"knac.effort={effort}").metrics["updates"] for effort in (1, 2))
+    assert twice == 2 * once

@@ -52,10 +52,13 @@ def test_its_steps_are_adamws_in_the_eigenvectors_of_the_dense_block(kind, rotat
         parameters, loss = Parameters(runtime, network), tf.reduce_sum(tf.square(mean - y)) / 2 / 40
         settings = EigenSettings(weight_decay=0.5, betas=(0.8, 0.9), decay=0.7, refresh_every=3, rotates=rotates)
         outputs = Gaussian(mean, tf.zeros([1])).records(noise)
-        optimizer = EigenSteps(runtime, parameters, outputs, {"x": x, "y": y, "noise": noise}, loss, settings)
+        second_network = Network("average", rng)
+        layer(second_network, x)
+        average = Parameters(runtime, second_network)
+        optimizer = EigenSteps(runtime, parameters, outputs, {"x": x, "y": y, "noise": noise}, loss, settings, average)
     runtime.start()
 
-    weights = np.float64(parameters.values)
+    weights, averaged = np.float64(parameters.values), np.float64(average.values)
     (first, second), basis, sums = np.zeros((2, len(weights))), np.eye(len(weights)), [0, 0]
     for step in range(1, EARLY_REFRESHES + 9):
         feed = {"x": rng.normal(0.5, 1, (40, *shape)), "y": rng.normal(size=(40, int(mean.shape[1])))}
@@ -74,6 +77,8 @@ def test_its_steps_are_adamws_in_the_eigenvectors_of_the_dense_block(kind, rotat
         assert optimizer.observe(feed)
         assert optimizer.step(feed, 0.05) == (pytest.approx(np.square(errors).sum() / 80, rel=1e-3), True)
         np.testing.assert_allclose(parameters.values, weights, atol=2e-4)
+        averaged += settings.averaging * (weights - averaged)
+        np.testing.assert_allclose(average.values, averaged, atol=2e-4)
 
 
 def regression(model=lambda network, x: linear(network, x, 1, "line"), **settings):

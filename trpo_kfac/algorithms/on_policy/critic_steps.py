@@ -36,20 +36,24 @@ class Steps(abc.ABC):
     def load_state(self, state: Dict[str, Any]) -> None: ...
 
 
-def eigen_steps(config: Config, parameters: Parameters, critics: Sequence[Model], is_users: bool) -> EigenSteps:
-    """On these critics' squared error. `is_users` says that the parameters' torso is a user's own."""
-    predictions, targets = [each.distribution.mode() for each in critics], tf.placeholder(tf.float32, [None])
-    settings = EigenSettings(
+def eigen_settings(config: Config, is_users: bool) -> EigenSettings:
+    """`is_users` says that the network's torso is a user's own."""
+    return EigenSettings(
         weight_decay=config.critic.weight_decay,
         rotates=config.critic.optimizer == "eigen_adam",
         max_gigabytes=config.limits.network_gb,
         check_layers=is_users,
     )
+
+
+def eigen_steps(config: Config, parameters: Parameters, critics: Sequence[Model], is_users: bool) -> EigenSteps:
+    """On these critics' squared error."""
+    predictions, targets = [each.distribution.mode() for each in critics], tf.placeholder(tf.float32, [None])
     # For one critic's one output, a target that is off by 1 gives the exact curvature.
     outputs = [record for each in critics for record in each.distribution.records(tf.ones_like(predictions[0]))]
     loss = tf.add_n([half_squared_error(tf.reshape(each, [-1]), targets) for each in predictions])
     inputs = {**critics[0].inputs, "targets": targets}
-    return EigenSteps(critics[0].runtime, parameters, outputs, inputs, loss, settings)
+    return EigenSteps(critics[0].runtime, parameters, outputs, inputs, loss, eigen_settings(config, is_users))
 
 
 class EigenAdamSteps(Steps):

@@ -218,19 +218,6 @@ class ReplayBuffer:
         inputs["action"], rewards = self._take("action", played), self._scaled_rewards(played)
         return Segments(inputs, rewards, next_inputs, continues, terminated | is_cut)
 
-    def recent_mean_reward(self) -> float:
-        """Over the newer half of the buffer, from at most about 4,000 of its steps."""
-        count = -(-len(self) // 2)
-        rewards = self._take("reward", self.added - 1 - np.arange(0, count, count // 4096 | 1))
-        return float(self._rewards.limited(rewards).mean(dtype=np.float64))
-
-    def recent_survival(self, steps: int) -> float:
-        """Of the episodes that ended in this many of the newest steps, the share that reached a time limit."""
-        numbers = self.added - 1 - np.arange(min(steps, len(self)))
-        is_cut, terminated = self._take("truncated", numbers), self._take("terminated", numbers)
-        ends = np.count_nonzero(is_cut | terminated)
-        return (ends - np.count_nonzero(terminated)) / ends if ends else 1.0
-
     def _allocate(self, names: Sequence[str], vector_dtype: str) -> None:
         """Vectors are kept as exactly as the normaliser reads them, and masks only once one has forbidden something."""
         entries = layout(self._config, self._spaces, vector_dtype)

@@ -24,7 +24,7 @@ _TRAINERS_COLUMNS = """iteration timesteps episodes return_mean length_mean step
     explained_variance gain kl entropy step_size kl_predicted backtracks rejected_steps non_finite_steps
     factor_condition inversion_failures value_loss critic_non_finite_steps critic_factor_condition
     critic_inversion_failures advantage_std gamma gae_lambda novelty_weight q_mean temperature updates replay_steps
-    eval_return_mean eval_return_std eval_length_mean eval_capped eval_episodes q_bias pessimism
+    eval_return_mean eval_return_std eval_length_mean eval_capped eval_episodes q_bias pessimism model_error
     rating random_wins random_draws random_losses pool_size
     cost_mean checked_return checked_cost checked_steps eval_cost_mean multiplier cost_value_loss
     cost_bound limit_met cost_explained_variance recovery_steps discriminator_loss imitation_reward absorbing_reward"""

@@ -19,7 +19,10 @@ def joined(first: Tensor, second: Tensor, pessimism: Tensor) -> Tensor:
 
 
 class Actions(abc.ABC):
-    """One kind of action. Feeds hold the networks' inputs, "noise" from the policy's `draw_noise`, and "pessimism"."""
+    """One kind of action. Feeds hold the networks' inputs, "noise" from the policy's `draw_noise`, and "pessimism".
+
+    Values come from the newest twins, and the policy's gradient from their moving averages, which are less noisy.
+    """
 
     gain: Tensor  # [B]: its gradient for the policy is that of the expected Q value
     entropy: Tensor  # [B]
@@ -48,7 +51,7 @@ class Actions(abc.ABC):
 class BoxActions(Actions):
     """It draws one action in each state, and follows the critics' slope there."""
 
-    def __init__(self, policy: Model, twins: Sequence[Model]) -> None:
+    def __init__(self, policy: Model, twins: Sequence[Model], averages: Sequence[Model]) -> None:
         super().__init__(policy, twins)
         distribution, runtime = policy.distribution, policy.runtime
         assert isinstance(distribution, SquashedGaussian)
@@ -60,7 +63,8 @@ class BoxActions(Actions):
         q = joined(twins[0].distribution.mode(), twins[1].distribution.mode(), self._pessimism)
         self._draw = runtime.function(self._policy_inputs, [action, self.entropy, self.entropy_unit])
         self._q = runtime.function(self._critic_inputs, [q])
-        self._slope = runtime.function(self._critic_inputs, tf.gradients(q, twins[0].inputs["action"]))
+        averaged_q = joined(averages[0].distribution.mode(), averages[1].distribution.mode(), self._pessimism)
+        self._slope = runtime.function(self._critic_inputs, tf.gradients(averaged_q, twins[0].inputs["action"]))
 
     def values(self, feed: Rows) -> Tuple[np.ndarray, np.ndarray, np.ndarray]:
         action, entropy, unit = self._draw(feed)
@@ -77,7 +81,7 @@ class DiscreteActions(Actions):
     the bonus includes a log barrier (Agarwal et al. 2021), whose gradient stays.
     """
 
-    def __init__(self, policy: Model, twins: Sequence[Model]) -> None:
+    def __init__(self, policy: Model, twins: Sequence[Model], averages: Sequence[Model]) -> None:
         super().__init__(policy, twins)
         probabilities, self.entropy = policy.distribution.features(), policy.distribution.entropy()
         allowed, logits = tf.cast(policy.inputs["mask"], tf.float32), policy.distribution.parameters()["logits"]
@@ -88,7 +92,8 @@ class DiscreteActions(Actions):
         self.gain = tf.reduce_sum(probabilities * self.guidance, axis=1)
         q = joined(all_q_values(twins[0]), all_q_values(twins[1]), self._pessimism)
         inputs = {name: tensor for name, tensor in self._critic_inputs.items() if name != "action"}
-        self._q = policy.runtime.function(inputs, [q])
+        averaged_q = joined(all_q_values(averages[0]), all_q_values(averages[1]), self._pessimism)
+        self._averaged_q = policy.runtime.function(inputs, [averaged_q])
         value = tf.reduce_sum(probabilities * q, axis=1)
         self._values = policy.runtime.function(inputs, [value, self.entropy, self.entropy_unit])
 
@@ -97,4 +102,4 @@ class DiscreteActions(Actions):
         return value, entropy, unit
 
     def ask_critics(self, feed: Rows) -> np.ndarray:
-        return self._q(feed)[0]
+        return self._averaged_q(feed)[0]

@@ -1,43 +1,61 @@
 """Fits KNAC's twin critics to fixed targets."""
 
-from typing import Iterable, Iterator, List, NamedTuple, Sequence, Tuple
+from typing import Any, Dict
 
 import numpy as np
 
-from trpo_kfac.algorithms.on_policy.critic_steps import eigen_steps
+from trpo_kfac.algorithms.on_policy.critic_steps import eigen_settings
+from trpo_kfac.algorithms.replay.knac.effort import effort_of
+from trpo_kfac.algorithms.replay.knac.fitting import Fit, descend, learning_rate, shuffled
+from trpo_kfac.algorithms.replay.knac.schedule import Schedule
 from trpo_kfac.config import Config
+from trpo_kfac.graph import Tensor, tf
 from trpo_kfac.kfac.eigen_steps import EigenSteps
 from trpo_kfac.nets.model import Model, Rows
 
 
-class Fit(NamedTuple):
-    loss: float  # the mean over its steps
-    non_finite_steps: int
+def robust_loss(errors: Tensor, delta: Tensor) -> Tensor:
+    """The mean of delta * (sqrt(error^2 + delta^2) - delta), written so that an infinite delta gives error^2 / 2.
 
-
-def shuffled(samples: Rows, names: Sequence[str], parts: int, rng: np.random.Generator) -> Iterator[Rows]:
-    for rows in np.array_split(rng.permutation(len(samples["targets"])), parts):
-        yield {name: samples[name].take(rows, axis=0) for name in names}  # quicker than [rows]
-
-
-def descend(optimizer: EigenSteps, minibatches: Iterable[Rows], learning_rate: float) -> Fit:
-    """One step on each minibatch. The first one feeds the factors."""
-    results: List[Tuple[float, bool]] = []
-    for minibatch in minibatches:
-        if not results:
-            optimizer.observe(minibatch)  # if that is not finite, the step fails too and is counted
-        results.append(optimizer.step(minibatch, learning_rate))
-    return Fit(sum(loss for loss, _ in results) / len(results), sum(not is_finite for _, is_finite in results))
+    Under a squared error, a few falls drown the small gain from speed, and a robot settles on the first safe gait.
+    """
+    return tf.reduce_mean(tf.square(errors) / (1 + tf.sqrt(1 + tf.square(errors / delta))))
 
 
 class CriticFit:
     """It shares no weights and no random numbers with its twin, so two cores can fit both at once."""
 
-    def __init__(self, config: Config, model: Model, rng: np.random.Generator) -> None:
-        self._own, self._rng, self._names = config.critic, rng, [*model.inputs, "targets"]
-        self.optimizer = eigen_steps(config, model.parameters, [model], ":" in config.critic.torso)
+    def __init__(self, config: Config, critic: Model, average: Model, rng: np.random.Generator) -> None:
+        """`average` follows the critic's weights."""
+        self._rate = learning_rate(config)
+        self._rng = rng
+        self._names = [*critic.inputs, "targets"]
+        self._weights = critic.parameters
+        self._average = average.parameters
 
-    def fit(self, samples: Rows, steps: int, share: float) -> Fit:
-        """One pass over the samples, at this share of the learning rate."""
+        predictions = critic.distribution.mode()
+        targets = tf.placeholder(tf.float32, [None])
+        delta = tf.placeholder(tf.float32, [])
+        loss = robust_loss(tf.reshape(predictions, [-1]) - targets, delta)
+        outputs = critic.distribution.records(tf.ones_like(predictions))  # an error of 1 gives the exact curvature
+        inputs = {**critic.inputs, "targets": targets, "delta": delta}
+        settings = eigen_settings(config, is_users=":" in config.critic.torso)
+        settings = settings._replace(refresh_every=effort_of(config).rounds_per_basis)
+        self._optimizer = EigenSteps(critic.runtime, self._weights, outputs, inputs, loss, settings, self._average)
+
+    def begin(self) -> None:
+        """Before the first step, and after any weights have been loaded."""
+        self._average.assign(self._weights.values)
+
+    def fit(self, samples: Rows, steps: int, schedule: Schedule) -> Fit:
+        """One pass over the samples."""
         minibatches = shuffled(samples, self._names, steps, self._rng)
-        return descend(self.optimizer, minibatches, share * self._own.learning_rate)
+        with_delta = ({**each, "delta": np.float32(schedule.delta)} for each in minibatches)
+        return descend(self._optimizer, with_delta, schedule.critic_share * self._rate)
+
+    def state(self) -> Dict[str, Any]:
+        return {**self._optimizer.state(), "average": self._average.split(self._average.values)}
+
+    def load_state(self, state: Dict[str, Any]) -> None:
+        self._optimizer.load_state(state)
+        self._average.assign(self._average.join(state["average"]) if "average" in state else self._weights.values)

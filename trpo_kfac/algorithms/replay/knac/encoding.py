@@ -5,7 +5,7 @@ import numpy as np
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.algorithms.on_policy.critic_steps import eigen_steps
 from trpo_kfac.algorithms.replay.buffer import Segments
-from trpo_kfac.algorithms.replay.knac.critics import Fit, descend, shuffled
+from trpo_kfac.algorithms.replay.knac.fitting import Fit, descend, shuffled
 from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.nets.encoder import Encoder
 from trpo_kfac.nets.model import Rows

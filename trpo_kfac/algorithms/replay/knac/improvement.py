@@ -7,16 +7,16 @@ import numpy as np
 
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.algorithms.replay.knac.actions import BoxActions, DiscreteActions
-from trpo_kfac.algorithms.replay.knac.networks import trained_policy, trained_twins
+from trpo_kfac.algorithms.replay.knac.networks import trained_policy, twins_above_encoder
 from trpo_kfac.algorithms.replay.knac.schedule import Schedule
 from trpo_kfac.algorithms.stepper import Curvature, KfacStepper
 from trpo_kfac.graph import tf
-from trpo_kfac.nets.model import Rows
+from trpo_kfac.nets.model import Model, Rows
 from trpo_kfac.optim.arithmetic import without_float_warnings
 from trpo_kfac.optim.first_order import FirstOrder
 
 INITIAL_TEMPERATURE = 0.01  # in scaled rewards
-TEMPERATURE_RATE = 0.01  # the most that its logarithm moves in a step
+TEMPERATURE_RATE = 0.02  # the most that its logarithm moves in a step
 TEMPERATURE_BOUNDS = (1e-8, 10.0)
 
 
@@ -29,11 +29,12 @@ class PolicyStats(NamedTuple):
 class Improvement:
     """It trains a policy of its own. The agent's policy follows that one as a moving average."""
 
-    def __init__(self, agent: Agent, rng: np.random.Generator) -> None:
+    def __init__(self, agent: Agent, averages: Sequence[Model], rng: np.random.Generator) -> None:
+        """`averages` are the moving averages of the agent's twins."""
         config, self._rng, self._own = agent.config, rng, agent.config.knac
         self.policy = policy = trained_policy(agent, rng)
         kind = BoxActions if agent.spaces.action.is_continuous else DiscreteActions
-        self._actions = actions = kind(policy, trained_twins(agent))
+        self._actions = actions = kind(policy, twins_above_encoder(agent), averages)
         self.temperature, temperature = INITIAL_TEMPERATURE, tf.placeholder(tf.float32, [])
         loss = -tf.reduce_mean(actions.gain + temperature * actions.bonus)
         outputs = [policy.gradient(loss), tf.reduce_mean(actions.entropy), tf.reduce_mean(actions.entropy_unit)]
@@ -71,7 +72,7 @@ class Improvement:
             gradient, entropy, unit = self._gradient(feed)
             if self._step(gradient, states, schedule.policy_share):
                 entropies.append(float(entropy))
-                self._follow(schedule.entropy - entropy / unit if unit else 0.0)
+                self._follow(schedule.entropy - entropy / unit if unit else 0.0, schedule.temperature_share)
         (kl,) = self._kl({**minibatches[0], **old})
         return PolicyStats(float(kl), float(np.mean(entropies or math.nan)), len(minibatches) - len(entropies))
 
@@ -89,6 +90,6 @@ class Improvement:
             return self._optimizer.step(gradient, states, math.inf, share * self._own.kl_target) is not None
         return self._optimizer.step(gradient, share * self._own.learning_rate)
 
-    def _follow(self, missing_entropy: float) -> None:
-        change = math.exp(TEMPERATURE_RATE * np.clip(missing_entropy, -1, 1))
+    def _follow(self, missing_entropy: float, share: float) -> None:
+        change = math.exp(share * TEMPERATURE_RATE * np.clip(missing_entropy, -1, 1))
         self.temperature = float(np.clip(self.temperature * change, *TEMPERATURE_BOUNDS))

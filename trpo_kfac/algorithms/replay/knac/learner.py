@@ -15,8 +15,11 @@ from trpo_kfac.algorithms.replay.knac.behaviour import Behaviour
 from trpo_kfac.algorithms.replay.knac.bias import CriticBias
 from trpo_kfac.algorithms.replay.knac.bonus import NoveltyBonus
 from trpo_kfac.algorithms.replay.knac.critics import CriticFit
+from trpo_kfac.algorithms.replay.knac.dynamics import DynamicsFit
+from trpo_kfac.algorithms.replay.knac.effort import ROUND_STEPS, effort_of, replay_ratio
 from trpo_kfac.algorithms.replay.knac.encoding import EncoderFit
 from trpo_kfac.algorithms.replay.knac.improvement import Improvement, PolicyStats
+from trpo_kfac.algorithms.replay.knac.sampling import SEGMENT_STEPS, played_rows, segment_ages
 from trpo_kfac.algorithms.replay.knac.schedule import Schedule, Task, schedule_at
 from trpo_kfac.algorithms.replay.knac.targets import lambda_returns
 from trpo_kfac.algorithms.replay.learner import ReplayLearner
@@ -29,16 +32,13 @@ from trpo_kfac.nets.building import TWINS
 from trpo_kfac.nets.model import Rows, q_function, take
 from trpo_kfac.optim.arithmetic import without_float_warnings
 from trpo_kfac.rollouts.returns import explained_variance
-from trpo_kfac.rollouts.trajectory import IDLE, Trajectory, as_rows, input_width
+from trpo_kfac.rollouts.trajectory import Trajectory, as_rows, input_width
 from trpo_kfac.storage.logs.columns import Metrics
 from trpo_kfac.system.cores import usable_cores
 
 WARMUP_STEPS, WARMUP_SHARE = 4096, 0.1  # it learns after these steps, or after this share of a short run
-SEGMENT_STEPS = 8
-RECENCY = 1.5  # a segment's age, as a share of the buffer, is a uniform number to this power
 CRITIC_STEPS_PER_POLICY_STEP = 4
 FEATURE_PASSES = 2  # of the critics over encoded images: a pass costs little beside the encoder's
-ROUND_STEPS = 512  # a larger batch is learnt from in several rounds, each of which draws samples for this many steps
 AVERAGING = 0.1  # the weight of the latest ROUND_STEPS in the average that is the agent's policy
 _COUNTS = ("non_finite_steps", "critic_non_finite_steps")
 _BEFORE_LEARNING = {
@@ -54,20 +54,23 @@ class KnacLearner(ReplayLearner):
 
     def __init__(self, config: Config, spaces: Spaces) -> None:
         warmup = min(WARMUP_STEPS, int(WARMUP_SHARE * config.steps), config.replay.size)
-        super().__init__(config, spaces, ["policy", "replay", "encoder", *TWINS], warmup)
-        self._rounds = max(1, round(config.batch_size / ROUND_STEPS))  # in each iteration
-        round_steps = config.batch_size / self._rounds
-        self._samples = max(1, round(config.knac.replay_ratio * round_steps))  # in each round
-        at_once = max(config.knac.batch_size, self._samples // SEGMENT_STEPS)
-        self.require_sample_memory(self._samples, "knac.replay_ratio or knac.batch_size", min(at_once, self._samples))
-        decay = (1 - AVERAGING) ** (round_steps / ROUND_STEPS)
+        super().__init__(config, spaces, ["policy", "replay", "encoder", "dynamics", *TWINS], warmup)
+        self._effort = effort = effort_of(config)
+        at_once = min(max(config.knac.batch_size, effort.samples // SEGMENT_STEPS), effort.samples)
+        self.require_sample_memory(effort.samples, "knac.replay_ratio or knac.batch_size", at_once)
+        decay = (1 - AVERAGING) ** (config.batch_size / effort.rounds / ROUND_STEPS)
         self._average = PolicyAverage(self.agent.policy.parameters, decay, has_learnt=not config.starts_afresh)
         with self.agent.runtime.graph.as_default():
-            self.improvement = Improvement(self.agent, self.rngs["policy"])
+            averages = networks.another_twins(self.agent, self.rngs["policy"])
+            self.improvement = Improvement(self.agent, averages, self.rngs["policy"])
             self._behaviour = Behaviour(networks.another_policy(self.agent, self.rngs["policy"]))
-            twins = zip(TWINS, networks.trained_twins(self.agent))
-            self._critics = {name: CriticFit(config, twin, self.rngs[name]) for name, twin in twins}
-            self._q_values = q_function(networks.trained_twins(self.agent))
+            twins = networks.fitted_twins(self.agent)
+            self._critics = {
+                name: CriticFit(config, twin, average, self.rngs[name])
+                for name, twin, average in zip(TWINS, twins, averages)
+            }
+            self._q_values = q_function(twins)
+            self._dynamics = self._new_dynamics_fit()
             encoder = self.agent.models.encoder
             self._encoder = encoder and EncoderFit(self.agent, encoder, self.rngs["encoder"])
         # Together, these are the weights of a whole policy.
@@ -75,7 +78,8 @@ class KnacLearner(ReplayLearner):
         width = input_width(config.inputs, spaces)
         self._bonus = NoveltyBonus(config, width, generator(config.seed, "novelty"), self.agent.image)
         self._bias = CriticBias(config.env.num_envs)
-        self._has_terminated, self.updates = False, 0
+        self._has_terminated = self._has_been_cut = False  # any episode so far
+        self.updates = 0
         # One thread leads the update while the caller's plays the envs, and it hands work to the other two.
         self._helpers = ThreadPoolExecutor(3) if (config.threads or usable_cores()) > 1 else None
         keep_freed_memory()
@@ -86,7 +90,7 @@ class KnacLearner(ReplayLearner):
         return Description(
             more_lines=self.more_lines,
             box_noise=self.box_noise,
-            data=f"a replay buffer of the last {config.replay.size:,} steps, {config.knac.replay_ratio:g} times each",
+            data=f"a replay buffer of the last {config.replay.size:,} steps, {replay_ratio(config):.3g} times each",
             exploration=f"by sampling, with a target entropy that falls{novelty}",
             more_exploration=f"exploration.novelty={2 * config.exploration.novelty or 0.02:g}, or more steps",
             more_entropy="more steps, over which the target entropy falls more slowly",
@@ -100,6 +104,8 @@ class KnacLearner(ReplayLearner):
             weights = policy.split(policy.values)
             for part in self._trained:
                 part.assign(part.join({name: weights[name] for name in part.network.variables}))
+            for fit in filter(None, [*self._critics.values(), self._dynamics]):
+                fit.begin()
         self._behaviour.parameters.assign(self._trained_weights())
         actor = super().actor(envs)
         actor.sample = self._behaviour.sample
@@ -111,12 +117,17 @@ class KnacLearner(ReplayLearner):
         self.take_in(batch, progress)
         self._bonus.follow(batch, progress)
         self._has_terminated |= bool(batch.terminated.any())
+        self._has_been_cut |= bool((batch.truncated & ~batch.terminated).any())
         agent.is_masked |= "mask" in played and not played["mask"].all()
         schedule = self._schedule(progress)
         agent.rewards.horizon_factor = schedule.horizon_factor
         self._bias.add(batch, predictions.reshape(batch.rewards.shape), schedule.gamma)
 
-        columns = self._learn_while_playing(schedule, collect_ahead) if self.has_enough_steps else _BEFORE_LEARNING
+        if self.has_enough_steps:
+            columns = self._learn_while_playing(schedule, collect_ahead)
+            self._average.keep_at_marks(progress)
+        else:
+            columns = {**_BEFORE_LEARNING, **({"model_error": math.nan} if self._dynamics else {})}
         return {
             **columns,
             "gamma": schedule.gamma,
@@ -129,14 +140,26 @@ class KnacLearner(ReplayLearner):
             "replay_steps": len(self.buffer),
         }
 
-    def draw_segments(self) -> Segments:
-        """Recent ones are more likely."""
-        envs, rng = self.config.env.num_envs, self.rngs["replay"]
+    def spare_policies(self) -> List[np.ndarray]:
+        return [self._trained_weights(), *reversed(self._average.earlier)] if self.updates else []
+
+    def draw_segments(self, schedule: Schedule) -> Segments:
+        envs = self.config.env.num_envs
         length = min(SEGMENT_STEPS, len(self.buffer) // envs)
         starts = len(self.buffer) - (length - 1) * envs  # the steps that a whole segment follows
-        ages = (starts * rng.random(-(-self._samples // length)) ** RECENCY).astype(int)
+        ages = segment_ages(
+            math.ceil(self._effort.samples / length), starts, schedule.recent_share, self.rngs["replay"]
+        )
         first = self.buffer.added - (length - 1) * envs - 1 - ages
         return self.buffer.segments(first, length, self.agent.is_masked)
+
+    def with_predictions(self, segments: Segments) -> Segments:
+        """Those of any model, for the actions that were played."""
+        if not self._dynamics:
+            return segments
+        rows = [take(segments.inputs, t) for t in range(len(segments.rewards))]
+        predictions = np.stack(self._map(self._dynamics.predict, rows))
+        return segments._replace(inputs={**segments.inputs, "predictions": predictions})
 
     @without_float_warnings
     def targets(self, segments: Segments, schedule: Schedule) -> np.ndarray:
@@ -162,12 +185,15 @@ class KnacLearner(ReplayLearner):
 
     def state(self) -> Dict[str, Any]:
         parts = {name: part.state() for name, part in self._parts().items()}
-        own = {"has_terminated": self._has_terminated, "updates": self.updates, "average_weight": self._average.weight}
-        return {**own, **parts, **super().state()}
+        ends = {"has_terminated": self._has_terminated, "has_been_cut": self._has_been_cut}
+        return {**ends, "updates": self.updates, "average": self._average.state(), **parts, **super().state()}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self._has_terminated, self.updates = state["has_terminated"], state["updates"]
-        self._average.weight = state.get("average_weight", float(self.updates > 0))
+        self._has_been_cut = state.get("has_been_cut", False)
+        self._average.load_state(
+            state.get("average", {"weight": state.get("average_weight", float(self.updates > 0)), "earlier": {}})
+        )
         for name, part in self._parts().items():
             part.load_state(state[name])
         super().load_state(state)
@@ -177,20 +203,28 @@ class KnacLearner(ReplayLearner):
             self._helpers.shutdown()
         super().close()
 
+    def _new_dynamics_fit(self) -> Optional[DynamicsFit]:
+        average, rng = self.agent.models.dynamics, self.rngs["dynamics"]
+        return DynamicsFit(self.config, networks.another_dynamics(self.agent, rng), average, rng) if average else None
+
     def _parts(self) -> Dict[str, Any]:
-        critics = {name: critic.optimizer for name, critic in self._critics.items()}
-        encoder = {"encoder": self._encoder.optimizer} if self._encoder else {}
-        return {"policy": self.improvement, **critics, **encoder, "novelty": self._bonus, "bias": self._bias}
+        parts: Dict[str, Any] = {
+            "policy": self.improvement,
+            **self._critics,
+            "novelty": self._bonus,
+            "bias": self._bias,
+        }
+        if self._encoder:
+            parts["encoder"] = self._encoder.optimizer
+        if self._dynamics:
+            parts["dynamics"] = self._dynamics
+        return parts
 
     def _schedule(self, progress: float) -> Schedule:
         can_end_early = self._has_terminated and not self.agent.rewards.fixed_length.value
-        living_pays = can_end_early and self.buffer.recent_mean_reward() > 0
-        longest = max(self.trend.lengths, default=0)
-        survival = self.buffer.recent_survival(longest * self.config.env.num_envs) if living_pays else 0.0
-        task = Task(
-            self.agent.spaces.action.is_continuous, longest, living_pays, survival * bool(self._bonus.is_guided)
-        )
-        return schedule_at(self.config, progress, self.timesteps, task, self.inherited_steps)
+        task = Task(self.agent.spaces.action.is_continuous, can_end_early, self._has_been_cut)
+        timesteps = self.timesteps + self.inherited_steps
+        return schedule_at(self.config, progress, timesteps, task, self._effort.multiple)
 
     def _learn_while_playing(self, schedule: Schedule, collect_ahead: Optional[Callable[[], None]]) -> Metrics:
         """The policy that plays changes only after both have finished, so the run doesn't depend on `threads`."""
@@ -206,7 +240,7 @@ class KnacLearner(ReplayLearner):
     def _learn_in_rounds(self, schedule: Schedule) -> Metrics:
         """The columns are the rounds' means, and for counts their sums."""
         rounds = []
-        for _ in range(self._rounds):
+        for _ in range(self._effort.rounds):
             rounds.append(self._learn(schedule))
             self._average.take_in(self._trained_weights())
         totals = {name: sum(each[name] for each in rounds) for name in rounds[0]}
@@ -215,10 +249,15 @@ class KnacLearner(ReplayLearner):
     @without_float_warnings
     def _learn(self, schedule: Schedule) -> Metrics:
         size, rng = self.config.knac.batch_size, self.rngs["replay"]
-        drawn = self._with_bonus(self.draw_segments(), schedule)
+        drawn = self._with_bonus(self.draw_segments(schedule), schedule)
         segments = self._encoder.encoded(drawn) if self._encoder else drawn
+        model_columns, failures = {}, 0
+        if self._dynamics:
+            model_fit = self._dynamics.fit(segments, schedule.critic_share)
+            model_columns, failures = {"model_error": model_fit.loss}, model_fit.non_finite_steps
+        segments = self.with_predictions(segments)
         targets = self.targets(segments, schedule)
-        samples = _played_rows(segments, targets)
+        samples = played_rows(segments, targets)
         total, passes = len(samples["targets"]), FEATURE_PASSES if self._encoder else 1
         steps = max(1, round(total / size))
         policy_steps = -(-passes * steps // CRITIC_STEPS_PER_POLICY_STEP)
@@ -226,17 +265,18 @@ class KnacLearner(ReplayLearner):
         predictions = self._mean_q(minibatches[0])
 
         for _ in range(passes):
-            fits = self._map(lambda critic: critic.fit(samples, steps, schedule.critic_share), self._critics.values())
+            fits = self._map(lambda critic: critic.fit(samples, steps, schedule), self._critics.values())
         stats = self.improvement.improve(minibatches, schedule)
-        failures = sum(fit.non_finite_steps for fit in fits)
+        failures += sum(fit.non_finite_steps for fit in fits)
         if self._encoder:
-            failures += self._encoder.fit(_played_rows(drawn, targets), schedule.critic_share).non_finite_steps
+            failures += self._encoder.fit(played_rows(drawn, targets), schedule.critic_share).non_finite_steps
         self.updates += passes * steps
         return {
             "explained_variance": explained_variance(predictions, minibatches[0]["targets"]),
             **stats._asdict(),
             "value_loss": sum(fit.loss for fit in fits) / len(fits),
             "critic_non_finite_steps": failures,
+            **model_columns,
         }
 
     def _with_bonus(self, segments: Segments, schedule: Schedule) -> Segments:
@@ -252,9 +292,3 @@ class KnacLearner(ReplayLearner):
 
     def _map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> List[Any]:
         return list(self._helpers.map(function, items) if self._helpers else map(function, items))
-
-
-def _played_rows(segments: Segments, targets: np.ndarray) -> Rows:
-    samples = as_rows({**segments.inputs, "targets": targets})
-    is_idle = samples["step"] == IDLE
-    return take(samples, ~is_idle) if is_idle.any() and not is_idle.all() else samples

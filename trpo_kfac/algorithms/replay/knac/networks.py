@@ -1,8 +1,8 @@
-"""KNAC's networks: a tanh-squashed Gaussian or a categorical policy, and twin Q networks."""
+"""KNAC's networks: a tanh-squashed Gaussian or a categorical policy, twin Q networks, and a model of the env."""
 
 import dataclasses
 import math
-from typing import Dict, List
+from typing import Dict, List, Optional
 
 import numpy as np
 
@@ -43,21 +43,57 @@ def build_models(config: Config, spaces: Spaces, sensors: Sensors, rng: np.rando
     policy = _policy_model(config, spaces, sensors, rng)
     encoder = None if sensors.image is None else _shared_encoder(config, sensors, rng)
     inputs = critic_inputs(config.critic, policy)
-    seen, above = {**inputs, "vector": encoder.vector} if encoder else inputs, _without_image(sensors)
     if spaces.action.categories:
-        chosen = {**inputs, "action": tf.placeholder(tf.int32, [None, 1], "action")}
-        vector = critic_vector(config.critic, seen)
-        twins = [_discrete_q_model(name, config, above, chosen, vector, rng) for name in TWINS]
+        action = tf.placeholder(tf.int32, [None, 1], "action")
+    else:
+        action = tf.identity(policy.distribution.mode())  # unless it is fed
+    played = {**inputs, "action": action}
+    dynamics = _dynamics(config, sensors, played, rng) if _has_dynamics(config, spaces, sensors) else None
+    twins = _twins(config, sensors, played, encoder, dynamics, rng)
+    if spaces.action.categories:
         probabilities = policy.distribution.features()
         first, second = (tf.reduce_sum(probabilities * all_q_values(twin), axis=1, keepdims=True) for twin in twins)
     else:
-        action = {"action": tf.identity(policy.distribution.mode())}  # unless it is fed
-        vector = critic_vector(config.critic, {**seen, **action})
-        twins = [value_model(name, config, above, {**inputs, **action}, vector, rng) for name in TWINS]
         first, second = (twin.distribution.mode() for twin in twins)
     values = Gaussian(0.5 * (first + second), tf.zeros([1]))
     critic = Model(sensors.runtime, twins[0].parameters, inputs, values, noise_placeholder(values))
-    return Models(sensors, policy, critic, twins, encoder=encoder)
+    return Models(sensors, policy, critic, twins, encoder=encoder, dynamics=dynamics)
+
+
+def _has_dynamics(config: Config, spaces: Spaces, sensors: Sensors) -> bool:
+    """A model whose hidden layers are narrower than the observation would cost much, and predict little."""
+    is_narrow = sensors.image is None and int(sensors.inputs["vector"].shape[1]) <= min(config.critic.hidden, default=0)
+    return config.knac.model and spaces.action.is_continuous and is_narrow
+
+
+def _dynamics(config: Config, sensors: Sensors, played: Dict[str, Tensor], rng: np.random.Generator) -> Model:
+    """It has an output for the change of each column of the observation, and one for the reward."""
+    own = dataclasses.replace(config.critic, torso="mlp", activation="rms_swish")
+    network = new_network("dynamics", own, config, rng)
+    builder = ModelBuilder(network, own, sensors, critic_vector(config.critic, played))
+    outputs = int(played["vector"].shape[1]) + 1
+    layer = builder.last_layer(outputs)
+    return builder.finish(played, [lambda features: Gaussian(layer(features), tf.zeros([outputs]))])[0]
+
+
+def _twins(
+    config: Config,
+    sensors: Sensors,
+    played: Dict[str, Tensor],
+    encoder: Optional[Encoder],
+    dynamics: Optional[Model],
+    rng: np.random.Generator,
+) -> List[Model]:
+    """They see any image as the encoder's features. A Box action is an input, and a Discrete one picks an output."""
+    is_discrete = "mask" in played
+    seen = {**played, "vector": encoder.vector} if encoder else dict(played)
+    if is_discrete:
+        del seen["action"]
+    vector = critic_vector(config.critic, seen)
+    if dynamics:
+        vector = tf.concat([vector, dynamics.distribution.mode()], axis=1)
+    build = _discrete_q_model if is_discrete else value_model
+    return [build(name, config, _without_image(sensors), played, vector, rng) for name in TWINS]
 
 
 def _shared_encoder(config: Config, sensors: Sensors, rng: np.random.Generator) -> Encoder:
@@ -112,10 +148,28 @@ def trained_policy(agent: Agent, rng: np.random.Generator) -> Model:
     return _with_head(builder, config, agent.spaces, encoder.above(agent.policy).inputs)
 
 
-def trained_twins(agent: Agent) -> List[Model]:
-    """They take the same inputs as `trained_policy`."""
+def another_twins(agent: Agent, rng: np.random.Generator) -> List[Model]:
+    """They have the inputs and the shape of the agent's twins, and weights of their own."""
+    models = agent.models
+    return _twins(agent.config, agent.sensors, models.q_networks[0].inputs, models.encoder, models.dynamics, rng)
+
+
+def another_dynamics(agent: Agent, rng: np.random.Generator) -> Model:
+    """It has the inputs and the shape of the agent's model, and weights of its own."""
+    return _dynamics(agent.config, agent.sensors, agent.models.q_networks[0].inputs, rng)
+
+
+def twins_above_encoder(agent: Agent) -> List[Model]:
+    """The agent's twins, with the same inputs as `trained_policy`."""
     encoder = agent.models.encoder
     return [encoder.above(twin) if encoder else twin for twin in agent.models.q_networks]
+
+
+def fitted_twins(agent: Agent) -> List[Model]:
+    """As `twins_above_encoder`. They are also fed any model's "predictions", which are then computed only once."""
+    dynamics = agent.models.dynamics
+    predictions = {"predictions": dynamics.distribution.mode()} if dynamics else {}
+    return [twin._replace(inputs={**twin.inputs, **predictions}) for twin in twins_above_encoder(agent)]
 
 
 def all_q_values(twin: Model) -> Tensor:

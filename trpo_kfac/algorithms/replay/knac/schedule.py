@@ -1,21 +1,26 @@
-"""The settings that move over a run of KNAC."""
+"""The settings that move over a run of KNAC. `progress` runs from 0 to 1."""
 
+import math
 from typing import NamedTuple, Tuple
+
+import numpy as np
 
 from trpo_kfac.config import Config
 
 # Each pair is a value at the start of the run and at its end.
-TRACE_DECAYS = (0.7, 0.4)
-PESSIMISMS = (1.0, 0.6)
+TRACE_DECAYS = (0.85, 0.5)
+PESSIMISMS = (1.0, 0.5)
 BOX_ENTROPIES = (-0.5, -1.0)  # for each element of the action
 DISCRETE_ENTROPIES = (0.3, 0.03)  # as a share of the most that the allowed actions can have
-LAST_STEP_SHARE = 0.1  # steps keep their length for half of the run, and then fall to this share
-FULL_STEPS = 150_000  # the share is at most this over the steps so far, or a long run stalls on its own noise
+RECENT_SHARES = (0.8, 0.4)
+STEP_SHARES = (1.0, 0.1)
+
+# These two are multiples of the horizon of `gamma`. Under a long horizon, a robot settles for a slow, safe gait.
+FIRST_HORIZON = 0.5
+LAST_HORIZON_IF_ENDLESS = 1.5
 SETTLING_STEPS = 100_000  # each new batch changes a larger buffer less, so steps shorten with the run's age too
-SHORTENING = 0.7  # of the horizon while no episode terminates: standing still is safe, and a long horizon clings to it
-SHORTENING_STEPS = 400_000  # by then, that has faded
-EPISODE_SHARE = 0.25  # of the longest episode, which the horizon grows to
-LEAST_GROWTH_STEPS = 600_000  # where staying alive pays, a horizon that grows sooner teaches standing still
+# By progress, in scaled rewards, in which no return is above 3. So the run ends on the squared error.
+DELTAS = {0.4: 0.01, 0.8: 3.0, 1.0: 30.0}
 
 
 class Schedule(NamedTuple):
@@ -23,42 +28,54 @@ class Schedule(NamedTuple):
     gamma: float
     trace_decay: float  # lambda
     pessimism: float  # 0 takes the twins' mean, and 1 their minimum
+    delta: float  # a critic's error counts by its square within this, and by its size beyond it
     entropy: float  # the target, in the units of BOX_ENTROPIES or DISCRETE_ENTROPIES
+    recent_share: float  # of the segments, which are drawn from the latest steps
     critic_share: float  # of critic.learning_rate
     policy_share: float  # of knac.kl_target
+    temperature_share: float  # of the temperature's rate
 
 
 class Task(NamedTuple):
     """What the run has seen of it so far."""
 
     has_box_actions: bool
-    longest_episode: int
-    living_pays: bool  # episodes can terminate, and the recent mean reward is positive
-    survival: float  # the share of the latest episodes that reached their time limit; 0 if rewards give no guidance
+    can_end_early: bool  # an episode has terminated, and not all have one length
+    is_endless: bool  # a time limit has cut an episode
 
 
-def schedule_at(config: Config, progress: float, timesteps: int, task: Task, inherited_steps: int = 0) -> Schedule:
-    """Pessimism acts as a cost on each step, so unless living pays it would teach the agent to end its episode."""
-    timesteps += inherited_steps
-    all_steps = config.steps + inherited_steps
+def schedule_at(config: Config, progress: float, timesteps: int, task: Task, effort_multiple: float) -> Schedule:
+    """`timesteps` are all that it has learnt from, inherited ones too."""
 
     def between(ends: Tuple[float, float]) -> float:
         return ends[0] + progress * (ends[1] - ends[0])
 
-    last_horizon = min(EPISODE_SHARE * task.longest_episode, config.exploration.longest_horizon or 0)
-    growth = progress * (min(1.0, all_steps / LEAST_GROWTH_STEPS) if task.living_pays else 1.0)
-    horizon_factor = 1 + growth * max(0.0, last_horizon * (1 - config.gamma) - 1)
-    if task.living_pays and task.has_box_actions and config.exploration.longest_horizon:
-        horizon_factor *= 1 - SHORTENING * task.survival * max(0.0, 1 - timesteps / SHORTENING_STEPS)
-    share = min(1.0, LAST_STEP_SHARE + 2 * (1 - LAST_STEP_SHARE) * (1 - progress))
-    share = min(share, FULL_STEPS / max(1, timesteps))
-    age = 1 + timesteps / SETTLING_STEPS
+    horizon_factor = _horizon_factor(config, progress, task)
+    slowing = effort_multiple * (1 + timesteps / SETTLING_STEPS)
     return Schedule(
         horizon_factor=horizon_factor,
         gamma=config.gamma + (1 - config.gamma) * (1 - 1 / horizon_factor),
         trace_decay=between(TRACE_DECAYS),
-        pessimism=between(PESSIMISMS) if task.living_pays else 0.0,
+        pessimism=between(PESSIMISMS) if task.can_end_early else 0.0,
+        delta=_delta(progress) if task.can_end_early and task.has_box_actions else math.inf,
         entropy=between(BOX_ENTROPIES if task.has_box_actions else DISCRETE_ENTROPIES),
-        critic_share=share / age**0.5,
-        policy_share=share / age,
+        recent_share=between(RECENT_SHARES),
+        critic_share=between(STEP_SHARES) / slowing**0.5,
+        policy_share=between(STEP_SHARES) / slowing,
+        temperature_share=1 / effort_multiple**0.5,
     )
+
+
+def _horizon_factor(config: Config, progress: float, task: Task) -> float:
+    """It grows geometrically. Where all episodes end by themselves, a discount would only make the policy impatient."""
+    last = (config.exploration.longest_horizon or 0) * (1 - config.gamma)
+    if not last:
+        return 1.0
+    if task.is_endless:
+        last = min(last, LAST_HORIZON_IF_ENDLESS)
+    first = min(FIRST_HORIZON, last)
+    return max(first * (last / first) ** progress, 1 - config.gamma)  # no horizon is shorter than one step
+
+
+def _delta(progress: float) -> float:
+    return math.exp(np.interp(progress, list(DELTAS), np.log(list(DELTAS.values()))))

@@ -1,0 +1,84 @@
+"""KNAC's learnt model of the env. The critics read its predictions, and nothing is ever rolled out in it."""
+
+from typing import Any, Dict
+
+import numpy as np
+
+from trpo_kfac.algorithms.on_policy.critic_steps import eigen_settings
+from trpo_kfac.algorithms.replay.buffer import Segments
+from trpo_kfac.algorithms.replay.knac.effort import effort_of
+from trpo_kfac.algorithms.replay.knac.fitting import Fit, descend, learning_rate
+from trpo_kfac.algorithms.replay.knac.sampling import played_rows
+from trpo_kfac.config import Config
+from trpo_kfac.graph import tf
+from trpo_kfac.graph.records import OutputRecord
+from trpo_kfac.kfac.eigen_steps import EigenSteps
+from trpo_kfac.nets.model import Model, Rows, take
+
+STEP_SHARE = 0.5  # of a critic's steps, at the base replay ratio
+WEIGHT_DECAY = 0.02
+# These two are in standard deviations of the outcomes.
+SMOOTHING = 0.01  # below this, the error's norm is rounded off
+LARGEST_OUTCOME = 10
+
+
+def outcomes(segments: Segments) -> np.ndarray:
+    """[L, S, width + 1]: each step's change of the observation, and its reward, standardised over the segments.
+
+    The buffer keeps no observation after a true end, so that step counts as no change.
+    """
+    changes = (segments.next_inputs["vector"] - segments.inputs["vector"]) * segments.continues[..., None]
+    columns = np.concatenate([changes, segments.rewards[..., None].astype(np.float32)], axis=-1)
+    columns -= columns[0, 0].copy()  # so that a constant column is exactly 0, and has no rounding to scale up
+    columns -= columns.mean(axis=(0, 1))
+    spreads = np.sqrt(np.square(columns).mean(axis=(0, 1)))
+    return np.clip(columns / (spreads + 1e-6), -LARGEST_OUTCOME, LARGEST_OUTCOME)
+
+
+class DynamicsFit:
+    """It lowers the norm of the model's error, which a rare jump, such as a contact, doesn't rule."""
+
+    def __init__(self, config: Config, model: Model, average: Model, rng: np.random.Generator) -> None:
+        """`average` is the agent's model, which the critics read. It follows the weights of `model`."""
+        effort = effort_of(config)
+        self._rate = learning_rate(config)
+        self._rng = rng
+        self._batch_size = config.knac.batch_size
+        self._steps = max(1, round(STEP_SHARE * effort.samples / self._batch_size / effort.multiple**0.5))
+        self._names = [*model.inputs, "targets"]
+        self._weights = model.parameters
+        self._average = average.parameters
+        self._predict = average.runtime.function(average.inputs, [average.distribution.mode()])
+
+        predictions = model.distribution.mode()
+        targets = tf.placeholder(tf.float32, predictions.shape)
+        errors = tf.sqrt(tf.reduce_mean(tf.square(predictions - targets), axis=1) + SMOOTHING**2)
+        outputs = [OutputRecord("gaussian", (predictions,), targets, -errors)]  # the factors of its own gradients
+        inputs = {**model.inputs, "targets": targets}
+        settings = eigen_settings(config, is_users=False)
+        settings = settings._replace(weight_decay=WEIGHT_DECAY, refresh_every=effort.rounds_per_basis)
+        loss = tf.reduce_mean(errors)
+        self._optimizer = EigenSteps(model.runtime, self._weights, outputs, inputs, loss, settings, self._average)
+
+    def begin(self) -> None:
+        """Before the first step, and after any weights have been loaded."""
+        self._weights.assign(self._average.values)
+
+    def fit(self, segments: Segments, share: float) -> Fit:
+        """At this share of the learning rate."""
+        played = played_rows(segments, outcomes(segments))
+        samples = {name: played[name] for name in self._names}
+        total = len(samples["targets"])
+        minibatches = self._rng.integers(total, size=(self._steps, min(self._batch_size, total)))
+        return descend(self._optimizer, (take(samples, rows) for rows in minibatches), share * self._rate)
+
+    def predict(self, played: Rows) -> np.ndarray:
+        """[B, width + 1], as `outcomes` has them."""
+        return self._predict(played)[0]
+
+    def state(self) -> Dict[str, Any]:
+        return {**self._optimizer.state(), "weights": self._weights.split(self._weights.values)}
+
+    def load_state(self, state: Dict[str, Any]) -> None:
+        self._optimizer.load_state(state)
+        self._weights.assign(self._weights.join(state["weights"]))

@@ -1,0 +1,37 @@
+"""Fits a network to samples with fixed targets, by EigenAdam."""
+
+from typing import Iterable, Iterator, List, NamedTuple, Sequence, Tuple
+
+import numpy as np
+
+from trpo_kfac.config import Config
+from trpo_kfac.kfac.eigen_steps import EigenSteps
+from trpo_kfac.nets.model import Rows
+
+TUNED_WIDTH = 128  # of the hidden layers that `critic.learning_rate` is meant for
+
+
+class Fit(NamedTuple):
+    loss: float  # the mean over its steps
+    non_finite_steps: int
+
+
+def learning_rate(config: Config) -> float:
+    """A step changes every weight by about the rate, and so changes a wider layer's outputs more."""
+    widest = max([TUNED_WIDTH, *config.critic.hidden])
+    return config.critic.learning_rate * TUNED_WIDTH / widest
+
+
+def shuffled(samples: Rows, names: Sequence[str], parts: int, rng: np.random.Generator) -> Iterator[Rows]:
+    for rows in np.array_split(rng.permutation(len(samples["targets"])), parts):
+        yield {name: samples[name].take(rows, axis=0) for name in names}  # quicker than [rows]
+
+
+def descend(optimizer: EigenSteps, minibatches: Iterable[Rows], rate: float) -> Fit:
+    """One step on each minibatch. The first one feeds the factors."""
+    results: List[Tuple[float, bool]] = []
+    for minibatch in minibatches:
+        if not results:
+            optimizer.observe(minibatch)  # if that is not finite, the step fails too and is counted
+        results.append(optimizer.step(minibatch, rate))
+    return Fit(sum(loss for loss, _ in results) / len(results), sum(not is_finite for _, is_finite in results))
