@@ -260,7 +260,7 @@ ALGORITHMS = {
         choices={("trpo.preconditioner", "none"): {"trpo.cg_iterations": 10}},
     ),
     "cpo": AlgorithmRecord(
-        policy_step=lambda config: "trpo_kfac.algorithms.constrained.cpo:Cpo",
+        policy_step=lambda config: "trpo_kfac.algorithms.on_policy.cpo:Cpo",
         traits=("on-policy", "line search", "constrained step"),
         uses_kfac=lambda config: config.cpo.preconditioner == "kfac",
         check=_check_cpo,
@@ -369,8 +369,10 @@ def learner_of(config: Any) -> str:
     """Its import path. A constraint and imitation each add to the on-policy learner."""
     is_constrained = config.constraint.limit is not None
     if config.imitation.dataset:
-        return "trpo_kfac.algorithms.imitation.learner:" + "Constrained" * is_constrained + "ImitationLearner"
-    return "trpo_kfac.algorithms.constrained.learner:ConstrainedLearner" if is_constrained else config.algorithm.learner
+        return "trpo_kfac.algorithms.signals.imitation:" + "Constrained" * is_constrained + "ImitationLearner"
+    return (
+        "trpo_kfac.algorithms.signals.costs.signal:ConstrainedLearner" if is_constrained else config.algorithm.learner
+    )
 
 
 def uses_hindsight(config: Any, has_goals: bool) -> bool:

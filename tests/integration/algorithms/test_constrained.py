@@ -8,8 +8,8 @@ import trpo_kfac
 from tests.support.constrained_envs import Budget, learnt_state
 from tests.support.helpers import TINY, TINY_WORDS, Rig, assert_identical, column
 from trpo_kfac import InputError
-from trpo_kfac.algorithms.constrained.checks import Checks
-from trpo_kfac.algorithms.constrained.verdicts import Verdicts
+from trpo_kfac.algorithms.signals.costs.checks import Checks
+from trpo_kfac.algorithms.signals.costs.verdicts import Verdicts
 from trpo_kfac.cli.main import main
 from trpo_kfac.config import load_config
 from trpo_kfac.envs.factory import make_envs

@@ -6,8 +6,8 @@ import pytest
 import trpo_kfac
 from tests.support.constrained_envs import Accidents, Overhead
 from tests.support.helpers import TINY_WORDS, Rig, column
-from trpo_kfac.algorithms.constrained.checks import Checks
-from trpo_kfac.algorithms.constrained.verdicts import Verdicts
+from trpo_kfac.algorithms.signals.costs.checks import Checks
+from trpo_kfac.algorithms.signals.costs.verdicts import Verdicts
 from trpo_kfac.cli.main import main
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.rollouts.episodes import Episode

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from trpo_kfac.algorithms.constrained.base_cost import BaseCost
-from trpo_kfac.algorithms.constrained.control import LARGEST_MULTIPLIER, Controller, CostEstimate, cost_error
-from trpo_kfac.algorithms.constrained.evidence import upper_bound
-from trpo_kfac.algorithms.constrained.trust_region import constrained_step
+from trpo_kfac.algorithms.on_policy.trust_region import constrained_step
+from trpo_kfac.algorithms.signals.costs.base_cost import BaseCost
+from trpo_kfac.algorithms.signals.costs.control import LARGEST_MULTIPLIER, Controller, CostEstimate, cost_error
+from trpo_kfac.algorithms.signals.costs.evidence import upper_bound
 from trpo_kfac.rollouts.episodes import Episode
 
 KL, SIZE = 0.05, 6

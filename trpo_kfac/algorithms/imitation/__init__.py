@@ -1,1 +1,1 @@
-"""Learning from a dataset of an expert's episodes: behaviour cloning, and GAIL."""
+"""Behaviour cloning, from a dataset of an expert's episodes. GAIL is in `signals/imitation.py`."""

@@ -2,10 +2,10 @@
 
 from typing import Any, Callable, Dict, Optional
 
-from trpo_kfac.algorithms.constrained.learner import ConstrainedLearner
-from trpo_kfac.algorithms.imitation.discriminator import AbsorbingState, Discriminator
 from trpo_kfac.algorithms.learner import Description
 from trpo_kfac.algorithms.on_policy.learner import OnPolicyLearner
+from trpo_kfac.algorithms.signals.costs.signal import ConstrainedLearner
+from trpo_kfac.algorithms.signals.discriminator import AbsorbingState, Discriminator
 from trpo_kfac.config import Config
 from trpo_kfac.datasets.reading import Dataset
 from trpo_kfac.envs.seeding import generator

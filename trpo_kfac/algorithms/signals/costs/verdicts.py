@@ -4,8 +4,8 @@ import math
 from typing import Any, Dict, List, NamedTuple, Optional
 
 from trpo_kfac.agents.agent import Agent
-from trpo_kfac.algorithms.constrained.checks import LONGEST, Checks, Sample
-from trpo_kfac.algorithms.constrained.evidence import upper_bound
+from trpo_kfac.algorithms.signals.costs.checks import LONGEST, Checks, Sample
+from trpo_kfac.algorithms.signals.costs.evidence import upper_bound
 from trpo_kfac.envs.seeding import env_seed, global_generators
 from trpo_kfac.envs.vector import VectorEnv
 

@@ -4,11 +4,11 @@ from typing import Any, Dict
 
 import numpy as np
 
-from trpo_kfac.algorithms.constrained.trust_region import Step, constrained_step
 from trpo_kfac.algorithms.on_policy.algorithm import NOT_FINITE, Algorithm, UpdateStats
 from trpo_kfac.algorithms.on_policy.objective import Objective
 from trpo_kfac.algorithms.on_policy.paper.steps import PaperCurvature
 from trpo_kfac.algorithms.on_policy.trpo import fisher_product_function
+from trpo_kfac.algorithms.on_policy.trust_region import Step, constrained_step
 from trpo_kfac.config import Config
 from trpo_kfac.graph import flat_gradient, tf
 from trpo_kfac.graph.chunks import chunked

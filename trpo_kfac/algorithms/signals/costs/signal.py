@@ -8,14 +8,14 @@ from typing import Any, Callable, Dict, List, Optional, Sequence
 
 import numpy as np
 
-from trpo_kfac.algorithms.constrained.base_cost import BaseCost
-from trpo_kfac.algorithms.constrained.checks import Checks, Sample
-from trpo_kfac.algorithms.constrained.control import Controller, CostEstimate, cost_error
-from trpo_kfac.algorithms.constrained.verdicts import Verdict, Verdicts
 from trpo_kfac.algorithms.learner import Description
 from trpo_kfac.algorithms.on_policy.advantages import AdvantageEstimator
 from trpo_kfac.algorithms.on_policy.learner import OnPolicyLearner
 from trpo_kfac.algorithms.on_policy.value_function import ValueFunction
+from trpo_kfac.algorithms.signals.costs.base_cost import BaseCost
+from trpo_kfac.algorithms.signals.costs.checks import Checks, Sample
+from trpo_kfac.algorithms.signals.costs.control import Controller, CostEstimate, cost_error
+from trpo_kfac.algorithms.signals.costs.verdicts import Verdict, Verdicts
 from trpo_kfac.config import TASK_KEYS
 from trpo_kfac.config.schema import Config, RewardsConfig
 from trpo_kfac.envs.seeding import generator
