@@ -10,14 +10,17 @@ import numpy as np
 from trpo_kfac.agents.actor import Actor
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.agents.players import actor_for
+from trpo_kfac.algorithms.signals.costs.signal import CostSignal
+from trpo_kfac.algorithms.signals.rewards import RewardSource
 from trpo_kfac.config import Config, anchored, import_object
-from trpo_kfac.config.algorithms import learner_of
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.graph.chunks import keep_freed_memory
 from trpo_kfac.kfac.package import require_package
+from trpo_kfac.messages import InputError
 from trpo_kfac.rollouts.batch_memory import require_batch_memory
+from trpo_kfac.rollouts.parts import Part, Stored, load_states, states_of
 from trpo_kfac.rollouts.trajectory import Trajectory
 from trpo_kfac.rollouts.trend import Trend
 from trpo_kfac.storage.checkpoint import Checkpoint
@@ -41,11 +44,11 @@ class Learner(abc.ABC):
     """It builds and owns its networks, optimisers and stored state, and improves them on each `Trajectory`.
 
     Register a subclass in `config/algorithms.py`. Its constructor may add ops to `agent.runtime.graph`.
+    `make_learner` then gives it the `parts` that the config asks for, and their state is stored with its own.
     """
 
     build_models: Any  # a static `BuildModels`: the networks of a stored agent, which `load` builds without a learner
     trend: Trend  # of the training return
-    dataset_checksum: Optional[int] = None  # if it learns from a dataset
 
     def __init__(self, config: Config, spaces: Spaces, generators: Sequence[str]) -> None:
         """`generators` names its streams of random numbers, besides the actions'."""
@@ -53,6 +56,9 @@ class Learner(abc.ABC):
         require_batch_memory(config, spaces, self.agent.hidden_units)
         self.rngs = {name: generator(config.seed, name) for name in ("actions", *generators)}
         self.inherited_steps = 0  # those that it had learnt from before this run, under `init_from`
+        self.reward_source = RewardSource()
+        self.cost: Optional[CostSignal] = None
+        self.parts: Dict[str, Part] = {}  # by their names in its state
 
     @abc.abstractmethod
     def describe(self) -> Description: ...
@@ -66,20 +72,18 @@ class Learner(abc.ABC):
         actor uses is up to date.
         """
 
-    def check(self, envs: VectorEnv, iteration: int, is_last: bool) -> Metrics:
-        """Under a constraint, after each update: try the deterministic policy in these spare copies of the env."""
-        return {}
+    def make_cost_critic(self) -> Stored:
+        """The critic of its `cost`. Called once, under a constraint, while the graph is open."""
+        raise InputError(
+            f"algo={self.config.algo} has no cost critic, so it can't keep constraint.limit. Use algo=acktr."
+        )
 
-    def verdict(self, envs: VectorEnv, iteration: int) -> Metrics:
-        """Under a constraint, before a run ends early: decide whether the policy is within the limit."""
-        return {}
+    def add_generator(self, name: str) -> np.random.Generator:
+        """A further stream of random numbers, which checkpoints keep."""
+        return self.rngs.setdefault(name, generator(self.config.seed, name))
 
     def spare_policies(self) -> Sequence[np.ndarray]:
         """Other weights [P] for the agent's policy, to try if its final score is far below that of training."""
-        return ()
-
-    def last_warnings(self) -> Sequence[str]:
-        """What to say when the run ends."""
         return ()
 
     def actor(self, envs: VectorEnv) -> Actor:
@@ -89,18 +93,20 @@ class Learner(abc.ABC):
     def state(self) -> Dict[str, Any]:
         """All that the next update depends on, besides the agent and the learner's own files. Subclasses add to it."""
         generators = {name: rng.bit_generator.state for name, rng in self.rngs.items()}
-        return {"rng": generators, "inherited_steps": self.inherited_steps}
+        return {"rng": generators, "inherited_steps": self.inherited_steps, **states_of(self.parts)}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self.inherited_steps = state.get("inherited_steps", 0)
         for name, rng in self.rngs.items():
             rng.bit_generator.state = state["rng"].get(name, rng.bit_generator.state)  # a resume may add a constraint
+        load_states(self.parts, state)
 
     def inherit(self, state: Dict[str, Any], timesteps: int, changed: Sequence[str]) -> None:
         """Start a new run from the `state` that a learner of this kind had after `timesteps` of its own run.
 
         `changed` are the keys that differ since. Subclasses leave out what is true of that run only.
         """
+        state = {**state, **{name: part.inherited(state[name], changed) for name, part in self.parts.items()}}
         self.load_state({**state, "rng": {}, "inherited_steps": state.get("inherited_steps", 0) + timesteps})
 
     def saving_files(self, run: Path) -> ContextManager[None]:
@@ -122,11 +128,24 @@ def make_learner(config: Config, spaces: Spaces) -> Learner:
     """Ready for its first update."""
     if config.kfac.engine == "package":
         require_package()
-    learner: Learner = import_object(learner_of(config))(config, spaces)
+    learner: Learner = import_object(config.algorithm.learner)(config, spaces)
+    with learner.agent.runtime.graph.as_default():
+        _give_parts(learner, config)
     if learner.agent.has_images:
         keep_freed_memory()
     learner.agent.runtime.start()
     return learner
+
+
+def _give_parts(learner: Learner, config: Config) -> None:
+    if config.constraint.limit is not None:
+        learner.cost = CostSignal(learner.agent, config.constraint.limit, learner.make_cost_critic())
+        learner.parts["constraint"] = learner.cost
+    if config.imitation.dataset:
+        from trpo_kfac.algorithms.signals.discriminators import ImitationReward  # it imports h5py
+
+        learner.reward_source = ImitationReward(learner.agent, learner.add_generator("discriminator"))
+        learner.parts["imitation"] = learner.reward_source
 
 
 def make_agent(config: Config, spaces: Spaces) -> Agent:

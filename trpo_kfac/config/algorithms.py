@@ -365,16 +365,6 @@ ALGORITHMS = {
 OWN_ALGORITHM = AlgorithmRecord(traits=("on-policy", "line search"), uses_kfac=lambda config: True)
 
 
-def learner_of(config: Any) -> str:
-    """Its import path. A constraint and imitation each add to the on-policy learner."""
-    is_constrained = config.constraint.limit is not None
-    if config.imitation.dataset:
-        return "trpo_kfac.algorithms.signals.imitation:" + "Constrained" * is_constrained + "ImitationLearner"
-    return (
-        "trpo_kfac.algorithms.signals.costs.signal:ConstrainedLearner" if is_constrained else config.algorithm.learner
-    )
-
-
 def uses_hindsight(config: Any, has_goals: bool) -> bool:
     return has_goals and "replay" in config.algorithm.traits and config.replay.hindsight
 

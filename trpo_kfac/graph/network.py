@@ -42,6 +42,11 @@ class Network:
         variables = {f"{layer.name}/{role}": var for layer in self.layers for role, var in layer.variables.items()}
         return {**variables, **{f"{free.name}/value": free.variable for free in self.free}}
 
+    @property
+    def output_layer(self) -> Layer:
+        """The one named "output", which is the head of each policy and critic."""
+        return next(layer for layer in self.layers if layer.name == "output")
+
     def weight_decay_loss(self) -> Tensor:
         """The sum of this network's L2 terms; 0 if it has none."""
         terms = self.graph.get_collection(self.weight_decay_collection)

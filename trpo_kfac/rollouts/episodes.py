@@ -18,6 +18,12 @@ class Episode(NamedTuple):
     info: Dict[str, float]  # at its last step, or summed
     cost: Optional[float] = None  # under a constraint
     seat: Optional[Seat] = None  # in a game of several agents
+    proxy_score: Optional[float] = None  # a rating or a learnt return, where `score` shows no progress
+
+    @property
+    def followed_score(self) -> float:
+        """What the rules that adapt to a task follow."""
+        return self.score if self.proxy_score is None else self.proxy_score
 
 
 class EpisodeTracker:

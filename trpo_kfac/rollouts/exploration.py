@@ -11,7 +11,6 @@ from trpo_kfac.rollouts.episodes import Episode
 from trpo_kfac.rollouts.moments import Moments
 from trpo_kfac.rollouts.outliers import LEAST_CORRELATION, follows_the_state, without_outliers
 from trpo_kfac.rollouts.returns import standardize
-from trpo_kfac.rollouts.trajectory import Trajectory
 from trpo_kfac.rollouts.trend import Trend
 
 FEATURES = 128
@@ -84,7 +83,7 @@ def gives_guidance(rewards: np.ndarray, vectors: np.ndarray, episodes: Sequence[
     different ways. A constant reward, a rare one and a cost of random actions show nothing. Where there is guidance, a
     bonus only misleads: it fills a warehouse, and teaches HalfCheetah to run on its back.
     """
-    outcomes = min(len({episode.score for episode in episodes}), len({episode.length for episode in episodes}))
+    outcomes = min(len({each.followed_score for each in episodes}), len({each.length for each in episodes}))
     return follows_the_state(rewards) or _follows_a_column(rewards, vectors) or outcomes >= LEAST_OUTCOMES
 
 
@@ -110,11 +109,11 @@ class Exploration:
         self._share = 1.0  # of `exploration.novelty`. It halves whenever the return rises.
         self.novelty_weight = self.entropy_weight = self.barrier_weight = 0.0
 
-    def follow(self, batch: Trajectory, progress: float) -> None:
-        """Take in a batch, and choose its bonuses' weights."""
+    def follow(self, rewards: np.ndarray, vectors: np.ndarray, episodes: Sequence[Episode], progress: float) -> None:
+        """Take in a batch, as `gives_guidance` does, and choose its bonuses' weights."""
         if self._is_guided is None:
-            self._is_guided = gives_guidance(batch.rewards, batch.inputs["vector"], batch.episodes)
-        if self.trend.add(batch.episodes, progress) and self.trend.is_rising:
+            self._is_guided = gives_guidance(rewards, vectors, episodes)
+        if self.trend.add(episodes, progress) and self.trend.is_rising:
             self._share /= 2
         fading = 0.0 if self._is_guided else max(0.0, 1 - progress / self._own.until)
         self.novelty_weight = self._own.novelty * self._share * fading

@@ -44,6 +44,20 @@ class Trajectory(NamedTuple):
         """[T, N]"""
         return self.inputs["step"] == IDLE
 
+    @property
+    def raw_steps(self) -> Arrays:
+        """Views [T * N, ...] of what happened, before any normaliser."""
+        return as_rows(
+            {
+                **self.info,
+                **self.observations,
+                "samples": self.outputs["samples"],
+                "step": self.inputs["step"],
+                "reward": self.rewards,
+                "terminated": self.terminated,
+            }
+        )
+
     def next_values(self, values: np.ndarray, final_values: np.ndarray, at_time_limits: bool) -> np.ndarray:
         """The value of what each step led to [T, N], given those of `inputs` [T, N] and of `final_inputs`."""
         envs = values.shape[1]

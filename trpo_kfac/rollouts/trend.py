@@ -52,7 +52,7 @@ class Trend:
         """Take in a batch's episodes, and say whether that ended a period."""
         moments = self._episodes
         if episodes:
-            scores = np.array([episode.score for episode in episodes])
+            scores = np.array([episode.followed_score for episode in episodes])
             self._usual.update(scores)
             moments.update(self._usual.limited(scores))
             lengths = [*self.lengths, *(episode.length for episode in episodes)]

@@ -17,6 +17,7 @@ from trpo_kfac.envs.vector import Seat, VectorEnv
 from trpo_kfac.messages import say
 from trpo_kfac.rollouts.episodes import Episode, agent_means, costs_of, mean, mean_info
 from trpo_kfac.rollouts.normalizers import RewardNormalizer
+from trpo_kfac.rollouts.parts import StoredCallback, load_states, states_of
 from trpo_kfac.storage.checkpoint import Checkpoint, Damaged, read_checkpoint
 from trpo_kfac.storage.logs.columns import WINDOW, agent_column, holds_most_steps
 from trpo_kfac.storage.store import CheckpointStore
@@ -63,7 +64,7 @@ class Counters:
         recent = [
             [score, length, {key: value for key, value in info.items() if math.isfinite(value)}, cost]
             + ([list(seat)] if seat else [])
-            for score, length, info, cost, seat in self._recent
+            for score, length, info, cost, seat, _ in self._recent
         ]
         return {"episodes": self.episodes, "elapsed": self.elapsed, "start_time": self.start_time, "recent": recent}
 
@@ -76,15 +77,15 @@ class Counters:
 
 if TYPE_CHECKING:
     from trpo_kfac.algorithms.learner import Learner
-    from trpo_kfac.algorithms.self_play.league import League
 
 
 class RunState:
     """All of a run that a checkpoint holds."""
 
-    def __init__(self, learner: "Learner", envs: VectorEnv, league: Optional["League"] = None) -> None:
-        self.learner, self.counters, self.env_control = learner, Counters(envs.spaces.agents), EnvControl(envs)
-        self.league = league
+    def __init__(self, learner: "Learner", envs: VectorEnv, stored_callbacks: Mapping[str, StoredCallback]) -> None:
+        self.learner, self.stored_callbacks = learner, stored_callbacks
+        self.counters = Counters(envs.spaces.agents)
+        self.env_control = EnvControl(envs)
         self.unnamed_callbacks: List[str] = []  # those that a resume needs and can't import
         self.callbacks: List[str] = []  # the digests of all the user's
         self.curricula: List[str] = []  # and of those that have changed the env
@@ -108,7 +109,7 @@ class RunState:
             "stage_began": self.stage_began,
             "stage_iteration": self.stage_iteration,
             "score": score,
-            **({"league": self.league.state()} if self.league else {}),
+            **states_of(self.stored_callbacks),
         }
         return Checkpoint(self.counters.iteration, self.counters.timesteps, self._plain_config, self._spaces, state)
 
@@ -128,8 +129,7 @@ class RunState:
         self.learner.load_state(resumed.state["learner"])
         self.counters.load_state(resumed.iteration, resumed.timesteps, resumed.state["tally"])
         self.env_control.load_state(resumed.state)
-        if self.league:
-            self.league.load_state(resumed.state["league"])
+        load_states(self.stored_callbacks, resumed.state)
         self.curricula = resumed.state.get("curricula", [])
         self.stage_began, self.stage_iteration = (
             resumed.state.get(name, 0) for name in ("stage_began", "stage_iteration")
@@ -140,8 +140,8 @@ class RunState:
         if set(changed) & {*TASK_KEYS, "constraint.cost"}:
             self.counters.forget_episodes()
             agent.forget_episode_length()
-            if self.league:
-                self.league.forget_games()
+            for each in [*self.learner.parts.values(), *self.stored_callbacks.values()]:
+                each.forget_task()
         return changed
 
     def _inherit_learner(self, source: Checkpoint) -> None:
@@ -163,7 +163,8 @@ class Checkpointer:
 
     def __init__(self, run: Path, state: RunState, saved_iteration: Optional[int]) -> None:
         self._run, self._store, self._state, self._config = run, CheckpointStore(run), state, state.learner.config
-        self._column = "rating" if state.league else "eval_return_mean" if self._config.eval.every else "return_mean"
+        return_column = "eval_return_mean" if self._config.eval.every else "return_mean"
+        self._column = "rating" if self._config.selfplay.enabled else return_column
         self._best: Optional[Dict[str, Any]] = None  # the column and value that made it the best
         self._unsaved_best: Optional[Checkpoint] = None
         self.saved_iteration = saved_iteration

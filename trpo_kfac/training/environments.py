@@ -92,14 +92,6 @@ if TYPE_CHECKING:
     from trpo_kfac.agents.agent import Agent
 
 
-def require_costs(agent: "Agent", envs: Environments) -> None:
-    """Under a constraint, a few steps show whether the envs give their cost."""
-    config = agent.config
-    for each in filter(None, [envs.checking, envs.evaluation]) if config.constraint.cost_key else ():
-        with global_generators(env_seed(config.seed, "checking envs")):
-            play(agent, each, each.num_envs, config.rollout.steps, [], cost_key=config.constraint.cost_key)
-
-
 def evaluation_columns(
     agent: "Agent", envs: VectorEnv, iteration: int, is_last: bool, config: Optional[Config] = None
 ) -> Dict[str, float]:

@@ -3,7 +3,7 @@
 import contextlib
 import gc
 from pathlib import Path
-from typing import TYPE_CHECKING, Iterator, Optional, Sequence, Tuple
+from typing import TYPE_CHECKING, Callable, Iterator, Optional, Sequence, Tuple
 
 import threadpoolctl
 
@@ -12,8 +12,8 @@ from trpo_kfac.config import Config, flat_values
 from trpo_kfac.config.code import trust
 from trpo_kfac.envs.first_frames import observed_spaces
 from trpo_kfac.envs.python.watchdog import StoppedMidway
-from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages import SignalExit, say
+from trpo_kfac.rollouts.trajectory import Trajectory
 from trpo_kfac.storage.folder import Command
 from trpo_kfac.storage.logs.columns import Metrics
 from trpo_kfac.storage.logs.table_readers import last_row
@@ -21,16 +21,11 @@ from trpo_kfac.storage.trial_records import has_its_target_return, reached_its_t
 from trpo_kfac.system.cores import usable_cores
 from trpo_kfac.training import final_evaluation, policy_choice
 from trpo_kfac.training.callbacks.chain import CallbackChain
+from trpo_kfac.training.callbacks.features import open_stored_callbacks
 from trpo_kfac.training.callbacks.notices import warn_of_dim_images
 from trpo_kfac.training.checkpoints import RunState
 from trpo_kfac.training.console.display import Display
-from trpo_kfac.training.environments import (
-    Environments,
-    evaluation_columns,
-    open_training_envs,
-    require_costs,
-    with_side_envs,
-)
+from trpo_kfac.training.environments import Environments, evaluation_columns, open_training_envs, with_side_envs
 from trpo_kfac.training.results import Callback, RunResult
 from trpo_kfac.training.run_writer import RunWriter
 from trpo_kfac.training.start import Start, progress_at
@@ -38,7 +33,6 @@ from trpo_kfac.training.stopping import StopRequests
 
 if TYPE_CHECKING:
     from trpo_kfac.algorithms.learner import Learner
-    from trpo_kfac.algorithms.self_play.league import League
 
 
 def run_training(start: Start, stop: StopRequests, callbacks: Sequence[Callback], progress: bool) -> RunResult:
@@ -54,9 +48,10 @@ def run_training(start: Start, stop: StopRequests, callbacks: Sequence[Callback]
         stack.enter_context(
             threadpoolctl.threadpool_limits({"blas": learner.agent.threads, "openmp": config.threads or usable_cores()})
         )
-        state = RunState(learner, training, _open_league(learner, training, stack))
+        state = RunState(learner, training, open_stored_callbacks(learner, envs, stack))
         changed = state.restore(start)
-        require_costs(learner.agent, envs)
+        for callback in state.stored_callbacks.values():
+            callback.begin()
         display = Display(config, state.counters.timesteps, progress)
         chain = CallbackChain(state, envs, display, callbacks)
 
@@ -65,8 +60,16 @@ def run_training(start: Start, stop: StopRequests, callbacks: Sequence[Callback]
         trust.remember(flat_values(config))
         is_whole = not start.resumed or learner.load_files(path, changed)
         display.begin(learner, training, spaces, path)
-        command = Command(start.words, start.iteration, changed, not is_whole, training.backend, start.env_digest)
-        command = command._replace(weights_digest=start.weights_digest, dataset_checksum=learner.dataset_checksum)
+        command = Command(
+            argv=start.words,
+            from_iteration=start.iteration,
+            changed=changed,
+            lost_replay=not is_whole,
+            backend=training.backend,
+            env_digest=start.env_digest,
+            weights_digest=start.weights_digest,
+            dataset_checksum=learner.reward_source.dataset_checksum,
+        )
         writer = RunWriter(path, state, command, start.resumed)
         with stop, writer.opened(), display:
             try:
@@ -83,8 +86,8 @@ def run_training(start: Start, stop: StopRequests, callbacks: Sequence[Callback]
             if reason == "steps" and not is_trained and policy_choice.is_due(learner, row):
                 envs.close()
                 _choose_policy(learner, row, start, writer, stop)
-        for warning in learner.last_warnings():
-            say(f"warning: {warning}")
+        for callback in state.stored_callbacks.values():
+            callback.report()
         result = RunResult(path, reason, row, start.factory, state.snapshot().for_playing())
         display.end(result, state.counters, writer.how_to_resume())
     stop.raise_if_signalled()
@@ -98,9 +101,7 @@ def _train(
     learner, counters, config = state.learner, state.counters, state.learner.config
     for watchdog in envs.watchdogs():
         watchdog.should_hurry = lambda: stop.reason(config.time_limit_minutes) is not None
-    league = state.league
-    if league:
-        league.begin()
+    stored = state.stored_callbacks.values()
     collector = Collector(config, envs.training, learner.actor(envs.training), counters.timesteps)
     writer.begin()
     if not counters.iteration:
@@ -117,27 +118,38 @@ def _train(
         is_last = counters.timesteps + batch.rewards.size >= config.steps
         writer.is_updating = True
         progress = progress_at(counters.timesteps, config.steps, learner.inherited_steps)
-        collect_ahead = None if is_last else collector.collect_ahead
-        stats = learner.update(league.scored(batch) if league else batch, progress, collect_ahead)
-        counters.add(batch.rewards.size, batch.episodes)
-        row = {**counters.columns(config), **(league.after_update(counters.timesteps) if league else {}), **stats}
+        row = _learn(state, batch, progress, None if is_last else collector.collect_ahead)
 
         with writer.logging(row, batch.episodes):  # the iteration is logged even if its evaluation fails
-            if envs.checking:
-                row.update(learner.check(envs.checking, counters.iteration, is_last))
+            for callback in stored:
+                row.update(callback.evaluate(counters.iteration, is_last))
             if envs.evaluation:
                 row.update(evaluation_columns(learner.agent, envs.evaluation, counters.iteration, is_last))
 
         wants_to_stop = chain.call(row, path, writer.amend)
-        if envs.checking and not is_last and (wants_to_stop or has_its_target_return(config, row)):
-            verdict = learner.verdict(envs.checking, counters.iteration)
-            row.update(verdict)
-            writer.amend(row, list(verdict))
+        if not is_last and (wants_to_stop or has_its_target_return(config, row)):
+            for callback in stored:
+                added = callback.before_early_stop(counters.iteration)
+                row.update(added)
+                writer.amend(row, list(added))
         reason = _reason_to_stop(config, row, is_last, wants_to_stop) or stop.reason(config.time_limit_minutes)
         if reason:
             writer.save()
             return reason, row
         writer.save_if_due()
+
+
+def _learn(state: RunState, batch: Trajectory, progress: float, collect_ahead: Optional[Callable[[], None]]) -> Metrics:
+    """One update, and its row."""
+    scored = batch
+    for callback in state.stored_callbacks.values():
+        scored = callback.before_update(scored)
+    stats = state.learner.update(scored, progress, collect_ahead)
+    state.counters.add(batch.rewards.size, batch.episodes)
+    row = state.counters.columns(state.learner.config)
+    for callback in state.stored_callbacks.values():
+        row.update(callback.after_update(state.counters.timesteps))
+    return {**row, **stats}
 
 
 def _evaluate(learner: "Learner", row: Metrics, start: Start, writer: RunWriter, stop: StopRequests) -> bool:
@@ -169,14 +181,6 @@ def _build_learner(config: Config, envs: Environments) -> "Learner":
         from trpo_kfac.algorithms.learner import make_learner
 
         return make_learner(config, envs.training.spaces)
-
-
-def _open_league(learner: "Learner", envs: VectorEnv, stack: contextlib.ExitStack) -> Optional["League"]:
-    if not learner.config.selfplay.enabled:
-        return None
-    from trpo_kfac.algorithms.self_play.league import League
-
-    return stack.enter_context(contextlib.closing(League(learner.agent, envs)))
 
 
 def _reason_to_stop(config: Config, row: Metrics, is_last: bool, callback_wants_it: bool) -> Optional[str]:

@@ -6,7 +6,7 @@ import pytest
 import trpo_kfac
 from tests.support.constrained_envs import Budget, learnt_state
 from tests.support.demonstrations import Door, leave, stay, write_dataset
-from tests.support.helpers import assert_identical
+from tests.support.helpers import Rig, assert_identical
 from tests.support.toy_envs import Target
 from trpo_kfac import InputError
 from trpo_kfac.storage.store import open_source
@@ -34,6 +34,19 @@ def test_the_envs_reward_is_logged_and_changes_nothing(train, tmp_path, algo):
     assert paid.metrics["return_mean"] == -fined.metrics["return_mean"] > 0
     for part in ("agent", "learner"):
         assert_identical(*(open_source(run.path).state[part] for run in (paid, fined)))
+
+
+def test_old_steps_get_the_latest_reward_and_episodes_keep_their_score(tmp_path):
+    rig = Rig(DOOR, dataset(tmp_path, Door(), stay, 2), "env.kwargs.pays=5")
+    source = rig.learner.reward_source
+    old = rig.collector.collect()
+    before = source.rewards(old.raw_steps, 0.9)
+    rig.iterate(3)
+    after = source.rewards(old.raw_steps, 0.9)
+    assert (after != before).all()
+    scored = source.scored(old.episodes)
+    assert [each.score for each in scored] == [each.score for each in old.episodes]
+    assert [each.followed_score for each in scored] == pytest.approx([after.mean() * each.length for each in scored])
 
 
 @pytest.mark.slow

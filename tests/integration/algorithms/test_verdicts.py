@@ -6,6 +6,7 @@ import pytest
 import trpo_kfac
 from tests.support.constrained_envs import Accidents, Overhead
 from tests.support.helpers import TINY_WORDS, Rig, column
+from trpo_kfac.algorithms.signals.costs.callback import LimitChecks
 from trpo_kfac.algorithms.signals.costs.checks import Checks
 from trpo_kfac.algorithms.signals.costs.verdicts import Verdicts
 from trpo_kfac.cli.main import main
@@ -50,7 +51,7 @@ def test_a_cost_that_every_episode_pays_changes_nothing(algo):
         spare = make_envs(rig.config.reporting_cost(rig.config.env), 0, 1, lambda: Overhead(each, first))
         for iteration in range(5):
             rig.iterate()
-            rig.learner.check(spare, iteration, False)
+            LimitChecks(rig.learner.cost, spare).evaluate(iteration, is_last=False)
         return rig.agent.policy.parameters.values
 
     np.testing.assert_allclose(trained(each=8, first=64), trained(each=0, first=0), atol=1e-3)

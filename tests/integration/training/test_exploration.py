@@ -1,7 +1,5 @@
 """The default learner's own rules: the novelty bonus, the horizon, and the limits on a step."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
@@ -24,17 +22,12 @@ def episodes(scores, length=10):
     return [Episode(float(score), length, {}) for score in scores]
 
 
-def batch_of(ended):
-    """As much of a trajectory as the rules read."""
-    return SimpleNamespace(rewards=np.zeros((2, 1)), inputs={"vector": np.zeros((2, 1, 2))}, episodes=ended)
-
-
 def followed(means, *overrides, lengths=(1000,)):
     """An Exploration after a period at each of these mean scores, and its weight after each."""
     exploration, weights = Exploration(load_config(None, overrides), 2, np.random.default_rng(0)), []
     for index, mean in enumerate(means, start=1):
         ended = [episode for length in lengths for episode in episodes(mean + np.linspace(-1, 1, 16), length)]
-        exploration.follow(batch_of(ended), 0.025 * index)
+        exploration.follow(np.zeros((2, 1)), np.zeros((2, 1, 2)), ended, 0.025 * index)
         weights.append(exploration.novelty_weight)
     return exploration, np.array(weights)
 

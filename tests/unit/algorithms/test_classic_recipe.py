@@ -1,7 +1,5 @@
 """The choices that make up the paper's ACKTR, each against dense matrices or a plain loop."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from scipy.linalg import block_diag
@@ -164,8 +162,7 @@ def test_each_reward_is_divided_by_the_deviation_up_to_its_own_step():
     normalizer = RewardNormalizer(load_config({"rewards.scale": "reward", "rollout.bootstrap_time_limits": False}))
     scaled = []
     for part in np.split(rewards, [5, 6]):
-        batch = SimpleNamespace(rewards=part, terminated=part < 0, inputs={"step": 0 * part})
-        scaled.extend(stepwise_rewards(normalizer, batch))
+        scaled.extend(stepwise_rewards(normalizer, part, part < 0, 0 * part))
     np.testing.assert_allclose(scaled, [rewards[t] / rewards[: t + 1].std() for t in range(12)], rtol=1e-9)
 
 

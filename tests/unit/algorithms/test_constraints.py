@@ -117,11 +117,12 @@ def test_the_bound_follows_the_costs_unit_and_origin():
 
 def test_a_cost_that_ending_early_avoids_is_no_base():
     steps, costs = np.tile(np.arange(4), 2)[:, None], np.full((8, 1), 3.0)
-    rest, base = BaseCost().split(costs, steps == 3, steps, [])
-    assert not rest.any() and base == 3
+    base = BaseCost()
+    base.fit(costs, steps == 3, steps, [])
+    assert not base.subtract(costs, steps).any() and base.mean == 3
     steps = np.array([0, 1, 0, 1, 2, 3, 0, 1])[:, None]
-    rest, base = BaseCost().split(costs, np.isin(np.arange(8), [1, 5])[:, None], steps, [])
-    assert (rest == 3).all() and base == 0
+    base.fit(costs, np.isin(np.arange(8), [1, 5])[:, None], steps, [])
+    assert (base.subtract(costs, steps) == 3).all() and base.mean == 0
 
 
 def test_the_controller_does_not_wind_up():

@@ -8,8 +8,10 @@ from trpo_kfac.agents.agent import Agent
 from trpo_kfac.algorithms.on_policy.late_effects import LateEffects
 from trpo_kfac.algorithms.on_policy.objective import Objective
 from trpo_kfac.algorithms.on_policy.refit import Refit
+from trpo_kfac.algorithms.on_policy.value_function import ValueFunction
 from trpo_kfac.rollouts.horizon import Horizon
-from trpo_kfac.rollouts.returns import gae
+from trpo_kfac.rollouts.parts import Part
+from trpo_kfac.rollouts.returns import explained_variance, gae
 from trpo_kfac.rollouts.trajectory import Trajectory, as_rows
 
 
@@ -38,7 +40,7 @@ class AdvantageEstimator:
             correction = self._refit.correct(
                 advantages, inputs, final_inputs, lambda *change: self._change_of_advantages(batch, *change)
             )
-            change, next_change = self._by_step(batch, correction.values, correction.final_values)
+            change, next_change = self.by_step(batch, correction.values, correction.final_values)
             values, next_values = values + change, next_values + next_change
             advantages = correction.advantages
         if self._late:
@@ -46,6 +48,11 @@ class AdvantageEstimator:
             self._late.take_in(as_rows({**batch.inputs, **batch.outputs}), late.reshape(values.shape))
             advantages = advantages + self._late.weight * late
         return advantages, values.ravel() + advantages
+
+    def by_step(self, batch: Trajectory, values: np.ndarray, final_values: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
+        """The values [T, N] of each step and of what it led to, given those of `inputs` and of `final_inputs`."""
+        values = values.reshape(batch.rewards.shape)
+        return values, batch.next_values(values, final_values, self._rollout.bootstrap_time_limits)
 
     def state(self) -> Optional[Dict[str, Any]]:
         return self._late.state() if self._late else None
@@ -66,13 +73,33 @@ class AdvantageEstimator:
         )
         return np.where(batch.is_idle, 0, advantages).ravel()
 
-    def _by_step(
-        self, batch: Trajectory, values: np.ndarray, final_values: np.ndarray
-    ) -> Tuple[np.ndarray, np.ndarray]:
-        """The values [T, N] of each step, and of what it led to."""
-        values = values.reshape(batch.rewards.shape)
-        return values, batch.next_values(values, final_values, self._rollout.bootstrap_time_limits)
-
     def _change_of_advantages(self, batch: Trajectory, change: np.ndarray, final_change: np.ndarray) -> np.ndarray:
         no_rewards = np.zeros(batch.rewards.shape)
-        return self._gae(batch, no_rewards, *self._by_step(batch, change, final_change), self._horizon.gae_lambda)
+        return self._gae(batch, no_rewards, *self.by_step(batch, change, final_change), self._horizon.gae_lambda)
+
+
+class CostCritic(Part):
+    """The on-policy learner's critic for a `CostSignal`."""
+
+    def __init__(self, agent: Agent, objective: Objective, horizon: Horizon, rng: np.random.Generator) -> None:
+        self._values = ValueFunction(agent.config, objective, rng, "cost_critic", flat=True)
+        self._estimator = AdvantageEstimator(agent, objective, horizon, self._values.refit)
+
+    def fit(self, batch: Trajectory, costs: np.ndarray) -> np.ndarray:
+        """Fit it to the batch's scaled costs [T * N]. Returns their advantages [T * N], from before the fit."""
+        inputs = as_rows(batch.inputs)
+        predictions = self._values.predict(inputs).astype(np.float64)
+        values, next_values = self._estimator.by_step(batch, predictions, self._values.predict(batch.final_inputs))
+        advantages, targets = self._estimator(batch, costs.reshape(values.shape), values, next_values)
+        self.columns = {
+            "cost_explained_variance": explained_variance(predictions, targets),
+            "cost_value_loss": self._values.fit(inputs, targets.astype(np.float32)),
+        }
+        return advantages
+
+    def state(self) -> Dict[str, Any]:
+        return {"cost_critic": self._values.state(), "late_effects": self._estimator.state()}
+
+    def load_state(self, state: Dict[str, Any]) -> None:
+        self._estimator.load_state(state.get("late_effects"))
+        self._values.load_state(state["cost_critic"])

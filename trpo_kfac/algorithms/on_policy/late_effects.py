@@ -26,12 +26,12 @@ class LateEffects:
 
     def __init__(self, objective: Objective) -> None:
         policy = objective.models.policy
-        (output,) = (layer for layer in policy.parameters.network.layers if layer.name == "output")
+        variables = list(policy.parameters.network.output_layer.variables.values())
         surrogate = tf.reduce_mean(objective.log_likelihood * objective.advantages)
-        gradient = flat_gradient(surrogate, list(output.variables.values()))  # this layer's needs no backward pass
+        gradient = flat_gradient(surrogate, variables)  # the output layer's needs no backward pass
         inputs = {name: objective.inputs[name] for name in [*policy.inputs, "samples", "advantages"]}
         self._gradient = chunked(policy.runtime.function(inputs, [gradient]), average=True)
-        self._sum = np.zeros(sum(variable.shape.num_elements() for variable in output.variables.values()))
+        self._sum = np.zeros(sum(variable.shape.num_elements() for variable in variables))
         self._squares = 0.0
         self._doubt = 1.0  # the least weight. It fades, as the critic learns and evidence gathers.
 

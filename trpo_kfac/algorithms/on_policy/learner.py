@@ -8,7 +8,7 @@ import numpy as np
 
 from trpo_kfac.algorithms.learner import Description, Learner
 from trpo_kfac.algorithms.on_policy import description, networks
-from trpo_kfac.algorithms.on_policy.advantages import AdvantageEstimator
+from trpo_kfac.algorithms.on_policy.advantages import AdvantageEstimator, CostCritic
 from trpo_kfac.algorithms.on_policy.algorithm import Algorithm, UpdateStats, as_metrics
 from trpo_kfac.algorithms.on_policy.critic import Critic, CriticStats
 from trpo_kfac.algorithms.on_policy.objective import Measurement, Objective
@@ -26,6 +26,7 @@ from trpo_kfac.rollouts.horizon import Horizon
 from trpo_kfac.rollouts.normalizers import AdvantageNormalizer
 from trpo_kfac.rollouts.returns import RunningExplainedVariance
 from trpo_kfac.rollouts.trajectory import Trajectory, as_rows, as_sequences, input_width
+from trpo_kfac.rollouts.trend import Trend
 from trpo_kfac.storage.logs.columns import Metrics, with_own_columns
 from trpo_kfac.system.cores import usable_cores
 
@@ -38,8 +39,12 @@ class OnPolicyLearner(Learner):
         agent, rollout = self.agent, config.rollout
         width = input_width(config.inputs, spaces)
         self.exploration = Exploration(config, width, generator(config.seed, "novelty"), agent.image)
-        self.trend, self._normalizer = self.exploration.trend, AdvantageNormalizer(rollout.advantage_decay)
-        self.horizon, self._explained = Horizon(config), RunningExplainedVariance()
+        # Advice rests on this trend, and a learnt return would mislead it. So under GAIL it stays empty.
+        self.trend = Trend() if config.imitation.dataset else self.exploration.trend
+        self.horizon = Horizon(config)
+        self._normalizer = AdvantageNormalizer(rollout.advantage_decay)
+        self._explained = RunningExplainedVariance()
+        self._cost_critic: Optional[CostCritic] = None
         self._helper = ThreadPoolExecutor(1) if (config.threads or usable_cores()) > agent.threads else None
         with agent.runtime.graph.as_default():
             self._models = models = over_sequences(agent.models, min(rollout.sequence_steps, rollout.steps))
@@ -49,8 +54,13 @@ class OnPolicyLearner(Learner):
             refit = Refit(agent.critic, self._critic) if self._critic and config.critic.refit else None
             self.estimator = AdvantageEstimator(agent, self._objective, self.horizon, refit)
 
+    def make_cost_critic(self) -> CostCritic:
+        self._cost_critic = CostCritic(self.agent, self._objective, self.horizon, self.add_generator("cost critic"))
+        return self._cost_critic
+
     def describe(self) -> Description:
-        return description.describe(self.agent)
+        lines = {word: line for part in self.parts.values() for word, line in part.description.items()}
+        return description.describe(self.agent)._replace(more_lines=lines)
 
     def update(self, batch: Trajectory, progress: float, collect_ahead: Optional[Callable[[], None]] = None) -> Metrics:
         values, next_values = self.values(batch)
@@ -79,34 +89,34 @@ class OnPolicyLearner(Learner):
             "gae_lambda": self.estimator.gae_lambda,
             "novelty_weight": self.exploration.novelty_weight,
         }
-        return with_own_columns(columns, stats, f"algo={self.config.algo}")
+        columns = with_own_columns(columns, stats, f"algo={self.config.algo}")
+        for part in filter(None, [self._cost_critic, *self.parts.values()]):
+            columns.update(part.columns)
+        return columns
 
     def values(self, batch: Trajectory) -> Tuple[np.ndarray, np.ndarray]:
         """The values [T, N] of each step's observation, and of what that step led to. It changes nothing."""
         known = batch.outputs.get("old_values")
         values = self.agent.value(as_rows(batch.inputs)) if known is None else known.astype(np.float64)
-        values, final_values = values.reshape(batch.rewards.shape), self.agent.value(batch.final_inputs)
+        final_values = self.agent.value(batch.final_inputs)
         if not all_finite(values, final_values):
             raise RunError(
                 "The critic's predictions overflowed. Lower critic.learning_rate, or keep inputs.normalize on."
             )
-        return values, batch.next_values(values, final_values, self.config.rollout.bootstrap_time_limits)
+        return self.estimator.by_step(batch, values, final_values)
 
     def shape_rewards(self, batch: Trajectory, progress: float) -> np.ndarray:
-        """The rewards [T, N], scaled and with any novelty bonus. The scale and the adaptive rules take in the batch."""
-        exploration, normalizer = self.exploration, self.agent.rewards
-        exploration.follow(batch, progress)
+        """The source's rewards [T, N], scaled and with any novelty bonus. All that adapts takes in the batch."""
+        source = self.reward_source
+        source.fit(batch)
+        rewards = source.rewards(batch.raw_steps, self.horizon.gamma).reshape(batch.rewards.shape)
+        self.exploration.follow(rewards, batch.inputs["vector"], source.scored(batch.episodes), progress)
         self.horizon.follow(batch.inputs["step"], batch.terminated, batch.truncated)
-        normalizer.horizon_factor = self.horizon.factor
-        if self.config.rewards.update_every_step:
-            rewards = stepwise_rewards(normalizer, batch)
-        else:
-            normalizer.update(batch.rewards, batch.terminated, batch.inputs["step"])
-            rewards = normalizer(batch.rewards, batch.terminated)
+        scaled = self._scaled(rewards, batch.terminated, batch.inputs["step"])
         self.agent.follow_steps(batch)
         inputs = as_rows(batch.inputs)
-        bonus = exploration.bonus(inputs["vector"], inputs.get("image")).reshape(rewards.shape)
-        return rewards + bonus / self.horizon.factor
+        bonus = self.exploration.bonus(inputs["vector"], inputs.get("image")).reshape(rewards.shape)
+        return scaled + bonus / self.horizon.factor
 
     def state(self) -> Dict[str, Any]:
         return {
@@ -136,8 +146,23 @@ class OnPolicyLearner(Learner):
             self._helper.shutdown()
         super().close()
 
+    def _scaled(self, rewards: np.ndarray, terminated: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        normalizer = self.agent.rewards
+        normalizer.horizon_factor = self.horizon.factor
+        if self.config.rewards.update_every_step:
+            return stepwise_rewards(normalizer, rewards, terminated, steps)
+        normalizer.update(rewards, terminated, steps)
+        return normalizer(rewards, terminated)
+
     def _rows(self, batch: Trajectory, advantages: np.ndarray, targets: np.ndarray) -> Rows:
         rows = as_rows({**batch.inputs, **batch.outputs})
+        if self.cost:
+            cost_advantages = self._cost_advantages(batch)
+            if self.cost.is_lagrangian:
+                advantages = (advantages - self.cost.multiplier * cost_advantages) / (1 + self.cost.multiplier)
+            else:
+                rows["cost_advantages"] = _float32(cost_advantages - cost_advantages.mean())
+                rows["excess"] = np.full(len(targets), self.cost.excess, np.float32)
         rows.update(advantages=self._standardized(advantages), targets=_float32(targets))
         if self.config.exploration.entropy:
             rows["entropy_weight"] = np.full(len(targets), self.exploration.entropy_weight, np.float32)
@@ -146,6 +171,14 @@ class OnPolicyLearner(Learner):
         if "mask" in rows and not rows["mask"].all():
             self.agent.is_masked = True
         return rows
+
+    def _cost_advantages(self, batch: Trajectory) -> np.ndarray:
+        """[T * N], in scaled costs. The cost and its critic take in the batch."""
+        assert self.cost and self._cost_critic
+        self.cost.fit(batch)
+        advantages = self._cost_critic.fit(batch, self.cost.scaled_costs(batch.raw_steps))
+        # Before the first cost, they are only the critic's noise.
+        return advantages if self.cost.normalizer.has_seen_reward else np.zeros_like(advantages)
 
     def _begin_critic(self, rows: Rows, advantages: np.ndarray, progress: float) -> Callable[[], CriticStats]:
         """A separate critic shares no weights and no random numbers with the policy, so another core can fit it.
@@ -164,12 +197,10 @@ class OnPolicyLearner(Learner):
     def _batch_for(self, model: Model, rows: Rows) -> Rows:
         return as_sequences(rows, self.config.env.num_envs, model.sequence_steps) if model.memory else rows
 
-    def _has_signal(self) -> bool:
-        return bool(self.agent.rewards.has_seen_reward or self.exploration.novelty_weight)
-
     def _standardized(self, advantages: np.ndarray) -> np.ndarray:
-        if not self._has_signal():  # only the critic's noise
-            return np.zeros(len(advantages), np.float32)
+        avoids_cost = self.cost and self.cost.multiplier > 0
+        if not (self.agent.rewards.has_seen_reward or self.exploration.novelty_weight or avoids_cost):
+            return np.zeros(len(advantages), np.float32)  # they are only the critic's noise
         rollout = self.config.rollout
         floor = rollout.advantage_floor / self.horizon.factor
         return _float32(self._normalizer.take_in(advantages, floor) if rollout.standardize_advantages else advantages)

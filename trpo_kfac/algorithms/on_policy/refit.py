@@ -31,8 +31,8 @@ class Correction(NamedTuple):
 class Refit:
     def __init__(self, model: Model, critic: Critic) -> None:
         """`critic` fits the weights of `model`, which takes single steps."""
-        (output,) = (layer for layer in model.parameters.network.layers if layer.name == "output")
-        self._features = chunked(model.runtime.function(model.inputs, [output.calls[0].inputs]), average=False)
+        features = model.parameters.network.output_layer.calls[0].inputs
+        self._features = chunked(model.runtime.function(model.inputs, [features]), average=False)
         self._critic = critic
 
     def correct(

@@ -1,10 +1,10 @@
 """A value network of your own, for an algorithm that needs one besides the critic."""
 
-import dataclasses
 from typing import Any, Dict
 
 import numpy as np
 
+from trpo_kfac.algorithms.critics import without_recurrent_critic
 from trpo_kfac.algorithms.on_policy.critic import Critic
 from trpo_kfac.algorithms.on_policy.objective import Objective
 from trpo_kfac.algorithms.on_policy.refit import Refit
@@ -12,11 +12,6 @@ from trpo_kfac.config import Config
 from trpo_kfac.graph.chunks import chunked
 from trpo_kfac.nets.building import value_model
 from trpo_kfac.nets.model import Rows
-
-
-def without_recurrent_critic(config: Config) -> Config:
-    torso = "mlp" if config.critic.torso == "lstm" else config.critic.torso
-    return dataclasses.replace(config, critic=dataclasses.replace(config.critic, torso=torso, memory="none"))
 
 
 class ValueFunction:

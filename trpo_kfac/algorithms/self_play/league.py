@@ -14,6 +14,8 @@ from trpo_kfac.algorithms.self_play.rating import SCALE, Result, expected_points
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages import say
+from trpo_kfac.rollouts.episodes import mean
+from trpo_kfac.rollouts.parts import StoredCallback
 from trpo_kfac.rollouts.trajectory import Trajectory
 from trpo_kfac.storage.logs.columns import Metrics
 
@@ -21,27 +23,28 @@ RATED_GAMES = 1000  # the latest
 LEAST_RATED_GAMES = 30
 RANDOM_GAMES = 200
 SELVES = 50  # that join the pool in a run
+OUTCOMES = {"random_wins": 1, "random_draws": 0, "random_losses": -1}  # by the column that has their share
 
 
-class League:
+class League(StoredCallback):
     def __init__(self, agent: Agent, envs: VectorEnv) -> None:
-        config, self._agent = agent.config, agent
-        self._rng, self._spare = generator(config.seed, "opponents"), make_agent(config, agent.spaces)
+        self._agent = agent
+        self._rng = generator(agent.config.seed, "opponents")
+        self._spare = make_agent(agent.config, agent.spaces)
         self._spare.runtime.start()
-        self.pool = Pool(self._spare, envs, self._rng, config.selfplay.pool_size)
+        self.pool = Pool(self._spare, envs, self._rng, agent.config.selfplay.pool_size)
         self._results: List[Result] = []
         self._against_random: List[int] = []  # outcomes
         self._has_warned = False
         seat_others(envs, self.pool)
 
     def begin(self) -> None:
-        """Call once the agent has its first weights."""
         if not self.pool.members:
             self._add_self(0)
         self.pool.draw_older()
 
-    def scored(self, batch: Trajectory) -> Trajectory:
-        """Take in the batch's games. In what it returns, an episode's score is the rating that its game suggests.
+    def before_update(self, batch: Trajectory) -> Trajectory:
+        """Take in the batch's games. Each episode's `proxy_score` is the rating that its game suggests.
 
         So the rules that adapt to a task follow the rating, and not a return that stays near 0.
         """
@@ -54,12 +57,11 @@ class League:
         rating = rating_from(self._results)
         leads = np.array([0.0 if opponent == UNRATED else rating - opponent for opponent, _ in results])
         scores = rating + 4 * SCALE * (np.array([points for _, points in results]) - expected_points(leads))
-        return batch._replace(
-            episodes=[each._replace(score=float(score)) for each, score in zip(batch.episodes, scores)]
-        )
+        episodes = [episode._replace(proxy_score=float(score)) for episode, score in zip(batch.episodes, scores)]
+        return batch._replace(episodes=episodes)
 
-    def forget_games(self) -> None:
-        """For when the task has changed. The members stay as opponents, but their ratings are of another game."""
+    def forget_task(self) -> None:
+        """The members stay as opponents, but their ratings are of another game."""
         self._results, self._against_random = [], []
         self.pool.members = [member._replace(rating=UNRATED) for member in self.pool.members]
 
@@ -67,10 +69,9 @@ class League:
         if timesteps - self.pool.members[-1].timesteps >= self._agent.config.steps / SELVES:
             self._add_self(timesteps)
         self.pool.draw_older()
-        outcomes, names = self._against_random, {"random_wins": 1, "random_draws": 0, "random_losses": -1}
         return {
             "rating": math.nan if self._rating == UNRATED else float(self._rating),
-            **{name: outcomes.count(each) / len(outcomes) if outcomes else math.nan for name, each in names.items()},
+            **{name: mean([each == outcome for each in self._against_random]) for name, outcome in OUTCOMES.items()},
             "pool_size": len(self.pool.members),
         }
 

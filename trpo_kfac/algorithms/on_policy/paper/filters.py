@@ -7,14 +7,15 @@ import numpy as np
 
 from trpo_kfac.rollouts.moments import Moments
 from trpo_kfac.rollouts.normalizers import RewardNormalizer
-from trpo_kfac.rollouts.trajectory import Trajectory
 
 
-def stepwise_rewards(normalizer: RewardNormalizer, batch: Trajectory) -> np.ndarray:
-    """The rewards [T, N], each over the scale up to its step. The normaliser takes in the batch."""
+def stepwise_rewards(
+    normalizer: RewardNormalizer, rewards: np.ndarray, terminated: np.ndarray, steps: np.ndarray
+) -> np.ndarray:
+    """The rewards [T, N], each over the scale up to its step. The normaliser takes them in."""
     before = copy.copy(normalizer.moments)
-    means, variances = running_moments(before, normalizer.update(batch.rewards, batch.terminated, batch.inputs["step"]))
-    return normalizer.scaled(batch.rewards, batch.terminated, normalizer.scale_for(means, variances)[:, None])
+    means, variances = running_moments(before, normalizer.update(rewards, terminated, steps))
+    return normalizer.scaled(rewards, terminated, normalizer.scale_for(means, variances)[:, None])
 
 
 def running_moments(moments: Moments, numbers: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """The part of each step's cost that no policy avoids. Left in, it would drown the part that a policy can change."""
 
-from typing import Any, Dict, Optional, Sequence, Tuple
+from typing import Any, Dict, Optional, Sequence
 
 import numpy as np
 
@@ -19,29 +19,43 @@ class BaseCost:
         self._visits = np.zeros(0, np.int64)
         self._shortest = shortest  # of the episodes' lengths
 
-    def split(
-        self, costs: np.ndarray, terminated: np.ndarray, steps: np.ndarray, episodes: Sequence[Episode]
-    ) -> Tuple[np.ndarray, float]:
-        """Takes in a batch [T, N]. Returns its costs without the base, and the mean base of an episode's steps."""
-        is_real, steps = steps != IDLE, steps.astype(np.int64)
+    def fit(self, costs: np.ndarray, terminated: np.ndarray, steps: np.ndarray, episodes: Sequence[Episode]) -> None:
+        """Take in a batch [T, N]. `steps` are indices within episodes, and `episodes` those that ended."""
+        is_real = steps != IDLE
+        steps = steps.astype(np.int64)
         lengths = [episode.length for episode in episodes] + (steps[is_real & terminated] + 1).tolist()
         if self._shortest is not None:
             lengths.append(self._shortest)
         self._shortest = min(lengths, default=None)
-        if not is_real.any():
-            return costs, 0.0
-        self._take_in(costs[is_real], steps[is_real])
-        if self._shortest is not None and self._shortest < len(self._least):
-            return costs, 0.0
-        # One visit can't show what is avoidable, so such a step gets the least of all.
-        base = np.where(self._visits > 1, self._least, self._least[self._visits > 0].min())
-        return costs - is_real * base[steps], float(base.mean())
+        if is_real.any():
+            self._take_in(costs[is_real], steps[is_real])
+
+    def subtract(self, costs: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """The costs without their base."""
+        if not self._applies:
+            return costs
+        return costs - (steps != IDLE) * self._by_step[steps.astype(np.int64)]
+
+    @property
+    def mean(self) -> float:
+        """Over an episode's steps."""
+        return float(self._by_step.mean()) if self._applies else 0.0
 
     def state(self) -> Dict[str, Any]:
         return {"least": self._least, "visits": self._visits, "shortest": self._shortest}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self._least, self._visits, self._shortest = state["least"], state["visits"], state["shortest"]
+
+    @property
+    def _applies(self) -> bool:
+        longest = len(self._least)
+        return longest > 0 and (self._shortest is None or self._shortest >= longest)
+
+    @property
+    def _by_step(self) -> np.ndarray:
+        """One visit can't show what is avoidable, so such a step gets the least of all."""
+        return np.where(self._visits > 1, self._least, self._least[self._visits > 0].min())
 
     def _take_in(self, costs: np.ndarray, steps: np.ndarray) -> None:
         more = (0, max(0, steps.max() + 1 - len(self._least)))

@@ -2,20 +2,23 @@
 
 import dataclasses
 import math
-from typing import Any, Dict
+from typing import Any, Dict, List
 
 import numpy as np
 
 from trpo_kfac.agents.agent import Agent
-from trpo_kfac.algorithms.on_policy.value_function import without_recurrent_critic
-from trpo_kfac.datasets.reading import Demonstrations
-from trpo_kfac.envs.spaces import ObservationCodec, Observations
+from trpo_kfac.algorithms.critics import without_recurrent_critic
+from trpo_kfac.algorithms.signals.rewards import RewardSource
+from trpo_kfac.datasets.reading import Dataset, Demonstrations
+from trpo_kfac.envs.spaces import ObservationCodec
 from trpo_kfac.graph import tf
 from trpo_kfac.graph.chunks import chunked
+from trpo_kfac.messages import say
 from trpo_kfac.nets.building import value_model
 from trpo_kfac.nets.model import Rows, take
 from trpo_kfac.optim.first_order import FirstOrder
-from trpo_kfac.rollouts.trajectory import joined
+from trpo_kfac.rollouts.episodes import Episode
+from trpo_kfac.rollouts.trajectory import Trajectory, joined
 
 LEARNING_RATE = 1e-3
 STEPS, SAMPLES = 4, 256  # in each iteration; from each side, in each step
@@ -27,14 +30,15 @@ class Discriminator:
     """Its logit is high for the expert's observations and actions, and low for the policy's."""
 
     def __init__(self, agent: Agent, expert: Demonstrations, rng: np.random.Generator) -> None:
-        self._agent, self._rng, sensors = agent, rng, agent.sensors
+        self._agent, self._rng = agent, rng
         self._expert = {**expert.observations, "samples": expert.samples}
         width = ObservationCodec(agent.spaces.observation).width + agent.actions.feature_width
-        inputs = {**sensors.inputs, "vector": tf.placeholder(tf.float32, [None, width])}
+        inputs = {**agent.sensors.inputs, "vector": tf.placeholder(tf.float32, [None, width])}
         config = without_recurrent_critic(agent.config)
         config = dataclasses.replace(config, critic=dataclasses.replace(config.critic, keys=[]))
-        model = value_model("discriminator", config, sensors, inputs, inputs["vector"], rng)
-        logits, labels = model.distribution.mode()[:, 0], tf.placeholder(tf.float32, [None])
+        model = value_model("discriminator", config, agent.sensors, inputs, inputs["vector"], rng)
+        logits = model.distribution.mode()[:, 0]
+        labels = tf.placeholder(tf.float32, [None])
         loss = tf.reduce_mean(tf.nn.softplus(logits) - labels * logits)
         slopes = tf.reduce_mean(tf.reduce_sum(tf.square(tf.gradients(logits, inputs["vector"])[0]), axis=1))
         outputs = [model.gradient(loss + PENALTY * slopes), loss]
@@ -42,20 +46,20 @@ class Discriminator:
         self._logits = chunked(agent.runtime.function(inputs, [logits]), average=False)
         self._parameters, self._optimizer = model.parameters, FirstOrder(model.parameters, "adam")
 
-    def fit(self, observations: Observations, samples: np.ndarray) -> float:
-        """On the policy's raw observations and samples [B, ...]. Returns the mean cross-entropy."""
-        labels, losses = np.repeat(np.float32([1, 0]), SAMPLES), []
-        sides = self._expert, {**observations, "samples": samples}
+    def fit(self, steps: Rows) -> float:
+        """On the policy's raw observations and "samples" [B, ...]. Returns the mean cross-entropy."""
+        labels = np.repeat(np.float32([1, 0]), SAMPLES)
+        losses = []
         for _ in range(STEPS):
-            drawn = [take(side, self._rng.integers(len(side["samples"]), size=SAMPLES)) for side in sides]
-            gradient, loss = self._gradient({**joined(list(map(self._inputs, drawn))), "labels": labels})
+            inputs = joined([self._drawn_inputs(self._expert), self._drawn_inputs(steps)])
+            gradient, loss = self._gradient({**inputs, "labels": labels})
             self._optimizer.step(gradient, LEARNING_RATE)
             losses.append(float(loss))
         return sum(losses) / STEPS
 
-    def rewards(self, observations: Observations, samples: np.ndarray) -> np.ndarray:
+    def rewards(self, steps: Rows) -> np.ndarray:
         """-log(1 - D) [B]. At its best, that is log(1 + the expert's density / the policy's)."""
-        return np.logaddexp(0, self._logits(self._inputs({**observations, "samples": samples}))[0].astype(np.float64))
+        return np.logaddexp(0, self._logits(self._inputs(steps))[0].astype(np.float64))
 
     def state(self) -> Dict[str, Any]:
         return {"weights": self._parameters.split(self._parameters.values), **self._optimizer.state()}
@@ -63,6 +67,9 @@ class Discriminator:
     def load_state(self, state: Dict[str, Any]) -> None:
         self._parameters.assign(self._parameters.join(state["weights"]))
         self._optimizer.load_state(state)
+
+    def _drawn_inputs(self, steps: Rows) -> Rows:
+        return self._inputs(take(steps, self._rng.integers(len(steps["samples"]), size=SAMPLES)))
 
     def _inputs(self, rows: Rows) -> Rows:
         """An action is taken as the env got it. A sample beyond the bounds would give the policy away."""
@@ -97,3 +104,46 @@ class AbsorbingState:
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self._counts = state["counts"][0], state["counts"][1]
+
+
+class ImitationReward(RewardSource):
+    """It takes the place of the env's reward."""
+
+    def __init__(self, agent: Agent, rng: np.random.Generator) -> None:
+        self.config = agent.config
+        expert = Dataset(str(self.config.imitation.dataset)).read(self.config, agent.spaces)
+        self.dataset_checksum = expert.checksum
+        size = f"{expert.episodes:,} episodes of {len(expert.steps):,} steps in all"
+        self.description = {"Imitates": f"{size}; the env's reward is only logged"}
+        self._discriminator = Discriminator(agent, expert, rng)
+        self._absorbing = AbsorbingState(expert)
+
+    def fit(self, batch: Trajectory) -> None:
+        real = ~batch.is_idle.ravel() if batch.is_idle.any() else slice(None)  # a slice copies no images
+        self.columns = {"discriminator_loss": self._discriminator.fit(take(batch.raw_steps, real))}
+        self._absorbing.add(batch.terminated)
+
+    def rewards(self, steps: Rows, gamma: float) -> np.ndarray:
+        """A true end is also paid for all the steps in the absorbing state that follow it."""
+        rewards = self._discriminator.rewards(steps)
+        absorbing = self._absorbing.reward
+        self.columns = {**self.columns, "imitation_reward": float(rewards.mean()), "absorbing_reward": absorbing}
+        return rewards + steps["terminated"] * absorbing * gamma / (1 - gamma)
+
+    def scored(self, episodes: List[Episode]) -> List[Episode]:
+        """Each step counts as the mean of the latest `rewards`."""
+        mean = self.columns["imitation_reward"]
+        return [episode._replace(proxy_score=mean * episode.length) for episode in episodes]
+
+    def state(self) -> Dict[str, Any]:
+        return {
+            "discriminator": self._discriminator.state(),
+            "absorbing": self._absorbing.state(),
+            "checksum": self.dataset_checksum,
+        }
+
+    def load_state(self, state: Dict[str, Any]) -> None:
+        self._discriminator.load_state(state["discriminator"])
+        self._absorbing.load_state(state["absorbing"])
+        if state["checksum"] != self.dataset_checksum:
+            say(f"warning: {self.config.imitation.dataset} holds other episodes than this run has imitated so far.")

@@ -1,0 +1,27 @@
+"""Where a learner gets its rewards from."""
+
+from typing import List, Optional
+
+import numpy as np
+
+from trpo_kfac.nets.model import Rows
+from trpo_kfac.rollouts.episodes import Episode
+from trpo_kfac.rollouts.parts import Part
+from trpo_kfac.rollouts.trajectory import Trajectory
+
+
+class RewardSource(Part):
+    """This one gives the env's rewards. A subclass gives learnt ones, which change as it is fitted."""
+
+    dataset_checksum: Optional[int] = None  # if it learns from a dataset
+
+    def fit(self, batch: Trajectory) -> None:
+        """Called once for each new batch."""
+
+    def rewards(self, steps: Rows, gamma: float) -> np.ndarray:
+        """The unscaled rewards [B], asked for whenever steps are used. `steps` is as `Trajectory.raw_steps`."""
+        return steps["reward"]
+
+    def scored(self, episodes: List[Episode]) -> List[Episode]:
+        """The episodes, with a `proxy_score` if their own score is not the sum of these rewards."""
+        return episodes
