@@ -71,6 +71,15 @@ def one_line(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())}{place}"
 
 
+@contextlib.contextmanager
+def users_code(name: str, usage: str) -> Iterator[None]:
+    """Turns a failure of the user's function into one line, which ends with how that function is called."""
+    try:
+        yield
+    except Exception as error:
+        raise InputError(f"{name} failed with {one_line(error)}. {usage}") from error
+
+
 def say(text: str) -> None:
     with contextlib.suppress(OSError):  # a closed pipe or a full disk under the console must not end a run
         tqdm.write(text, file=sys.stderr)

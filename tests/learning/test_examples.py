@@ -80,6 +80,12 @@ def test_loss(run_example):
     assert min(column(run_example("loss.py", "steps=4000"), "loss_effort")) > 0
 
 
+@pytest.mark.parametrize("name", ["estimator.py", "critic_loss.py", "fisher_block.py"])
+def test_hooks(run_example, name):
+    assert column(run_example(name, "steps=20000"), "return_mean")[-1] > 80
+    assert len((ROOT / "examples" / name).read_text().splitlines()) < 30
+
+
 @pytest.mark.parametrize(
     "name, more, score, least",
     [

@@ -4,6 +4,7 @@ from typing import Any, Dict, Optional, Sequence, Union
 
 import numpy as np
 
+from trpo_kfac.config import import_object
 from trpo_kfac.config.schema import Config, CriticKfacConfig, KfacConfig
 from trpo_kfac.kfac.preconditioner import KfacSettings, Preconditioner
 from trpo_kfac.kfac.step_rule import Proposal, StepRule
@@ -37,6 +38,7 @@ class Curvature:
             patch_damping=kfac.patch_damping,
             debias=own.debias,
             check_layers=":" in config.policy.torso + config.critic.torso,  # a user's own torso
+            users_block=None if kfac.block == "kronecker" else import_object(kfac.block),
         )
         self.preconditioner = Preconditioner(first.runtime, first.parameters, outputs, inputs, settings)
         self._wanted, self._steps = list(first.inputs), 0

@@ -103,6 +103,13 @@ class RolloutConfig:
         32, "A recurrent cell is trained on sequences of at most this length.", needs.ANY_CELL, least=2, most=512
     )
     bootstrap_time_limits: bool = setting(True, "At a time limit, add the value of the last observation.")
+    estimator: str = setting(
+        "gae",
+        "What gives the advantages. Your own takes what `gae` takes.",
+        needs.ON_POLICY,
+        choices=("gae",),
+        importable=True,
+    )
     long_lambda: Optional[float] = setting(
         0.99,
         "Where actions show late effects, advantages move from `gae_lambda` to this.",
@@ -324,8 +331,14 @@ class CriticConfig(NetworkConfig):
         most=1,
     )
     shared: bool = setting(False, "Be a head on the policy's torso, trained by the policy's own update.", fixed=True)
+    loss: str = setting(
+        "squared_error",
+        "What it minimises. Your own is `f(predictions, targets)`.",
+        choices=("squared_error",),
+        importable=True,
+    )
     loss_weight: float = setting(
-        1.0, "If shared, the weight of half the squared error in the loss.", needs.given("shared", True), above=0
+        1.0, "If shared, the weight of its loss in the policy's.", needs.given("shared", True), above=0
     )
     action_features: bool = setting(False, "Also gets the policy's mean and std, or probabilities.", fixed=True)
     step_feature: float = setting(0.0, "If not 0, also gets the step's index times this.", least=0, fixed=True)
@@ -366,6 +379,14 @@ class CriticConfig(NetworkConfig):
 class KfacConfig:
     engine: str = setting(
         "builtin", "For policy and critic. `package` is `kfac`.", needs.ANY_KFAC, choices=("builtin", "package")
+    )
+    block: str = setting(
+        "kronecker",
+        "For policy and critic. Your own `f(layer)` may give a layer another Fisher block.",
+        needs.ANY_KFAC,
+        choices=("kronecker",),
+        importable=True,
+        fixed=True,
     )
     damping: float = setting(0.003, "The policy's Tikhonov damping.", needs.POLICY_KFAC, least=0)
     damping_form: str = setting(

@@ -1,6 +1,6 @@
 """A whole network's approximate inverse Fisher matrix: one block for each layer, and nothing between layers."""
 
-from typing import Any, Dict, List, Mapping, NamedTuple, Sequence, Union
+from typing import Any, Callable, Dict, List, Mapping, NamedTuple, Optional, Sequence, Union
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from trpo_kfac.kfac.blocks import EigenBlock, EstimatedBlock, FullBlock, KnownBl
 from trpo_kfac.kfac.calibration import Calibration
 from trpo_kfac.kfac.checks import GradientCheck, factor_sizes, has_diagonal_factor, require_factor_memory
 from trpo_kfac.kfac.factors import can_be_averaged, cholesky_inverse
-from trpo_kfac.kfac.statistics import backward_pass, batch_statistics, locations
+from trpo_kfac.kfac.statistics import Backward, backward_pass, batch_statistics, locations
+from trpo_kfac.kfac.users_block import UsersBlock, users_block_code
+from trpo_kfac.messages import InputError
 from trpo_kfac.optim.arithmetic import without_float_warnings
 
 RETRIES = 4  # of a failed inversion, each with 100 times the damping of the one before
@@ -34,6 +36,7 @@ class KfacSettings(NamedTuple):
     debias: bool = True  # correct the averages for having started at zero
     check_layers: bool = False  # run `GradientCheck` on the first batch
     patch_damping: float = 1.0  # the `input_ratio` of a convolution's `RelativeBlock`
+    users_block: Optional[Callable[[MatrixLayer], Any]] = None  # gives what a `UsersBlock` takes, or None
 
 
 class InversionReport(NamedTuple):
@@ -57,15 +60,20 @@ class Preconditioner:
         backward = backward_pass(network.layers, outputs)
 
         uses_package = settings.engine == "package"
+        self._inverter = package.inverter(runtime) if uses_package else cholesky_inverse
+        self.estimated = {layer.name: self._new_block(layer, backward) for layer in network.layers}
+
         ready = package.kronecker_factors(network.layers, outputs, backward) if uses_package else {}
         matrices: List[Tensor] = []
-        for layer in network.layers:
-            theirs = None if has_diagonal_factor(layer) else ready.get(layer.name)
-            matrices += theirs or batch_statistics(layer, backward, settings.patches)
+        for layer, block in zip(network.layers, self.estimated.values()):
+            if isinstance(block, UsersBlock):
+                matrices += block.statistics
+            elif layer.name in ready and not has_diagonal_factor(layer):
+                matrices += ready[layer.name]
+            else:
+                matrices += batch_statistics(layer, backward, settings.patches)
         self._statistics = runtime.function(inputs, matrices)
-        self._inverter = package.inverter(runtime) if uses_package else cholesky_inverse
 
-        self.estimated = {layer.name: self._new_block(layer) for layer in network.layers}
         self.known = {free.name: KnownBlock(free.fisher, settings.damping) for free in network.free}
         self._blocks: Dict[str, Union[EstimatedBlock, KnownBlock]] = {**self.estimated, **self.known}
         self._slices = {name: parameters.layer_slice(name) for name in self._blocks}
@@ -114,14 +122,26 @@ class Preconditioner:
     def load_state(self, state: Dict[str, Any]) -> None:
         self._updates = state["updates"]
         for name, block in self.estimated.items():
-            block.load_state(state["blocks"][name])
+            stored = state["blocks"][name]
+            fits = all(np.shape(stored.get(key)) == own.shape for key, own in block.averages.sums.items())
+            if self._settings.users_block and not fits:
+                raise InputError(
+                    f"kfac.block gives layer '{name}' other statistics than those that are stored. Restore its code, "
+                    "or start a new run with init_from and init_parts=weights."
+                )
+            block.load_state(stored)
         self.calibration.load_state(state["calibration"])
 
-    def _new_block(self, layer: Layer) -> EstimatedBlock:
+    def _new_block(self, layer: Layer, backward: Backward) -> EstimatedBlock:
         decay, debias = self._settings.decay, self._settings.debias
         if not isinstance(layer, MatrixLayer):
             return FullBlock(factor_sizes(layer)[0], decay, debias)
-        form, common = self._settings.damping_form, (layer.block_shape, locations(layer), decay, debias)
+        with users_block_code(layer):
+            users = self._settings.users_block(layer) if self._settings.users_block else None
+        if users is not None:
+            return UsersBlock(users, layer, backward, decay, debias)
+        form = self._settings.damping_form
+        common = layer.block_shape, locations(layer), decay, debias
         if form == "exact":
             return EigenBlock(*common)
         if form == "relative":
@@ -142,4 +162,4 @@ class Preconditioner:
                     conditions.append(condition)
                     break
                 failures += 1
-        self._report = InversionReport(max(conditions, default=float("nan")), failures)
+        self._report = InversionReport(float(np.fmax.reduce([np.nan, *conditions])), failures)  # fmax skips NaN

@@ -38,6 +38,7 @@ _OF_RL = [
     "init_from",
     "init_parts",
     "policy.losses",
+    "critic.loss",
     "policy.entropy_bonus",
     "policy.bound_penalty",
     "eval.target_return",

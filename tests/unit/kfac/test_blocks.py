@@ -1,9 +1,11 @@
 """Each kind of block against the exact Fisher matrix, in the cases where the block is exact."""
 
+import runpy
+
 import numpy as np
 import pytest
 
-from tests.support.helpers import ENGINES
+from tests.support.helpers import ENGINES, ROOT
 from trpo_kfac import InputError
 from trpo_kfac.graph import (
     GRU,
@@ -29,7 +31,7 @@ DAMPING = 0.05
 class Case:
     """A model that predicts the mean of a unit Gaussian. Its Fisher matrix is the mean of J'J, for Jacobians J."""
 
-    def __init__(self, model, shape, engine="builtin", damping_form="exact"):
+    def __init__(self, model, shape, engine="builtin", damping_form="exact", users_block=None):
         rng, runtime = np.random.default_rng(0), Runtime()
         with runtime.graph.as_default():
             self.network, inputs = Network("net", rng), tf.placeholder(tf.float32, [None, *shape])
@@ -37,7 +39,9 @@ class Case:
             width = int(mean.shape[1])
             noise = tf.placeholder(tf.float32, [None, width])
             self.parameters = Parameters(runtime, self.network)
-            settings = KfacSettings(engine, DAMPING, 0.5, damping_form=damping_form, check_layers=True)
+            settings = KfacSettings(
+                engine, DAMPING, 0.5, damping_form=damping_form, check_layers=True, users_block=users_block
+            )
             records = Gaussian(mean, tf.zeros([width])).records(noise)
             self.kfac = Preconditioner(runtime, self.parameters, records, {"x": inputs, "noise": noise}, settings)
             self._mean = runtime.function({"x": inputs}, [mean])
@@ -170,6 +174,39 @@ class SummedGradients(LayerNorm):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_new_kind_of_layer_gets_a_block(engine):
     Case(lambda network, x: Squares(network, "own")(x), (3,), engine).assert_exact("own")
+
+
+def with_output_layer(network, x):
+    return linear(network, tf.tanh(linear(network, x, 3, "hidden")), 2, "output")
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_example_block_is_the_diagonal_of_the_fisher_matrix_and_other_layers_keep_theirs(engine):
+    diagonal_output = runpy.run_path(str(ROOT / "examples/fisher_block.py"))["diagonal_output"]
+    case = Case(with_output_layer, (3,), engine, users_block=diagonal_output)
+    gradient = np.random.default_rng(1).normal(size=case.parameters.size)
+    expected = Case(with_output_layer, (3,), engine).kfac(gradient)
+    output = case.parameters.layer_slice("output")
+    expected[output] = gradient[output] / (case.fisher().diagonal()[output] + DAMPING)
+    np.testing.assert_allclose(case.kfac(gradient), expected, rtol=1e-2)
+    assert case.kfac.take_report().condition > 1
+
+
+class NeedsDamping:
+    def statistics(self, inputs, gradients):
+        return {"total": tf.reduce_sum(gradients**2)}
+
+    def invert(self, statistics, damping):
+        return {"root": np.linalg.cholesky([[damping - 2 * DAMPING]])}
+
+    def solve(self, inverse, gradient):
+        return gradient / inverse["root"] ** 2
+
+
+def test_a_users_block_that_fails_to_invert_gets_more_damping():
+    case = Case(with_output_layer, (3,), users_block=lambda layer: NeedsDamping())
+    assert case.kfac.take_report().failures == 2
+    assert (case.kfac(np.ones(case.parameters.size)) > 0).all()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
-"""From a batch's rewards and a critic's values to advantages: GAE, the refit, and the late effects."""
+"""From a batch's rewards and a critic's values to advantages: the estimator, the refit, and the late effects."""
 
-from typing import Any, Dict, Optional, Tuple
+import copy
+from typing import Any, Callable, Dict, Optional, Tuple
 
 import numpy as np
 
@@ -9,10 +10,14 @@ from trpo_kfac.algorithms.on_policy.late_effects import LateEffects
 from trpo_kfac.algorithms.on_policy.objective import Objective
 from trpo_kfac.algorithms.on_policy.refit import Refit
 from trpo_kfac.algorithms.on_policy.value_function import ValueFunction
+from trpo_kfac.config import Config, import_object
+from trpo_kfac.messages import users_code
 from trpo_kfac.rollouts.horizon import Horizon
 from trpo_kfac.rollouts.parts import Part
 from trpo_kfac.rollouts.returns import explained_variance, gae
 from trpo_kfac.rollouts.trajectory import Trajectory, as_rows
+
+Estimator = Callable[..., np.ndarray]  # it takes what `gae` takes
 
 
 class AdvantageEstimator:
@@ -21,6 +26,7 @@ class AdvantageEstimator:
     def __init__(self, agent: Agent, objective: Objective, horizon: Horizon, refit: Optional[Refit]) -> None:
         self._agent, self._horizon, self._refit = agent, horizon, refit
         self._rollout = agent.config.rollout
+        self._estimator = gae if self._rollout.estimator == "gae" else _users_estimator(agent.config)
         is_wanted = self._rollout.long_lambda is not None and not agent.policy.memory
         self._late = LateEffects(objective) if is_wanted else None
 
@@ -34,8 +40,9 @@ class AdvantageEstimator:
         self, batch: Trajectory, rewards: np.ndarray, values: np.ndarray, next_values: np.ndarray
     ) -> Tuple[np.ndarray, np.ndarray]:
         """The advantages and the critic's targets [T * N], from arrays [T, N]."""
-        advantages = self._gae(batch, rewards, values, next_values, self._horizon.gae_lambda)
-        if self._refit:
+        short_lambda = self._horizon.gae_lambda
+        advantages = self._estimate(gae, batch, rewards, values, next_values, short_lambda)
+        if self._refit:  # it needs advantages that are linear in the values, so it always takes GAE's
             inputs, final_inputs = map(self._agent.critic_inputs, (as_rows(batch.inputs), batch.final_inputs))
             correction = self._refit.correct(
                 advantages, inputs, final_inputs, lambda *change: self._change_of_advantages(batch, *change)
@@ -43,8 +50,10 @@ class AdvantageEstimator:
             change, next_change = self.by_step(batch, correction.values, correction.final_values)
             values, next_values = values + change, next_values + next_change
             advantages = correction.advantages
+        if self._estimator is not gae:
+            advantages = self._estimate(self._estimator, batch, rewards, values, next_values, short_lambda)
         if self._late:
-            late = self._gae(batch, rewards, values, next_values, self._long_lambda) - advantages
+            late = self._estimate(self._estimator, batch, rewards, values, next_values, self._long_lambda) - advantages
             self._late.take_in(as_rows({**batch.inputs, **batch.outputs}), late.reshape(values.shape))
             advantages = advantages + self._late.weight * late
         return advantages, values.ravel() + advantages
@@ -65,17 +74,43 @@ class AdvantageEstimator:
     def _long_lambda(self) -> float:
         return max(self._rollout.long_lambda or 0.0, self._horizon.gae_lambda)
 
-    def _gae(
-        self, batch: Trajectory, rewards: np.ndarray, values: np.ndarray, next_values: np.ndarray, gae_lambda: float
+    def _estimate(
+        self,
+        estimator: Estimator,
+        batch: Trajectory,
+        rewards: np.ndarray,
+        values: np.ndarray,
+        next_values: np.ndarray,
+        gae_lambda: float,
     ) -> np.ndarray:
-        advantages = gae(
-            rewards, values, next_values, batch.terminated | batch.truncated, self._horizon.gamma, gae_lambda
-        )
+        ends = batch.terminated | batch.truncated
+        advantages = estimator(rewards, values, next_values, ends, self._horizon.gamma, gae_lambda)
         return np.where(batch.is_idle, 0, advantages).ravel()
 
     def _change_of_advantages(self, batch: Trajectory, change: np.ndarray, final_change: np.ndarray) -> np.ndarray:
         no_rewards = np.zeros(batch.rewards.shape)
-        return self._gae(batch, no_rewards, *self.by_step(batch, change, final_change), self._horizon.gae_lambda)
+        values, next_values = self.by_step(batch, change, final_change)
+        return self._estimate(gae, batch, no_rewards, values, next_values, self._horizon.gae_lambda)
+
+
+def _users_estimator(config: Config) -> Estimator:
+    """The function that `rollout.estimator` names. It is tried at once, so that a wrong one starts no run."""
+    function = import_object(config.rollout.estimator)
+    usage = "It is called as f(rewards, values, next_values, ends, gamma, gae_lambda), and returns advantages [T, N]."
+
+    def estimator(rewards: np.ndarray, *others: Any) -> np.ndarray:
+        with users_code(f"rollout.estimator={config.rollout.estimator}", usage):
+            arguments = copy.deepcopy([rewards, *others])  # it may write into them
+            advantages = np.asarray(function(*arguments), np.float64)
+            if advantages.shape != rewards.shape:
+                raise ValueError(f"it gave the shape {advantages.shape}, and not {rewards.shape}")
+            if not np.isfinite(advantages).all():
+                raise ValueError("it gave a number that is not finite")
+        return advantages
+
+    rewards, values, next_values = np.random.default_rng(0).random((3, config.rollout.steps, config.env.num_envs))
+    estimator(rewards, values, next_values, rewards < 0.1, config.gamma, config.gae_lambda)
+    return estimator
 
 
 class CostCritic(Part):

@@ -1,12 +1,12 @@
-"""The optimisers that lower a value network's squared error, one minibatch at a time."""
+"""The optimisers that lower a value network's loss, one minibatch at a time."""
 
 import abc
 from typing import Any, Dict, Optional, Sequence, Tuple
 
 import numpy as np
 
+from trpo_kfac.algorithms.critics import critic_loss
 from trpo_kfac.algorithms.on_policy.algorithm import NAN
-from trpo_kfac.algorithms.on_policy.losses import half_squared_error
 from trpo_kfac.algorithms.on_policy.paper.steps import WarmUp
 from trpo_kfac.algorithms.stepper import Curvature, KfacStepper
 from trpo_kfac.config import Config
@@ -51,7 +51,7 @@ def eigen_steps(config: Config, parameters: Parameters, critics: Sequence[Model]
     predictions, targets = [each.distribution.mode() for each in critics], tf.placeholder(tf.float32, [None])
     # For one critic's one output, a target that is off by 1 gives the exact curvature.
     outputs = [record for each in critics for record in each.distribution.records(tf.ones_like(predictions[0]))]
-    loss = tf.add_n([half_squared_error(tf.reshape(each, [-1]), targets) for each in predictions])
+    loss = tf.add_n([critic_loss(config, tf.reshape(each, [-1]), targets) for each in predictions])
     inputs = {**critics[0].inputs, "targets": targets}
     return EigenSteps(critics[0].runtime, parameters, outputs, inputs, loss, eigen_settings(config, is_users))
 
@@ -80,7 +80,7 @@ class GradientSteps(Steps):
     def __init__(self, config: Config, model: Model, rng: np.random.Generator) -> None:
         self._config = critic = config.critic
         targets = tf.placeholder(tf.float32, [None])
-        loss = half_squared_error(model.distribution.mode()[:, 0], targets)
+        loss = critic_loss(config, model.distribution.mode()[:, 0], targets)
         gradient = model.runtime.function({**model.inputs, "targets": targets}, [model.gradient(loss), loss])
         self._gradient = chunked(gradient, average=True)
         self._kfac: Optional[KfacStepper] = None

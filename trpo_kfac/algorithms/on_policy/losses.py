@@ -5,13 +5,14 @@
 
 import functools
 import operator
-from typing import Any, Callable, List, Mapping, NamedTuple, Optional, Sequence
+from typing import Callable, List, Mapping, NamedTuple, Optional, Sequence
 
 import numpy as np
 
+from trpo_kfac.algorithms.critics import critic_loss
+from trpo_kfac.algorithms.users_loss import users_loss
 from trpo_kfac.config import Config, import_object
 from trpo_kfac.graph import Tensor, tf
-from trpo_kfac.messages import InputError, one_line
 from trpo_kfac.nets.distributions import Distribution
 from trpo_kfac.nets.model import FORBIDDEN_LOGIT
 from trpo_kfac.nets.product import Product
@@ -38,7 +39,7 @@ def loss_terms(config: Config, box_bounds: Optional[np.ndarray]) -> List[Term]:
         return config.policy.bound_penalty * squared_excess(box.mode(), box_bounds)
 
     def value_error(outputs: Outputs, inputs: Mapping[str, Tensor]) -> Tensor:
-        return config.critic.loss_weight * half_squared_error(outputs.values, inputs["targets"])
+        return config.critic.loss_weight * critic_loss(config, outputs.values, inputs["targets"])
 
     applies = {
         barrier: config.exploration.barrier,
@@ -53,37 +54,13 @@ def users_term(path: str) -> Term:
     function = import_object(path)
 
     def term(outputs: Outputs, inputs: Mapping[str, Tensor]) -> Tensor:
-        graph, parameters = tf.get_default_graph(), outputs.distribution.parameters()
-        parameters = {name: tf.identity(tensor) for name, tensor in parameters.items()}
-        earlier_ops = len(graph.get_operations())
-        try:
-            loss = tf.cast(function(outputs.distribution.with_parameters(parameters), dict(inputs)), tf.float32)
-        except Exception as error:
-            raise InputError(
-                f"The loss '{path}' failed with {one_line(error)}. It is called as f(distribution, inputs), where "
-                f"inputs has {', '.join(inputs)}, and returns a scalar tensor."
-            ) from error
-        fault = _fault(loss, list(parameters.values()), graph.get_operations()[earlier_ops:])
-        if fault:
-            raise InputError(f"The loss '{path}' {fault}")
-        return loss
+        parameters = {name: tf.identity(tensor) for name, tensor in outputs.distribution.parameters().items()}
+        distribution = outputs.distribution.with_parameters(parameters)
+        usage = f"It is called as f(distribution, inputs), where inputs has {', '.join(inputs)}, and returns a scalar."
+        build = functools.partial(function, distribution, dict(inputs))
+        return users_loss(f"The loss '{path}'", usage, build, list(parameters.values()))
 
     return term
-
-
-def _fault(loss: Tensor, outputs: List[Tensor], ops: Sequence[Any]) -> Optional[str]:
-    """A line search compares a term's values before and after a step, so only the outputs may make them differ."""
-    if loss.shape.ndims != 0:
-        return f"returned the shape {loss.shape}. Return its mean over the batch, as tf.reduce_mean gives it."
-    if any(gradient is not None for gradient in tf.gradients(loss, tf.trainable_variables(), stop_gradients=outputs)):
-        return "reads trainable variables itself. Use only its two arguments; for L2, set policy.weight_decay."
-    if all(gradient is None for gradient in tf.gradients(loss, outputs)):
-        return "gives the policy no gradient. Compute it from the distribution's parameters or methods."
-    if any(word in op.type for op in ops for word in ("Random", "Multinomial", "TruncatedNormal")):
-        return (
-            'draws random numbers, which the seed would not decide. Use inputs["samples"], the actions that were drawn.'
-        )
-    return None
 
 
 def total(terms: Sequence[Term], outputs: Outputs, inputs: Mapping[str, Tensor]) -> Tensor:
@@ -111,7 +88,3 @@ def squared_excess(means: Tensor, bounds: Optional[np.ndarray]) -> Tensor:
     """Beyond the bounds all samples are clipped to one action, so no advantage would bring a mean back."""
     low, high = np.asarray(bounds, np.float32)
     return tf.reduce_mean(tf.reduce_sum(tf.square(means - tf.clip_by_value(means, low, high)), axis=1))
-
-
-def half_squared_error(values: Tensor, targets: Tensor) -> Tensor:
-    return 0.5 * tf.reduce_mean(tf.square(values - targets))

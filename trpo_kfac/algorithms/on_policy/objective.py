@@ -4,7 +4,8 @@ from typing import Callable, Dict, NamedTuple, Optional, Tuple
 
 import numpy as np
 
-from trpo_kfac.algorithms.on_policy.losses import Outputs, half_squared_error, loss_terms, total, users_term
+from trpo_kfac.algorithms.critics import half_squared_error
+from trpo_kfac.algorithms.on_policy.losses import Outputs, loss_terms, total, users_term
 from trpo_kfac.config import Config
 from trpo_kfac.config.consistency import loss_column
 from trpo_kfac.graph import Tensor, tf

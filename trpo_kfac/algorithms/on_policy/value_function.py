@@ -36,7 +36,7 @@ class ValueFunction:
         return self._predict(rows)[0].reshape(rows["vector"].shape[:-1])
 
     def fit(self, rows: Rows, targets: np.ndarray) -> float:
-        """Returns half the squared error, as a mean over the steps that it took."""
+        """Returns its `critic.loss`, as a mean over the steps that it took."""
         return self._critic.fit({**rows, "targets": targets}).value_loss
 
     def state(self) -> Dict[str, Any]:

@@ -83,7 +83,9 @@ def anchored(config: Config) -> Config:
         policy=replace(
             config.policy, torso=anchor(config.policy.torso), losses=list(map(anchor, config.policy.losses))
         ),
-        critic=replace(config.critic, torso=anchor(config.critic.torso)),
+        critic=replace(config.critic, torso=anchor(config.critic.torso), loss=anchor(config.critic.loss)),
+        rollout=replace(config.rollout, estimator=anchor(config.rollout.estimator)),
+        kfac=replace(config.kfac, block=anchor(config.kfac.block)),
         eval=replace(config.eval, env_id=anchor(config.eval.env_id)),
     )
     extend_search_path(folders)

@@ -5,7 +5,7 @@ from typing import Any, Dict, NamedTuple
 
 import numpy as np
 
-from trpo_kfac.algorithms.on_policy.losses import half_squared_error
+from trpo_kfac.algorithms.critics import critic_loss
 from trpo_kfac.algorithms.replay.buffer import Transitions
 from trpo_kfac.algorithms.replay.sac.descent import Goal, critic_descent, policy_descent
 from trpo_kfac.algorithms.replay.sac.networks import joint_q, q_model
@@ -65,7 +65,7 @@ class QFit:
         name = f"target_{model.parameters.network.name}"
         self.target = q_model(name, config, models.sensors, model.inputs, rng)
         targets = tf.placeholder(tf.float32, [None])
-        loss = half_squared_error(model.distribution.mode()[:, 0], targets)
+        loss = critic_loss(config, model.distribution.mode()[:, 0], targets)
         average = MovingAverage(self.target.parameters, config.sac.tau)
         self.descent = critic_descent(
             config, Goal(model, {**model.inputs, "targets": targets}, loss, loss, average), rng
