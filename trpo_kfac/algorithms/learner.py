@@ -52,7 +52,8 @@ class Learner(abc.ABC):
 
     def __init__(self, config: Config, spaces: Spaces, generators: Sequence[str]) -> None:
         """`generators` names its streams of random numbers, besides the actions'."""
-        self.config, self.agent = config, Agent(config, spaces, self.build_models)
+        self.config = config
+        self.agent = Agent(config, spaces, self.build_models)
         require_batch_memory(config, spaces, self.agent.hidden_units)
         self.rngs = {name: generator(config.seed, name) for name in ("actions", *generators)}
         self.inherited_steps = 0  # those that it had learnt from before this run, under `init_from`

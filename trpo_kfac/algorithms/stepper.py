@@ -23,7 +23,8 @@ class Curvature:
         rng: np.random.Generator,
     ) -> None:
         self._models, self._own, self._rng = models, own, rng
-        first, kfac = models[0], config.kfac
+        first = models[0]
+        kfac = config.kfac
         outputs = [record for model in models for record in model.distribution.records(model.noise)]
         inputs = {**first.inputs, **{f"noise_{index}": model.noise for index, model in enumerate(models)}}
         settings = KfacSettings(
@@ -41,7 +42,8 @@ class Curvature:
             users_block=None if kfac.block == "kronecker" else import_object(kfac.block),
         )
         self.preconditioner = Preconditioner(first.runtime, first.parameters, outputs, inputs, settings)
-        self._wanted, self._steps = list(first.inputs), 0
+        self._wanted = list(first.inputs)
+        self._steps = 0
 
     def observe(self, rows: Rows) -> bool:
         """Call before each step. False if the factors were due, and these rows gave some that are not finite."""

@@ -7,7 +7,7 @@ from trpo_kfac.storage.logs.columns import Metrics
 
 
 class Stored:
-    """Checkpoints keep its state under its name. One with an empty state has no entry."""
+    """Checkpoints keep its state under its name, unless that state is empty."""
 
     def state(self) -> Dict[str, Any]:
         return {}
@@ -31,7 +31,7 @@ class Part(Stored):
 
 
 class StoredCallback(Stored):
-    """The trainer calls these methods in this order. Those that return `Metrics` add to the iteration's row."""
+    """The trainer calls these methods in the order below. Those that return `Metrics` add to the iteration's row."""
 
     def begin(self) -> None:
         """Once the agent has its first weights. Nothing is written yet, so it may refuse the run."""

@@ -73,10 +73,10 @@ def run_training(start: Start, stop: StopRequests, callbacks: Sequence[Callback]
         writer = RunWriter(path, state, command, start.resumed)
         with stop, writer.opened(), display:
             try:
-                is_trained = state.counters.timesteps >= config.steps
-                reason, row = (
-                    ("steps", last_row(path)) if is_trained else _train(state, envs, writer, chain, stop, path)
-                )
+                if state.counters.timesteps >= config.steps:
+                    reason, row = "steps", last_row(path)
+                else:
+                    reason, row = _train(state, envs, writer, chain, stop, path)
             except StoppedMidway:
                 writer.save()
                 reason, row = stop.reason(config.time_limit_minutes) or "signal", last_row(path)

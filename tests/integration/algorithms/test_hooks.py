@@ -188,6 +188,15 @@ def test_a_report_tells_an_edited_hook_apart_and_a_stranger_must_trust_it(train,
     assert trpo_kfac.resume(second, ["steps=64"], trust=True).metrics["timesteps"] == 64
 
 
+def test_a_block_that_was_saved_before_its_first_inversion_resumes(train):
+    run = train(example("kfac.block"), "steps=32", "inputs.warmup_steps=0")
+    last = run.path / "checkpoints/iteration_0000001.npz"
+    whole = weights(last)
+    last.unlink()
+    (run.path / "checkpoints/best.npz").unlink()
+    assert_identical(weights(trpo_kfac.resume(run, progress=False)), whole)
+
+
 def test_a_resume_refuses_another_block(train, code):
     run = train(example("kfac.block", code), "steps=32")
     with pytest.raises(InputError, match=r"can't resume.*kfac\.block"):

@@ -26,9 +26,9 @@ class AdvantageEstimator:
     def __init__(self, agent: Agent, objective: Objective, horizon: Horizon, refit: Optional[Refit]) -> None:
         self._agent, self._horizon, self._refit = agent, horizon, refit
         self._rollout = agent.config.rollout
-        self._estimator = gae if self._rollout.estimator == "gae" else _users_estimator(agent.config)
-        is_wanted = self._rollout.long_lambda is not None and not agent.policy.memory
-        self._late = LateEffects(objective) if is_wanted else None
+        self._estimator = _named_estimator(agent.config)
+        has_long_lambda = self._rollout.long_lambda is not None and not agent.policy.memory
+        self._late = LateEffects(objective) if has_long_lambda else None
 
     @property
     def gae_lambda(self) -> float:
@@ -93,8 +93,10 @@ class AdvantageEstimator:
         return self._estimate(gae, batch, no_rewards, values, next_values, self._horizon.gae_lambda)
 
 
-def _users_estimator(config: Config) -> Estimator:
-    """The function that `rollout.estimator` names. It is tried at once, so that a wrong one starts no run."""
+def _named_estimator(config: Config) -> Estimator:
+    """The function that `rollout.estimator` names. A user's is tried at once, so a wrong one starts no run."""
+    if config.rollout.estimator == "gae":
+        return gae
     function = import_object(config.rollout.estimator)
     usage = "It is called as f(rewards, values, next_values, ends, gamma, gae_lambda), and returns advantages [T, N]."
 

@@ -106,7 +106,7 @@ class OnPolicyLearner(Learner):
         return self.estimator.by_step(batch, values, final_values)
 
     def shape_rewards(self, batch: Trajectory, progress: float) -> np.ndarray:
-        """The source's rewards [T, N], scaled and with any novelty bonus. All that adapts takes in the batch."""
+        """The rewards [T, N], scaled and with any novelty bonus. Their source, scale and rules take in the batch."""
         source = self.reward_source
         source.fit(batch)
         rewards = source.rewards(batch.raw_steps, self.horizon.gamma).reshape(batch.rewards.shape)
@@ -187,7 +187,8 @@ class OnPolicyLearner(Learner):
         """
         if self._critic is None:
             return lambda: CriticStats(value_loss=0.5 * float(np.mean(advantages**2)))
-        model, inputs = self._models.critic, self.agent.critic_inputs(rows)
+        model = self._models.critic
+        inputs = self.agent.critic_inputs(rows)
         batch = self._batch_for(model, {name: inputs[name] for name in [*model.inputs, "targets"]})
         fit = functools.partial(self._critic.fit, batch, progress)
         if self._helper is None:

@@ -44,7 +44,8 @@ class Discriminator:
         outputs = [model.gradient(loss + PENALTY * slopes), loss]
         self._gradient = chunked(agent.runtime.function({**inputs, "labels": labels}, outputs), average=True)
         self._logits = chunked(agent.runtime.function(inputs, [logits]), average=False)
-        self._parameters, self._optimizer = model.parameters, FirstOrder(model.parameters, "adam")
+        self._parameters = model.parameters
+        self._optimizer = FirstOrder(model.parameters, "adam")
 
     def fit(self, steps: Rows) -> float:
         """On the policy's raw observations and "samples" [B, ...]. Returns the mean cross-entropy."""
@@ -110,8 +111,8 @@ class ImitationReward(RewardSource):
     """It takes the place of the env's reward."""
 
     def __init__(self, agent: Agent, rng: np.random.Generator) -> None:
-        self.config = agent.config
-        expert = Dataset(str(self.config.imitation.dataset)).read(self.config, agent.spaces)
+        self._dataset = str(agent.config.imitation.dataset)
+        expert = Dataset(self._dataset).read(agent.config, agent.spaces)
         self.dataset_checksum = expert.checksum
         size = f"{expert.episodes:,} episodes of {len(expert.steps):,} steps in all"
         self.description = {"Imitates": f"{size}; the env's reward is only logged"}
@@ -146,4 +147,4 @@ class ImitationReward(RewardSource):
         self._discriminator.load_state(state["discriminator"])
         self._absorbing.load_state(state["absorbing"])
         if state["checksum"] != self.dataset_checksum:
-            say(f"warning: {self.config.imitation.dataset} holds other episodes than this run has imitated so far.")
+            say(f"warning: {self._dataset} holds other episodes than this run has imitated so far.")

@@ -23,5 +23,5 @@ class RewardSource(Part):
         return steps["reward"]
 
     def scored(self, episodes: List[Episode]) -> List[Episode]:
-        """The episodes, with a `proxy_score` if their own score is not the sum of these rewards."""
+        """Called after `rewards`. The episodes get a `proxy_score` if their own is not the sum of those."""
         return episodes
