@@ -306,7 +306,7 @@ class Cart(toy_envs.Toy):
         return np.float32(self.state)
 
     def pay(self, action):
-        self.state = self.state + [0.1 * self.state[1], 0.5 * action[0] - 0.2 * self.state[1]]
+        self.state += np.array([0.1 * self.state[1], 0.5 * action[0] - 0.2 * self.state[1]])
         return -abs(self.state[0])
 
 

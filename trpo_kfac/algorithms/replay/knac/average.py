@@ -6,7 +6,7 @@ import numpy as np
 
 from trpo_kfac.graph import Parameters
 
-MARKS = (0.8, 0.85, 0.9, 0.95)  # of the run's progress. By the first, the critics' loss is no longer robust.
+MARKS = (0.87, 0.9, 0.93, 0.96)  # of the run's progress. By the first, the critics' loss is no longer robust.
 
 
 class PolicyAverage:

@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple, Tuple
 
-import numpy as np
-
 from trpo_kfac.config import Config
 
 # Each pair is a value at the start of the run and at its end.
@@ -19,8 +17,8 @@ STEP_SHARES = (1.0, 0.1)
 FIRST_HORIZON = 0.5
 LAST_HORIZON_IF_ENDLESS = 1.5
 SETTLING_STEPS = 100_000  # each new batch changes a larger buffer less, so steps shorten with the run's age too
-# By progress, in scaled rewards, in which no return is above 3. So the run ends on the squared error.
-DELTAS = {0.4: 0.01, 0.8: 3.0, 1.0: 30.0}
+DELTAS = (0.01, 30.0)  # in scaled rewards, in which no return is above 3. So a run ends on the squared error.
+LEAST_DELTA_STEPS = 60_000  # that it takes to grow: a policy needs data to unlearn what the robust loss has taught it
 
 
 class Schedule(NamedTuple):
@@ -57,7 +55,7 @@ def schedule_at(config: Config, progress: float, timesteps: int, task: Task, eff
         gamma=config.gamma + (1 - config.gamma) * (1 - 1 / horizon_factor),
         trace_decay=between(TRACE_DECAYS),
         pessimism=between(PESSIMISMS) if task.can_end_early else 0.0,
-        delta=_delta(progress) if task.can_end_early and task.has_box_actions else math.inf,
+        delta=_delta(config, progress) if task.can_end_early and task.has_box_actions else math.inf,
         entropy=between(BOX_ENTROPIES if task.has_box_actions else DISCRETE_ENTROPIES),
         recent_share=between(RECENT_SHARES),
         critic_share=between(STEP_SHARES) / slowing**0.5,
@@ -77,5 +75,8 @@ def _horizon_factor(config: Config, progress: float, task: Task) -> float:
     return max(first * (last / first) ** progress, 1 - config.gamma)  # no horizon is shorter than one step
 
 
-def _delta(progress: float) -> float:
-    return math.exp(np.interp(progress, list(DELTAS), np.log(list(DELTAS.values()))))
+def _delta(config: Config, progress: float) -> float:
+    """It grows geometrically over the second half of the run. A short run begins partway."""
+    first, last = DELTAS
+    span = max(0.5, LEAST_DELTA_STEPS / config.steps)
+    return max(first, last * (first / last) ** ((1 - progress) / span))
