@@ -191,7 +191,7 @@ def reproduce(arguments: Namespace) -> Iterator[object]:
     from trpo_kfac.messages import say
 
     suite, out = load_suite(arguments.suite), arguments.out
-    trials = suite.trials(arguments.overrides, arguments.seeds, out)
+    trials = suite.trials(arguments.overrides, arguments.seeds)
     estimate = reproduce.estimate(suite, trials, out, arguments.jobs)
     if arguments.estimate:
         yield estimate

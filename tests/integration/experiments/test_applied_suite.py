@@ -11,7 +11,6 @@ from trpo_kfac.experiments.reports.groups import grouped
 from trpo_kfac.experiments.reports.runs import find_runs
 from trpo_kfac.experiments.suites.shares import shares_table
 from trpo_kfac.experiments.suites.suite import load_suite
-from trpo_kfac.storage.trial_records import write_record
 
 SUITE = load_suite("applied")
 
@@ -63,15 +62,9 @@ def test_shares_are_of_finished_seeds_and_a_fall_is_from_the_earlier_best(tmp_pa
     assert row[2:] == ["n/a", "n/a", "n/a", "0.750", "0.000", "0 of 1"]
 
 
-@pytest.mark.parametrize(
-    ("stored", "words", "first"),
-    [("0,1", [], 20), ("10,11", [], 10), ("10,19,20", [], 10), ("10,20", [], 20), ("10,11", ["seed=4"], 4)],
-)
-def test_a_folder_that_was_begun_at_seed_10_goes_on_from_there(tmp_path, capsys, stored, words, first):
-    for trial in SUITE.trials(["env.id=Heating", f"seed={stored}"], None):
-        write_record(tmp_path, trial)
-    assert [trial.config.seed for trial in SUITE.trials(["env.id=Heating", *words], 2, tmp_path)] == [first, first + 1]
-    assert ("seed 10" in capsys.readouterr().err) == (first == 10)
+@pytest.mark.parametrize(("words", "seeds"), [([], [20, 21]), (["seed=10"], [10, 11])])
+def test_seeds_count_up_from_20_or_from_the_given_one(words, seeds):
+    assert [trial.config.seed for trial in SUITE.trials(["env.id=Heating", *words], 2)] == seeds
 
 
 @pytest.mark.slow

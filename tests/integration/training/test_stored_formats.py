@@ -17,11 +17,11 @@ from tests.support.helpers import ALGORITHMS, ROOT, TINY_WORDS, column, weights
 from trpo_kfac.cli.main import main
 from trpo_kfac.config.code import trust
 from trpo_kfac.config.load import flat_values, given_values, load_config
+from trpo_kfac.experiments.reports.runs import find_runs
 from trpo_kfac.experiments.sweeps.grid import axes_of, expand
 from trpo_kfac.experiments.sweeps.sweep_folder import with_stored_names
 from trpo_kfac.storage.checkpoint import FORMAT_VERSION
 from trpo_kfac.storage.store import open_source
-from trpo_kfac.storage.trial_records import write_record
 
 FIXTURES = sorted(path for path in (ROOT / "tests/data").glob("run_v*") if path.is_dir())
 
@@ -97,27 +97,17 @@ def released_sweep(tmp_path):
     return lambda *words, seeds=1: with_stored_names(tmp_path, expand(None, axes_of([*TINY_SWEEP, *words]), seeds))
 
 
-def test_a_released_sweep_gets_its_new_seeds_under_the_defaults_that_it_had(released_sweep, tmp_path):
-    for _ in range(2):  # the second time, from the records that the first has written
-        old, new = released_sweep("policy.hidden=[8]", seeds=2)
-        assert (tmp_path / old.name / "config.yaml").exists() and new.name == old.name.replace("seed_0", "seed_1")
-        config = new.config
-        assert (config.policy.log_std, config.exploration.longest_horizon, config.seed) == (-0.5, None, 1)
-        for trial in (old, new):
-            write_record(tmp_path, trial)
+def test_a_released_sweep_keeps_its_runs_and_warns_that_new_seeds_get_todays_defaults(released_sweep, tmp_path, capsys):
+    old, new = released_sweep("policy.hidden=[8]", seeds=2)
+    assert (tmp_path / old.name / "config.yaml").exists() and new.name == old.name.replace("seed_0", "seed_1")
+    assert "older release" in capsys.readouterr().err
+    (run,) = find_runs([tmp_path])
+    assert run.last("timesteps") == column(tmp_path / old.name, "timesteps")[-1]
 
 
-@pytest.mark.parametrize(
-    ("words", "message"),
-    [
-        ([], r"taken by a run with other settings.*policy\.hidden"),
-        (["policy.hidden=[8]", "algo=ppo,trpo"], r"older release.*policy\.log_std"),
-        (["policy.hidden=[8]", "exploration.adaptive=true,false"], "older release"),
-    ],
-)
-def test_a_released_sweep_takes_no_other_method_in_silence(released_sweep, words, message):
-    with pytest.raises(trpo_kfac.InputError, match=message):
-        released_sweep(*words)
+def test_a_released_sweep_refuses_other_settings_under_a_runs_name(released_sweep):
+    with pytest.raises(trpo_kfac.InputError, match=r"taken by a run with other settings.*policy\.hidden"):
+        released_sweep()
 
 
 def test_a_run_of_the_other_stack_acts_the_same_and_resumes_here(tmp_path):

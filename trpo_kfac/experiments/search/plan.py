@@ -11,6 +11,7 @@ from trpo_kfac.config.code.config_files import vetted_if_stored
 from trpo_kfac.config.identity import EVALUATION_KEYS, MACHINE_KEYS, TASK_KEYS, fingerprint
 from trpo_kfac.config.migrate import CONFIG_VERSION
 from trpo_kfac.experiments.sweeps.grid import axes_of
+from trpo_kfac.experiments.sweeps.sweep_folder import warn_of_older_release
 from trpo_kfac.interop.foreign_configs import in_our_keys
 from trpo_kfac.messages import InputError, brief
 from trpo_kfac.storage.atomic import write_text
@@ -38,7 +39,6 @@ class Plan(NamedTuple):
     fixed: Dict[str, Any]  # by dotted key
     ranges: Dict[str, Range]
     score: str
-    older_defaults: Mapping[str, Dict[str, Any]] = {}  # by algorithm, if an older release began the search
 
     def suggest(self, trial: Any) -> None:
         """A key of one algorithm is tried only with that algorithm."""
@@ -53,8 +53,9 @@ class Plan(NamedTuple):
         """Numbers keep four digits, so that best.yaml holds exactly what was tried."""
         algo = chosen.get("algo", self.fixed.get("algo", Config.algo))
         fixed = {name: value for name, value in self.fixed.items() if applies_to(name, algo)}
-        fixed = {**self.older_defaults.get(algo, {}), **fixed, "algo": algo}
-        return given_values(fixed, [f"{name}={self.text(name, each)}" for name, each in chosen.items()])
+        return given_values(
+            {**fixed, "algo": algo}, [f"{name}={self.text(name, each)}" for name, each in chosen.items()]
+        )
 
     def text(self, name: str, value: Any) -> str:
         if not isinstance(value, float):
@@ -146,3 +147,5 @@ def store_in(out: Path, plan: Plan) -> None:
     changed = [name for name in names if before.get(name) != after.get(name)]
     if changed:
         raise InputError(f"{out} holds a search with another {', '.join(changed)}. Choose another --out.")
+    if old.get("config_version") != CONFIG_VERSION:
+        warn_of_older_release(out)

@@ -29,7 +29,6 @@ from trpo_kfac.experiments.sweeps.grid import MAX_TRIALS
 from trpo_kfac.experiments.sweeps.machines import open_machines
 from trpo_kfac.experiments.sweeps.scheduler import Scheduler
 from trpo_kfac.experiments.sweeps.sweep import sweep
-from trpo_kfac.experiments.sweeps.sweep_folder import older_defaults
 from trpo_kfac.messages import InputError, LimitNotMet, RunError, say
 from trpo_kfac.storage import folder
 from trpo_kfac.storage.atomic import write_text
@@ -54,8 +53,6 @@ def search(plan: Plan, effort: Effort, out: Path, jobs: Optional[int], ray: Opti
     try:
         with folder.locked(out):
             plans.store_in(out, plan)
-            older = older_defaults(out / TRIALS).values()
-            plan = plan._replace(older_defaults={trial.config.algo: kept for trial, kept in older})
             tried = _run_trials(plan, effort, out, jobs, ray)
             finalists = _run_finalists(plan, _best_few(tried, effort.finalists), effort.seeds, out, jobs, ray)
             search_page.write(

@@ -9,10 +9,9 @@ from trpo_kfac.envs.factory import require_known
 from trpo_kfac.experiments.reports.across_tasks.references import Reference, References, read_references
 from trpo_kfac.experiments.sweeps.grid import axes_of, expand
 from trpo_kfac.messages import InputError, nearest, say
-from trpo_kfac.storage.trial_records import SUFFIX, Trial
+from trpo_kfac.storage.trial_records import Trial
 
 FIRST_SEED = 20  # the shipped settings were tuned on lower ones
-_EARLIER_FIRST_SEED = 10  # in the folders of earlier releases
 _FOLDER = Path(__file__).parent
 
 
@@ -37,15 +36,14 @@ class Suite(NamedTuple):
     evaluates_unseen_levels: bool = False
     optional_configs: Sequence[str] = ()  # as `configs`, but run only if `algo` names them
 
-    def trials(self, words: Sequence[str], seeds: Optional[int], out: Optional[Path] = None) -> List[Trial]:
-        """`env.id` and `algo` choose among the suite's; other words are as in a sweep. `out` may hold earlier runs."""
+    def trials(self, words: Sequence[str], seeds: Optional[int]) -> List[Trial]:
+        """`env.id` and `algo` choose among the suite's; other words are as in a sweep."""
         axes = axes_of(words)
         configs = dict(map(_algorithm_and_config, [*self.configs, *self.optional_configs]))
         axes.setdefault("algo", list(configs)[: len(self.configs)])
         tasks = self._chosen(axes, "env.id", self.tasks)
         algorithms = self._chosen(axes, "algo", configs)
-        if "seed" not in axes:
-            axes["seed"] = [str(_first_seed(out))]
+        axes.setdefault("seed", [str(FIRST_SEED)])
         listed = len(axes["seed"]) > 1
         trials = []
         for task, algo in self._accepted(tasks, algorithms):
@@ -98,19 +96,6 @@ class Suite(NamedTuple):
         for task, algo in refused:
             say(f"{task} is skipped for algo={algo}, which can't take its actions.")
         return [pair for pair in pairs if pair not in refused]
-
-
-def _first_seed(out: Optional[Path]) -> int:
-    """A folder that was begun from the earlier first seed goes on from it, unless it was begun anew from today's."""
-
-    def holds(seed: int) -> bool:
-        return out is not None and any(out.glob(f"*/seed_{seed}{SUFFIX}"))
-
-    was_begun_anew = holds(FIRST_SEED) and not holds(FIRST_SEED - 1)
-    if was_begun_anew or not holds(_EARLIER_FIRST_SEED):
-        return FIRST_SEED
-    say(f"The runs in {out} start at seed {_EARLIER_FIRST_SEED}, so these do too. A new --out starts at {FIRST_SEED}.")
-    return _EARLIER_FIRST_SEED
 
 
 def _algorithm_and_config(name: str) -> Tuple[str, Optional[str]]:

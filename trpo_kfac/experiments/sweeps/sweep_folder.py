@@ -3,15 +3,14 @@
 import filecmp
 import os
 from pathlib import Path
-from typing import Dict, List, Sequence, Tuple
+from typing import Dict, List, Sequence
 
-from trpo_kfac.config import MACHINE_KEYS, Values, changes, load_config
+from trpo_kfac.config import CONFIG_VERSION, changes, load_config
 from trpo_kfac.config.code.imports import named_files
 from trpo_kfac.config.code.trust import is_trusted
-from trpo_kfac.config.migrate import CONFIG_VERSION, is_older
 from trpo_kfac.envs.resolver import probed_spaces, resolve
 from trpo_kfac.experiments.sweeps.grid import trial_key
-from trpo_kfac.messages import InputError
+from trpo_kfac.messages import InputError, say_once
 from trpo_kfac.storage.folder import CONFIG, is_content
 from trpo_kfac.storage.trial_records import SUFFIX, Trial, read_record, run_of
 
@@ -27,16 +26,13 @@ def require_usable(out: Path) -> None:
 
 def with_stored_names(out: Path, trials: Sequence[Trial]) -> List[Trial]:
     """The trials, under the names that an earlier sweep into `out` gave those with the same resolved config."""
-    stored, older = _stored_trials(out), older_defaults(out)
-    begun = {name: trial for name, trial in stored.items() if _method(name) in older and (out / name / CONFIG).exists()}
-    if older:
-        trials = [_in_older_sweep(out, trial, list(older.values())) for trial in trials]
-        for name in (name for name in stored if _method(name) in older):
-            stored[name] = stored[name]._replace(settings={**older[_method(name)][1], **stored[name].settings})
+    stored = _stored_trials(out)
+    if any(trial.settings["version"] < CONFIG_VERSION for trial in stored.values()):
+        warn_of_older_release(out)
     for trial in trials:
         if _is_stored(trial, stored):
             _require_same_files(out / trial.name, trial)
-    if not stored or (not older and all(_is_stored(trial, stored) for trial in trials)):  # so no env need be made
+    if not stored or all(_is_stored(trial, stored) for trial in trials):  # so no env need be made
         return list(trials)
     names = {trial_key(trial.settings): name for name, trial in stored.items()}
     result = []
@@ -50,7 +46,14 @@ def with_stored_names(out: Path, trials: Sequence[Trial]) -> List[Trial]:
             )
         result.append(trial._replace(name=names.setdefault(key, trial.name)))
         stored[result[-1].name] = trial
-    return [begun.get(trial.name, trial) for trial in result]  # their records still show what was given
+    return result
+
+
+def warn_of_older_release(out: Path) -> None:
+    say_once(
+        f"warning: an older release began {out}. Its runs keep their settings, but new ones get today's defaults, "
+        "so the two may not compare fairly."
+    )
 
 
 def _is_stored(trial: Trial, stored: Dict[str, Trial]) -> bool:
@@ -69,34 +72,6 @@ def _require_same_files(run: Path, trial: Trial) -> None:
                 f"{run} was trained with {old}, and from here the same words name {new}, which differs. "
                 "Choose another --out, or run the command where you ran it first."
             )
-
-
-def older_defaults(out: Path) -> Dict[str, Tuple[Trial, Values]]:
-    """By method, for the runs that an older release began: a trial, and the defaults that were others for it."""
-    found = {}
-    for name, trial in _stored_trials(out).items():
-        if _method(name) not in found and is_older(trial.settings) and (out / name / CONFIG).exists():
-            ran, today = load_config(out / name / CONFIG), resolve(trial.settings, probed_spaces(trial.settings))
-            given = {*trial.settings, *MACHINE_KEYS, "python_path", "steps"}
-            found[_method(name)] = (
-                trial,
-                {each.name: each.new for each in changes(today, ran) if each.name not in given},
-            )
-    return found
-
-
-def _in_older_sweep(out: Path, trial: Trial, older: Sequence[Tuple[Trial, Values]]) -> Trial:
-    """New seeds of an older release's method get its defaults. A new method would not compare fairly with it."""
-    for old, kept in (each for each in older if each[0].config.algo == trial.config.algo):
-        settings = {**kept, **trial.settings}
-        if trial_key({**settings, "seed": 0}) == trial_key({**kept, **old.settings, "seed": 0}):
-            return trial._replace(settings=settings)
-    if any(set(kept) <= set(trial.settings) for _, kept in older) or (out / (trial.name + SUFFIX)).exists():
-        return trial
-    raise InputError(
-        f"An older release began the sweep in {out}, with other defaults for {', '.join(older[0][1])}. "
-        f"Set those keys, or choose another --out for {_method(trial.name)}."
-    )
 
 
 def _method(name: str) -> str:
