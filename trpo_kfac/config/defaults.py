@@ -110,7 +110,7 @@ _LEARNT_REWARD = {
 }
 _LEARNT_REWARD_IN_GAMES = {"rewards.scale": "return", "rewards.clip": None, "env.end_on_life_loss": False}
 # Relabelled goals lie a few steps ahead, and they are the guidance that a bonus would stand in for.
-_HINDSIGHT = {
+HINDSIGHT = {
     "gamma": 0.95,
     "exploration.longest_horizon": None,
     "exploration.novelty": 0.0,
@@ -158,7 +158,7 @@ RULES: List[Rule] = [
     ({"env": "no agents"}, {"env.agent_index": False}),  # only a game reads it, so no env has to be made again
     ({"selfplay.enabled": True}, _SELF_PLAY),
     ({"selfplay.enabled": True, "env": "discrete actions"}, {"exploration.entropy": 0.2, "exploration.barrier": 0.0}),
-    *(({"env": "goals", "algo": algo, "replay.hindsight": True}, _HINDSIGHT) for algo in ("sac", "knac")),
+    *(({"env": "goals", "algo": algo, "replay.hindsight": True}, HINDSIGHT) for algo in ("sac", "knac")),
     ({"exploration.adaptive": False}, NO_ADAPTATION),
     ({"critic.optimizer": "kfac"}, {"critic.learning_rate": 0.05}),
     ({"critic.optimizer": "adam"}, _FIRST_ORDER_CRITIC),
@@ -209,23 +209,6 @@ def defaults_for(given: Values, kinds: Sequence[str]) -> Values:
     for _, values in rules_that_apply(given, kinds):
         defaults.update(values)
     return copy.deepcopy(defaults)
-
-
-def without_stale_defaults(stored: Values, changes: Values) -> Values:
-    """A run's own config, less the values that were defaults and that follow from something which `changes` changes.
-
-    So `gamma=0.9` or `exploration.adaptive=false` means the same over a stored config as it does alone.
-    """
-    rules = "inputs.scale_categories", "exploration.novelty"
-    are_on = all(stored.get(name) == SCHEMA_DEFAULTS[name] for name in rules)
-    if are_on and stored.get("exploration.adaptive") is False:  # it was turned off in the file
-        stored, changes = {**stored, "exploration.adaptive": True}, {"exploration.adaptive": False, **changes}
-    kept, seen = stored, [] if stored.get("policy.torso", "mlp") == "mlp" else ["images"]
-    seen += ["large images", "stacked frames"] if stored.get("inputs.frame_differences") else []
-    for kinds in [seen, [*seen, "discrete actions"]]:  # the second pass also finds defaults that follow from defaults
-        before, after = defaults_for(stored, kinds), defaults_for({**kept, **changes}, kinds)
-        kept = {name: value for name, value in kept.items() if not value == before[name] != after[name]}
-    return {**kept, **{name: changes[name] for name in ["exploration.adaptive"] if name in changes}}
 
 
 def condition_text(condition: Condition) -> str:

@@ -60,7 +60,7 @@ def keys_of(section: type) -> Dict[str, Key]:
         hint = hints[field.name]
         if dataclasses.is_dataclass(hint):
             keys.update({f"{field.name}.{name}": key for name, key in keys_of(hint).items()})
-        else:
+        elif "rule" in field.metadata:
             optional = getattr(hint, "__origin__", None) is Union
             hint = hint.__args__[0] if optional else hint
             keys[field.name] = Key(hint, optional, getattr(defaults, field.name), field.metadata["rule"])

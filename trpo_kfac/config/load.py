@@ -5,39 +5,57 @@ import functools
 import os
 import re
 from pathlib import Path
-from typing import Any, Dict, Iterable, Iterator, List, Mapping, Sequence, Tuple, Union
+from typing import Any, Dict, Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple, Union
 
-from trpo_kfac.config import fields, yaml_text
-from trpo_kfac.config.algorithms import applies_to, owners_of, owners_text
+from trpo_kfac.config import fields, migrate, yaml_text
+from trpo_kfac.config.algorithms import Values, applies_to, owners_of, owners_text
 from trpo_kfac.config.code.stored_paths import located
 from trpo_kfac.config.consistency import check_consistency
-from trpo_kfac.config.defaults import defaults_for, without_stale_defaults
-from trpo_kfac.config.migrate import CONFIG_VERSION, is_stored, upgraded
+from trpo_kfac.config.defaults import defaults_for
+from trpo_kfac.config.migrate import CONFIG_VERSION
 from trpo_kfac.config.other_names import OUR_KEYS
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config.schema import Config, Provenance
 from trpo_kfac.messages import InputError, brief, nearest, say_once
 
 ConfigSource = Union[None, str, "os.PathLike[str]", Mapping[str, Any]]
 Overrides = Union[None, Iterable[str], Mapping[str, Any]]
 
 KEYS = fields.keys_of(Config)
+PROVENANCE = "resolved_from"  # the header of a config that a run or the `config` command wrote
 _VERSION = fields.Key(int, False, CONFIG_VERSION, fields.Rule("The header of a config file.", least=1))
+_NAMES = fields.Key(List[str], False, [], fields.Rule("A list in the header `resolved_from`."))
+_SIZED_BY_THE_ENV = ("env.num_envs", "rollout.steps", "replay.size")
 _SECTIONS = {name[:index] for name in KEYS for index, letter in enumerate(name) if letter == "."}
 _ENV_ID = re.compile(r".+(-v\d+|:[\w.]+)")
 _MAPPINGS = [name for name, key in KEYS.items() if key.type == Dict[str, Any]]
 
 
-def load_config(source: ConfigSource = None, overrides: Overrides = None, kinds: Sequence[str] = ()) -> Config:
-    """Defaults, then `source`, then `overrides`. `kinds` of env, such as "atari", bring defaults of their own."""
+def load_config(
+    source: ConfigSource = None,
+    overrides: Overrides = None,
+    kinds: Optional[Sequence[str]] = None,
+    env_defaults: Optional[Mapping[str, int]] = None,
+) -> Config:
+    """Defaults, then `source`, then `overrides`.
+
+    `kinds` of env, such as "atari", bring defaults of their own, and `env_defaults` lie over those. If either is left
+    out, a stored `source` gives it.
+    """
     given = given_values(source, overrides)
     _refuse_foreign_keys(given, given.get("algo", Config.algo))
-    config = fields.build(Config, {**defaults_for(given, kinds), **given})
+    stored = _provenance(read_document(source)[0])
+    provenance = Provenance(
+        set_keys=None if migrate.includes_defaults(given) else [name for name in KEYS if name in given],
+        env_kinds=list(stored.env_kinds if kinds is None else kinds),
+        env_defaults=dict(stored.env_defaults if env_defaults is None else env_defaults),
+    )
+    config = fields.build(Config, {**_defaults(given, provenance), **given, "provenance": provenance})
     check_consistency(config)
     return config
 
 
 def given_values(source: ConfigSource, overrides: Overrides) -> Dict[str, Any]:
-    """What `source` and `overrides` set, checked and by dotted name. It can stand in for both as a source."""
+    """What `source` and `overrides` set, checked and by dotted name. A stored run's defaults are left out."""
     changes, given = list(_override_entries(overrides)), _file_values(source)
     source_algo = given.get("algo", Config.algo)
     changed = _checked(changes, {})
@@ -46,7 +64,7 @@ def given_values(source: ConfigSource, overrides: Overrides) -> Dict[str, Any]:
     elif "algo" not in changed:  # it may be inherited, so `load_config` judges the keys later
         return _checked(changes, given)
     algo = changed.get("algo", source_algo)
-    given = without_stale_defaults(given, changed) if is_stored(given) else given
+    given = migrate.without_inferred_defaults(given, changed) if migrate.includes_defaults(given) else given
     given = _checked(changes, {name: value for name, value in given.items() if applies_to(name, algo)})
     _refuse_foreign_keys(given, algo)
     return given
@@ -59,8 +77,10 @@ def flat_values(config: Config) -> Dict[str, Any]:
 
 
 def nested_values(config: Config) -> Dict[str, Any]:
-    """The same values in the shape of a config file, under its header."""
+    """The same values in the shape of a config file, under its headers."""
     tree: Dict[str, Any] = {"version": CONFIG_VERSION}
+    if config.provenance.set_keys is not None:
+        tree[PROVENANCE] = copy.deepcopy(dict(config.provenance._asdict()))
     for name, value in flat_values(config).items():
         _put(tree, name, value)
     return tree
@@ -150,16 +170,49 @@ def _file_values(source: ConfigSource) -> Dict[str, Any]:
     if version > CONFIG_VERSION:
         raise InputError(f"{origin} has version {version}, and this release reads {CONFIG_VERSION}. Upgrade trpo_kfac.")
     values: Dict[str, Any] = {}
-    for name, value in flatten({part: value for part, value in document.items() if part != "version"}):
+    for name, value in flatten(
+        {part: value for part, value in document.items() if part not in ("version", PROVENANCE)}
+    ):
         if name in values:
             raise InputError(f"{origin} sets {name} twice, once with dots and once in a section. Keep one.")
         values[name] = value
-    if version < CONFIG_VERSION and not (is_stored(values) or isinstance(source, Mapping)):
+    if version < CONFIG_VERSION and not (migrate.lists_every_key(values) or isinstance(source, Mapping)):
         say_once(
             f"{origin} has version {version}, and gets today's defaults for what it leaves out. CHANGELOG.md says "
             f"which have changed. Write version: {CONFIG_VERSION} to hide this note."
         )
-    return _checked(upgraded(values, version).items(), {})
+    lacks_provenance = "version" in document and "env" in document and PROVENANCE not in document
+    values = _checked(migrate.upgraded(values, version, lacks_provenance).items(), {})
+    return _without_defaults(values, _provenance(document)) if PROVENANCE in document else values
+
+
+def _provenance(document: Mapping[str, Any]) -> Provenance:
+    """Its defaults can be sizes only. Any other would escape the check for code that isn't trusted."""
+    header = fields.plain_mapping(PROVENANCE, document.get(PROVENANCE))
+    sizes = fields.plain_mapping(f"{PROVENANCE}.env_defaults", header.get("env_defaults"))
+    return Provenance(
+        set_keys=fields.check(f"{PROVENANCE}.set_keys", _NAMES, header.get("set_keys")),
+        env_kinds=fields.check(f"{PROVENANCE}.env_kinds", _NAMES, header.get("env_kinds")),
+        env_defaults=_checked(((name, sizes[name]) for name in _SIZED_BY_THE_ENV if name in sizes), {}),
+    )
+
+
+def _defaults(given: Values, provenance: Provenance) -> Values:
+    return {**defaults_for(given, provenance.env_kinds), **provenance.env_defaults}
+
+
+def _without_defaults(stored: Values, provenance: Provenance) -> Values:
+    """The values that the user set, and any others that it takes to resolve to `stored` again.
+
+    Those others were edited in the file, or their default has changed since.
+    """
+    given = {name: stored[name] for name in provenance.set_keys or () if name in stored}
+    while True:
+        resolved = {**_defaults(given, provenance), **given}
+        others = {name: value for name, value in stored.items() if name not in given and value != resolved[name]}
+        given.update(others)
+        if not others or "exploration.adaptive" in others:  # that switch acts only through the defaults it brings
+            return given
 
 
 def _override_entries(overrides: Overrides) -> Iterator[Tuple[str, Any]]:

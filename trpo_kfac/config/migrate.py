@@ -1,12 +1,13 @@
 """The only code that knows the configs of older releases. A config's `version` is a header, and selects no behaviour.
 
 A stored run becomes explicit values, so that it loads and resumes as it was trained. A hand-written file gets today's
-defaults for what it leaves out.
+defaults for what it leaves out. Older runs have no record of what the user set, so that is inferred here.
 """
 
-from typing import Any, Mapping, Sequence, Tuple
+from typing import List, Sequence, Tuple
 
 from trpo_kfac.config.algorithms import Values, applies_to
+from trpo_kfac.config.defaults import HINDSIGHT, SCHEMA_DEFAULTS, defaults_for
 from trpo_kfac.config.schema import Config
 
 CONFIG_VERSION = 5
@@ -16,7 +17,7 @@ _LEAST_STORED_KEYS = 100  # a run has always stored every key, and that is more 
 _ADDED_KEYS: Sequence[Tuple[str, Values]] = [
     ("", {"device": "cpu", "callbacks": [], "tracker": "none"}),
     ("critic", {"schedule": "constant", "refit": False}),
-    ("env", {"timeout_seconds": None, "action_mask": "off", "image.guess": "shape"}),
+    ("env", {"timeout_seconds": None, "action_mask": "off"}),
     ("rollout", {"sequence_steps": 32, "long_lambda": None, "advantage_floor": 0.0, "advantage_decay": 0.0}),
     ("inputs", {"scale_categories": False, "subtract_background": False, "update_every_step": False, "stack": 1}),
     ("inputs", {"frame_differences": False}),
@@ -53,31 +54,62 @@ _OLDER_RULES_OFF = {
 }
 
 
-def is_older(settings: Mapping[str, Any]) -> bool:
-    return settings.get("version", CONFIG_VERSION) < CONFIG_VERSION
-
-
-def is_stored(values: Mapping[str, Any]) -> bool:
-    """Whether a run wrote this config."""
+def lists_every_key(values: Values) -> bool:
+    """Whether a run wrote this config, for one that has no header to say so."""
     return len(values) >= _LEAST_STORED_KEYS
 
 
-def upgraded(values: Values, version: int) -> Values:
-    """From the unchecked values of a config with this version, by dotted key."""
-    if version == CONFIG_VERSION:
+def includes_defaults(given: Values) -> bool:
+    """Whether these are an older run's values. `init_from` can bring as many, but never those of checkpoints."""
+    return lists_every_key(given) and "checkpoint.keep" in given
+
+
+def upgraded(values: Values, version: int, lacks_provenance: bool) -> Values:
+    """From the unchecked values of a config with this version, by dotted key.
+
+    `lacks_provenance` if it is laid out as a run's, but doesn't say what it was resolved from.
+    """
+    if version == CONFIG_VERSION and not (lacks_provenance and includes_defaults(values)):
         return values
     values = dict(values)
-    if is_stored(values):
+    is_older_run = version < CONFIG_VERSION and lists_every_key(values)
+    if lists_every_key(values):
         for section, added in _ADDED_KEYS:
             for name, value in added.items() if applies_to(section, values.get("algo", Config.algo)) else ():
                 values.setdefault(f"{section}.{name}".lstrip("."), value)
         adapts = any(values.get(name, off) != off for name, off in _OLDER_RULES_OFF.items())
         values.setdefault("exploration.adaptive", adapts)
-        if _walked_on_envpool(values):
-            values["env.backend"] = "envpool"
-    if values.pop("env.image.guess", None) == "shape" and values.get("env.image.layout", "auto") == "auto":
+    if is_older_run and _walked_on_envpool(values):
+        values["env.backend"] = "envpool"
+    guess = values.pop("env.image.guess", "shape" if is_older_run else None)
+    if guess == "shape" and values.get("env.image.layout", "auto") == "auto":
         values["env.image.layout"] = "shape"
     return values
+
+
+def without_inferred_defaults(stored: Values, changes: Values) -> Values:
+    """An older run's values, less those that look like defaults and that `changes` would give another default."""
+    rules = "inputs.scale_categories", "exploration.novelty"
+    are_on = all(stored.get(name) == SCHEMA_DEFAULTS[name] for name in rules)
+    edits = {"exploration.adaptive": False} if are_on and stored.get("exploration.adaptive") is False else {}
+    as_trained = {**stored, "exploration.adaptive": True} if edits else stored
+    kept, kinds = as_trained, _likely_kinds(stored)
+    for each in (kinds, [*kinds, "discrete actions"]):  # the second pass also finds defaults that follow from defaults
+        before = defaults_for(as_trained, each)
+        after = defaults_for({**kept, **edits, **changes}, each)
+        kept = {name: value for name, value in kept.items() if not value == before[name] != after[name]}
+    return {**kept, **edits}
+
+
+def _likely_kinds(stored: Values) -> List[str]:
+    """Of the run's env, judged by the defaults that they bring."""
+    signs = {
+        "images": stored.get("policy.torso", "mlp") != "mlp",
+        "large images": stored.get("inputs.frame_differences"),
+        "stacked frames": stored.get("inputs.frame_differences"),
+        "goals": HINDSIGHT.items() <= stored.items(),
+    }
+    return [kind for kind in signs if signs[kind]]
 
 
 def _walked_on_envpool(values: Values) -> bool:

@@ -4,8 +4,8 @@ Stored configs list all the keys of their day, so a default may change. A new ke
 `migrate.py` with the value that keeps older runs as they were.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any, Dict, List, Optional
+from dataclasses import dataclass, field, replace
+from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Sequence
 
 from trpo_kfac.config import needs
 from trpo_kfac.config.algorithms import (
@@ -515,9 +515,19 @@ class CommonKeys:
     limits: LimitsConfig = LimitsConfig()
 
 
+class Provenance(NamedTuple):
+    """What a config was resolved from. A run stores it beside the values, so that they can be resolved again."""
+
+    set_keys: Optional[Sequence[str]] = None  # those that the user set; None if that is unknown
+    env_kinds: Sequence[str] = ()  # as the rules of `defaults.py` name them
+    env_defaults: Mapping[str, int] = {}  # those that follow from the env's size, by dotted key
+
+
 @dataclass(frozen=True)
 class Config(AlgorithmSections, CommonKeys):
     """A run's complete settings, read-only. The key `rollout.steps` is the attribute `config.rollout.steps`."""
+
+    provenance: Provenance = field(default=Provenance(), compare=False, repr=False)
 
     @property
     def algorithm(self) -> AlgorithmRecord:

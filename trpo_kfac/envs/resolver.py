@@ -23,23 +23,18 @@ _ENV_KEYS = ("env.", "version", "python_path", "policy.torso", "critic.torso")  
 
 def resolve(given: Mapping[str, Any], spaces: Optional[Spaces]) -> Config:
     """`given` is by dotted key. With no `spaces`, the result is complete only in its `env` section."""
-    config = _with_copies(given, spaces)
+    kinds = env_kinds(load_config(given).env, spaces)
+    config = load_config(given, kinds=kinds)
+    if spaces and spaces.copies:
+        # The env decides how many copies there are. With many, shorter rollouts keep the batch near its usual size.
+        usual = config.rollout.steps
+        steps = min(usual, max(usual // SHORTEST_ROLLOUT, 2, usual * EnvConfig.num_envs // spaces.copies))
+        given = {name: value for name, value in given.items() if name != "env.num_envs"}
+        config = load_config(given, kinds=kinds, env_defaults={"env.num_envs": spaces.copies, "rollout.steps": steps})
     if spaces is None or "replay" not in config.algorithm.traits or "replay.size" in given:
         return config
-    size = default_replay_size(config, spaces)
-    return dataclasses.replace(config, replay=dataclasses.replace(config.replay, size=size))
-
-
-def _with_copies(given: Mapping[str, Any], spaces: Optional[Spaces]) -> Config:
-    config = load_config(given, kinds=env_kinds(load_config(given).env, spaces))
-    if spaces is None or not spaces.copies:
-        return config
-    # The env decides how many copies there are. With many, shorter rollouts keep the batch near its usual size.
-    usual = config.rollout.steps
-    steps = min(usual, max(usual // SHORTEST_ROLLOUT, 2, usual * EnvConfig.num_envs // spaces.copies))
-    return load_config(
-        {"rollout.steps": steps, **given, "env.num_envs": spaces.copies}, kinds=env_kinds(config.env, spaces)
-    )
+    sizes = {**config.provenance.env_defaults, "replay.size": default_replay_size(config, spaces)}
+    return load_config(given, kinds=kinds, env_defaults=sizes)
 
 
 def is_same_env(stored_id: str, given_id: str) -> bool:

@@ -26,7 +26,7 @@ from trpo_kfac.training.callbacks.stored import require_callbacks, require_resto
 from trpo_kfac.training.environments import factory_id
 from trpo_kfac.training.init_from import with_stored_architecture
 from trpo_kfac.training.results import Callback, RunResult
-from trpo_kfac.training.resume import resume_point, resumed_config, run_folder
+from trpo_kfac.training.resume import resume_point, run_folder
 from trpo_kfac.training.start import Start
 from trpo_kfac.training.stopping import StopRequests
 from trpo_kfac.training.tracking.feed import require_tracker
@@ -102,8 +102,7 @@ def resume(
     require_callbacks(callbacks or [])
     stop, path, overrides = StopRequests(), run_folder(run), reusable(overrides)
     with folder.locked(path):
-        given, checkpoint = resume_point(path, overrides, env, callbacks, trust)
-        settings = resumed_config(given, checkpoint)
+        settings, checkpoint = resume_point(path, overrides, env, callbacks, trust)
         if checkpoint and checkpoint.timesteps >= settings.steps:
             say(f"{path} has finished, with {checkpoint.timesteps:,} steps. Set steps higher to extend it.")
             if not _awaits_its_evaluation(path, settings, checkpoint):

@@ -91,7 +91,7 @@ def _parts_learners(change: Change) -> bool:
 
 
 def _learners_settings(checkpoint: Checkpoint, source: Config, given: Values, inherited: Values) -> Values:
-    """Such as gamma, which its critics predict under. A default that follows from a key in `given` is left out."""
+    """Such as gamma, which its critics predict under. Its defaults are left out, and so follow from `given` too."""
     if given.get("init_parts", "all") != "all" or "learner" not in checkpoint.state:
         return {}
     kind = {"algo": Config.algo, "constraint.limit": None, "imitation.dataset": None, "selfplay.enabled": False}

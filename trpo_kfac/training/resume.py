@@ -6,6 +6,7 @@ from typing import Optional, Sequence, Tuple
 from trpo_kfac.config import ALGORITHMS, Config, Values, anchored, applies_to, changes
 from trpo_kfac.config.code.stored_paths import CODE_KEYS
 from trpo_kfac.config.code.trust import vetted
+from trpo_kfac.config.defaults import defaults_for
 from trpo_kfac.config.load import (
     KEYS,
     ConfigSource,
@@ -18,7 +19,7 @@ from trpo_kfac.config.load import (
 )
 from trpo_kfac.envs.idle_keys import idle_keys
 from trpo_kfac.envs.python.single import EnvFactory
-from trpo_kfac.envs.resolver import resolve
+from trpo_kfac.envs.resolver import env_kinds
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.messages import InputError, say
 from trpo_kfac.storage import folder
@@ -42,8 +43,11 @@ def run_folder(run: PathLike) -> Path:
 
 def resume_point(
     path: Path, overrides: Overrides, env: Optional[EnvFactory], callbacks: Optional[Sequence[Callback]], trust: bool
-) -> Tuple[Values, Optional[Checkpoint]]:
-    """The settings to resume with, and the checkpoint; None if the run ended before its first."""
+) -> Tuple[Config, Optional[Checkpoint]]:
+    """The config to resume with, and the checkpoint; None if the run ended before its first.
+
+    It says what differs from the checkpoint's config, and refuses what may not.
+    """
     checkpoint = CheckpointStore(path).last_good()
     if checkpoint and "learner" not in checkpoint.state:
         raise InputError(f"{path} holds a policy, and no run. To train on from it, use `train init_from={path}`.")
@@ -61,25 +65,29 @@ def resume_point(
         )
     file = path / folder.CONFIG
     source: ConfigSource = checkpoint.config if checkpoint and not file.exists() else file
-    stored = given_values(checkpoint.config if checkpoint else source, None)
-    # What the stored learner depends on stays, even where an override changes its default.
-    fixed = {name: value for name, value in stored.items() if KEYS[name].rule.fixed}
-    given = given_values(source, overrides)
-    given = {**{name: fixed[name] for name in fixed if applies_to(name, given.get("algo"))}, **given}
+    stored = load_config(checkpoint.config if checkpoint else source)
+    kinds = stored.provenance.env_kinds  # a checkpoint's spaces show only some of them
+    if stored.provenance.set_keys is None:
+        kinds = env_kinds(stored.env, Spaces.from_json(checkpoint.spaces) if checkpoint else None)
+    given = _with_fixed_keys(given_values(source, overrides), stored, kinds)
     named = [*override_names(overrides), *["env.id"] * (env is not None), *["callbacks"] * (callbacks is not None)]
     given = vetted(given, CODE_KEYS, named, trust)
     given.update({name: value for name, value in override_values(overrides).items() if name == "python_path"})
     if callbacks is not None:
         given = with_callbacks({**given, "callbacks": override_values(overrides).get("callbacks", [])}, callbacks)
-    return given, checkpoint
-
-
-def resumed_config(given: Values, checkpoint: Optional[Checkpoint]) -> Config:
-    """It says what differs from the checkpoint's, and refuses what may not."""
-    config = anchored(resolve(given, Spaces.from_json(checkpoint.spaces) if checkpoint else None))
+    config = anchored(load_config(given, None, kinds, stored.provenance.env_defaults))
     if checkpoint:
-        _report_changes(load_config(checkpoint.config), config, checkpoint)
-    return config
+        _report_changes(stored, config, checkpoint)
+    return config, checkpoint
+
+
+def _with_fixed_keys(given: Values, stored: Config, kinds: Sequence[str]) -> Values:
+    """What the stored learner depends on stays, even where an override changes its default."""
+    defaults = defaults_for(given, kinds)
+    algo = given.get("algo", stored.algo)
+    fixed = {name: value for name, value in flat_values(stored).items() if KEYS[name].rule.fixed}
+    kept = {name: value for name, value in fixed.items() if value != defaults[name] and applies_to(name, algo)}
+    return {**kept, **given}
 
 
 def _report_changes(old: Config, new: Config, checkpoint: Checkpoint) -> None:

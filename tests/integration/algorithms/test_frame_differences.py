@@ -5,8 +5,7 @@ import trpo_kfac
 from tests.support.helpers import TINY, Rig
 from tests.support.toy_envs import AnySpaces, box, spaces
 from trpo_kfac.cli.main import main
-from trpo_kfac.config.defaults import without_stale_defaults
-from trpo_kfac.config.load import flat_values, load_config
+from trpo_kfac.config.load import flat_values, load_config, nested_values
 from trpo_kfac.graph import tf
 
 SMALL = ["policy.filters=[2]", "policy.hidden=[4]"]
@@ -55,8 +54,10 @@ def test_they_are_the_default_only_for_a_stack_whose_background_is_subtracted():
 
 def test_a_torso_of_your_own_gets_whole_images_over_a_stored_config_too():
     game = ["images", "large images", "discrete actions", "stacked frames"]
-    kept = without_stale_defaults(flat_values(load_config(None, [], game)), {"policy.torso": "mine:torso"})
-    assert not {"inputs.frame_differences", "inputs.subtract_background"} & set(kept)
+    stored = load_config(None, [], game)
+    for source in (nested_values(stored), flat_values(stored)):  # the second doesn't say what was set
+        inputs = load_config(source, {"policy.torso": "mine:torso"}, game).inputs
+        assert not (inputs.frame_differences or inputs.subtract_background)
 
 
 def test_a_game_says_that_it_has_them_and_its_export_and_its_heirs_keep_them(tmp_path, capsys):

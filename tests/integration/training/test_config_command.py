@@ -26,9 +26,9 @@ def test_the_listing_is_the_config_of_the_run(printed, tmp_path, words):
     (tmp_path / "listed.yaml").write_text(printed(*TINY_WORDS, *words))
     run = trpo_kfac.train(None, [*TINY_WORDS, *words], tmp_path / "run", progress=False)
     assert load_config(tmp_path / "listed.yaml") == load_config(run.path / "config.yaml")
-    assert yaml.safe_load((tmp_path / "listed.yaml").read_text()) == nested_values(
-        load_config(run.path / "config.yaml")
-    )
+    header = yaml.safe_load((run.path / "config.yaml").read_text())["resolved_from"]
+    stored = {**nested_values(load_config(run.path / "config.yaml")), "resolved_from": header}
+    assert yaml.safe_load((tmp_path / "listed.yaml").read_text()) == stored
 
 
 def test_each_changed_value_has_its_origin(printed, train):

@@ -7,8 +7,8 @@ from typing import Container
 from trpo_kfac.config.algorithms import Values
 from trpo_kfac.config.code.stored_paths import CODE_KEYS, ORIGIN
 from trpo_kfac.config.code.trust import vetted
-from trpo_kfac.config.load import ConfigSource, flatten, read_document
-from trpo_kfac.config.migrate import is_stored
+from trpo_kfac.config.load import PROVENANCE, ConfigSource, flatten, read_document
+from trpo_kfac.config.migrate import lists_every_key
 from trpo_kfac.messages import InputError
 
 
@@ -30,4 +30,5 @@ def _was_written_by_a_run(source: ConfigSource) -> bool:
     document, _ = read_document(source)
     path = Path(source).resolve()
     is_in_a_run = path.with_name("run.json").exists() or any(path.parent.glob("checkpoints/iteration_*.npz"))
-    return ORIGIN in document or is_stored(dict(flatten(document))) or (path.name == "config.yaml" and is_in_a_run)
+    has_header = PROVENANCE in document or ORIGIN in document
+    return has_header or lists_every_key(dict(flatten(document))) or (path.name == "config.yaml" and is_in_a_run)

@@ -6,7 +6,7 @@ from typing import Any, Dict, Iterator, Mapping, Optional, Sequence
 from trpo_kfac.config import anchored
 from trpo_kfac.config.code.trust import remember
 from trpo_kfac.config.defaults import SCHEMA_DEFAULTS, condition_text, defaults_for, rules_that_apply
-from trpo_kfac.config.load import KEYS, flat_values, given_values, nested_values, override_values
+from trpo_kfac.config.load import KEYS, PROVENANCE, flat_values, given_values, nested_values, override_values
 from trpo_kfac.config.yaml_text import one_line
 from trpo_kfac.envs.factory import make_envs
 from trpo_kfac.envs.first_frames import observed_spaces
@@ -25,7 +25,7 @@ def config_listing(source: Optional[str], overrides: Sequence[str], trust: bool 
     with make_envs(dataclasses.replace(env, num_envs=1, backend=backend), 0, 1) as envs:
         spaces = observed_spaces(envs)
     config, typed = anchored(resolve(given, spaces)), override_values(overrides)
-    remember(flat_values(config))  # the listing has every key, so as a file it counts as a stored config
+    remember(flat_values(config))  # as a file, the listing counts as a stored config
     for warning in idle_warnings(config, typed, spaces):
         say(warning)
 
@@ -46,7 +46,7 @@ def _lines(tree: Mapping[str, Any], origins: Mapping[str, str], prefix: str = ""
     indent = "  " * prefix.count(".")
     for part, value in tree.items():
         name = prefix + part
-        if isinstance(value, dict) and name not in KEYS:
+        if isinstance(value, dict) and name not in (*KEYS, PROVENANCE):
             yield f"{indent}{part}:"
             yield from _lines(value, origins, f"{name}.")
         else:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Dict, Mapping, Optional
 
 from trpo_kfac.config.code.stored_paths import home_of
-from trpo_kfac.config.load import flatten
+from trpo_kfac.config.load import PROVENANCE, flatten
 from trpo_kfac.messages import InputError, say
 from trpo_kfac.storage import folder, trial_records
 from trpo_kfac.storage.logs.table_readers import read_progress
@@ -91,7 +91,8 @@ class Feed:
 def _header(run: Path) -> Dict[str, Any]:
     """The config is the one of run.json, whose paths are relative to the run."""
     path, record = run.resolve(), trial_records.read_record(run)
-    settings = {name: value for name, value in flatten(folder.read_record(run)["config"]) if name != "python_path"}
+    stored = flatten(folder.read_record(run)["config"])
+    settings = {name: value for name, value in stored if name not in ("python_path", PROVENANCE)}
     header: Dict[str, Any] = {
         "config": without_secrets(settings),
         "name": path.name,
