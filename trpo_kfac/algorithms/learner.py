@@ -86,7 +86,7 @@ class Learner(abc.ABC):
         return {"rng": generators, "inherited_steps": self.inherited_steps}
 
     def load_state(self, state: Dict[str, Any]) -> None:
-        self.inherited_steps = state.get("inherited_steps", 0)
+        self.inherited_steps = state["inherited_steps"]
         for name, rng in self.rngs.items():
             rng.bit_generator.state = state["rng"].get(name, rng.bit_generator.state)  # a resume may add a constraint
 
@@ -95,7 +95,7 @@ class Learner(abc.ABC):
 
         `changed` are the keys that differ since. Subclasses leave out what is true of that run only.
         """
-        self.load_state({**state, "rng": {}, "inherited_steps": state.get("inherited_steps", 0) + timesteps})
+        self.load_state({**state, "rng": {}, "inherited_steps": state["inherited_steps"] + timesteps})
 
     def saving_files(self, run: Path) -> ContextManager[None]:
         """Write what is too large for a checkpoint. The checkpoint itself is written inside this."""

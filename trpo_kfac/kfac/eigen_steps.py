@@ -102,9 +102,6 @@ class _Block:
         return {**self._arrays(), **self.averages.state()}
 
     def load_state(self, state: Dict[str, np.ndarray]) -> None:
-        if "output" in state and "output" not in self._own:  # it was stored with a full factor
-            back = state["output"].T
-            state = {**state, "mean": state["mean"] @ back, "square": state["square"] @ back**2}
         self._write(state)
         self.averages.load_state(state)
 

@@ -67,7 +67,7 @@ class Novelty:
         missing = len(self._frequencies) - len(state["frequencies"])
         self._frequencies = np.pad(state["frequencies"], [(0, missing), (0, 0)])
         self._phases, self._memory = state["phases"], state["memory"]
-        if "cells" in state:
+        if "cells" in state:  # only once it has seen images
             self._cells.load_state(state["cells"])
 
     def _features(self, vectors: np.ndarray, images: Optional[np.ndarray]) -> np.ndarray:
@@ -134,6 +134,6 @@ class Exploration:
     def load_state(self, state: Dict[str, Any]) -> None:
         self.trend.load_state(state["trend"])
         if state["share"]:  # 0 is a state from before the first batch
-            self._share, self._is_guided = state["share"], state.get("is_guided", False)
+            self._share, self._is_guided = state["share"], state["is_guided"]
         if self._novelty and state["novelty"]:
             self._novelty.load_state(state["novelty"])

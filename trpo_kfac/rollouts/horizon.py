@@ -43,7 +43,7 @@ class Horizon:
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self._cut_to(state["stretch"])
-        self._lambda_factor = state.get("lambda_stretch", state["stretch"])
+        self._lambda_factor = state["lambda_stretch"]
 
     def _cut_to(self, factor: float) -> None:
         self.factor = max(1.0, min(self.factor, factor))

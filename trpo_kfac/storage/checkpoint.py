@@ -9,6 +9,7 @@ from typing import Any, Dict, NamedTuple
 import numpy as np
 
 from trpo_kfac.config.code.stored_paths import located
+from trpo_kfac.config.migrate_state import upgraded_state
 from trpo_kfac.messages import InputError, RunError, brief
 from trpo_kfac.storage.atomic import replacing
 
@@ -64,7 +65,7 @@ def read_checkpoint(path: Path, kind: str = FORMAT, with_arrays: bool = True) ->
                     run = path.absolute().parent
                     config = dict(located(stored.config, run.parent if run.name == FOLDER else run))
                     state = _put_arrays(stored.state, archive) if with_arrays else stored.state
-                    return stored._replace(config=config, state=state)
+                    return stored._replace(config=config, state=upgraded_state(state, config.get("algo")))
     except PermissionError as error:
         raise InputError(f"{path} can't be read: {error.strerror}.") from None
     except Exception as error:  # zipfile, zlib and NumPy raise a dozen kinds on torn input

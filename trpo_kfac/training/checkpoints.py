@@ -130,10 +130,8 @@ class RunState:
         self.env_control.load_state(resumed.state)
         if self.league:
             self.league.load_state(resumed.state["league"])
-        self.curricula = resumed.state.get("curricula", [])
-        self.stage_began, self.stage_iteration = (
-            resumed.state.get(name, 0) for name in ("stage_began", "stage_iteration")
-        )
+        self.curricula = resumed.state["curricula"]
+        self.stage_began, self.stage_iteration = resumed.state["stage_began"], resumed.state["stage_iteration"]
         old = load_config(resumed.config)
         moved = [change.name for change in changes(old, config) if change.is_move]
         changed = [name for name in differing_keys(old, config) if resumed.iteration and name not in moved]

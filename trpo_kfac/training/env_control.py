@@ -48,9 +48,9 @@ class EnvControl:
         }
 
     def load_state(self, state: Dict[str, Any]) -> None:
-        waiting = {"set": list(state.get("env_settings", [])), "call": list(state.get("env_calls", []))}
+        waiting = {"set": list(state["env_settings"]), "call": list(state["env_calls"])}
         try:
-            for verb in state.get("env_verbs") or [verb for verb, entries in waiting.items() for _ in entries]:
+            for verb in state["env_verbs"]:
                 name, stored = waiting[verb].pop(0)
                 if verb == "set":
                     self.set(name, from_stored(stored))
@@ -62,7 +62,7 @@ class EnvControl:
                 f"A callback had changed the env by '{name}', and that can't be done again. {error} "
                 "Resume on the env that it was trained on, or start a new run with init_from."
             ) from None
-        self.changes = state.get("env_changes", self.changes)
+        self.changes = state["env_changes"]
 
     def _carry_out(self, order: Order) -> List[Any]:
         if not isinstance(order.name, str):

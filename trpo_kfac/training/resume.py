@@ -105,7 +105,7 @@ def _report_changes(old: Config, new: Config, checkpoint: Checkpoint) -> None:
 
 
 def _report_schedules(old: Config, new: Config, checkpoint: Checkpoint) -> None:
-    inherited = checkpoint.state["learner"].get("inherited_steps", 0)
+    inherited = checkpoint.state["learner"]["inherited_steps"]
     before, after = (min(1.0, progress_at(checkpoint.timesteps, each.steps, inherited)) for each in (old, new))
     linear = [name for name, value in flat_values(new).items() if name.endswith("schedule") and value == "linear"]
     idle = idle_keys(new, linear, Spaces.from_json(checkpoint.spaces))

@@ -9,6 +9,7 @@ import trpo_kfac
 from tests.support.helpers import Rig, column
 from tests.support.toy_envs import AnySpaces, Toy, box, spaces
 from trpo_kfac.config.load import load_config
+from trpo_kfac.config.migrate_state import upgraded_state
 from trpo_kfac.envs.spaces.observations import ImageSpec
 from trpo_kfac.envs.spaces.thumbnails import thumbnails
 from trpo_kfac.rollouts.episodes import Episode
@@ -142,7 +143,8 @@ def test_a_stored_horizon_does_not_grow_at_a_resume():
 
 def test_a_lambda_that_a_stored_run_had_stretched_stays_so():
     first, second = (Horizon(load_config({"gae_lambda": 0.95})) for _ in range(2))
-    first.load_state({"stretch": 4.0})
+    stored = upgraded_state({"learner": {"algorithm": {}, "exploration": {"stretch": 4.0}}}, "acktr")
+    first.load_state(stored["learner"]["exploration"])
     second.load_state(first.state())
     assert (second.gamma, second.gae_lambda) == pytest.approx((0.9975, 0.9875))
 

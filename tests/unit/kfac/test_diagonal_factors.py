@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.helpers import KNAC, Rig
+from trpo_kfac.config import migrate_state
 from trpo_kfac.kfac import factors
 from trpo_kfac.kfac.blocks import EigenBlock, KroneckerBlock, RelativeBlock
 from trpo_kfac.kfac.factors import cholesky_inverse
@@ -41,7 +42,8 @@ def test_the_graph_gives_the_full_factors_diagonal_and_adams_moments_turn_back(m
     diagonal.iterate(1)
     theirs, ours = (rig.learner.state()["critic"]["blocks"]["hidden_0"] for rig in (full, diagonal))
     np.testing.assert_allclose(ours["output_sum"], theirs["output_sum"].diagonal(), rtol=1e-4)
-    diagonal.learner.load_state(full.learner.state())
+    monkeypatch.setattr(migrate_state, "_WIDEST_ROTATED_OUTPUT", 4)
+    diagonal.learner.load_state(migrate_state.upgraded_state({"learner": full.learner.state()}, "knac")["learner"])
     loaded = diagonal.learner.state()["critic"]["blocks"]["hidden_0"]
     np.testing.assert_allclose(loaded["mean"] @ theirs["output"], theirs["mean"], atol=1e-6)
     assert diagonal.iterate(1)[0]["critic_non_finite_steps"] == 0

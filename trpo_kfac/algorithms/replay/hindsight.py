@@ -140,7 +140,7 @@ class HindsightBuffer(ReplayBuffer):
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self.is_sound, self._success_ends = state["is_sound"], state["success_ends"]
-        self._shortfall = state.get("shortfall")  # the next batch shows it again
+        self._shortfall = state["shortfall"]
 
     def _relabelled(self, numbers: np.ndarray) -> Segments:
         """Single steps [B], of which most get a goal that their episode reached from there on."""

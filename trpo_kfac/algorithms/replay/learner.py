@@ -109,7 +109,7 @@ class ReplayLearner(Learner):
         if self._hindsight is not None and "hindsight" in state:  # a resume may turn it on
             self._hindsight.load_state(state["hindsight"])
         self.timesteps, self._listed_pieces = state["timesteps"], state["pieces"]
-        self._unsaved_from = state.get("unsaved_from", self._listed_pieces[-1][1] if self._listed_pieces else 0)
+        self._unsaved_from = state["unsaved_from"]
         if self.inherited_steps:
             had = min(self.inherited_steps, self.buffer.capacity)
             self._least_steps = self.warmup_steps = self._refilled_size(had, self.config.steps)
@@ -120,7 +120,7 @@ class ReplayLearner(Learner):
         """Nothing that was collected comes along, because the env's code may have changed under the same name."""
         collected = ("timesteps", "pieces", "unsaved_from", "warmup_steps", "hindsight")
         learnt = {name: part for name, part in state.items() if name not in collected}
-        super().inherit({**learnt, "timesteps": 0, "pieces": []}, timesteps, changed)
+        super().inherit({**learnt, "timesteps": 0, "pieces": [], "unsaved_from": 0}, timesteps, changed)
 
     def load_files(self, run: Path, changed: Sequence[str]) -> bool:
         config = self.config

@@ -41,12 +41,8 @@ def all_callbacks(paths: Sequence[str], passed: Sequence[Callback]) -> List[Call
 
 def require_restorable(run: Path, state: Mapping[str, Any]) -> None:
     """For a resume that is given no callbacks, and is not told to go without."""
-    lost = [f"the callback {name}, which has no import path" for name in state.get("unnamed_callbacks", [])]
-    lost += [
-        f"a callback that changed the env by '{name}', which no checkpoint holds" for name in state.get("unkept", [])
-    ]
-    if "unnamed_callbacks" not in state and state.get("env_settings"):  # earlier releases stored only what was set
-        lost.append(f"a callback that set '{state['env_settings'][0][0]}'")
+    lost = [f"the callback {name}, which has no import path" for name in state["unnamed_callbacks"]]
+    lost += [f"a callback that changed the env by '{name}', which no checkpoint holds" for name in state["unkept"]]
     if lost:
         raise InputError(
             f"{run} was trained with {lost[0]}. Pass the callbacks again, as resume(run, callbacks=[...]), "
