@@ -93,8 +93,8 @@ class Checks:
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self.steps, self.latest, self.variance = state["steps"], state["latest"], state["variance"]
-        self.cheapest = state.get("cheapest", 0.0)  # older runs counted costs from 0
-        self.worst = state.get("worst")
+        self.cheapest = state["cheapest"]
+        self.worst = state["worst"]
         self.fallbacks = list(state["passed"].values())
 
     def _take_in(self, sample: Sample) -> None:

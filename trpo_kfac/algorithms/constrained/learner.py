@@ -96,8 +96,7 @@ class ConstrainedLearner(OnPolicyLearner):
     def inherit(self, state: Dict[str, Any], timesteps: int, changed: Sequence[str]) -> None:
         """The source's checks and its estimate are no evidence of what this run's episodes cost."""
         kept = () if "constraint.cost" in changed else ("cost_critic", "costs", "base", "controller")
-        stored = _with_verdicts(state["constraint"])
-        constraint = {**self._constraint_state(), **{name: stored[name] for name in kept}}
+        constraint = {**self._constraint_state(), **{name: state["constraint"][name] for name in kept}}
         super().inherit({**state, "constraint": constraint}, timesteps, changed)
 
     def load_files(self, run: Path, changed: Sequence[str]) -> bool:
@@ -121,8 +120,7 @@ class ConstrainedLearner(OnPolicyLearner):
 
     def _load_constraint(self, state: Dict[str, Any]) -> None:
         self._timesteps = state["timesteps"]
-        state = _with_verdicts(state)
-        self._cost_estimator.load_state(copy.deepcopy(state.get("late_effects")))
+        self._cost_estimator.load_state(copy.deepcopy(state["late_effects"]))
         for name, part in self._constraint_parts().items():
             part.load_state(copy.deepcopy(state[name]))
 
@@ -174,14 +172,6 @@ class ConstrainedLearner(OnPolicyLearner):
         self._columns["cost_explained_variance"] = explained_variance(values.ravel(), targets)
         self._columns["cost_value_loss"] = critic.fit(inputs, targets.astype(np.float32))
         return advantages if self._costs.has_seen_reward else np.zeros_like(advantages)  # or only the critic's noise
-
-
-def _with_verdicts(state: Dict[str, Any]) -> Dict[str, Any]:
-    """A stored constraint may lack the verdicts and the base cost. Its critic has then learnt whole costs."""
-    if "verdicts" in state:
-        return state
-    verdicts = {"steps": 0, "tries": 0, "replaced": state["checks"]["replaced"]}
-    return {**state, "verdicts": verdicts, "base": BaseCost(shortest=0).state()}
 
 
 def _why_not_met(verdict: Verdict, limit: float) -> str:

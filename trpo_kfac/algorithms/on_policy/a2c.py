@@ -32,4 +32,4 @@ class A2c(Algorithm):
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self._optimizer.load_state(state)
-        self._rate.adaptation = state.get("adaptation", 1.0)  # older checkpoints have none
+        self._rate.adaptation = state["adaptation"]

@@ -124,12 +124,11 @@ class OnPolicyLearner(Learner):
         self._algorithm.load_state(state["algorithm"])
         if self._critic:
             self._critic.load_state(state["critic"])
-        if "exploration" in state:  # the checkpoint format lets this and the next three be absent
-            self.exploration.load_state(state["exploration"])
-            self.horizon.load_state(state["exploration"])
-        self.estimator.load_state(state.get("late_effects"))
-        self._normalizer.usual_spread = state.get("advantage_spread", 0.0)
-        self._explained.variances = state.get("explained_variances", self._explained.variances)
+        self.exploration.load_state(state["exploration"])
+        self.horizon.load_state(state["exploration"])
+        self.estimator.load_state(state["late_effects"])
+        self._normalizer.usual_spread = state["advantage_spread"]
+        self._explained.variances = state["explained_variances"]
 
     def close(self) -> None:
         if self._helper:
