@@ -29,6 +29,11 @@ def run_example(tmp_path, monkeypatch):
     return run
 
 
+def test_subclass(run_example):
+    rates = column(run_example("subclass.py", "steps=8192"), "step_size")
+    assert rates[2] > rates[1]
+
+
 def test_callback(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["callback.py", str(tmp_path)])
     runpy.run_path(str(ROOT / "examples/callback.py"), run_name="__main__")

@@ -2,6 +2,8 @@
 
 import abc
 import contextlib
+import dataclasses
+import inspect
 from pathlib import Path
 from typing import Any, Callable, ContextManager, Dict, Mapping, NamedTuple, Optional, Sequence, Type
 
@@ -9,12 +11,14 @@ from trpo_kfac.agents.actor import Actor
 from trpo_kfac.agents.agent import Agent
 from trpo_kfac.agents.players import actor_for
 from trpo_kfac.config import Config, anchored, import_object
-from trpo_kfac.config.algorithms import learner_of
+from trpo_kfac.config.algorithms import class_of, learner_of
+from trpo_kfac.config.code.imports import derives_from
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.graph.chunks import keep_freed_memory
 from trpo_kfac.kfac.package import require_package
+from trpo_kfac.messages import InputError, one_line
 from trpo_kfac.rollouts.batch_memory import require_batch_memory
 from trpo_kfac.rollouts.trajectory import Trajectory
 from trpo_kfac.rollouts.trend import Trend
@@ -116,7 +120,18 @@ def make_learner(config: Config, spaces: Spaces) -> Learner:
     """Ready for its first update."""
     if config.kfac.engine == "package":
         require_package()
-    learner: Learner = import_object(learner_of(config))(config, spaces)
+    parent = class_of(dataclasses.replace(config, algo=config.family))
+    if config.algo != config.family and not derives_from(config.algo, parent):
+        raise InputError(
+            f"With algo_base={config.family} and these settings, algo={config.algo} must subclass {parent}."
+        )
+    kind = import_object(learner_of(config))
+    arguments = config.algo_kwargs if config.has_own_learner else {}
+    try:
+        inspect.signature(kind).bind(config, spaces, **arguments)
+    except TypeError as error:
+        raise InputError(f"algo={config.algo} could not be made: {one_line(error)}. Check algo_kwargs.") from None
+    learner: Learner = kind(config, spaces, **arguments)
     if learner.agent.has_images:
         keep_freed_memory()
     learner.agent.runtime.start()

@@ -191,7 +191,7 @@ def _check_cpo(config: Any) -> None:
 
 
 def _check_replay(config: Any, least_steps: int = 0) -> None:
-    name = config.algo.upper()
+    name = config.family.upper()
     if config.constraint.limit is not None:
         raise InputError(f"{name} has no cost critic, so it can't keep constraint.limit. Use algo=acktr or cpo.")
     if config.imitation.dataset:
@@ -350,6 +350,19 @@ ALGORITHMS = {
 }
 # A user's `Algorithm`, named by its import path. It may read any key of the policy.
 OWN_ALGORITHM = AlgorithmRecord(traits=("on-policy", "line search"), uses_kfac=lambda config: True)
+
+
+def record_of(algo: str, family: str) -> AlgorithmRecord:
+    """A user's subclass has its parent's record, with itself in the parent's place."""
+    record = ALGORITHMS.get(family, OWN_ALGORITHM)
+    own: Values = {"learner": algo} if "replay" in record.traits else {"policy_step": lambda config: algo}
+    return record if algo == family else record._replace(**own)
+
+
+def class_of(config: Any) -> str:
+    """The import path of the class that `algo` stands for: a replay learner, or an on-policy `Algorithm`."""
+    record = config.algorithm
+    return record.learner if "replay" in record.traits else record.policy_step(config)
 
 
 def learner_of(config: Any) -> str:

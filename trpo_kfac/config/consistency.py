@@ -48,7 +48,7 @@ def check_consistency(config: Config) -> None:
         raise InputError(f"callbacks holds {brief(path)}. Write module:function or file.py:function.")
     config.algorithm.check(config)
     critic = config.critic
-    if critic.optimizer == "eigen_adam" and config.algo == "sac":
+    if critic.optimizer == "eigen_adam" and config.family == "sac":
         raise InputError("SAC's critics can't be fitted by critic.optimizer=eigen_adam. Choose kfac or adam.")
     if critic.shared and (critic.action_features or critic.step_feature or critic.constant_feature or critic.ema_decay):
         raise InputError(

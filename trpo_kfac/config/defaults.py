@@ -8,7 +8,7 @@ from typing import Any, Iterator, List, Mapping, NamedTuple, Sequence, Tuple
 
 from trpo_kfac.config.algorithms import ALGORITHMS, Values, for_both_networks
 from trpo_kfac.config.fields import keys_of
-from trpo_kfac.config.schema import Config
+from trpo_kfac.config.schema import Config, family_of
 
 
 class Not(NamedTuple):
@@ -188,7 +188,7 @@ RULES: List[Rule] = [
 
 
 def rules_that_apply(given: Values, kinds: Sequence[str]) -> Iterator[Rule]:
-    values = {**SCHEMA_DEFAULTS, **given}
+    values = {**SCHEMA_DEFAULTS, **given, "algo": family_of(given)}
 
     def holds(name: str, wanted: Any) -> bool:
         if name == "env":

@@ -14,7 +14,7 @@ from trpo_kfac.config.consistency import check_consistency
 from trpo_kfac.config.defaults import defaults_for
 from trpo_kfac.config.migrate import CONFIG_VERSION
 from trpo_kfac.config.other_names import OUR_KEYS
-from trpo_kfac.config.schema import Config, Provenance
+from trpo_kfac.config.schema import Config, Provenance, family_of
 from trpo_kfac.messages import InputError, brief, nearest, say_once
 
 ConfigSource = Union[None, str, "os.PathLike[str]", Mapping[str, Any]]
@@ -42,7 +42,7 @@ def load_config(
     out, a stored `source` gives it.
     """
     given = given_values(source, overrides)
-    _refuse_foreign_keys(given, given.get("algo", Config.algo))
+    _refuse_foreign_keys({"algo_base": None, **given})
     stored = _provenance(read_document(source)[0])
     provenance = Provenance(
         set_keys=None if migrate.includes_defaults(given) else [name for name in KEYS if name in given],
@@ -54,25 +54,33 @@ def load_config(
     return config
 
 
-def given_values(source: ConfigSource, overrides: Overrides) -> Dict[str, Any]:
-    """What `source` and `overrides` set, checked and by dotted name. A stored run's defaults are left out."""
-    changes, given = list(_override_entries(overrides)), _file_values(source)
-    source_algo = given.get("algo", Config.algo)
+def given_values(source: ConfigSource, overrides: Overrides, found: Optional[Values] = None) -> Dict[str, Any]:
+    """What `source` and `overrides` set, checked and by dotted name. A stored run's defaults are left out.
+
+    What the command has `found` out counts as overrides too.
+    """
+    changes, given = [*_override_entries(found), *_override_entries(overrides)], _file_values(source)
     changed = _checked(changes, {})
     if "algo" in given or {**given, **changed}.get("init_from") is None:
-        _refuse_foreign_keys(given, source_algo)
+        _refuse_foreign_keys(given)
     elif "algo" not in changed:  # it may be inherited, so `load_config` judges the keys later
         return _checked(changes, given)
-    algo = changed.get("algo", source_algo)
     given = migrate.without_inferred_defaults(given, changed) if migrate.includes_defaults(given) else given
-    given = _checked(changes, {name: value for name, value in given.items() if applies_to(name, algo)})
-    _refuse_foreign_keys(given, algo)
+    if "algo" in changed and changed["algo"] != given.get("algo"):
+        given = {name: value for name, value in given.items() if name != "algo_base" and _may_apply(name, changed)}
+    given = _checked(changes, given)
+    _refuse_foreign_keys(given)
     return given
+
+
+def lacks_algo_base(given: Values) -> bool:
+    """Whether `algo` is a user's class that has yet to be imported, to see which keys it has."""
+    return ":" in given.get("algo", "") and "algo_base" not in given
 
 
 def flat_values(config: Config) -> Dict[str, Any]:
     """Every key that applies to the config's algorithm, by dotted name."""
-    names = [name for name in KEYS if applies_to(name, config.algo)]
+    names = [name for name in KEYS if applies_to(name, config.family)]
     return {name: copy.deepcopy(functools.reduce(getattr, name.split("."), config)) for name in names}
 
 
@@ -275,11 +283,16 @@ def _put(tree: Dict[str, Any], name: str, value: Any) -> None:
     tree[last] = value
 
 
-def _refuse_foreign_keys(given: Mapping[str, Any], algo: str) -> None:
+def _may_apply(name: str, given: Values) -> bool:
+    return lacks_algo_base(given) or applies_to(name, family_of(given))
+
+
+def _refuse_foreign_keys(given: Values) -> None:
     for name in given:
-        if not applies_to(name, algo):
-            own = [key for key in KEYS if algo in owners_of(key)]
+        if not _may_apply(name, given):
+            family = family_of(given)
+            own = [key for key in KEYS if family in owners_of(key)]
             raise InputError(
-                f"{name} applies only to {owners_text(name)}, and this run has algo={algo}. "
-                f"Remove the key or change algo. {nearest(algo + name[name.index('.') :], own)}".rstrip()
+                f"{name} applies only to {owners_text(name)}, and this run has algo={given.get('algo', family)}. "
+                f"Remove the key or change algo. {nearest(family + name[name.index('.') :], own)}".rstrip()
             )

@@ -15,7 +15,7 @@ _LEAST_STORED_KEYS = 100  # a run has always stored every key, and that is more 
 
 # The keys that older versions lacked, by section, each with the value that does what those releases did.
 _ADDED_KEYS: Sequence[Tuple[str, Values]] = [
-    ("", {"device": "cpu", "callbacks": [], "tracker": "none"}),
+    ("", {"device": "cpu", "callbacks": [], "tracker": "none", "algo_base": None}),
     ("critic", {"schedule": "constant", "refit": False}),
     ("env", {"timeout_seconds": None, "action_mask": "off"}),
     ("rollout", {"sequence_steps": 32, "long_lambda": None, "advantage_floor": 0.0, "advantage_decay": 0.0}),

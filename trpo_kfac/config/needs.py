@@ -78,6 +78,7 @@ EXPLORES = Need(
     "an on-policy algorithm, or algo=knac", lambda run: {"on-policy", "explores"} & set(run.config.algorithm.traits)
 )
 LINE_SEARCH = Need("algo=acktr, trpo or cpo", lambda run: "line search" in run.config.algorithm.traits)
+OWN_ALGO = Need("an algo of your own", lambda run: ":" in run.config.algo)
 CONSTRAINED = Need("a constraint.limit", lambda run: run.own.limit is not None)
 
 PYTHON_ENV = Need("an env in Python, and this one runs on envpool", lambda run: not run.is_on_envpool)

@@ -11,10 +11,10 @@ from trpo_kfac.config import needs
 from trpo_kfac.config.algorithms import (
     ALGORITHMS,
     FIRST_ORDER,
-    OWN_ALGORITHM,
     SCHEDULES,
     AlgorithmRecord,
     AlgorithmSections,
+    record_of,
 )
 from trpo_kfac.config.fields import setting
 
@@ -469,6 +469,13 @@ class LimitsConfig:
 @dataclass(frozen=True)
 class CommonKeys:
     algo: str = setting("acktr", "The algorithm.", choices=tuple(ALGORITHMS), importable=True, fixed=True)
+    algo_base: Optional[str] = setting(
+        None,
+        "The shipped algorithm whose keys and defaults your own has. A new run finds it from your class's parent.",
+        needs.OWN_ALGO,
+        choices=tuple(ALGORITHMS),
+        fixed=True,
+    )
     algo_kwargs: Dict[str, Any] = setting({}, "Arguments for your own algorithm.")
     steps: int = setting(1_000_000, "Env steps to train for, rounded up to whole batches.", least=1)
     seed: int = setting(0, "Decides every random number of the run.", least=0, below=2**63, fixed=True)
@@ -515,6 +522,12 @@ class CommonKeys:
     limits: LimitsConfig = LimitsConfig()
 
 
+def family_of(values: Mapping[str, Any]) -> str:
+    """The algorithm whose keys and defaults apply: `algo`, or the shipped one that the user's class derives from."""
+    algo = values.get("algo", CommonKeys.algo)
+    return values["algo_base"] if ":" in algo and values.get("algo_base") else algo
+
+
 class Provenance(NamedTuple):
     """What a config was resolved from. A run stores it beside the values, so that they can be resolved again."""
 
@@ -530,8 +543,17 @@ class Config(AlgorithmSections, CommonKeys):
     provenance: Provenance = field(default=Provenance(), compare=False, repr=False)
 
     @property
+    def family(self) -> str:
+        return family_of(vars(self))
+
+    @property
     def algorithm(self) -> AlgorithmRecord:
-        return ALGORITHMS.get(self.algo, OWN_ALGORITHM)
+        return record_of(self.algo, self.family)
+
+    @property
+    def has_own_learner(self) -> bool:
+        """Whether `algo` is a user's subclass of a learner. That class then builds the networks too."""
+        return self.algorithm.learner == self.algo
 
     @property
     def starts_afresh(self) -> bool:

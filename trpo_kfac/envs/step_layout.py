@@ -49,5 +49,5 @@ def default_replay_size(config: Config, spaces: Spaces) -> int:
     gigabytes = min(config.limits.replay_gb, DEFAULT_RAM_SHARE * room().gigabytes)
     steps = int(gigabytes * 2**30 / step_bytes(layout(config, spaces, dtype))) - config.env.num_envs
     unit = 10 ** max(0, len(str(steps)) - 2)
-    least = max(config.batch_size, config.sac.random_steps if config.algo == "sac" else 0)
+    least = max(config.batch_size, config.sac.random_steps if config.family == "sac" else 0)
     return min(config.replay.size, max(steps // unit * unit, least))

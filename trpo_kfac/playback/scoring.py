@@ -61,6 +61,7 @@ def playing_config(
         env = same[0] if same else dataclasses.replace(stored.env, kwargs={})
     env = dataclasses.replace(env, backend="auto") if env.backend == "ray" else env
     settings = nested_values(dataclasses.replace(stored, env=env, device="cpu"))
+    used = [*used, "algo"] if stored.has_own_learner else used
     config = load_config(vetted(settings, used, names, trust), overrides)
     for name in names:
         if not name.startswith(_PLAYING_KEYS):

@@ -4,11 +4,20 @@ import contextlib
 import dataclasses
 import os
 from pathlib import Path
-from typing import Iterator, List, Optional, Sequence, Tuple, Union
+from typing import Container, Iterator, List, Optional, Sequence, Tuple, Union
 
-from trpo_kfac.config import Config, Values, anchored, changes, given_values, load_config
+from trpo_kfac.config import Config, Values, anchored, applies_to, changes, given_values, load_config
 from trpo_kfac.config.code.config_files import vetted_if_stored
-from trpo_kfac.config.load import ConfigSource, Overrides, override_names, override_values, reusable, users_keys
+from trpo_kfac.config.code.imports import find_algo_base
+from trpo_kfac.config.load import (
+    ConfigSource,
+    Overrides,
+    lacks_algo_base,
+    override_names,
+    override_values,
+    reusable,
+    users_keys,
+)
 from trpo_kfac.config.yaml_text import one_line
 from trpo_kfac.envs.idle_keys import idle_warnings
 from trpo_kfac.envs.python.single import EnvFactory
@@ -32,7 +41,7 @@ from trpo_kfac.training.stopping import StopRequests
 from trpo_kfac.training.tracking.feed import require_tracker
 from trpo_kfac.training.trainer import run_training
 
-_DECIDE_THE_DEFAULTS = ("algo", "env.id", "constraint.limit", "imitation.dataset")
+_DECIDE_THE_DEFAULTS = ("algo", "algo_base", "env.id", "constraint.limit", "imitation.dataset")
 
 
 def train(
@@ -71,7 +80,8 @@ def train(
             say(f"warning: env.num_envs has no effect on a vector env. This one has {spaces.copies} copies.")
         # Most of a zoo entry's keys are a library's defaults, and not the user's.
         own = None if is_zoo_file(source) else in_our_keys(source, overrides)
-        _warn(config, users_keys(own, {"algo": config.algo, **override_values(overrides)}, defaults), spaces, env)
+        names = users_keys(own, {"algo": config.algo, **override_values(overrides)}, defaults)
+        _warn(config, [name for name in names if applies_to(name, config.family)], spaces, env)
         return config
 
     @contextlib.contextmanager
@@ -133,12 +143,22 @@ def new_run_settings(
     source: ConfigSource, overrides: Overrides, env: Optional[EnvFactory] = None, trust: bool = False
 ) -> Tuple[Values, Optional[Checkpoint]]:
     """All that a new run is given, by dotted key, and the weights of its `init_from`."""
-    given = given_values(in_our_keys(source, overrides), overrides)
-    named = override_names(overrides)
-    if env is not None:
-        given["env.id"] = factory_id(env)
-        named.append("env.id")
-    return with_stored_architecture(vetted_if_stored(source, given, named, trust), trust)
+    from_python = {} if env is None else {"env.id": factory_id(env)}
+    given = command_settings(source, overrides, [*override_names(overrides), *from_python], trust)
+    return with_stored_architecture({**given, **from_python}, trust)
+
+
+def command_settings(source: ConfigSource, overrides: Overrides, named: Container[str], trust: bool = False) -> Values:
+    """What CONFIG and the overrides set, with the `algo_base` of a user's class. `named` are the command's own keys.
+
+    The class is imported only after a stored config has passed the check for code that isn't trusted.
+    """
+    ours = in_our_keys(source, overrides)
+    given = vetted_if_stored(source, given_values(ours, overrides), named, trust)
+    if lacks_algo_base(given):
+        given = given_values(ours, overrides, found={"algo_base": find_algo_base(given)})
+        given = vetted_if_stored(source, given, named, trust)
+    return given
 
 
 def _awaits_its_evaluation(path: Path, settings: Config, checkpoint: Checkpoint) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, List, Optional, Sequence
 
 import threadpoolctl
 
-from trpo_kfac.config import Values, anchored, flat_values, given_values, nested_values
+from trpo_kfac.config import Values, anchored, family_of, flat_values, nested_values
 from trpo_kfac.config.code import trust
 from trpo_kfac.config.code.stored_paths import stand_in
 from trpo_kfac.config.load import Overrides, override_names, reusable
@@ -24,6 +24,7 @@ from trpo_kfac.storage.atomic import new_outputs
 from trpo_kfac.storage.checkpoint import Checkpoint
 from trpo_kfac.storage.logs.columns import Metrics
 from trpo_kfac.storage.store import CheckpointStore, PathLike
+from trpo_kfac.training.api import command_settings
 from trpo_kfac.training.console.display import SECONDS_BETWEEN_LINES
 from trpo_kfac.training.environments import evaluation_columns, open_evaluation_envs
 from trpo_kfac.training.stopping import StopRequests
@@ -90,16 +91,16 @@ def clone(dataset: PathLike, overrides: Overrides = None, *, out: PathLike, prog
 
 
 def _settings(source: Dataset, overrides: Overrides) -> Values:
-    given = given_values(None, overrides)
+    given = command_settings(None, overrides, named=())
     for name in override_names(overrides):
         if name in _OF_RL or not name.startswith(tuple(_READ)):
             raise InputError(f"{name} is a setting of `train`, and has no effect on cloning. Leave it out.")
-    if given.get("algo") == "cpo":
+    if family_of(given) == "cpo":
         raise InputError("Cloning knows no cost, and CPO's policy is the default one. Leave out algo=cpo.")
     recorded = {"env.id": NO_ENV, **source.env_settings()}
     if not is_same_env(recorded["env.id"], given.get("env.id", recorded["env.id"])):
         recorded = {name: value for name, value in recorded.items() if name == "env.agent_index"}
-    return given_values(recorded, overrides)
+    return command_settings(recorded, overrides, named=())
 
 
 def _fit(fit: "Cloning", envs: Optional[VectorEnv], stop: StopRequests, progress: bool) -> List[Metrics]:

@@ -4,8 +4,18 @@ import json
 import shlex
 from typing import Any, Dict, List, Optional, Tuple
 
-from trpo_kfac.config import KEYS, MACHINE_KEYS, Config, Values, applies_to, flat_values, given_values, load_config
-from trpo_kfac.config.algorithms import ALGORITHMS, OWN_ALGORITHM
+from trpo_kfac.config import (
+    KEYS,
+    MACHINE_KEYS,
+    Config,
+    Values,
+    applies_to,
+    family_of,
+    flat_values,
+    given_values,
+    load_config,
+)
+from trpo_kfac.config.algorithms import record_of
 from trpo_kfac.config.code.stored_paths import CODE_KEYS, entries
 from trpo_kfac.config.code.trust import vetted
 from trpo_kfac.config.identity import Change, changes, method_settings
@@ -49,9 +59,9 @@ def with_stored_architecture(given: Dict[str, Any], trust: bool = False) -> Tupl
     source = load_config(checkpoint.config)
     stored, takes_all = flat_values(source), given.get("init_parts") != "normalizers"
     own = [name for name in stored if name.startswith("env.") and name not in _OF_THE_RUN] * ("env.id" not in given)
-    if takes_all and "algo" not in given and all(applies_to(name, stored["algo"]) for name in given):
-        own += ["algo", "algo_kwargs"]
-    own += ["constraint.limit", "constraint.cost"] * ("env.id" in own or ("algo" in own and stored["algo"] == "cpo"))
+    if takes_all and "algo" not in given and all(applies_to(name, source.family) for name in given):
+        own += ["algo", "algo_base", "algo_kwargs"]
+    own += ["constraint.limit", "constraint.cost"] * ("env.id" in own or ("algo" in own and source.family == "cpo"))
     own += ["selfplay.enabled"] * ("env.id" in own)
     if stored["env.id"] != UNNAMED_FACTORY and is_same_env(stored["env.id"], given.get("env.id", "")):
         own += ["env.kwargs", "env.max_episode_steps"]
@@ -60,7 +70,7 @@ def with_stored_architecture(given: Dict[str, Any], trust: bool = False) -> Tupl
     meaning: Tuple[str, ...] = _MEANING if takes_all else ("rewards.scale",)
     if takes_all:
         _require_similar_networks(checkpoint, source, {**inherited, **given})
-    if takes_all and stored["algo"] == given.get("algo", inherited.get("algo")):
+    if takes_all and source.family == family_of({**inherited, **given}):
         meaning += source.algorithm.weight_meaning
     clashes = [name for name in meaning if given.get(name, stored[name]) != stored[name]]
     if clashes:
@@ -94,7 +104,7 @@ def _learners_settings(checkpoint: Checkpoint, source: Config, given: Values, in
     """Such as gamma, which its critics predict under. Its defaults are left out, and so follow from `given` too."""
     if given.get("init_parts", "all") != "all" or "learner" not in checkpoint.state:
         return {}
-    kind = {"algo": Config.algo, "constraint.limit": None, "imitation.dataset": None, "selfplay.enabled": False}
+    kind = {name: KEYS[name].default for name in ("algo", "constraint.limit", "imitation.dataset", "selfplay.enabled")}
     stored, new = flat_values(source), {**kind, **inherited, **given}
     if any(stored[name] != new[name] and _parts_learners(Change(name, stored[name], new[name])) for name in kind):
         return {}
@@ -106,7 +116,7 @@ def _learners_settings(checkpoint: Checkpoint, source: Config, given: Values, in
 def _require_similar_networks(checkpoint: Checkpoint, source: Config, given: Values) -> None:
     """A replay learner has Q networks, and its policy's standard deviation depends on the state."""
     algo = given.get("algo", Config.algo)
-    if ("replay" in ALGORITHMS.get(algo, OWN_ALGORITHM).traits) == ("replay" in source.algorithm.traits):
+    if ("replay" in record_of(algo, family_of(given)).traits) == ("replay" in source.algorithm.traits):
         return
     if "critic" not in checkpoint.state["agent"] and not Spaces.from_json(checkpoint.spaces).action.low:
         return  # a categorical policy alone is the same network for both
@@ -115,7 +125,7 @@ def _require_similar_networks(checkpoint: Checkpoint, source: Config, given: Val
         for name, value in given.items()
         if name.startswith("env.") and (name == "env.id" or value != KEYS[name].default)
     ]
-    cloned = "trpo" if algo == "cpo" else algo  # cloning knows no cost, and the policy is the same
+    cloned = "trpo" if family_of(given) == "cpo" else algo  # cloning knows no cost, and the policy is the same
     raise InputError(
         f"init_from holds networks of algo={source.algo}, and those of algo={algo} are of another kind. "
         "Leave out algo, or carry the behaviour over by cloning it:\n"

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Optional, Sequence, Tuple
 
-from trpo_kfac.config import ALGORITHMS, Config, Values, anchored, applies_to, changes
+from trpo_kfac.config import ALGORITHMS, Config, Values, anchored, applies_to, changes, family_of
 from trpo_kfac.config.code.stored_paths import CODE_KEYS
 from trpo_kfac.config.code.trust import vetted
 from trpo_kfac.config.defaults import defaults_for
@@ -84,9 +84,9 @@ def resume_point(
 def _with_fixed_keys(given: Values, stored: Config, kinds: Sequence[str]) -> Values:
     """What the stored learner depends on stays, even where an override changes its default."""
     defaults = defaults_for(given, kinds)
-    algo = given.get("algo", stored.algo)
     fixed = {name: value for name, value in flat_values(stored).items() if KEYS[name].rule.fixed}
-    kept = {name: value for name, value in fixed.items() if value != defaults[name] and applies_to(name, algo)}
+    family = family_of({**fixed, **given})
+    kept = {name: value for name, value in fixed.items() if value != defaults[name] and applies_to(name, family)}
     return {**kept, **given}
 
 
@@ -110,14 +110,14 @@ def _report_schedules(old: Config, new: Config, checkpoint: Checkpoint) -> None:
     linear = [name for name, value in flat_values(new).items() if name.endswith("schedule") and value == "linear"]
     idle = idle_keys(new, linear, Spaces.from_json(checkpoint.spaces))
     linear = [name for name in linear if name not in idle]
-    if new.algo not in ALGORITHMS:
+    if new.family not in ALGORITHMS:
         linear.append("your algorithm's, if it has one")
     if linear:
         say(
             f"Linear schedules ({', '.join(linear)}) now reach zero at {new.steps:,} steps: "
             f"they go from {1 - before:.0%} to {1 - after:.0%} of their starting values."
         )
-    if new.algo == "knac":
+    if new.family == "knac":
         say(
             f"KNAC's schedules go from {before:.0%} to {after:.0%} of their way. They set its step sizes, "
             "target entropy and lambda, and any pessimism or growth of the horizon."

@@ -8,8 +8,9 @@ import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Iterable, List
+from typing import Any, Iterable, List, Optional
 
+from trpo_kfac.config.algorithms import ALGORITHMS, Values, class_of
 from trpo_kfac.config.code.stored_paths import CODE_KEYS, entries
 from trpo_kfac.config.code.user_files import import_file
 from trpo_kfac.config.consistency import wrapper_entries
@@ -45,6 +46,16 @@ def import_location(location: str) -> ModuleType:
         ) from error
     except (Exception, SystemExit) as error:
         raise InputError(f"Importing '{location}' failed with {one_line(error)}.") from error
+
+
+def find_algo_base(given: Values) -> Optional[str]:
+    """The shipped algorithm that the user's `algo` derives from, if any. This runs the user's code."""
+    config = anchored(Config(algo=given["algo"], python_path=given.get("python_path", [])))
+    return next((name for name in ALGORITHMS if derives_from(config.algo, class_of(Config(algo=name)))), None)
+
+
+def derives_from(path: str, parent_path: str) -> bool:
+    return import_object(parent_path) in getattr(import_object(path), "__mro__", ())
 
 
 def named_files(config: Config) -> List[str]:

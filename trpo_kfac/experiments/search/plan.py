@@ -6,15 +6,14 @@ import re
 from pathlib import Path
 from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Sequence
 
-from trpo_kfac.config import KEYS, Config, applies_to, given_values, load_config, owners_of, owners_text
-from trpo_kfac.config.code.config_files import vetted_if_stored
+from trpo_kfac.config import KEYS, Config, applies_to, family_of, given_values, load_config, owners_of, owners_text
 from trpo_kfac.config.identity import EVALUATION_KEYS, MACHINE_KEYS, TASK_KEYS, fingerprint
 from trpo_kfac.config.migrate import CONFIG_VERSION
 from trpo_kfac.experiments.sweeps.grid import axes_of
 from trpo_kfac.experiments.sweeps.sweep_folder import warn_of_older_release
-from trpo_kfac.interop.foreign_configs import in_our_keys
 from trpo_kfac.messages import InputError, brief
 from trpo_kfac.storage.atomic import write_text
+from trpo_kfac.training.api import command_settings
 
 FILE, VERSION = "search.json", 1
 _RANGE = re.compile(r"(\w+)\s*\((.*)\)")
@@ -39,22 +38,31 @@ class Plan(NamedTuple):
     fixed: Dict[str, Any]  # by dotted key
     ranges: Dict[str, Range]
     score: str
+    bases: Mapping[str, Optional[str]] = {}  # the `algo_base` of each class of the user's among the choices of `algo`
+
+    def algorithm(self, chosen: Mapping[str, Any]) -> Dict[str, Any]:
+        """`algo`, and for a class of the user's `algo_base`."""
+        algo = chosen.get("algo", self.fixed.get("algo", Config.algo))
+        base = self.bases.get(algo, self.fixed.get("algo_base"))
+        return {"algo": algo, "algo_base": base} if ":" in algo else {"algo": algo}
 
     def suggest(self, trial: Any) -> None:
         """A key of one algorithm is tried only with that algorithm."""
-        algo = (
-            self.ranges["algo"].suggest("algo", trial) if "algo" in self.ranges else self.fixed.get("algo", Config.algo)
-        )
+        chosen = {"algo": self.ranges["algo"].suggest("algo", trial)} if "algo" in self.ranges else {}
         for name, each in self.ranges.items():
-            if applies_to(name, algo):
+            if applies_to(name, family_of(self.algorithm(chosen))):
                 each.suggest(name, trial)
 
     def settings(self, chosen: Mapping[str, Any]) -> Dict[str, Any]:
         """Numbers keep four digits, so that best.yaml holds exactly what was tried."""
-        algo = chosen.get("algo", self.fixed.get("algo", Config.algo))
-        fixed = {name: value for name, value in self.fixed.items() if applies_to(name, algo)}
+        algorithm = self.algorithm(chosen)
+        fixed = {
+            name: value
+            for name, value in self.fixed.items()
+            if name != "algo_base" and applies_to(name, family_of(algorithm))
+        }
         return given_values(
-            {**fixed, "algo": algo}, [f"{name}={self.text(name, each)}" for name, each in chosen.items()]
+            {**fixed, **algorithm}, [f"{name}={self.text(name, each)}" for name, each in chosen.items()]
         )
 
     def text(self, name: str, value: Any) -> str:
@@ -81,16 +89,24 @@ def from_words(source: Optional[str], words: Sequence[str], score: Optional[str]
     if not ranges:
         raise InputError("Give a key a range to search, such as 'acktr.kl_target=log(1e-3,0.1)' or gamma=0.9,0.99.")
     algorithms = ranges["algo"].values if "algo" in ranges else [typed.get("algo")]
+    named = [*typed, *ranges]
+    common = [f"{name}={text}" for name, text in typed.items() if not owners_of(name)]
+    bases = {
+        algo: command_settings(source, [*common, f"algo={algo}"], named)["algo_base"]
+        for algo in algorithms
+        if algo and ":" in algo
+    }
     fixed: Dict[str, Any] = {}
     for algo in algorithms:
-        own = [f"{name}={text}" for name, text in typed.items() if len(algorithms) == 1 or applies_to(name, algo)]
+        family = bases.get(algo) or algo
+        own = [f"{name}={text}" for name, text in typed.items() if len(algorithms) == 1 or applies_to(name, family)]
         own += [f"algo={algo}"] * bool(algo)
-        fixed.update(vetted_if_stored(source, given_values(in_our_keys(source, own), own), [*typed, *ranges]))
+        fixed.update(command_settings(source, own, named))
     score = score or ("evaluation" if fixed.get("selfplay.enabled") else "training")
     if score == "evaluation" and not fixed.get("eval.every"):
         fixed["eval.every"] = _ONCE_AT_THE_END
-    plan = Plan(fixed, ranges, score)
-    _check(plan, [algo or fixed.get("algo", Config.algo) for algo in algorithms], list(typed))
+    plan = Plan(fixed, ranges, score, bases)
+    _check(plan, [bases.get(algo) or algo or family_of(fixed) for algo in algorithms], list(typed))
     return plan
 
 

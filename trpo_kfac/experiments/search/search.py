@@ -12,6 +12,7 @@ from trpo_kfac.config import (
     KEYS,
     anchored,
     applies_to,
+    family_of,
     flat_values,
     load_config,
     yaml_text,
@@ -103,7 +104,7 @@ def _refuse_idle_keys(plan: Plan) -> None:
     corners = itertools.product(*(each.values[::-1] for each in plan.ranges.values()))
     for values in itertools.islice(corners, MOST_CORNERS):
         chosen = dict(zip(plan.ranges, values))
-        algo = chosen.get("algo", plan.settings({})["algo"])
+        algo = family_of(plan.algorithm(chosen))
         with contextlib.suppress(InputError):  # values that don't go together fail as a trial
             settings = plan.settings({name: value for name, value in chosen.items() if applies_to(name, algo)})
             own = [name for name in waiting if applies_to(name, algo)]

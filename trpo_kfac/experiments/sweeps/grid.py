@@ -7,15 +7,14 @@ import os
 import re
 from typing import Any, Dict, Iterable, List, Mapping, Optional, Sequence, Tuple
 
-from trpo_kfac.config import Config, applies_to, owners_of, owners_text
-from trpo_kfac.config.code.config_files import vetted_if_stored
+from trpo_kfac.config import applies_to, family_of, owners_of, owners_text
 from trpo_kfac.config.identity import fingerprint, trial_settings
 from trpo_kfac.config.load import KEYS, given_values, load_config, names_an_env, shipped_configs
 from trpo_kfac.envs.idle_keys import idle_warnings
 from trpo_kfac.envs.resolver import probed_spaces, resolve
-from trpo_kfac.interop.foreign_configs import in_our_keys
 from trpo_kfac.messages import InputError, brief, say
 from trpo_kfac.storage.trial_records import Trial
+from trpo_kfac.training.api import command_settings
 from trpo_kfac.training.init_from import with_stored_architecture
 
 MAX_TRIALS = 10_000
@@ -63,7 +62,7 @@ def expand(configs: Optional[str], axes: Dict[str, List[str]], seeds: Optional[i
         _cell(source, dict(zip(axes, values)), swept, named=len(sources) > 1)
         for source, *values in itertools.product(sources, *axes.values())
     ]
-    algorithms = {settings.get("algo", Config.algo) for _, settings in cells}
+    algorithms = {family_of(settings) for _, settings in cells}
     for name in axes:
         if not applies_to(name, *algorithms):
             raise InputError(f"{name} applies only to {owners_text(name)}, which is not in this sweep. Remove it.")
@@ -104,18 +103,16 @@ def warn_of_idle_keys(trials: Sequence[Trial], names: Iterable[str]) -> None:
 
 def _cell(source: Optional[str], chosen: Dict[str, str], swept: List[str], named: bool) -> Tuple[str, Dict[str, Any]]:
     common = [f"{name}={text}" for name, text in chosen.items() if not owners_of(name)]
-    ours = in_our_keys(source, common)
-    given = given_values(ours, common)
-    safe = vetted_if_stored(source, given, chosen)
-    inherited = _from_its_source(safe)
-    ours = {**safe, **inherited} if inherited or safe != given else ours
+    given = command_settings(source, common, chosen)
+    inherited = _from_its_source(given)
+    ours = {**given, **inherited}
     config = load_config(ours, common)
     for name in chosen:
         if owners_of(name):
             given_values(
                 {"algo": owners_of(name)[0]}, [f"{name}={chosen[name]}"]
             )  # checked even where it doesn't apply
-    chosen = {name: text for name, text in chosen.items() if applies_to(name, config.algo)}
+    chosen = {name: text for name, text in chosen.items() if applies_to(name, config.family)}
     parts = [source.replace("/", "-") if source in shipped_configs() else source] if named and source else []
     parts = [] if names_an_env(source) else parts
     parts += [config.algo] if not parts or "algo" in swept else []
