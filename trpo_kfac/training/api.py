@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Container, Iterator, List, Optional, Sequence, Tuple, Union
 
 from trpo_kfac.config import Config, Values, anchored, applies_to, changes, given_values, load_config
-from trpo_kfac.config.code.config_files import vetted_if_stored
 from trpo_kfac.config.code.imports import find_algo_base
+from trpo_kfac.config.code.trust import vetted_if_stored
 from trpo_kfac.config.load import (
     ConfigSource,
     Overrides,

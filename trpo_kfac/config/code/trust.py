@@ -7,8 +7,10 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, Container, Dict, Iterator, Mapping, Sequence, Tuple
 
-from trpo_kfac.config.code.stored_paths import CODE_KEYS, entries
+from trpo_kfac.config.code.stored_paths import CODE_KEYS, ORIGIN, entries
 from trpo_kfac.config.code.user_files import file_digest, is_installed
+from trpo_kfac.config.load import PROVENANCE, ConfigSource, flatten, read_document
+from trpo_kfac.config.migrate import lists_every_key
 from trpo_kfac.messages import InputError
 from trpo_kfac.system import user_records
 
@@ -48,6 +50,31 @@ def vetted(settings: Mapping[str, Any], used: Container[str], named: Container[s
             )
     known = [folder for folder in _folders(settings) if _read(folder) is not None]
     return {**settings, "python_path": known} if "python_path" in settings else dict(settings)
+
+
+def vetted_if_stored(source: ConfigSource, given: Dict[str, Any], named: Container[str], trust: bool) -> Dict[str, Any]:
+    """`given` holds the values of `source` under the overrides, and `named` are the keys that the command sets.
+
+    A file that was written by hand is a part of the command, and a run's own is not.
+    """
+    if not _was_written_by_a_run(source):
+        return given
+    try:
+        safe = vetted(given, CODE_KEYS, named, trust)
+    except InputError as error:
+        raise InputError(f"{error} Before a sweep or a search, run `config` on the file with --trust.") from None
+    return given if "python_path" in named else safe
+
+
+def _was_written_by_a_run(source: ConfigSource) -> bool:
+    """Also if it has been copied out of the run's folder, or shortened there."""
+    if not (isinstance(source, (str, os.PathLike)) and os.path.isfile(source)):
+        return False
+    document, _ = read_document(source)
+    path = Path(source).resolve()
+    is_in_a_run = path.with_name("run.json").exists() or any(path.parent.glob("checkpoints/iteration_*.npz"))
+    has_header = PROVENANCE in document or ORIGIN in document
+    return has_header or lists_every_key(dict(flatten(document))) or (path.name == "config.yaml" and is_in_a_run)
 
 
 def _code(settings: Mapping[str, Any]) -> Iterator[Tuple[str, str, str]]:

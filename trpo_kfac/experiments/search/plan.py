@@ -6,9 +6,21 @@ import re
 from pathlib import Path
 from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Sequence
 
-from trpo_kfac.config import KEYS, Config, applies_to, family_of, given_values, load_config, owners_of, owners_text
-from trpo_kfac.config.identity import EVALUATION_KEYS, MACHINE_KEYS, TASK_KEYS, fingerprint
-from trpo_kfac.config.migrate import CONFIG_VERSION
+from trpo_kfac.config import (
+    CONFIG_VERSION,
+    EVALUATION_KEYS,
+    KEYS,
+    MACHINE_KEYS,
+    TASK_KEYS,
+    Config,
+    applies_to,
+    family_of,
+    fingerprint,
+    given_values,
+    load_config,
+    owners_of,
+    owners_text,
+)
 from trpo_kfac.experiments.sweeps.grid import axes_of
 from trpo_kfac.experiments.sweeps.sweep_folder import warn_of_older_release
 from trpo_kfac.messages import InputError, brief

@@ -10,14 +10,15 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence
 from trpo_kfac.config import (
     CONFIG_VERSION,
     KEYS,
+    MACHINE_KEYS,
     anchored,
     applies_to,
     family_of,
+    fingerprint,
     flat_values,
     load_config,
     yaml_text,
 )
-from trpo_kfac.config.identity import MACHINE_KEYS, fingerprint
 from trpo_kfac.envs.factory import require_known
 from trpo_kfac.envs.idle_keys import idle_keys
 from trpo_kfac.envs.resolver import probed_spaces, resolve

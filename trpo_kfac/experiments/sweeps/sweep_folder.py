@@ -74,14 +74,11 @@ def _require_same_files(run: Path, trial: Trial) -> None:
             )
 
 
-def _method(name: str) -> str:
-    return name.rpartition("/")[0]
-
-
 def _stored_trials(out: Path) -> Dict[str, Trial]:
     records = filter(None, (read_record(run_of(path)) for path in sorted(out.glob(f"*/*{SUFFIX}"))))
     stored = {record.trial.name: record.trial for record in records}
-    for method, trial in {_method(name): trial for name, trial in stored.items()}.items():  # comparing makes their envs
+    by_method = {name.rpartition("/")[0]: trial for name, trial in stored.items()}
+    for method, trial in by_method.items():  # comparing makes their envs
         if not is_trusted(trial.settings):
             raise InputError(
                 f"The runs in {out / method} name code that none of your own runs has named, and neither does this "
