@@ -42,7 +42,7 @@ def load_config(
     out, a stored `source` gives it.
     """
     given = given_values(source, overrides)
-    _refuse_foreign_keys({"algo_base": None, **given})
+    _refuse_foreign_keys({"algo_base": None, **given})  # a class that wasn't imported has the common keys only
     stored = _provenance(read_document(source)[0])
     provenance = Provenance(
         set_keys=None if migrate.includes_defaults(given) else [name for name in KEYS if name in given],
@@ -178,9 +178,8 @@ def _file_values(source: ConfigSource) -> Dict[str, Any]:
     if version > CONFIG_VERSION:
         raise InputError(f"{origin} has version {version}, and this release reads {CONFIG_VERSION}. Upgrade trpo_kfac.")
     values: Dict[str, Any] = {}
-    for name, value in flatten(
-        {part: value for part, value in document.items() if part not in ("version", PROVENANCE)}
-    ):
+    body = {part: value for part, value in document.items() if part not in ("version", PROVENANCE)}
+    for name, value in flatten(body):
         if name in values:
             raise InputError(f"{origin} sets {name} twice, once with dots and once in a section. Keep one.")
         values[name] = value

@@ -44,10 +44,10 @@ def upgraded_state(state: State, algo: Optional[str]) -> State:
         learner = {**copy.deepcopy(_ON_POLICY), **learner}
         learner["exploration"].setdefault("is_guided", False)
         learner["exploration"].setdefault("lambda_stretch", learner["exploration"]["stretch"])
-    if algo == "a2c" and "algorithm" in learner:
-        learner["algorithm"].setdefault("adaptation", 1.0)
+        if algo == "a2c":
+            learner["algorithm"].setdefault("adaptation", 1.0)
     if algo == "knac":
-        learner.setdefault("average_weight", float(learner["updates"] > 0))
+        learner.setdefault("average_weight", 1.0 if learner.get("updates") else 0.0)
     if "hindsight" in learner:
         learner["hindsight"].setdefault("shortfall", None)
     if "constraint" in learner:
