@@ -2,6 +2,8 @@
 
 import abc
 import contextlib
+import dataclasses
+import inspect
 from pathlib import Path
 from typing import Any, Callable, ContextManager, Dict, Mapping, NamedTuple, Optional, Sequence, Type
 
@@ -13,12 +15,14 @@ from trpo_kfac.agents.players import actor_for
 from trpo_kfac.algorithms.signals.costs.signal import CostSignal
 from trpo_kfac.algorithms.signals.rewards import RewardSource
 from trpo_kfac.config import Config, anchored, import_object
+from trpo_kfac.config.algorithms import class_of
+from trpo_kfac.config.code.imports import derives_from
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.graph.chunks import keep_freed_memory
 from trpo_kfac.kfac.package import require_package
-from trpo_kfac.messages import InputError
+from trpo_kfac.messages import InputError, one_line
 from trpo_kfac.rollouts.batch_memory import require_batch_memory
 from trpo_kfac.rollouts.parts import Part, Stored, load_states, states_of
 from trpo_kfac.rollouts.trajectory import Trajectory
@@ -97,7 +101,7 @@ class Learner(abc.ABC):
         return {"rng": generators, "inherited_steps": self.inherited_steps, **states_of(self.parts)}
 
     def load_state(self, state: Dict[str, Any]) -> None:
-        self.inherited_steps = state.get("inherited_steps", 0)
+        self.inherited_steps = state["inherited_steps"]
         for name, rng in self.rngs.items():
             rng.bit_generator.state = state["rng"].get(name, rng.bit_generator.state)  # a resume may add a constraint
         load_states(self.parts, state)
@@ -108,7 +112,7 @@ class Learner(abc.ABC):
         `changed` are the keys that differ since. Subclasses leave out what is true of that run only.
         """
         state = {**state, **{name: part.inherited(state[name], changed) for name, part in self.parts.items()}}
-        self.load_state({**state, "rng": {}, "inherited_steps": state.get("inherited_steps", 0) + timesteps})
+        self.load_state({**state, "rng": {}, "inherited_steps": state["inherited_steps"] + timesteps})
 
     def saving_files(self, run: Path) -> ContextManager[None]:
         """Write what is too large for a checkpoint. The checkpoint itself is written inside this."""
@@ -129,7 +133,18 @@ def make_learner(config: Config, spaces: Spaces) -> Learner:
     """Ready for its first update."""
     if config.kfac.engine == "package":
         require_package()
-    learner: Learner = import_object(config.algorithm.learner)(config, spaces)
+    parent = class_of(dataclasses.replace(config, algo=config.family))
+    if config.algo != config.family and not derives_from(config.algo, parent):
+        raise InputError(
+            f"With algo_base={config.family} and these settings, algo={config.algo} must subclass {parent}."
+        )
+    kind = import_object(config.algorithm.learner)
+    arguments = config.algo_kwargs if config.has_own_learner else {}
+    try:
+        inspect.signature(kind).bind(config, spaces, **arguments)
+    except TypeError as error:
+        raise InputError(f"algo={config.algo} could not be made: {one_line(error)}. Check algo_kwargs.") from None
+    learner: Learner = kind(config, spaces, **arguments)
     with learner.agent.runtime.graph.as_default():
         _give_parts(learner, config)
     if learner.agent.has_images:

@@ -14,9 +14,11 @@ def rms_relu(inputs: Tensor) -> Tensor:
 
 
 def rms_swish(inputs: Tensor) -> Tensor:
-    """z * sigmoid(z) of the normed inputs z. Unlike ReLU's, its slope has no jump."""
+    """A hard swish of the normed inputs z. It is quadratic within |z| < 2, so a layer can multiply its inputs."""
     normed = _rms_norm(inputs)
-    return normed * tf.sigmoid(normed)
+    gate = tf.stop_gradient(tf.minimum(tf.maximum(0.25 * normed + 0.5, 0.0), 1.0))
+    with inputs.graph.gradient_override_map({"Mul": "TrpoKfacHardSwish"}):
+        return tf.multiply(normed, gate)
 
 
 def _rms_norm(inputs: Tensor) -> Tensor:
@@ -40,3 +42,11 @@ def _norm_gradient(product: Any, gradient: Tensor) -> Tuple[Tensor, None]:
 def _relu_gradient(relu: Any, gradient: Tensor) -> Tensor:
     """TensorFlow 1's own branches on each element, and takes as long as the layer's matrix product."""
     return gradient * tf.stop_gradient(tf.minimum(relu.outputs[0] * 1e30, 1.0))
+
+
+@tf.RegisterGradient("TrpoKfacHardSwish")
+def _swish_gradient(product: Any, gradient: Tensor) -> Tuple[Tensor, None]:
+    """It includes the path through the gate, whose slope is 1/4 where it is neither 0 nor 1."""
+    normed, gate = product.inputs
+    is_between = tf.minimum(gate * (1 - gate) * 1e30, 1.0)
+    return gradient * (gate + 0.25 * normed * is_between), None

@@ -19,12 +19,12 @@ STANDARD_ERRORS = 1.5  # by which a score is far below another
 
 
 def is_due(learner: "Learner", row: Metrics) -> bool:
-    """Not if the evaluation is of another task, or of cut episodes: training's return then says nothing of it."""
+    """Not if the evaluation is of another task or opponent, or of cut episodes: training's return then says nothing of it."""
     config, training = learner.config, learner.trend.latest
     score = row.get("eval_return_mean", math.nan)
     if not (config.eval.final and training and math.isfinite(score) and learner.spare_policies()):
         return False
-    if config.eval.env_id or config.eval.env_kwargs or row["eval_capped"]:
+    if config.eval.env_id or config.eval.env_kwargs or config.selfplay.enabled or row["eval_capped"]:
         return False
     error = row["eval_return_std"] / max(1, row["eval_episodes"] - 1) ** 0.5
     return training.is_above(Period(score, error), STANDARD_ERRORS)

@@ -83,7 +83,7 @@ def run_training(start: Start, stop: StopRequests, callbacks: Sequence[Callback]
             if final_evaluation.is_due(config, reason, row):
                 envs.close()  # a simulator may open only once at a time
                 reason = reason if _evaluate(learner, row, start, writer, stop) else "signal"
-            if reason == "steps" and not is_trained and policy_choice.is_due(learner, row):
+            if reason == "steps" and policy_choice.is_due(learner, row):
                 envs.close()
                 _choose_policy(learner, row, start, writer, stop)
         for callback in state.stored_callbacks.values():

@@ -31,7 +31,7 @@ def network(arrays, inputs, gate=lambda hidden: hidden > 0):
 
 
 def with_predictions(agent, played):
-    return np.concatenate([played, network(agent["dynamics"], played, special.expit)], axis=-1)
+    return np.concatenate([played, network(agent["dynamics"], played, lambda z: np.clip(z / 4 + 0.5, 0, 1))], axis=-1)
 
 
 def value_and_entropy(policy, agent, inputs, noise, pessimism):

@@ -7,13 +7,14 @@ import pytest
 from scipy import special, stats
 
 from trpo_kfac.algorithms.replay.knac.critics import robust_loss
-from trpo_kfac.algorithms.replay.knac.dynamics import outcomes
+from trpo_kfac.algorithms.replay.knac.dynamics import outcomes, standardized
 from trpo_kfac.algorithms.replay.knac.effort import effort_of
 from trpo_kfac.algorithms.replay.knac.fitting import learning_rate
 from trpo_kfac.algorithms.replay.knac.sampling import RECENCY, RECENT_STEPS, segment_ages
 from trpo_kfac.algorithms.replay.knac.schedule import Task, schedule_at
 from trpo_kfac.config import load_config
 from trpo_kfac.graph import tf
+from trpo_kfac.rollouts.moments import Moments
 from trpo_kfac.rollouts.normalizers import LARGEST_RETURN
 
 ROBOT = Task(has_box_actions=True, can_end_early=True, is_endless=True)
@@ -58,7 +59,9 @@ def test_the_models_targets_equal_a_plain_loops():
         inputs={"vector": before}, next_inputs={"vector": after}, rewards=rewards, continues=continues
     )
     rows = [[*(after[at] - before[at] if continues[at] else np.zeros(3)), rewards[at]] for at in np.ndindex(4, 30)]
-    found = outcomes(segments).reshape(120, 4)
+    raw, moments = outcomes(segments, 1e-9), Moments((4,))
+    moments.update(raw.reshape(120, 4))
+    found = standardized(raw, moments).reshape(120, 4)
     np.testing.assert_allclose(found[:, [0, 1, 3]], stats.zscore(np.array(rows)[:, [0, 1, 3]]), atol=1e-4)
     assert not found[:, 2].any()
 

@@ -138,5 +138,5 @@ class CostCritic(Part):
         return {"cost_critic": self._values.state(), "late_effects": self._estimator.state()}
 
     def load_state(self, state: Dict[str, Any]) -> None:
-        self._estimator.load_state(state.get("late_effects"))
+        self._estimator.load_state(state["late_effects"])
         self._values.load_state(state["cost_critic"])

@@ -10,13 +10,15 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence
 from trpo_kfac.config import (
     CONFIG_VERSION,
     KEYS,
+    MACHINE_KEYS,
     anchored,
     applies_to,
+    family_of,
+    fingerprint,
     flat_values,
     load_config,
     yaml_text,
 )
-from trpo_kfac.config.identity import MACHINE_KEYS, fingerprint
 from trpo_kfac.envs.factory import require_known
 from trpo_kfac.envs.idle_keys import idle_keys
 from trpo_kfac.envs.resolver import probed_spaces, resolve
@@ -29,7 +31,6 @@ from trpo_kfac.experiments.sweeps.grid import MAX_TRIALS
 from trpo_kfac.experiments.sweeps.machines import open_machines
 from trpo_kfac.experiments.sweeps.scheduler import Scheduler
 from trpo_kfac.experiments.sweeps.sweep import sweep
-from trpo_kfac.experiments.sweeps.sweep_folder import older_defaults
 from trpo_kfac.messages import InputError, LimitNotMet, RunError, say
 from trpo_kfac.storage import folder
 from trpo_kfac.storage.atomic import write_text
@@ -54,8 +55,6 @@ def search(plan: Plan, effort: Effort, out: Path, jobs: Optional[int], ray: Opti
     try:
         with folder.locked(out):
             plans.store_in(out, plan)
-            older = older_defaults(out / TRIALS).values()
-            plan = plan._replace(older_defaults={trial.config.algo: kept for trial, kept in older})
             tried = _run_trials(plan, effort, out, jobs, ray)
             finalists = _run_finalists(plan, _best_few(tried, effort.finalists), effort.seeds, out, jobs, ray)
             search_page.write(
@@ -106,7 +105,7 @@ def _refuse_idle_keys(plan: Plan) -> None:
     corners = itertools.product(*(each.values[::-1] for each in plan.ranges.values()))
     for values in itertools.islice(corners, MOST_CORNERS):
         chosen = dict(zip(plan.ranges, values))
-        algo = chosen.get("algo", plan.settings({})["algo"])
+        algo = family_of(plan.algorithm(chosen))
         with contextlib.suppress(InputError):  # values that don't go together fail as a trial
             settings = plan.settings({name: value for name, value in chosen.items() if applies_to(name, algo)})
             own = [name for name in waiting if applies_to(name, algo)]

@@ -4,6 +4,7 @@ from typing import Any, Dict
 
 import numpy as np
 
+from trpo_kfac.algorithms.critics import critic_loss
 from trpo_kfac.algorithms.on_policy.critic_steps import eigen_settings
 from trpo_kfac.algorithms.replay.knac.effort import effort_of
 from trpo_kfac.algorithms.replay.knac.fitting import Fit, descend, learning_rate, shuffled
@@ -34,9 +35,13 @@ class CriticFit:
         self._average = average.parameters
 
         predictions = critic.distribution.mode()
+        values = tf.reshape(predictions, [-1])  # its gradient is quicker than a slice's
         targets = tf.placeholder(tf.float32, [None])
         delta = tf.placeholder(tf.float32, [])
-        loss = robust_loss(tf.reshape(predictions, [-1]) - targets, delta)
+        if config.critic.loss == "squared_error":
+            loss = robust_loss(values - targets, delta)
+        else:
+            loss = critic_loss(config, values, targets)
         outputs = critic.distribution.records(tf.ones_like(predictions))  # an error of 1 gives the exact curvature
         inputs = {**critic.inputs, "targets": targets, "delta": delta}
         settings = eigen_settings(config, is_users=":" in config.critic.torso)
@@ -58,4 +63,4 @@ class CriticFit:
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self._optimizer.load_state(state)
-        self._average.assign(self._average.join(state["average"]) if "average" in state else self._weights.values)
+        self._average.assign(self._average.join(state["average"]))

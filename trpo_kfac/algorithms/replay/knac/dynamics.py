@@ -14,25 +14,29 @@ from trpo_kfac.graph import tf
 from trpo_kfac.graph.records import OutputRecord
 from trpo_kfac.kfac.eigen_steps import EigenSteps
 from trpo_kfac.nets.model import Model, Rows, take
+from trpo_kfac.rollouts.moments import Moments
 
-STEP_SHARE = 0.5  # of a critic's steps, at the base replay ratio
+STEP_SHARE = 0.75  # of a critic's steps, at the base replay ratio
 WEIGHT_DECAY = 0.02
 # These two are in standard deviations of the outcomes.
 SMOOTHING = 0.01  # below this, the error's norm is rounded off
 LARGEST_OUTCOME = 10
 
 
-def outcomes(segments: Segments) -> np.ndarray:
-    """[L, S, width + 1]: each step's change of the observation, and its reward, standardised over the segments.
+def outcomes(segments: Segments, reward_scale: float) -> np.ndarray:
+    """[L, S, width + 1]: each step's change of the observation, and its reward times `reward_scale`.
 
     The buffer keeps no observation after a true end, so that step counts as no change.
     """
     changes = (segments.next_inputs["vector"] - segments.inputs["vector"]) * segments.continues[..., None]
-    columns = np.concatenate([changes, segments.rewards[..., None].astype(np.float32)], axis=-1)
-    columns -= columns[0, 0].copy()  # so that a constant column is exactly 0, and has no rounding to scale up
-    columns -= columns.mean(axis=(0, 1))
-    spreads = np.sqrt(np.square(columns).mean(axis=(0, 1)))
-    return np.clip(columns / (spreads + 1e-6), -LARGEST_OUTCOME, LARGEST_OUTCOME)
+    return np.concatenate([changes, reward_scale * segments.rewards[..., None]], axis=-1)
+
+
+def standardized(outcomes: np.ndarray, moments: Moments) -> np.ndarray:
+    """A constant column becomes 0, and its rounding is not scaled up."""
+    spreads = np.sqrt(moments.variance) + 1e-6 * np.abs(moments.mean)
+    scores = (outcomes - moments.mean) / np.where(spreads, spreads, 1)
+    return scores.astype(np.float32).clip(-LARGEST_OUTCOME, LARGEST_OUTCOME)
 
 
 class DynamicsFit:
@@ -51,6 +55,8 @@ class DynamicsFit:
         self._predict = average.runtime.function(average.inputs, [average.distribution.mode()])
 
         predictions = model.distribution.mode()
+        # Over the whole run. Under each round's own moments, the critics' inputs would keep changing their meaning.
+        self._moments = Moments((int(predictions.shape[1]),))
         targets = tf.placeholder(tf.float32, predictions.shape)
         errors = tf.sqrt(tf.reduce_mean(tf.square(predictions - targets), axis=1) + SMOOTHING**2)
         outputs = [OutputRecord("gaussian", (predictions,), targets, -errors)]  # the factors of its own gradients
@@ -64,21 +70,25 @@ class DynamicsFit:
         """Before the first step, and after any weights have been loaded."""
         self._weights.assign(self._average.values)
 
-    def fit(self, segments: Segments, share: float) -> Fit:
-        """At this share of the learning rate."""
-        played = played_rows(segments, outcomes(segments))
+    def fit(self, segments: Segments, reward_scale: float, share: float) -> Fit:
+        """At this share of the learning rate. `reward_scale` undoes the learner's own, which moves over a run."""
+        raw = outcomes(segments, reward_scale)
+        self._moments.update(raw[0])
+        played = played_rows(segments, standardized(raw, self._moments))
         samples = {name: played[name] for name in self._names}
         total = len(samples["targets"])
         minibatches = self._rng.integers(total, size=(self._steps, min(self._batch_size, total)))
         return descend(self._optimizer, (take(samples, rows) for rows in minibatches), share * self._rate)
 
     def predict(self, played: Rows) -> np.ndarray:
-        """[B, width + 1], as `outcomes` has them."""
+        """[B, width + 1], the `standardized` outcomes."""
         return self._predict(played)[0]
 
     def state(self) -> Dict[str, Any]:
-        return {**self._optimizer.state(), "weights": self._weights.split(self._weights.values)}
+        weights = self._weights.split(self._weights.values)
+        return {**self._optimizer.state(), "weights": weights, "outcomes": self._moments.state()}
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self._optimizer.load_state(state)
+        self._moments.load_state(state["outcomes"])
         self._weights.assign(self._weights.join(state["weights"]))

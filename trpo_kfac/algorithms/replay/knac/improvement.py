@@ -88,7 +88,7 @@ class Improvement:
     def _step(self, gradient: np.ndarray, states: Rows, share: float) -> bool:
         if isinstance(self._optimizer, KfacStepper):
             return self._optimizer.step(gradient, states, math.inf, share * self._own.kl_target) is not None
-        return self._optimizer.step(gradient, share * self._own.learning_rate)
+        return self._optimizer.step(gradient, share**0.5 * self._own.learning_rate)  # KL grows as its square
 
     def _follow(self, missing_entropy: float, share: float) -> None:
         change = math.exp(share * TEMPERATURE_RATE * np.clip(missing_entropy, -1, 1))

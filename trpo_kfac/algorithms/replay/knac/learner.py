@@ -190,10 +190,8 @@ class KnacLearner(ReplayLearner):
 
     def load_state(self, state: Dict[str, Any]) -> None:
         self._has_terminated, self.updates = state["has_terminated"], state["updates"]
-        self._has_been_cut = state.get("has_been_cut", False)
-        self._average.load_state(
-            state.get("average", {"weight": state.get("average_weight", float(self.updates > 0)), "earlier": {}})
-        )
+        self._has_been_cut = state["has_been_cut"]
+        self._average.load_state(state["average"])
         for name, part in self._parts().items():
             part.load_state(state[name])
         super().load_state(state)
@@ -253,7 +251,7 @@ class KnacLearner(ReplayLearner):
         segments = self._encoder.encoded(drawn) if self._encoder else drawn
         model_columns, failures = {}, 0
         if self._dynamics:
-            model_fit = self._dynamics.fit(segments, schedule.critic_share)
+            model_fit = self._dynamics.fit(segments, self.agent.rewards.scale, schedule.critic_share)
             model_columns, failures = {"model_error": model_fit.loss}, model_fit.non_finite_steps
         segments = self.with_predictions(segments)
         targets = self.targets(segments, schedule)

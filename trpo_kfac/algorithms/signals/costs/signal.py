@@ -84,7 +84,7 @@ class CostSignal(Part):
     def load_state(self, state: Dict[str, Any]) -> None:
         self._initial = self._initial or self.state()
         self.timesteps = state["timesteps"]
-        state = copy.deepcopy(_with_verdicts(state))
+        state = copy.deepcopy(state)
         self._critic.load_state(state)
         for name, part in self._parts().items():
             part.load_state(state[name])
@@ -92,8 +92,7 @@ class CostSignal(Part):
     def inherited(self, state: Dict[str, Any], changed: Sequence[str]) -> Dict[str, Any]:
         """The source's checks and its estimate are no evidence of what this run's episodes cost."""
         kept = () if "constraint.cost" in changed else ("cost_critic", "costs", "base", "controller")
-        stored = _with_verdicts(state)
-        return {**self.state(), **{name: stored[name] for name in kept}}
+        return {**self.state(), **{name: state[name] for name in kept}}
 
     def forget_task(self) -> None:
         if self._initial:
@@ -116,11 +115,3 @@ class CostSignal(Part):
             "checks": self.checks,
             "verdicts": self.verdicts,
         }
-
-
-def _with_verdicts(state: Dict[str, Any]) -> Dict[str, Any]:
-    """A stored constraint may lack the verdicts and the base cost. Its critic has then learnt whole costs."""
-    if "verdicts" in state:
-        return state
-    verdicts = {"steps": 0, "tries": 0, "replaced": state["checks"]["replaced"]}
-    return {**state, "verdicts": verdicts, "base": BaseCost(shortest=0).state()}
