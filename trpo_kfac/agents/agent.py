@@ -185,7 +185,8 @@ class Agent:
     def load_state(self, state: Dict[str, Any]) -> None:
         self.has_values = state.get("has_values", self.config.critic.shared or "critic" in state)
         self.is_masked = state.get("is_masked", False)
-        for name in self.parameters if self.has_values else ["policy"]:
+        critics_fit = ("dynamics" in state) == ("dynamics" in self.parameters)  # SAC's read no model, and KNAC's may
+        for name in self.parameters if self.has_values and critics_fit else ["policy"]:
             self.parameters[name].assign(self.parameters[name].join(state[name]))
         self.load_normalizers(state)
 

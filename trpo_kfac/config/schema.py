@@ -195,7 +195,7 @@ class ExplorationConfig:
         least=0,
     )
     longest_horizon: Optional[int] = setting(
-        1000, "Long episodes lengthen the horizon 1 / (1 - gamma), up to this many steps.", needs.EXPLORES, least=1
+        1000, "The horizon 1 / (1 - gamma) adapts to the episodes, up to this many steps.", needs.EXPLORES, least=1
     )
     entropy: float = setting(
         0.0, "Initial weight of an entropy bonus, if the first rewards give no guidance.", needs.ON_POLICY, least=0

@@ -11,7 +11,7 @@ import trpo_kfac
 from tests.integration.algorithms.test_replay import Unsteady, UnsteadyChoice
 from tests.integration.algorithms.test_sac import Parabola
 from tests.support import toy_envs
-from tests.support.helpers import KNAC, Rig, assert_finite, assert_identical, column, weights
+from tests.support.helpers import KNAC, SAC, Rig, assert_finite, assert_identical, column, weights
 from tests.support.toy_envs import AnySpaces, box, spaces
 from trpo_kfac import InputError, RunError
 from trpo_kfac.algorithms.replay.knac.actions import BARRIER
@@ -216,6 +216,15 @@ def test_init_from_trains_on_from_the_stored_policy(train):
     again = train(*KNAC, f"init_from={first.path}", "init_parts=weights", "seed=1", "steps=32", "knac.kl_target=1e-14")
     for name, array in open_source(again.path).state["learner"]["policy"]["weights"].items():
         np.testing.assert_allclose(array, weights(first)["policy"][name], atol=1e-5)
+
+
+@pytest.mark.parametrize(("first", "second"), [(SAC, KNAC), (KNAC, SAC)], ids=["from sac", "to sac"])
+def test_init_from_brings_the_policy_of_the_other_replay_learner(train, first, second):
+    source = train(*first, "steps=32")
+    config = trpo_kfac.load(train(*second, f"init_from={source.path}", "steps=32")).config
+    rig = Rig(source=config)
+    rig.agent.load_state(open_source(source.path).state["agent"])
+    assert_identical(rig.agent.state()["policy"], weights(source)["policy"])
 
 
 def test_the_scale_of_the_rewards_does_not_matter(train):
