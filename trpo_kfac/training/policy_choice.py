@@ -19,7 +19,7 @@ STANDARD_ERRORS = 1.5  # by which a score is far below another
 
 
 def is_due(learner: "Learner", row: Metrics) -> bool:
-    """Not if the evaluation is of another task or opponent, or of cut episodes: training's return then says nothing of it."""
+    """Training's return says nothing of an evaluation with another task or opponent, or with cut episodes."""
     config, training = learner.config, learner.trend.latest
     score = row.get("eval_return_mean", math.nan)
     if not (config.eval.final and training and math.isfinite(score) and learner.spare_policies()):
