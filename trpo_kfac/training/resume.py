@@ -120,7 +120,7 @@ def _report_schedules(old: Config, new: Config, checkpoint: Checkpoint) -> None:
     if new.family == "knac":
         say(
             f"KNAC's schedules go from {before:.0%} to {after:.0%} of their way. They set its step sizes, "
-            "target entropy, lambda and share of recent data, and any pessimism, robust loss or growth of the horizon."
+            "target entropy and lambda, and any pessimism, robust loss or growth of the horizon."
         )
     until = new.exploration.until * (inherited + new.steps) - inherited
     if (new.exploration.novelty or new.exploration.entropy) and until > checkpoint.timesteps:

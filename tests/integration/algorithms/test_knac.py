@@ -67,7 +67,7 @@ def trained(request, monkeypatch):
     return (
         rig,
         schedule,
-        rig.learner.with_predictions(rig.learner.draw_segments(schedule)),
+        rig.learner.with_predictions(rig.learner.draw_segments()),
         noise,
         request.param is not Cut,
     )

@@ -51,7 +51,7 @@ def test_it_learns_what_needs_both_the_image_and_the_vector(train):
 def test_the_features_of_segments_are_those_of_each_image_alone():
     rig = Rig(*SMALL, POINTER)
     rig.iterate(3)
-    drawn, agent = rig.learner.draw_segments(rig.learner._schedule(0)), rig.agent
+    drawn, agent = rig.learner.draw_segments(), rig.agent
     assert drawn.ends[:-1].any()
     encoded = rig.learner._encoder.encoded(drawn)
     actions = as_rows(drawn.inputs)["action"]

@@ -10,7 +10,7 @@ from trpo_kfac.algorithms.replay.knac.critics import robust_loss
 from trpo_kfac.algorithms.replay.knac.dynamics import outcomes, standardized
 from trpo_kfac.algorithms.replay.knac.effort import effort_of
 from trpo_kfac.algorithms.replay.knac.fitting import learning_rate
-from trpo_kfac.algorithms.replay.knac.sampling import RECENCY, RECENT_STEPS, segment_ages
+from trpo_kfac.algorithms.replay.knac.sampling import RECENCY, RECENT_SHARE, RECENT_STEPS, segment_ages
 from trpo_kfac.algorithms.replay.knac.schedule import Task, schedule_at
 from trpo_kfac.config import load_config
 from trpo_kfac.graph import tf
@@ -66,18 +66,17 @@ def test_the_models_targets_equal_a_plain_loops():
     assert not found[:, 2].any()
 
 
-@pytest.mark.parametrize("share", [0, 0.6, 1])
-def test_ages_follow_their_mixture(share):
+def test_ages_follow_their_mixture():
     def mixture(age):
         recent = stats.expon.cdf(age, scale=RECENT_STEPS)
-        return share * recent + (1 - share) * stats.powerlaw.cdf(age, 1 / RECENCY, scale=10**6)
+        return RECENT_SHARE * recent + (1 - RECENT_SHARE) * stats.powerlaw.cdf(age, 1 / RECENCY, scale=10**6)
 
-    assert stats.kstest(segment_ages(5000, 10**6, share, np.random.default_rng(0)), mixture).pvalue > 0.01
+    assert stats.kstest(segment_ages(5000, 10**6, np.random.default_rng(0)), mixture).pvalue > 0.01
 
 
 @pytest.mark.parametrize("oldest", [1, 7, 4000])
 def test_ages_cover_a_small_buffer_and_stay_within_it(oldest):
-    assert set(segment_ages(10**5, oldest, 0.8, np.random.default_rng(0))) == set(range(oldest))
+    assert set(segment_ages(10**5, oldest, np.random.default_rng(0))) == set(range(oldest))
 
 
 def samples_per_step(*words):

@@ -26,7 +26,7 @@ LARGEST_OUTCOME = 10
 def outcomes(segments: Segments, reward_scale: float) -> np.ndarray:
     """[L, S, width + 1]: each step's change of the observation, and its reward times `reward_scale`.
 
-    The buffer keeps no observation after a true end, so that step counts as no change.
+    The buffer keeps no observation after a true end, so that step's change is given as 0.
     """
     changes = (segments.next_inputs["vector"] - segments.inputs["vector"]) * segments.continues[..., None]
     return np.concatenate([changes, reward_scale * segments.rewards[..., None]], axis=-1)
@@ -49,18 +49,21 @@ class DynamicsFit:
         self._rng = rng
         self._batch_size = config.knac.batch_size
         self._steps = max(1, round(STEP_SHARE * effort.samples / self._batch_size / effort.multiple**0.5))
-        self._names = [*model.inputs, "targets"]
+        self._names = [*model.inputs, "targets", "continues"]
         self._weights = model.parameters
         self._average = average.parameters
         self._predict = average.runtime.function(average.inputs, [average.distribution.mode()])
 
         predictions = model.distribution.mode()
+        width = int(predictions.shape[1])
         # Over the whole run. Under each round's own moments, the critics' inputs would keep changing their meaning.
-        self._moments = Moments((int(predictions.shape[1]),))
+        self._moments = Moments((width,))
         targets = tf.placeholder(tf.float32, predictions.shape)
-        errors = tf.sqrt(tf.reduce_mean(tf.square(predictions - targets), axis=1) + SMOOTHING**2)
+        continues = tf.placeholder(tf.float32, [None])
+        is_known = tf.maximum(continues[:, None], tf.one_hot(width - 1, width))  # after a true end, only the reward is
+        errors = tf.sqrt(tf.reduce_mean(is_known * tf.square(predictions - targets), axis=1) + SMOOTHING**2)
         outputs = [OutputRecord("gaussian", (predictions,), targets, -errors)]  # the factors of its own gradients
-        inputs = {**model.inputs, "targets": targets}
+        inputs = {**model.inputs, "targets": targets, "continues": continues}
         settings = eigen_settings(config, is_users=False)
         settings = settings._replace(weight_decay=WEIGHT_DECAY, refresh_every=effort.rounds_per_basis)
         loss = tf.reduce_mean(errors)
@@ -74,6 +77,7 @@ class DynamicsFit:
         """At this share of the learning rate. `reward_scale` undoes the learner's own, which moves over a run."""
         raw = outcomes(segments, reward_scale)
         self._moments.update(raw[0])
+        segments = segments._replace(inputs={**segments.inputs, "continues": segments.continues})
         played = played_rows(segments, standardized(raw, self._moments))
         samples = {name: played[name] for name in self._names}
         total = len(samples["targets"])

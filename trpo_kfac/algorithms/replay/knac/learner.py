@@ -143,13 +143,11 @@ class KnacLearner(ReplayLearner):
     def spare_policies(self) -> List[np.ndarray]:
         return [self._trained_weights(), *reversed(self._average.earlier)] if self.updates else []
 
-    def draw_segments(self, schedule: Schedule) -> Segments:
+    def draw_segments(self) -> Segments:
         envs = self.config.env.num_envs
         length = min(SEGMENT_STEPS, len(self.buffer) // envs)
         starts = len(self.buffer) - (length - 1) * envs  # the steps that a whole segment follows
-        ages = segment_ages(
-            math.ceil(self._effort.samples / length), starts, schedule.recent_share, self.rngs["replay"]
-        )
+        ages = segment_ages(math.ceil(self._effort.samples / length), starts, self.rngs["replay"])
         first = self.buffer.added - (length - 1) * envs - 1 - ages
         return self.buffer.segments(first, length, self.agent.is_masked)
 
@@ -247,7 +245,7 @@ class KnacLearner(ReplayLearner):
     @without_float_warnings
     def _learn(self, schedule: Schedule) -> Metrics:
         size, rng = self.config.knac.batch_size, self.rngs["replay"]
-        drawn = self._with_bonus(self.draw_segments(schedule), schedule)
+        drawn = self._with_bonus(self.draw_segments(), schedule)
         segments = self._encoder.encoded(drawn) if self._encoder else drawn
         model_columns, failures = {}, 0
         if self._dynamics:

@@ -7,14 +7,15 @@ from trpo_kfac.nets.model import Rows, take
 from trpo_kfac.rollouts.trajectory import IDLE, as_rows
 
 SEGMENT_STEPS = 8
+RECENT_SHARE = 0.8  # of the segments
 RECENT_STEPS = 15_000  # the mean age of a recent segment
 RECENCY = 1.5  # any other's age, as a share of the buffer, is a uniform number to this power
 
 
-def segment_ages(count: int, oldest: int, recent_share: float, rng: np.random.Generator) -> np.ndarray:
+def segment_ages(count: int, oldest: int, rng: np.random.Generator) -> np.ndarray:
     """[count], in steps, below `oldest`. Old steps show the critics where the policy was, and hold it there."""
     recent = rng.exponential(RECENT_STEPS, count) % oldest
-    is_recent = rng.random(count) < recent_share
+    is_recent = rng.random(count) < RECENT_SHARE
     return np.where(is_recent, recent, oldest * rng.random(count) ** RECENCY).astype(int)
 
 

@@ -10,7 +10,6 @@ TRACE_DECAYS = (0.85, 0.5)
 PESSIMISMS = (1.0, 0.5)
 BOX_ENTROPIES = (-0.5, -1.0)  # for each element of the action
 DISCRETE_ENTROPIES = (0.3, 0.03)  # as a share of the most that the allowed actions can have
-RECENT_SHARES = (0.8, 0.4)
 STEP_SHARES = (1.0, 0.1)
 
 # These two are multiples of the horizon of `gamma`. Under a long horizon, a robot settles for a slow, safe gait.
@@ -28,7 +27,6 @@ class Schedule(NamedTuple):
     pessimism: float  # 0 takes the twins' mean, and 1 their minimum
     delta: float  # a critic's error counts by its square within this, and by its size beyond it
     entropy: float  # the target, in the units of BOX_ENTROPIES or DISCRETE_ENTROPIES
-    recent_share: float  # of the segments, which are drawn from the latest steps
     critic_share: float  # of critic.learning_rate
     policy_share: float  # of knac.kl_target
     temperature_share: float  # of the temperature's rate
@@ -57,7 +55,6 @@ def schedule_at(config: Config, progress: float, timesteps: int, task: Task, eff
         pessimism=between(PESSIMISMS) if task.can_end_early else 0.0,
         delta=_delta(config, progress) if task.can_end_early and task.has_box_actions else math.inf,
         entropy=between(BOX_ENTROPIES if task.has_box_actions else DISCRETE_ENTROPIES),
-        recent_share=between(RECENT_SHARES),
         critic_share=between(STEP_SHARES) / slowing**0.5,
         policy_share=between(STEP_SHARES) / slowing,
         temperature_share=1 / effort_multiple**0.5,
