@@ -46,7 +46,7 @@ def upgraded_state(state: State, algo: Optional[str]) -> State:
         learner["exploration"].setdefault("lambda_stretch", learner["exploration"]["stretch"])
         if algo == "a2c":
             learner["algorithm"].setdefault("adaptation", 1.0)
-    if algo == "knac":
+    if algo == "knac" and "average" not in learner:
         learner = _knac(learner, state["agent"])
     if "hindsight" in learner:
         learner["hindsight"].setdefault("shortfall", None)
@@ -58,8 +58,8 @@ def upgraded_state(state: State, algo: Optional[str]) -> State:
 def _knac(learner: State, agent: State) -> State:
     """The critics' moving averages start at the critics."""
     weight = learner.pop("average_weight", 1.0 if learner.get("updates") else 0.0)
-    critics = {name: {"average": agent[name], **learner[name]} for name in ("critic", "twin_critic") if name in learner}
-    return {"has_been_cut": False, "average": {"weight": weight, "earlier": {}}, **learner, **critics}
+    critics = {name: {**learner[name], "average": agent[name]} for name in ("critic", "twin_critic") if name in learner}
+    return {**learner, **critics, "has_been_cut": False, "average": {"weight": weight, "earlier": {}}}
 
 
 def _of_callbacks(env_settings: List[Any]) -> State:

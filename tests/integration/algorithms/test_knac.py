@@ -221,8 +221,7 @@ def test_init_from_trains_on_from_the_stored_policy(train):
 @pytest.mark.parametrize(("first", "second"), [(SAC, KNAC), (KNAC, SAC)], ids=["from sac", "to sac"])
 def test_init_from_brings_the_policy_of_the_other_replay_learner(train, first, second):
     source = train(*first, "steps=32")
-    config = trpo_kfac.load(train(*second, f"init_from={source.path}", "steps=32")).config
-    rig = Rig(source=config)
+    rig = Rig(source=open_source(train(*second, f"init_from={source.path}", "steps=32").path).config)
     rig.agent.load_state(open_source(source.path).state["agent"])
     assert_identical(rig.agent.state()["policy"], weights(source)["policy"])
 
@@ -341,7 +340,7 @@ def test_the_model_is_for_box_actions_and_observations_that_fit_its_layers(setti
 
 def test_its_state_holds_all_that_the_next_update_needs():
     first, second = Rig(*KNAC, env=Unsteady), Rig(*KNAC, "seed=1", env=Unsteady)
-    for progress in (0.5, 0.82, 0.87):
+    for progress in (0.5, 0.88, 0.91):
         batch = first.collector.collect()
         for rig in (first, second):
             rig.learner.update(batch, progress)
@@ -349,7 +348,7 @@ def test_its_state_holds_all_that_the_next_update_needs():
     second.agent.load_state(first.agent.state())
     second.learner.load_state(first.learner.state())
     for rig in (first, second):
-        rig.learner.update(batch, 0.92)
+        rig.learner.update(batch, 0.94)
     assert_identical(first.state(), second.state())
     assert len(second.learner.spare_policies()) == 4
 

@@ -51,7 +51,7 @@ def test_random_initial_weights_have_no_part_in_the_average():
 @pytest.mark.parametrize("steps", [16, 128, 512])
 def test_the_average_forgets_as_quickly_for_any_batch(monkeypatch, steps):
     rig = Rig(*KNAC, f"rollout.steps={steps}", "steps=1e4")
-    rig.learner.load_state({**rig.learner.state(), "average_weight": 1.0, "warmup_steps": 0})
+    rig.learner.load_state({**rig.learner.state(), "average": {"weight": 1.0, "earlier": {}}, "warmup_steps": 0})
     parameters = rig.agent.policy.parameters
     parameters.assign(np.ones_like(parameters.values))
     monkeypatch.setattr(rig.learner, "_learn", lambda schedule: {})

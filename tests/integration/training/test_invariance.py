@@ -66,7 +66,8 @@ def test_a_constant_in_the_reward_and_the_scales_of_rewards_and_observations(tra
     expected, expected_values = outputs(plain(learner))
     assert np.abs(expected).max() > 1e-3
     np.testing.assert_allclose(actions, expected, atol=1e-4)
-    np.testing.assert_allclose(values * 2**20 + 32 / (1 - 0.99), expected_values, atol=1e-2)
+    gamma = column(plain(learner), "gamma")[-1]
+    np.testing.assert_allclose(values * 2**20 + 32 / (1 - gamma), expected_values, atol=1e-2)
 
 
 @every_learner

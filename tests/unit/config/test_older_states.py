@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.helpers import ROOT
+from tests.support.helpers import ROOT, assert_identical
 from trpo_kfac import InputError
 from trpo_kfac.config.migrate_state import upgraded_state
 from trpo_kfac.rollouts.trend import Trend
@@ -20,10 +20,23 @@ def test_a_summary_gets_the_same_entries_as_the_whole_checkpoint(run):
 
 
 def test_what_is_stored_stays():
-    learner = {"pieces": [[0, 8]], "unsaved_from": 3, "has_terminated": False, "updates": 5, "average_weight": 0.25}
+    learner = {
+        "pieces": [[0, 8]],
+        "unsaved_from": 3,
+        "has_terminated": False,
+        "updates": 5,
+        "average": {"weight": 0.25},
+    }
     upgraded = upgraded_state({"learner": {**learner, "inherited_steps": 7}, "stage_began": 2}, "knac")
     assert upgraded["learner"] == {**learner, "inherited_steps": 7} and upgraded["stage_began"] == 2
     assert upgraded_state({"agent": {}}, "ppo") == {"agent": {}}
+
+
+def test_a_released_knac_runs_averages_start_at_its_critics():
+    state = open_source(ROOT / "tests/data/runs_v4/knac").state
+    for name in ("critic", "twin_critic"):
+        assert_identical(state["learner"][name]["average"], state["agent"][name])
+    assert state["learner"]["average"]["weight"] == 1
 
 
 def test_a_run_with_no_record_of_its_trend_gets_a_new_one():

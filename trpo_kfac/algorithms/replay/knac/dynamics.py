@@ -76,7 +76,8 @@ class DynamicsFit:
     def fit(self, segments: Segments, reward_scale: float, share: float) -> Fit:
         """At this share of the learning rate. `reward_scale` undoes the learner's own, which moves over a run."""
         raw = outcomes(segments, reward_scale)
-        self._moments.update(raw[0])
+        if np.isfinite(raw[0]).all():  # if not, the steps fail too and are counted
+            self._moments.update(raw[0])
         segments = segments._replace(inputs={**segments.inputs, "continues": segments.continues})
         played = played_rows(segments, standardized(raw, self._moments))
         samples = {name: played[name] for name in self._names}
