@@ -104,8 +104,10 @@ class KnacLearner(ReplayLearner):
             weights = policy.split(policy.values)
             for part in self._trained:
                 part.assign(part.join({name: weights[name] for name in part.network.variables}))
-            for fit in filter(None, [*self._critics.values(), self._dynamics]):
-                fit.begin()
+            for critic in self._critics.values():
+                critic.begin()
+            if self._dynamics:
+                self._dynamics.begin()
         self._behaviour.parameters.assign(self._trained_weights())
         actor = super().actor(envs)
         actor.sample = self._behaviour.sample
