@@ -69,20 +69,26 @@ class Speeding(Shortcut):
         return speed - 500.0 * (self.np_random.random() < 4e-3 * speed**2)
 
 
-class Bend(Speeding):
-    """Half speed is best, by a rare end, fine or prize. Episodes end early, so KNAC's loss begins as a robust one."""
+class Road(Speeding):
+    """A speed v pays v at each of 50 steps. By a rare end, fine or prize, about half speed is best.
+
+    Each kind has long episodes that may end early, so KNAC's loss begins as a robust one.
+    """
 
     def __init__(self, rare):
         self.rare = rare
 
     def step(self, action):
-        speed, chance = float(action[0]), 20 * self.np_random.random()
+        speed, chance = float(action[0]), 100 * self.np_random.random()
         self.time += 1
+        has_arrived = self.time == 50
         if self.rare == "end":  # a crash loses the pay at the finish
-            reward, ends = (20.0, True) if self.time == 2 else (speed, chance < speed**2)
-            return np.ones(1, np.float32), reward, ends, False, {}
-        reward = speed - 20 * (chance < speed**2) if self.rare == "fine" else 20 * (chance < speed) - speed**2
-        return np.zeros(1, np.float32), reward, self.np_random.random() < 0.5, False, {}
+            ends = chance < speed**2
+            reward = speed + 100 * (has_arrived and not ends)
+        else:
+            ends = self.np_random.random() < 0.002
+            reward = speed - 100 * (chance < speed**2) if self.rare == "fine" else 100 * (chance < speed) - speed**2
+        return np.float32([self.time / 50]), reward, bool(ends or has_arrived), False, {}
 
 
 class Delivery(Shortcut):
@@ -148,10 +154,10 @@ def test_a_rare_crash_holds_back_a_continuous_action(tmp_path, algo, seed):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("rare", ["end", "fine", "prize"])
-def test_knacs_robust_loss_leaves_no_bias_in_the_final_policy(tmp_path, rare):
+def test_knacs_robust_loss_gives_way_to_the_expected_return(tmp_path, rare):
     """The median of the returns is highest at a bound."""
-    policy = trained(tmp_path, "Bend", {"rare": rare}, algo="knac", steps=3e4).policy
-    assert policy.act([0]) == pytest.approx(0.5, abs=0.25)
+    policy = trained(tmp_path, "Road", {"rare": rare}, algo="knac", steps=1e5).policy
+    assert policy.act(np.arange(50)[:, None] / 50).mean() == pytest.approx(0.5, abs=0.2)
 
 
 @pytest.mark.parametrize(("algo", "lead_time"), [("acktr", 8), pytest.param("ppo", 25, marks=pytest.mark.slow)])

@@ -17,7 +17,7 @@ from trpo_kfac.graph import tf
 from trpo_kfac.rollouts.moments import Moments
 from trpo_kfac.rollouts.normalizers import LARGEST_RETURN
 
-ROBOT = Task(has_box_actions=True, can_end_early=True, is_endless=True)
+ROBOT = Task(has_box_actions=True, can_end_early=True, is_endless=True, longest_episode=1000)
 
 
 def knac(*words):
@@ -48,6 +48,11 @@ def test_a_run_ends_with_the_largest_error_at_its_true_weight(progress, is_true)
     delta = schedule_at(knac(), progress, 0, ROBOT, 1).delta
     small, large = loss_and_slopes([1e-3, LARGEST_RETURN], delta)[1]
     assert (large / small == pytest.approx(LARGEST_RETURN / 1e-3, rel=0.02)) == is_true
+
+
+@pytest.mark.parametrize("other", [{"has_box_actions": False}, {"can_end_early": False}, {"longest_episode": 10}])
+def test_other_tasks_than_a_robots_get_the_squared_error_throughout(other):
+    assert schedule_at(knac(), 0.2, 0, ROBOT._replace(**other), 1).delta == np.inf
 
 
 def test_the_models_targets_equal_a_plain_loops():

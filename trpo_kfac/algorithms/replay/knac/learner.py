@@ -220,7 +220,8 @@ class KnacLearner(ReplayLearner):
 
     def _schedule(self, progress: float) -> Schedule:
         can_end_early = self._has_terminated and not self.agent.rewards.fixed_length.value
-        task = Task(self.agent.spaces.action.is_continuous, can_end_early, self._has_been_cut)
+        longest = max(self.trend.lengths, default=0)
+        task = Task(self.agent.spaces.action.is_continuous, can_end_early, self._has_been_cut, longest)
         timesteps = self.timesteps + self.inherited_steps
         return schedule_at(self.config, progress, timesteps, task, self._effort.multiple)
 

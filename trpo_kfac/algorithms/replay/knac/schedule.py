@@ -17,6 +17,7 @@ FIRST_HORIZON = 0.5
 LAST_HORIZON_IF_ENDLESS = 1.5
 SETTLING_STEPS = 100_000  # each new batch changes a larger buffer less, so steps shorten with the run's age too
 DELTAS = (0.01, 30.0)  # in scaled rewards, in which no return is above 3. So a run ends on the squared error.
+SHORT_EPISODE = 30  # steps. In so few, no fall can drown a gait's small gains, and the robust loss could only mislead.
 LEAST_DELTA_STEPS = 60_000  # that it takes to grow: a policy needs data to unlearn what the robust loss has taught it
 
 
@@ -38,6 +39,7 @@ class Task(NamedTuple):
     has_box_actions: bool
     can_end_early: bool  # an episode has terminated, and not all have one length
     is_endless: bool  # a time limit has cut an episode
+    longest_episode: int
 
 
 def schedule_at(config: Config, progress: float, timesteps: int, task: Task, effort_multiple: float) -> Schedule:
@@ -47,13 +49,14 @@ def schedule_at(config: Config, progress: float, timesteps: int, task: Task, eff
         return ends[0] + progress * (ends[1] - ends[0])
 
     horizon_factor = _horizon_factor(config, progress, task)
+    is_robust = task.can_end_early and task.has_box_actions and task.longest_episode > SHORT_EPISODE
     slowing = effort_multiple * (1 + timesteps / SETTLING_STEPS)
     return Schedule(
         horizon_factor=horizon_factor,
         gamma=config.gamma + (1 - config.gamma) * (1 - 1 / horizon_factor),
         trace_decay=between(TRACE_DECAYS),
         pessimism=between(PESSIMISMS) if task.can_end_early else 0.0,
-        delta=_delta(config, progress) if task.can_end_early and task.has_box_actions else math.inf,
+        delta=_delta(config, progress) if is_robust else math.inf,
         entropy=between(BOX_ENTROPIES if task.has_box_actions else DISCRETE_ENTROPIES),
         critic_share=between(STEP_SHARES) / slowing**0.5,
         policy_share=between(STEP_SHARES) / slowing,
