@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from trpo_kfac.algorithms.replay.knac.critics import robust_loss
+from trpo_kfac.algorithms.replay.knac.critics import has_rare_reward, robust_loss
 from trpo_kfac.algorithms.replay.knac.dynamics import outcomes, standardized
 from trpo_kfac.algorithms.replay.knac.effort import effort_of
 from trpo_kfac.algorithms.replay.knac.fitting import learning_rate
@@ -53,6 +53,16 @@ def test_a_run_ends_with_the_largest_error_at_its_true_weight(progress, is_true)
 @pytest.mark.parametrize("other", [{"has_box_actions": False}, {"can_end_early": False}, {"longest_episode": 10}])
 def test_other_tasks_than_a_robots_get_the_squared_error_throughout(other):
     assert schedule_at(knac(), 0.2, 0, ROBOT._replace(**other), 1).delta == np.inf
+
+
+@pytest.mark.parametrize(
+    ("spread", "reward", "continues", "is_rare"),
+    [(1, -200, True, True), (1, 200, True, True), (0, 1e-3, True, True), (1, -200, False, False), (1, 5, True, False)],
+    ids=["a fine", "a prize", "a sparse reward", "a fall", "a good step"],
+)
+def test_one_step_among_thousands_shows_a_rare_reward(spread, reward, continues, is_rare):
+    rewards = np.append(np.random.default_rng(0).normal(0, spread, 5000), reward)
+    assert has_rare_reward(rewards, np.append(np.ones(5000, bool), continues)) == is_rare
 
 
 def test_the_models_targets_equal_a_plain_loops():

@@ -14,6 +14,14 @@ from trpo_kfac.graph import Tensor, tf
 from trpo_kfac.kfac.eigen_steps import EigenSteps
 from trpo_kfac.nets.model import Model, Rows
 
+RARE_REWARD_DISTANCE = 20  # from the rewards' median, in widths of the range that holds nine tenths of them
+
+
+def has_rare_reward(rewards: np.ndarray, continues: np.ndarray) -> bool:
+    """Whether these steps hold a fine or a prize that the robust loss would ignore. That of a fall doesn't count."""
+    low, median, high = np.quantile(rewards, [0.05, 0.5, 0.95])
+    return bool((continues & (np.abs(rewards - median) > RARE_REWARD_DISTANCE * (high - low))).any())
+
 
 def robust_loss(errors: Tensor, delta: Tensor) -> Tensor:
     """The mean of delta * (sqrt(error^2 + delta^2) - delta), written so that an infinite delta gives error^2 / 2.

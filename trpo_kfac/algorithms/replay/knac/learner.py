@@ -14,7 +14,7 @@ from trpo_kfac.algorithms.replay.knac.average import PolicyAverage
 from trpo_kfac.algorithms.replay.knac.behaviour import Behaviour
 from trpo_kfac.algorithms.replay.knac.bias import CriticBias
 from trpo_kfac.algorithms.replay.knac.bonus import NoveltyBonus
-from trpo_kfac.algorithms.replay.knac.critics import CriticFit
+from trpo_kfac.algorithms.replay.knac.critics import CriticFit, has_rare_reward
 from trpo_kfac.algorithms.replay.knac.dynamics import DynamicsFit
 from trpo_kfac.algorithms.replay.knac.effort import ROUND_STEPS, effort_of, replay_ratio
 from trpo_kfac.algorithms.replay.knac.encoding import EncoderFit
@@ -248,7 +248,10 @@ class KnacLearner(ReplayLearner):
     @without_float_warnings
     def _learn(self, schedule: Schedule) -> Metrics:
         size, rng = self.config.knac.batch_size, self.rngs["replay"]
-        drawn = self._with_bonus(self.draw_segments(), schedule)
+        drawn = self.draw_segments()
+        if math.isfinite(schedule.delta) and has_rare_reward(drawn.rewards, drawn.continues):
+            schedule = schedule._replace(delta=math.inf)
+        drawn = self._with_bonus(drawn, schedule)
         segments = self._encoder.encoded(drawn) if self._encoder else drawn
         model_columns, failures = {}, 0
         if self._dynamics:
