@@ -53,7 +53,7 @@ BINDING = {
 }
 # Other tests cover these: they need a rare event, a particular env, or a backend, or they make a config invalid.
 ELSEWHERE = {"torso", "torso_kwargs", "backtracks", "engine", "whole_episodes", "bootstrap_time_limits", "kl_samples"}
-ELSEWHERE |= {"rescale_actions", "step_size_schedule", "estimator", "loss", "block"}
+ELSEWHERE |= {"rescale_actions", "step_size_schedule", "estimator", "loss", "block", "keys"}
 WARM_SAC = [*SAC, "inputs.warmup_steps=8"]  # inputs.subtract_background is refused without a warm-up
 # Overrides, env, and the keys that are tried one by one. In each run, all the idle keys are tried together.
 RUNS = {
