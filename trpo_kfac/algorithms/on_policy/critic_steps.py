@@ -47,7 +47,7 @@ def eigen_settings(config: Config, is_users: bool) -> EigenSettings:
 
 
 def eigen_steps(config: Config, parameters: Parameters, critics: Sequence[Model], is_users: bool) -> EigenSteps:
-    """On these critics' squared error."""
+    """On these critics' `critic.loss`."""
     predictions, targets = [each.distribution.mode() for each in critics], tf.placeholder(tf.float32, [None])
     # For one critic's one output, a target that is off by 1 gives the exact curvature.
     outputs = [record for each in critics for record in each.distribution.records(tf.ones_like(predictions[0]))]

@@ -5,9 +5,7 @@ from typing import Any, Dict
 import numpy as np
 
 from trpo_kfac.algorithms.critics import critic_loss
-from trpo_kfac.algorithms.on_policy.critic_steps import eigen_settings
-from trpo_kfac.algorithms.replay.knac.effort import effort_of
-from trpo_kfac.algorithms.replay.knac.fitting import Fit, descend, learning_rate, shuffled
+from trpo_kfac.algorithms.replay.knac.fitting import Fit, descend, fit_settings, learning_rate, shuffled
 from trpo_kfac.algorithms.replay.knac.schedule import Schedule
 from trpo_kfac.config import Config
 from trpo_kfac.graph import Tensor, tf
@@ -52,8 +50,7 @@ class CriticFit:
             loss = critic_loss(config, values, targets)
         outputs = critic.distribution.records(tf.ones_like(predictions))  # an error of 1 gives the exact curvature
         inputs = {**critic.inputs, "targets": targets, "delta": delta}
-        settings = eigen_settings(config, is_users=":" in config.critic.torso)
-        settings = settings._replace(refresh_every=effort_of(config).rounds_per_basis)
+        settings = fit_settings(config, is_users=":" in config.critic.torso)
         self._optimizer = EigenSteps(critic.runtime, self._weights, outputs, inputs, loss, settings, self._average)
 
     def begin(self) -> None:

@@ -4,10 +4,9 @@ from typing import Any, Dict
 
 import numpy as np
 
-from trpo_kfac.algorithms.on_policy.critic_steps import eigen_settings
 from trpo_kfac.algorithms.replay.buffer import Segments
 from trpo_kfac.algorithms.replay.knac.effort import effort_of
-from trpo_kfac.algorithms.replay.knac.fitting import Fit, descend, learning_rate
+from trpo_kfac.algorithms.replay.knac.fitting import Fit, descend, fit_settings, learning_rate
 from trpo_kfac.algorithms.replay.knac.sampling import played_rows
 from trpo_kfac.config import Config
 from trpo_kfac.graph import tf
@@ -64,8 +63,7 @@ class DynamicsFit:
         errors = tf.sqrt(tf.reduce_mean(is_known * tf.square(predictions - targets), axis=1) + SMOOTHING**2)
         outputs = [OutputRecord("gaussian", (predictions,), targets, -errors)]  # the factors of its own gradients
         inputs = {**model.inputs, "targets": targets, "continues": continues}
-        settings = eigen_settings(config, is_users=False)
-        settings = settings._replace(weight_decay=WEIGHT_DECAY, refresh_every=effort.rounds_per_basis)
+        settings = fit_settings(config, is_users=False)._replace(weight_decay=WEIGHT_DECAY)
         loss = tf.reduce_mean(errors)
         self._optimizer = EigenSteps(model.runtime, self._weights, outputs, inputs, loss, settings, self._average)
 

@@ -4,8 +4,10 @@ from typing import Iterable, Iterator, List, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
+from trpo_kfac.algorithms.on_policy.critic_steps import eigen_settings
+from trpo_kfac.algorithms.replay.knac.effort import effort_of
 from trpo_kfac.config import Config
-from trpo_kfac.kfac.eigen_steps import EigenSteps
+from trpo_kfac.kfac.eigen_steps import EigenSettings, EigenSteps
 from trpo_kfac.nets.model import Rows
 
 TUNED_WIDTH = 128  # of the hidden layers that `critic.learning_rate` is meant for
@@ -20,6 +22,11 @@ def learning_rate(config: Config) -> float:
     """A step changes every weight by about the rate, and so changes a wider layer's outputs more."""
     widest = max([TUNED_WIDTH, *config.critic.hidden])
     return config.critic.learning_rate * TUNED_WIDTH / widest
+
+
+def fit_settings(config: Config, is_users: bool) -> EigenSettings:
+    """The bases are refreshed as often for each step of the env at any effort."""
+    return eigen_settings(config, is_users)._replace(refresh_every=effort_of(config).rounds_per_basis)
 
 
 def shuffled(samples: Rows, names: Sequence[str], parts: int, rng: np.random.Generator) -> Iterator[Rows]:
