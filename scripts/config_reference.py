@@ -57,10 +57,11 @@ def main() -> None:
             )
     print("\n## Defaults that follow from other settings\n\nA later row wins. What you set wins over all.\n")
     print("| With | Defaults |\n|---|---|")
-    for condition, defaults in RULES:
+    for defaults, rules in itertools.groupby(RULES, lambda rule: rule[1]):
+        conditions = "; or ".join(condition_text(condition) for condition, _ in rules)
         listed = ", ".join(f"`{name}={json.dumps(value)}`" for name, value in defaults.items()).replace('"', "")
         if listed:
-            print(f"| {condition_text(condition)} | {listed} |")
+            print(f"| {conditions} | {listed} |")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,22 @@ from trpo_kfac.cli.main import main
 
 pytestmark = pytest.mark.slow
 
+STAND_IN = """
+import numpy as np
+
+class make:
+    def __init__(self, task):
+        assert task == "SafetyPointGoal1-v0"
+
+    def reset(self, seed):
+        self.steps = 0
+        return np.zeros(3), {}
+
+    def step(self, action):
+        self.steps += 1
+        return np.array([self.steps, *action]), action[0], 0.5, False, self.steps == 10, {}
+"""
+
 
 @pytest.fixture
 def run_example(tmp_path, monkeypatch):
@@ -36,6 +52,16 @@ def test_subclass(run_example):
 
 def test_target(run_example):
     assert column(run_example("target.py", "steps=2048"), "explained_variance")[-1] > 0.5
+
+
+def test_safety_bridge(tmp_path, monkeypatch):
+    """The package can't be installed here, so a stand-in with its six step values is served."""
+    (tmp_path / "safety_gymnasium.py").write_text(STAND_IN)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    env = f"{ROOT}/examples/envs/safety_bridge.py:Safety"
+    settings = [f"env.kwargs.python={sys.executable}", "constraint.limit=25", "env.num_envs=2", "steps=512"]
+    assert main(["train", env, *settings, "--out", str(tmp_path / "run")]) == 0
+    assert column(tmp_path / "run", "cost_mean")[-1] == 5
 
 
 def test_callback(tmp_path, monkeypatch, capsys):

@@ -26,8 +26,6 @@ def follow(page, folder, monkeypatch, script=None, smaller=None):
     if script:
         (folder / script).write_text(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1])
     for line in re.findall(r"^trpo-kfac (.*)", text.replace("\\\n", ""), re.MULTILINE):
-        if "bridge.py" in line:  # it needs Safety-Gymnasium in another Python
-            continue
         words = shlex.split(line)
         assert main([*words, *(smaller or {}).get(words[0], [])]) == 0, line
     return text
