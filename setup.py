@@ -11,6 +11,7 @@ ARM = "sys_platform != 'win32' and (platform_machine == 'aarch64' or platform_ma
 
 REFERENCE = [
     "tensorflow==1.15.3",  # 1.15.4 and 1.15.5 need numpy < 1.19, and envpool needs 1.19
+    # No release of kfac installs beside TensorFlow 2, so kfac.engine=package needs this stack.
     "kfac==0.2.0",  # 0.2.2 pins tensorflow-probability 0.8, whose cloudpickle pin clashes with gym 0.26
     "tensorflow-probability==0.7.0",  # the release that kfac 0.2.0 imports on TensorFlow 1.15
     "numpy==1.19.5",  # TensorFlow 1.15 cannot convert symbolic tensors under numpy 1.20

@@ -1,4 +1,5 @@
 # The continuous-control ACKTR of Wu et al. 2017, as its authors ran it. docs/algorithms/acktr.md has what differs.
+# The source is emansim/acktr before its commit 97af0cb, and not the later port in openai/baselines.
 version: 5
 algo: acktr
 gae_lambda: 1.0  # Monte Carlo returns minus the baseline
@@ -70,6 +71,8 @@ critic:  # for the authors' other fits: critic.optimizer=adam (or momentum) crit
     samples: 500  # they use the whole batch, but the 25 steps on it draw five times its rows between them
     update_every: 1
     kl_target: 0.0375
+    # Steps stay long even when the error is small, and momentum carries on after the loss jumps.
+    # So this critic blows up now and then. critic.kfac.restart_ratio drops the momentum at such a jump.
     scale_up: true
     warmup_steps: 51
     warmup_share: 0.333

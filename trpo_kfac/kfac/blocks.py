@@ -102,7 +102,11 @@ class KroneckerBlock(EstimatedBlock):
 
 
 class RelativeBlock(KroneckerBlock):
-    """Each factor is damped by `damping` times its own mean eigenvalue, and A by `input_ratio` times that."""
+    """Each factor is damped by `damping` times its own mean eigenvalue, and A by `input_ratio` times that.
+
+    It is for images. The gradient at each location is tiny, so factored damping would swamp A's small eigenvalues,
+    and keep K-FAC from whitening the patches. Whitening is what brings a small sprite out of its background.
+    """
 
     def __init__(
         self, shape: Tuple[int, int], locations: int, decay: float, debias: bool, inverter: Inverter, input_ratio: float

@@ -56,6 +56,7 @@ def kronecker_factors(layer: MatrixLayer, backward: Backward, patches: int) -> L
 
     A is the mean of a a' over the rows. G is the mean of g g', times `repeats`. The rows count as independent,
     which is the "expand" approximation of Eschenhagen et al. 2023. A very wide G is given as its diagonal.
+    A recurrent cell's steps are correlated, so its block underrates a step's KL, and ACKTR backtracks more often.
     """
     uses = backward.uses[layer.name]
     images = math.ceil(patches / locations(layer)) if isinstance(layer, Conv2D) else None

@@ -103,6 +103,7 @@ class RewardNormalizer:
     def __init__(self, config: Config) -> None:
         self._config, self._gamma = config.rewards, config.gamma
         is_endless = config.gamma < 1 and config.rollout.bootstrap_time_limits
+        # The published recipes and the zoos' settings clip rewards, and an offset would change what they clip.
         mimics_other_trainers = config.rewards.clip is not None and not config.exploration.adaptive
         self._centres = is_endless and config.rewards.scale != "none" and not mimics_other_trainers
         self._usual_range = UsualRange()

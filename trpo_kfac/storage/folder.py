@@ -58,7 +58,7 @@ def locked(path: Path) -> Iterator[None]:
         file = (path / LOCK).open("ab")
     with file:
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Windows lacks this, and so is not supported
         except (BlockingIOError, PermissionError):
             raise InputError(f"{path} is in use by another process. Wait for that run, or stop it.") from None
         except OSError as error:

@@ -1,1 +1,1 @@
-"""Behaviour cloning, from a dataset of an expert's episodes. GAIL is in `signals/discriminators.py`."""
+"""Behaviour cloning, from a dataset of an expert's episodes. GAIL is in `signals/imitation.py`."""

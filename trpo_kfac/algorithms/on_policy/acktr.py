@@ -76,7 +76,10 @@ class Acktr(Algorithm):
             parameters.assign(start)
 
     def _take(self, proposal: Proposal, rows: Rows, kl_target: float) -> UpdateStats:
-        """Backtrack until the measured KL is within its limit, and shrink the momentum as much as the step."""
+        """Backtrack until the measured KL is within its limit, and shrink the momentum as much as the step.
+
+        K-FAC ignores how layers move together, which can double the KL. So the limit is loose, and only stops outliers.
+        """
         search = line_search(
             self._objective.parameters,
             proposal.step,

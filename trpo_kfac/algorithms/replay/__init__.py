@@ -1,1 +1,1 @@
-"""Learning from a replay buffer: SAC."""
+"""Learning from a replay buffer: SAC and KNAC."""

@@ -1,1 +1,1 @@
-"""The parts that only the recipe of Wu et al. 2017 uses. docs/algorithms/acktr.md gives the key that chooses each."""
+"""The parts that only the recipe of Wu et al. 2017 uses. configs/classic/acktr.yaml has the keys that choose them."""
