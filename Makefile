@@ -49,6 +49,8 @@ peers: .venv-sb2/.ready .venv-sb3/.ready
 bench: $(REFERENCE) peers
 	.venv/bin/python benchmarks/speed/throughput.py
 	.venv/bin/python benchmarks/speed/cpu_time.py
+	.venv/bin/python benchmarks/speed/second_core.py
+	.venv/bin/python benchmarks/speed/features.py
 	.venv/bin/python benchmarks/speed/start_up.py
 	.venv/bin/python benchmarks/speed/acting.py
 	.venv/bin/python benchmarks/speed/report.py

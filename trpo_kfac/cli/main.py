@@ -8,10 +8,13 @@ from typing import Iterator, Optional, Sequence, TextIO
 
 from trpo_kfac.cli.parser import parse
 from trpo_kfac.messages import InputError, LimitNotMet, RunError, say
+from trpo_kfac.system.garbage import collect_seldom
 
 
 def main(argv: Optional[Sequence[str]] = None) -> int:
     """Exit codes: 0 done, 1 the run failed, 2 the input was wrong, 3 a limit on the cost is not met, 128 + signal."""
+    if argv is None:
+        collect_seldom()
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
         with results_stream(owns_process=argv is None) as results, contextlib.closing(

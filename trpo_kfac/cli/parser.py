@@ -8,7 +8,6 @@ from typing import Any, Callable, Dict, List, NoReturn, Optional, Sequence, Tupl
 from trpo_kfac import __version__
 from trpo_kfac.cli import commands
 from trpo_kfac.config.load import shipped_configs
-from trpo_kfac.experiments.suites.suite import suite_names
 from trpo_kfac.messages import InputError, nearest
 
 _WIDTHS = {"column": "3.25", "page": "6.75"}  # inches, in a two-column paper
@@ -262,6 +261,8 @@ def _report(parser: _Parser) -> None:
 
 def _reproduce(parser: _Parser) -> None:
     """Run a shipped sweep, and set its results beside the published ones."""
+    from trpo_kfac.experiments.suites.suite import suite_names
+
     parser.add_argument("suite", metavar="SUITE", help=f"one of: {', '.join(suite_names())}")
     _overrides(parser, "steps=1e5 env.id=Hopper-v4,Ant-v4 algo=acktr")
     _many_runs(parser, "the suite's")

@@ -288,8 +288,8 @@ ALGORITHMS = {
         uses_kfac=lambda config: True,
         image_defaults={
             "kfac.damping_form": "relative",
-            "kfac.damping": 1.0,
-            "kfac.patch_damping": 0.05,
+            "kfac.damping": 1.0,  # it keeps the dense layers from fitting single samples
+            "kfac.patch_damping": 0.05,  # it lets the convolutions whiten
             "acktr.kl_target": 0.01,
             "acktr.momentum": 0.5,
             "acktr.step_size_schedule": "constant",

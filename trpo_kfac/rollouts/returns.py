@@ -9,22 +9,9 @@ EXPLAINED_DECAY = 0.9
 
 def discount(rewards: np.ndarray, gamma: float) -> np.ndarray:
     """y[t] = x[t] + gamma * y[t + 1] along the first axis, within one episode."""
-    from scipy.signal import lfilter  # takes a third of a second to import
+    from scipy.signal import lfilter  # it takes half a second to import, so training does without it
 
     return lfilter([1.0], [1.0, -gamma], np.asarray(rewards, np.float64)[::-1], axis=0)[::-1]
-
-
-def discount_episodes(rewards: np.ndarray, ends: np.ndarray, gamma: float) -> np.ndarray:
-    """`discount` on each episode's stretch of the rewards [T] or [T, N]. Stretches of one length go in one call."""
-    is_last = np.array(ends, bool)
-    is_last[-1] = True
-    stops = 1 + np.flatnonzero(is_last.T)
-    lengths = np.diff(stops, prepend=0)
-    by_env = np.array(rewards.T, np.float64, order="C")
-    for length in np.unique(lengths):
-        stretches = stops[lengths == length] + np.arange(-length, 0)[:, None]
-        by_env.put(stretches, discount(by_env.take(stretches), gamma))
-    return by_env.T
 
 
 def gae(
@@ -41,8 +28,11 @@ def gae(
     dropped at `ends` of either kind. `next_values[t]` is the value of the observation that step t led to:
     0 after a true end, and that of the last real observation at a time limit.
     """
-    residuals = np.asarray(rewards, np.float64) + gamma * np.asarray(next_values, np.float64) - values
-    return discount_episodes(residuals, ends, gamma * gae_lambda)
+    advantages = np.asarray(rewards, np.float64) + gamma * np.asarray(next_values, np.float64) - values
+    carry = gamma * gae_lambda * np.logical_not(ends)
+    for t in reversed(range(len(advantages) - 1)):
+        advantages[t] += carry[t] * advantages[t + 1]
+    return advantages
 
 
 def explained_variance(predictions: np.ndarray, targets: np.ndarray) -> float:

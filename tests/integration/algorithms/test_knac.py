@@ -15,7 +15,9 @@ from tests.support.helpers import KNAC, SAC, Rig, assert_finite, assert_identica
 from tests.support.toy_envs import AnySpaces, box, spaces
 from trpo_kfac import InputError, RunError
 from trpo_kfac.algorithms.replay.knac.action_factors import BARRIER
+from trpo_kfac.algorithms.replay.knac.effort import effort_of
 from trpo_kfac.cli.main import main
+from trpo_kfac.config import load_config
 from trpo_kfac.nets.distributions import SquashedGaussian
 from trpo_kfac.rollouts.exploration import gives_guidance
 from trpo_kfac.storage.store import open_source
@@ -203,6 +205,13 @@ def test_record_saves_its_values(train, tmp_path):
     assert main(["record", str(run), "--values", "--saliency", "--out", str(tmp_path / "seen")]) == 0
     values = np.load(tmp_path / "seen/episode_0_values.npz")
     np.testing.assert_allclose(values["values"], trpo_kfac.load(run).value(values["observations"]), rtol=1e-4)
+
+
+def test_a_round_that_is_prepared_during_the_one_before_gives_the_same_run(train):
+    settings = [*KNAC, "env.id=Pendulum-v1", "knac.replay_ratio=1000", "knac.batch_size=512", "steps=256"]
+    runs = [train(*settings, f"threads={threads}") for threads in (1, 2)]
+    assert effort_of(load_config(runs[0].path / "config.yaml")).rounds > 1
+    assert_identical(*(open_source(run.path).state["learner"] for run in runs))
 
 
 @pytest.mark.slow

@@ -55,7 +55,6 @@ def test_the_average_forgets_as_quickly_for_any_batch(monkeypatch, steps):
     rig.learner.load_state({**rig.learner.state(), "average": {"weight": 1.0, "earlier": {}}, "warmup_steps": 0})
     parameters = rig.agent.policy.parameters
     parameters.assign(np.ones_like(parameters.values))
-    monkeypatch.setattr(rig.learner, "_learn", lambda schedule: {})
     monkeypatch.setattr(rig.learner.rounds, "policy_weights", lambda: np.zeros_like(parameters.values))
     rig.iterate(512 // steps)  # 2,048 steps
     np.testing.assert_allclose(parameters.values, 0.656, atol=1e-3)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from trpo_kfac.algorithms.fitted_q.estimate import main_components
 from trpo_kfac.algorithms.fitted_q.table import Table, expected_returns
 
 
@@ -22,3 +23,12 @@ def test_a_chance_of_ending_gives_the_geometric_sum():
     zeros = np.zeros(4, int)
     table = Table(zeros, zeros, np.array([True, True, True, False]), np.ones((4, 1)), zeros[:1])
     assert expected_returns(table, np.ones(4), 1000) == pytest.approx([4])
+
+
+def test_the_main_components_of_a_wide_observation_keep_its_largest_variances():
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=(300, 60)) @ rng.normal(size=(60, 60))
+    kept = main_components(columns)
+    assert kept.shape[1] < 60
+    wanted = np.linalg.svd(columns, compute_uv=False)[: kept.shape[1]] / 60**0.5
+    np.testing.assert_allclose(np.linalg.svd(kept, compute_uv=False), wanted)

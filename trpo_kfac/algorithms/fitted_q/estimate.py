@@ -5,6 +5,7 @@ A critic that had seen those steps would sort them by their luck.
 """
 
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 from typing import Callable, List, NamedTuple
 
 import numpy as np
@@ -18,12 +19,14 @@ from trpo_kfac.datasets.steps import Demonstrations
 from trpo_kfac.envs.resolver import resolve
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.optim.arithmetic import without_float_warnings
+from trpo_kfac.system.cores import usable_cores
 
 SPLITS = 2  # of the logs into halves. Each half has a critic.
 BLOCKS = 100  # of consecutive steps, which stay together in a split and in the bootstrap
 RESAMPLES = 15  # for each critic
 STEPS_PER_CELL, FEWEST_CELLS, MOST_CELLS = 50, 20, 4000
 MOST_LEVELS = 32  # a column with no more values than this, such as the hour, is also given one-hot
+MOST_COMPONENTS = 20  # of the next observation, which a critic also predicts
 PLACING_OUTCOMES = 2  # the first signals, which are the reward and the end
 RARE_SHARE = 0.01  # an action is unlike the logs if it is less likely under their clone than all but these of theirs
 
@@ -56,7 +59,7 @@ def estimates(agent: Agent, logs: Demonstrations, horizon: int, is_stochastic: b
     continues = ~logs.terminated[used]
     outcomes = np.column_stack([logs.rewards[used], ~continues])
     width = logs.observations["vector"].shape[1]
-    next_observations = following[:, :width] * continues[:, None] / width**0.5  # predicting them steadies the critic
+    next_observations = main_components(following[:, :width] * continues[:, None])  # predicting them steadies a critic
     signals = np.hstack([_standardized(outcomes, outcomes), next_observations])
     steps = Transitions(logged[used], following, continues, signals)
     blocks = np.arange(len(used)) * min(BLOCKS, len(used)) // len(used)
@@ -64,22 +67,36 @@ def estimates(agent: Agent, logs: Demonstrations, horizon: int, is_stochastic: b
     # The inputs that follow each step, and those that begin an episode: with the policy's actions, and with the logs'.
     players = [(inputs[(used + 1) % len(own)], inputs[logs.steps == 0]) for inputs in (own, logged)]
 
-    results = []
-    for is_counted in _halves(blocks, rng):
-        critic = Critic(own.shape[1], signals.shape[1], rng)
+    @without_float_warnings
+    def resamples(is_counted: np.ndarray, seed: int) -> List[List[float]]:
+        """From one half of the steps, in the cells of a critic that has learnt from the other half."""
+        own_rng = np.random.default_rng(seed)
+        critic = Critic(own.shape[1], signals.shape[1], own_rng)
         with contextlib.closing(critic.runtime):
             critic.fit(_part(steps, ~is_counted))
             counted = _part(steps, is_counted)
-            cells_of = _cell_finder(critic, counted, rng)
+            cells_of = _cell_finder(critic, counted, own_rng)
             cells, earned = cells_of(counted.logged), rewards[used[is_counted]]
             tables = [
                 Table(cells, cells_of(later[is_counted]), counted.continues, earned, cells_of(first))
                 for later, first in players
             ]
-        for weights in rng.exponential(size=(RESAMPLES, BLOCKS)):  # the Bayesian bootstrap
+        results = []
+        for weights in own_rng.exponential(size=(RESAMPLES, BLOCKS)):  # the Bayesian bootstrap
             of_policy, of_logs = (expected_returns(table, weights[blocks[is_counted]], horizon) for table in tables)
             results.append([*of_policy, of_logs[0]])
-    return Estimates(*np.transpose(results))
+        return results
+
+    halves = _halves(blocks, rng)
+    with ThreadPoolExecutor(agent.config.threads or usable_cores()) as pool:
+        by_half = list(pool.map(resamples, halves, rng.integers(2**63, size=len(halves))))
+    return Estimates(*np.concatenate(by_half).T)
+
+
+def main_components(columns: np.ndarray) -> np.ndarray:
+    """Of standardised columns, with a total variance of at most 1. A critic's time grows with its outputs' cube."""
+    directions = np.linalg.eigh(columns.T @ columns)[1][:, -MOST_COMPONENTS:]
+    return columns @ directions / columns.shape[1] ** 0.5
 
 
 def _halves(blocks: np.ndarray, rng: np.random.Generator) -> List[np.ndarray]:

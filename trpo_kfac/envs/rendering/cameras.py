@@ -67,7 +67,7 @@ def agent_camera(adapter: Adapter, config: ImageConfig) -> Camera:
 
 
 def full_camera(adapter: Adapter, mujoco_size: int, name: Optional[str]) -> Camera:
-    """The camera of recordings, at full quality."""
+    """The camera of recordings, with shadows and smooth edges."""
     simulation, camera = _simulation(adapter.unwrapped, name)
     if simulation is not None:
         return MujocoCamera(simulation, mujoco_size, camera, fast=False, smooth=True)

@@ -20,10 +20,14 @@ def backend() -> str:
     return chosen or (found[0] if found else "glfw")
 
 
+def render_in_one_thread() -> None:
+    """Mesa's threads cost more than they save on small frames. It reads this when the context is made."""
+    os.environ.setdefault("LP_NUM_THREADS", "0")
+
+
 @functools.lru_cache(maxsize=None)
 def context() -> Any:
     """It is never freed: after one context is freed, the next can render blank frames."""
-    os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's threads cost more than they save on small frames
     name = backend()
     try:
         with silenced():

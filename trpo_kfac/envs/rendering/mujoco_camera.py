@@ -37,7 +37,7 @@ VIEWS = {
     "HumanoidStandup": View((0, 0, 0.5), 2.5, -25, (1, 1)),
 }
 _COARSE = {"shadowsize": 0, "numslices": 6, "numstacks": 4, "numquads": 1}
-_FINE = {"shadowsize": 1024}
+_FINE = {"shadowsize": 1024, "numslices": 16, "numstacks": 8, "numquads": 1}  # finer meshes look the same
 _CONTEXTS: "weakref.WeakValueDictionary[Any, _SharedContext]" = weakref.WeakValueDictionary()  # by model and settings
 
 
@@ -73,9 +73,11 @@ class _SharedContext:
 
 
 class MujocoCamera:
-    """`fast` drops shadows and reflections, and uses coarse meshes. `smooth` is multisampling."""
+    """`fast` is for an agent's small frames, with no shadows and with coarse meshes. `smooth` is multisampling."""
 
     def __init__(self, env: Any, size: int, camera: Optional[str], fast: bool, smooth: bool) -> None:
+        if fast:
+            gl.render_in_one_thread()
         gl.context().make_current()
         import mujoco
 
@@ -88,8 +90,8 @@ class MujocoCamera:
         self._scene = mujoco.MjvScene(env.model, 1000 + env.model.ngeom)
         self._options = mujoco.MjvOption()
         self._rectangle = mujoco.MjrRect(0, 0, size, size)
-        for flag in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
-            self._scene.flags[flag] = not fast
+        self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = not fast
+        self._scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False  # it would draw the whole scene again
         quality = {**(_COARSE if fast else _FINE), "offsamples": 4 if smooth else 0}
         self._shared: Any = _SharedContext.of(mujoco, env.model, size, quality)
 

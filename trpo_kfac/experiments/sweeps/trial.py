@@ -18,6 +18,7 @@ from trpo_kfac.config import KEYS, MACHINE_KEYS, anchored, flat_values, load_con
 from trpo_kfac.config.code import stored_paths, trust
 from trpo_kfac.messages import RESUME_ADVICE, InputError, RunError, gist, one_line
 from trpo_kfac.storage import folder
+from trpo_kfac.system.garbage import collect_seldom
 
 
 def _exit_with_sweep(scratch: Optional[str]) -> None:
@@ -42,6 +43,7 @@ def _run(request: Dict[str, Any]) -> None:
 
 
 def main() -> int:
+    collect_seldom()
     request = json.loads(sys.stdin.buffer.readline())
     threading.Thread(target=_exit_with_sweep, args=(request["scratch"],), daemon=True).start()
     failure = None

@@ -41,8 +41,11 @@ def standardized(outcomes: np.ndarray, moments: Moments) -> np.ndarray:
 class DynamicsFit:
     """It lowers the norm of the model's error, which a rare jump, such as a contact, doesn't rule."""
 
-    def __init__(self, config: Config, model: Model, average: Model, rng: np.random.Generator) -> None:
-        """`average` is the agent's model, which the critics read. It follows the weights of `model`."""
+    def __init__(self, config: Config, model: Model, average: Model, agents: Model, rng: np.random.Generator) -> None:
+        """`average` follows the weights of `model`. The critics read `agents`, which gets that average at `publish`.
+
+        So the model can be fitted while the policy's steps still read the one before.
+        """
         effort = effort_of(config)
         self._rate = learning_rate(config, model.inputs["vector"])
         self._rng = rng
@@ -51,6 +54,7 @@ class DynamicsFit:
         self._names = [*model.inputs, "targets", "continues"]
         self._weights = model.parameters
         self._average = average.parameters
+        self._published = agents.parameters
         self._predict = average.runtime.function(average.inputs, [average.distribution.mode()])
 
         predictions = model.distribution.mode()
@@ -69,7 +73,11 @@ class DynamicsFit:
 
     def begin(self) -> None:
         """Before the first step, and after any weights have been loaded."""
-        self._weights.assign(self._average.values)
+        self._average.assign(self._published.values)
+        self._weights.assign(self._published.values)
+
+    def publish(self) -> None:
+        self._published.assign(self._average.values)
 
     def fit(self, segments: Segments, reward_scale: float, share: float) -> Fit:
         """At this share of the learning rate. `reward_scale` undoes the learner's own, which moves over a run."""
@@ -95,3 +103,4 @@ class DynamicsFit:
         self._optimizer.load_state(state)
         self._moments.load_state(state["outcomes"])
         self._weights.assign(self._weights.join(state["weights"]))
+        self._average.assign(self._published.values)

@@ -13,7 +13,7 @@ from trpo_kfac.algorithms.replay.knac.bias import CriticBias
 from trpo_kfac.algorithms.replay.knac.critics import has_rare_reward
 from trpo_kfac.algorithms.replay.knac.effort import effort_of, replay_ratio
 from trpo_kfac.algorithms.replay.knac.offline import learn_from_logs
-from trpo_kfac.algorithms.replay.knac.round import Rounds, generator_names, helper_threads, summary
+from trpo_kfac.algorithms.replay.knac.round import Drawn, Rounds, generator_names, helper_threads
 from trpo_kfac.algorithms.replay.knac.sampling import BURN_IN_STEPS, segment_ages, segment_steps
 from trpo_kfac.algorithms.replay.knac.schedule import Schedule, Task, schedule_at
 from trpo_kfac.algorithms.replay.knac.staleness import Staleness
@@ -25,7 +25,6 @@ from trpo_kfac.envs.spaces import Spaces
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.graph.chunks import keep_freed_memory
 from trpo_kfac.messages import say
-from trpo_kfac.optim.arithmetic import without_float_warnings
 from trpo_kfac.rollouts.exploration import Exploration
 from trpo_kfac.rollouts.parts import Stored
 from trpo_kfac.rollouts.trajectory import Inputs, Trajectory, as_rows, input_width
@@ -197,20 +196,15 @@ class KnacLearner(ReplayLearner):
         return columns
 
     def _learn_in_rounds(self, schedule: Schedule) -> Metrics:
-        rounds = []
-        for _ in range(self._effort.rounds):
-            rounds.append(self._learn(schedule))
-            self._average.take_in(self.rounds.policy_weights())
-        return summary(rounds)
+        return self.rounds.learn(lambda: self._draw(schedule), self._effort.rounds, self._average.take_in)
 
-    @without_float_warnings
-    def _learn(self, schedule: Schedule) -> Metrics:
+    def _draw(self, schedule: Schedule) -> Drawn:
         segments = self.draw_segments(schedule.recent_share)
         if math.isfinite(schedule.delta) and has_rare_reward(segments.rewards, segments.continues):
             schedule = schedule._replace(delta=math.inf)
         novelty = self.exploration.bonus(as_rows(segments.next_inputs)).reshape(segments.rewards.shape)
         segments = segments._replace(rewards=segments.rewards + novelty / schedule.horizon_factor)
         if not self.cost:
-            return self.rounds.learn(segments, None, 0.0, schedule)
+            return Drawn(segments, schedule)
         costs = self.cost.scaled(segments.raw_steps["cost"], segments.raw_steps)
-        return self.rounds.learn(segments, costs, self.cost.multiplier, schedule)
+        return Drawn(segments, schedule, costs, self.cost.multiplier)

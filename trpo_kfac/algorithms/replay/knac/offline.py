@@ -6,6 +6,7 @@ units of the logs' own noise, and needs no tuning. The temperature is its multip
 
 import contextlib
 import dataclasses
+import functools
 import math
 from typing import Any, Dict, Generator
 
@@ -17,7 +18,7 @@ from trpo_kfac.algorithms.learner import make_agent
 from trpo_kfac.algorithms.replay.knac.average import PolicyAverage
 from trpo_kfac.algorithms.replay.knac.effort import effort_of
 from trpo_kfac.algorithms.replay.knac.policy_updater import clone_inputs
-from trpo_kfac.algorithms.replay.knac.round import Rounds, generator_names, helper_threads, summary
+from trpo_kfac.algorithms.replay.knac.round import Drawn, Rounds, generator_names, helper_threads
 from trpo_kfac.algorithms.replay.knac.sampling import SEGMENT_STEPS
 from trpo_kfac.algorithms.replay.knac.schedule import Schedule, Task, schedule_at
 from trpo_kfac.algorithms.replay.logged_steps import LoggedSteps
@@ -77,7 +78,8 @@ class Offline:
         for timesteps in range(0, config.steps, config.batch_size):
             schedule = self._schedule(timesteps)
             self.agent.rewards.horizon_factor = schedule.horizon_factor
-            columns = summary([self._learn(schedule) for _ in range(self._effort.rounds)])
+            draw = functools.partial(self._draw, schedule)
+            columns = self._rounds.learn(draw, self._effort.rounds, self._average.take_in)
             columns["kl_from_clone"] = -columns.pop("entropy")
             temperature = self._rounds.policy_updater.temperature
             yield {"steps": timesteps + config.batch_size, **columns, "temperature": temperature}
@@ -98,16 +100,14 @@ class Offline:
             temperature_share=TEMPERATURE_SHARE,
         )
 
-    def _learn(self, schedule: Schedule) -> Metrics:
+    def _draw(self, schedule: Schedule) -> Drawn:
         segments = self._logged.draw(math.ceil(self._effort.samples / SEGMENT_STEPS), SEGMENT_STEPS, self._rng)
         segments = segments._replace(
             inputs=self._with_clone(segments.inputs),
             next_inputs=self._with_clone(segments.next_inputs),
             rewards=self.agent.rewards(segments.rewards, segments.raw_steps["terminated"]),
         )
-        columns = self._rounds.learn(segments, None, 0.0, schedule)
-        self._average.take_in(self._rounds.policy_weights())
-        return columns
+        return Drawn(segments, schedule)
 
     def _with_clone(self, inputs: Rows) -> Rows:
         """Adds the parameters of the clone's distribution to these inputs [L, S, ...]."""

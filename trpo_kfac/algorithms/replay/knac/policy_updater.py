@@ -89,7 +89,8 @@ class PolicyUpdater:
     ) -> Metrics:
         """One step on each minibatch of replayed steps. `derivatives` is as that of `SignalCritics`.
 
-        The column "kl" is from before all of those steps to after them.
+        The column "kl" is from before all of those steps to after them. They agree in direction, so it is many times
+        the target.
         """
         minibatches = [{**steps, "samples": steps["action"]} for steps in minibatches]
         old = dict(zip(self._parameter_names, self._parameters(minibatches[0])))

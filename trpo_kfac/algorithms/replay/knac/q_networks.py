@@ -63,7 +63,10 @@ def build_twins(
     dynamics: Optional[Model],
     rng: np.random.Generator,
 ) -> List[Model]:
-    """They see the state as `vector`, and the predictions of any model. Their output is for `inputs["action"]`."""
+    """They see the state as `vector`, and the predictions of any model. Their output is for `inputs["action"]`.
+
+    They are separate networks, because TensorFlow's batched product is no faster on a CPU.
+    """
     config = without_recurrent_critic(config)
     sizes = factor_sizes(action)
     seen = inputs["action"]

@@ -1,8 +1,8 @@
 """One round of KNAC: compute the targets of some segments once, fit the critics, and then improve the policy."""
 
 import math
-from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from trpo_kfac.algorithms.replay.knac import networks
 from trpo_kfac.algorithms.replay.knac.critics import CriticFit
 from trpo_kfac.algorithms.replay.knac.dynamics import DynamicsFit
 from trpo_kfac.algorithms.replay.knac.encoding import EncoderFit
+from trpo_kfac.algorithms.replay.knac.fitting import Fit
 from trpo_kfac.algorithms.replay.knac.policy_updater import PolicyUpdater
 from trpo_kfac.algorithms.replay.knac.q_networks import choices_by_factor
 from trpo_kfac.algorithms.replay.knac.sampling import played_rows, segment_steps
@@ -34,6 +35,21 @@ LOSSES = ("value_loss", "cost_value_loss")  # the columns of the signals' critic
 COUNTS = ("non_finite_steps", "critic_non_finite_steps")  # the columns that add up over rounds
 
 
+class Drawn(NamedTuple):
+    """What one round learns from."""
+
+    segments: Segments
+    schedule: Schedule
+    costs: Optional[np.ndarray] = None  # [L, S], scaled
+    multiplier: float = 0.0  # the policy follows reward - multiplier * cost
+
+
+class _Prepared(NamedTuple):
+    drawn: Drawn
+    segments: Segments  # as the critics take them: encoded, and with the model's predictions
+    model_fit: Optional[Fit]
+
+
 def generator_names(config: Config) -> List[str]:
     """Of the random generators that `Rounds` needs."""
     critics = TWINS if config.constraint.limit is None else TWINS + COST_TWINS
@@ -45,7 +61,7 @@ def helper_threads(config: Config) -> Optional[Executor]:
     return ThreadPoolExecutor(3) if (config.threads or usable_cores()) > 1 else None
 
 
-def summary(rounds: Sequence[Metrics]) -> Metrics:
+def _summary(rounds: Sequence[Metrics]) -> Metrics:
     """The means of several rounds' columns, and for counts their sums."""
     totals = {name: sum(each[name] for each in rounds) for name in rounds[0]}
     return {name: total if name in COUNTS else total / len(rounds) for name, total in totals.items()}
@@ -65,6 +81,7 @@ class Rounds:
         config, models = agent.config, agent.models
         self._agent = agent
         self._rng = rngs["replay"]
+        self._helpers = helpers
         self._map: Any = helpers.map if helpers else map
         self._target: Callable[..., np.ndarray] = lambda_returns
         if config.knac.target != "lambda_returns":
@@ -78,8 +95,12 @@ class Rounds:
             self.signals.append(CostCritics(agent, unrolled, rngs))
         self.dynamics: Optional[DynamicsFit] = None
         if models.dynamics:
-            model = networks.dynamics_model(config, agent.sensors, models.dynamics.inputs, rngs["dynamics"])
-            self.dynamics = DynamicsFit(config, model, models.dynamics, rngs["dynamics"])
+            played = models.dynamics.inputs
+            model = networks.dynamics_model(config, agent.sensors, played, rngs["dynamics"])
+            average = networks.dynamics_model(
+                config, agent.sensors, played, np.random.default_rng(0)
+            )  # `begin` sets it
+            self.dynamics = DynamicsFit(config, model, average, models.dynamics, rngs["dynamics"])
         averages = [signal.averages for signal in self.signals]
         self.encoder = unrolled and EncoderFit(agent, unrolled, averages, rngs["encoder"])
         # Together, these are the weights of a whole policy.
@@ -109,41 +130,30 @@ class Rounds:
         return self._agent.policy.parameters.join(by_name)
 
     @without_float_warnings
-    def learn(self, drawn: Segments, costs: Optional[np.ndarray], multiplier: float, schedule: Schedule) -> Metrics:
-        """`costs` [L, S] are scaled. The policy follows reward - `multiplier` * cost."""
-        drawn = self._with_asked_factors(drawn)
-        segments = self.encoder.encoded(drawn) if self.encoder else drawn
-        columns = self.empty_columns
-        fits = []
-        if self.dynamics:
-            fits.append(self.dynamics.fit(segments, self._agent.rewards.scale, schedule.critic_share))
-            columns["model_error"] = fits[0].loss
-        segments = self.with_predictions(segments)
-        targets = self.targets(segments, costs, schedule)
-        samples = played_rows(segments, targets)
+    def learn(self, draw: Callable[[], Drawn], count: int, take_policy: Callable[[np.ndarray], None]) -> Metrics:
+        """`count` rounds, each on what `draw` gives. `take_policy` gets the policy's weights after each.
 
-        total = len(samples["targets"])
-        size = min(self._agent.config.knac.batch_size, total)
-        steps = round(total / size)
-        passes = IMAGE_PASSES if self._agent.has_images else 1
-        policy_steps = math.ceil(passes * steps / CRITIC_STEPS_PER_POLICY_STEP)
-        minibatches = [take(samples, self._rng.integers(total, size=size)) for _ in range(policy_steps)]
-        predictions = self.signals[0].mean_q(minibatches[0])
-        columns["explained_variance"] = explained_variance(predictions, minibatches[0]["targets"][:, 0])
-
-        def fit_critic(job: Tuple[CriticFit, int]) -> Any:
-            critic, signal = job
-            return critic.fit({**samples, "targets": samples["targets"][:, signal]}, steps, schedule)
-
-        for _ in range(passes):
-            critic_fits = list(self._map(fit_critic, self._critics()))
-        for name, first, second in zip(LOSSES, critic_fits[::2], critic_fits[1::2]):
-            columns[name] = (first.loss + second.loss) / 2
-        columns.update(self._improve_policy(minibatches, multiplier, schedule))
-        if self.encoder:
-            fits.append(self.encoder.fit(drawn, targets, schedule.critic_share))
-        self.updates += passes * steps
-        return {**columns, "critic_non_finite_steps": sum(fit.non_finite_steps for fit in fits + critic_fits)}
+        The policy's steps keep only one core busy, so a second one prepares the next round meanwhile.
+        It can't if there is an encoder, which that round needs and this one has yet to fit.
+        """
+        rounds = []
+        next_round: Optional[Future[_Prepared]] = None
+        for index in range(count):
+            prepared = next_round.result() if next_round else self._prepare(draw)
+            if self.dynamics:
+                self.dynamics.publish()
+            targets = self.targets(prepared.segments, prepared.drawn.costs, prepared.drawn.schedule)
+            minibatches, columns = self._fit_critics(prepared, targets)
+            if self._helpers and not self.encoder and index + 1 < count:
+                next_round = self._helpers.submit(self._prepare, draw)
+            drawn = prepared.drawn
+            columns.update(self._improve_policy(minibatches, drawn.multiplier, drawn.schedule))
+            if self.encoder:
+                fit = self.encoder.fit(drawn.segments, targets, drawn.schedule.critic_share)
+                columns["critic_non_finite_steps"] += fit.non_finite_steps
+            take_policy(self.policy_weights())
+            rounds.append(columns)
+        return _summary(rounds)
 
     def with_predictions(self, segments: Segments) -> Segments:
         """Those of any model, for the actions that were played."""
@@ -155,7 +165,10 @@ class Rounds:
 
     @without_float_warnings
     def targets(self, segments: Segments, costs: Optional[np.ndarray], schedule: Schedule) -> np.ndarray:
-        """Lambda-returns [L, S, signals], from the present critics and policy. The reward's include the entropy."""
+        """Lambda-returns [L, S, signals], from the present critics and policy.
+
+        The reward's include the entropy. That is measured from its target, so it adds almost nothing to the values.
+        """
         updater = self.policy_updater
         length = len(segments.rewards)
 
@@ -198,6 +211,45 @@ class Rounds:
     def _critics(self) -> List[Tuple[CriticFit, int]]:
         """Each with the index of its signal."""
         return [(fit, index) for index, signal in enumerate(self.signals) for fit in signal.fits.values()]
+
+    @without_float_warnings
+    def _prepare(self, draw: Callable[[], Drawn]) -> _Prepared:
+        """Draws a round's segments, and fits any model to them. It changes nothing that the policy's steps read."""
+        drawn = draw()
+        drawn = drawn._replace(segments=self._with_asked_factors(drawn.segments))
+        segments = self.encoder.encoded(drawn.segments) if self.encoder else drawn.segments
+        model_fit = None
+        if self.dynamics:
+            model_fit = self.dynamics.fit(segments, self._agent.rewards.scale, drawn.schedule.critic_share)
+        return _Prepared(drawn, self.with_predictions(segments), model_fit)
+
+    def _fit_critics(self, prepared: _Prepared, targets: np.ndarray) -> Tuple[List[Rows], Metrics]:
+        """Returns a minibatch for each step that the policy then takes, and the round's columns so far."""
+        samples = played_rows(prepared.segments, targets)
+        total = len(samples["targets"])
+        size = min(self._agent.config.knac.batch_size, total)
+        steps = round(total / size)
+        passes = IMAGE_PASSES if self._agent.has_images else 1
+        policy_steps = math.ceil(passes * steps / CRITIC_STEPS_PER_POLICY_STEP)
+        minibatches = [take(samples, self._rng.integers(total, size=size)) for _ in range(policy_steps)]
+        columns = self.empty_columns
+        predictions = self.signals[0].mean_q(minibatches[0])
+        columns["explained_variance"] = explained_variance(predictions, minibatches[0]["targets"][:, 0])
+
+        def fit_critic(job: Tuple[CriticFit, int]) -> Fit:
+            critic, signal = job
+            return critic.fit({**samples, "targets": samples["targets"][:, signal]}, steps, prepared.drawn.schedule)
+
+        for _ in range(passes):
+            fits = list(self._map(fit_critic, self._critics()))
+        self.updates += passes * steps
+        for name, first, second in zip(LOSSES, fits[::2], fits[1::2]):
+            columns[name] = (first.loss + second.loss) / 2
+        if prepared.model_fit:
+            columns["model_error"] = prepared.model_fit.loss
+            fits.append(prepared.model_fit)
+        columns["critic_non_finite_steps"] = sum(fit.non_finite_steps for fit in fits)
+        return minibatches, columns
 
     def _with_asked_factors(self, segments: Segments) -> Segments:
         """In each segment, the critics are asked about one of the action's discrete factors."""

@@ -84,7 +84,7 @@ def schedule_at(
         trace_decay=between(TRACE_DECAYS, knac.trace_decay),
         pessimism=between(PESSIMISMS if is_cautious else (0.0, 0.0), knac.pessimism),
         delta=_delta(progress, inherited_steps + config.steps) if is_robust else math.inf,
-        corrects_for_older_policy=not task.has_terminated,
+        corrects_for_older_policy=not task.has_terminated,  # without it, HalfCheetah often runs on its back
         recent_share=recent_share * (1.0 if task.can_end_early else task.staleness),
         box_entropy=between(BOX_ENTROPIES, knac.target_entropy),
         discrete_entropy=between(DISCRETE_ENTROPIES, None if task.has_box_actions else knac.target_entropy),
