@@ -118,6 +118,8 @@ RULES: List[Rule] = [
     ({"env.pixels": True}, _BY_SHAPE),
     ({"policy.torso": Not("mlp")}, _BY_SHAPE),
     ({"critic.torso": Not("mlp")}, _BY_SHAPE),
+    # With so many inputs and little damping, a step fits the noise of single samples.
+    ({"env": "a wide observation", "algo": "acktr", "policy.keys": []}, {"kfac.damping": 0.1}),
     ({"exploration.adaptive": False}, _AS_PUBLISHED),
     ({"env": "images"}, _AS_PUBLISHED),
     ({"policy.memory": Not("none")}, _AS_PUBLISHED),

@@ -20,6 +20,7 @@ from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.messages import InputError, RunError
 
 MOST_ROLLOUT_SHRINKAGE = 8  # the default `rollout.steps` is divided by at most this
+WIDE_OBSERVATION = 128  # continuous numbers: as many as a default layer has units
 FIRST_FRAMES = 16  # the episodes that show whether the background changes
 LEAST_BACKGROUND_SIDE = 32  # a smaller image is a grid of cells, with no background
 LEAST_COLOUR_SPREAD = 0.025  # as a fraction of the value of white
@@ -62,8 +63,10 @@ def env_kinds(env: EnvConfig, spaces: Optional[Spaces]) -> List[str]:
 
 
 def kinds_of(spaces: Spaces) -> List[str]:
-    image = ObservationCodec(spaces.observation).image
+    codec = ObservationCodec(spaces.observation)
+    image = codec.image
     holds = {
+        "a wide observation": codec.continuous.sum() > WIDE_OBSERVATION,
         "discrete actions": not spaces.action.is_continuous,
         "no agents": not spaces.agents,
         "goals": spaces.has_goals,

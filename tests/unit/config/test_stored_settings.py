@@ -54,6 +54,14 @@ def test_another_env_brings_its_own_defaults():
     assert resolve(given_values(stored, None), Spaces(BOX, BOX)) == resolve({"algo": "knac"}, Spaces(BOX, BOX))
 
 
+def test_acktr_damps_more_where_many_numbers_are_observed_but_not_for_many_categories():
+    narrow, wide, categories = (
+        resolve({}, Spaces(observation, BOX)).kfac.damping
+        for observation in (BOX, Space("Box", (300,)), Space("Discrete", (), "int64", categories=(300,)))
+    )
+    assert narrow == categories < wide
+
+
 def test_an_edited_value_counts_as_set_and_changes_no_other():
     config = load_config(None, ["algo=ppo"])
     stored = {**nested_values(config), "gamma": 0.9}
