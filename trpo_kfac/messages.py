@@ -109,6 +109,10 @@ def silenced() -> Iterator[None]:
         os.close(saved)
 
 
+def how_to_install(extra: str) -> str:
+    return f"Run pip install '.[{extra}]' in the checkout, or the same with your wheel's file in place of the dot."
+
+
 def import_if_installed(name: str) -> Any:
     """The module, imported without its notices; None if it can't be imported."""
     try:

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import re
 import subprocess
 import sys
 import time
@@ -155,3 +156,8 @@ def wait_until(condition, seconds=300):
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
+
+
+def printed_summary(capsys):
+    """All that the latest run has said since its last step."""
+    return re.split(r"^(?=Finished after )", capsys.readouterr().err, flags=re.MULTILINE)[-1].rstrip()

@@ -23,7 +23,7 @@ def _lines(result: Mapping[str, Any]) -> Iterator[Tuple[str, str]]:
         yield "Step", f"{1000 * result['step_seconds']:.4g} ms for one env"
     yield from (("Problem", sentence) for sentence in result["problems"])
     yield from (("Note", sentence) for sentence in result["notes"])
-    yield "Train", result["command"]
+    yield "Train", f"after mending the env, {result['command']}" if result["problems"] else result["command"]
 
 
 def _score(result: Mapping[str, Any]) -> str:

@@ -174,7 +174,7 @@ def export(arguments: Namespace) -> Iterator[object]:
     sampling = bundle.Sampling(**{name: size for name, size in sizes.items() if size is not None})
     paths, errors = exporting.export(checkpoint, config, arguments.format, arguments.out, sampling)
     yield from paths
-    each = ", ".join(f"{name} {error:.2g}" for name, error in errors.items())
+    each = ", ".join(f"{error:.2g} in {name}" for name, error in errors.items())
     yield f"Loaded back and compared: the largest error is {max(errors.values()):.2g} ({each})."
 
 
@@ -249,7 +249,7 @@ def reproduce(arguments: Namespace) -> Iterator[object]:
 
 def _describe_returns(result: Dict[str, Any]) -> str:
     mean, spread = short_score(result["return_mean"]), short_score(result["return_std"])
-    return f"return {mean} +/- {spread}, length {result['length_mean']:.1f}"
+    return f"return {mean} (standard deviation {spread}), length {result['length_mean']:.1f}"
 
 
 def _describe_info(result: Dict[str, Any]) -> str:

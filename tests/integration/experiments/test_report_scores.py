@@ -10,7 +10,7 @@ from scipy.stats import t
 import trpo_kfac
 from tests.integration.experiments.test_report import rows_of, write_run
 from tests.support.demonstrations import Door, leave, stay, write_dataset
-from tests.support.helpers import TINY
+from tests.support.helpers import TINY, printed_summary
 from trpo_kfac.cli.main import main
 from trpo_kfac.experiments.reports import report
 from trpo_kfac.experiments.reports.across_tasks import scores
@@ -135,10 +135,10 @@ def test_runs_from_replaced_weights_are_kept_apart(train, tmp_path_factory, tmp_
     assert seeds_by_method(tmp_path) == [[0], [1, 2]]
 
 
-def test_the_last_line_has_the_final_scores_interval(tmp_path, capsys):
+def test_the_summary_has_the_final_scores_interval(tmp_path, capsys):
     row = trpo_kfac.train(TINY, ["eval.final=true", "steps=320"], tmp_path).metrics
     count = row["eval_episodes"]
     low, high = t.interval(0.95, count - 1, row["eval_return_mean"], row["eval_return_std"] / np.sqrt(count - 1))
-    line = capsys.readouterr().err.splitlines()[-1]
+    line = printed_summary(capsys).splitlines()[0]
     printed = [float(number) for number in re.findall(r"-?\d+\.\d+", line)[-2:]]
     assert count == 10 and printed == pytest.approx([low, high], abs=0.005)

@@ -14,7 +14,7 @@ import pytest
 
 import trpo_kfac
 from tests.support.cases import slow_case
-from tests.support.helpers import KNAC, ROOT, TINY, assert_identical, column, weights
+from tests.support.helpers import KNAC, ROOT, TINY, assert_identical, column, printed_summary, weights
 from tests.support.toy_envs import Target
 from trpo_kfac import InputError
 from trpo_kfac.agents.agent import Agent
@@ -152,7 +152,7 @@ def test_a_run_ends_with_an_evaluation_within_its_share(tmp_path, capsys, steps,
     assert at_random <= 2 * steps / 5  # this env ignores its action, so it is played twice
     assert used == episodes * length and (used <= steps / 5 or episodes == 2)
     assert run.metrics["eval_return_mean"] == column(run, "eval_return_mean")[-1] == length
-    assert f"The final policy scores {length:.2f}, over {episodes} episode" in capsys.readouterr().err.splitlines()[-1]
+    assert f"The final policy scores {length:.2f}, over {episodes} episode" in printed_summary(capsys)
 
 
 def test_the_final_evaluation_changes_no_weight_can_be_off_and_never_fails_a_run(run, tmp_path, capsys):

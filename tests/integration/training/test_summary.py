@@ -8,7 +8,7 @@ import pytest
 import trpo_kfac
 from tests.support.broken_envs import Walker
 from tests.support.cases import slow_case
-from tests.support.helpers import KNAC, TINY, assert_identical
+from tests.support.helpers import KNAC, TINY, assert_identical, printed_summary
 from trpo_kfac.cli.main import main
 from trpo_kfac.config import load_config
 from trpo_kfac.storage import folder
@@ -18,11 +18,11 @@ from trpo_kfac.training import run_curve
 
 @pytest.fixture
 def finish(run_folders, capsys):
-    """Trains on a `Walker`, and returns the run with its last line."""
+    """Trains on a `Walker`, and returns the run with its summary."""
 
     def run(*words):
         settings = ["env.id=tests.support.broken_envs:Walker", "eval.final=true", *words]
-        return trpo_kfac.train(TINY, settings, next(run_folders)), capsys.readouterr().err.splitlines()[-1]
+        return trpo_kfac.train(TINY, settings, next(run_folders)), printed_summary(capsys)
 
     return run
 
@@ -37,7 +37,7 @@ def test_it_accounts_for_every_call_of_the_simulator(finish, capsys, words):
     run, summary = finish(*words)
     assert steps_in(summary) == Walker.calls - before > run.metrics["timesteps"]
     trpo_kfac.resume(run.path, ["steps=256"])
-    assert steps_in(capsys.readouterr().err.splitlines()[-1]) == Walker.calls - before
+    assert steps_in(printed_summary(capsys)) == Walker.calls - before
 
 
 def test_random_play_is_shown_and_changes_nothing_that_is_learnt(finish, monkeypatch):

@@ -8,12 +8,12 @@ import numpy as np
 
 from trpo_kfac.envs.backends.envpool_backend import spec_of
 from trpo_kfac.envs.python.library import gym
-from trpo_kfac.messages import InputError, silenced
+from trpo_kfac.messages import InputError, how_to_install, silenced
 
 
 def require_dm_control(env_id: str) -> None:
     if importlib.util.find_spec("dm_control") is None:
-        raise InputError(f"To draw or wrap {env_id} takes dm_control: pip install '.[dmc]' in the checkout.")
+        raise InputError(f"To draw or wrap {env_id} takes dm_control. {how_to_install('dmc')}")
 
 
 class ControlSuiteTwin(gym.Env):

@@ -20,7 +20,7 @@ from trpo_kfac.envs.rendering.cameras import RenderCamera, agent_camera, full_ca
 from trpo_kfac.envs.spaces import ObservationCodec, Observations
 from trpo_kfac.envs.vector import Step, VectorEnv, VectorWrapper
 from trpo_kfac.envs.wrappers.corruption import corrupted
-from trpo_kfac.messages import InputError, import_if_installed, say
+from trpo_kfac.messages import InputError, how_to_install, import_if_installed, say
 
 GAME_FPS = 15.0  # of Atari and procgen
 DEFAULT_FPS = 30.0
@@ -155,7 +155,7 @@ def recording_obstacle(config: EnvConfig) -> Optional[str]:
     if kind_of(config) or is_control_suite(config.id) or not runs_on_envpool(config):
         return None
     if config.id in BOX2D_TASKS and importlib.util.find_spec("Box2D") is None:
-        return "That needs the Box2D package: pip install '.[video]' in the checkout."
+        return f"That needs the Box2D package. {how_to_install('video')}"
     try:
         twin = gym_twin(config)
         find_factory(twin.id, {})

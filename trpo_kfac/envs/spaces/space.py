@@ -136,7 +136,7 @@ class Space:
         if self.parts:
             return f"{self.kind}({', '.join(f'{key}: {part}' for key, part in self.parts)})"
         bounds = f" in [{min(self.low):g}, {max(self.high):g}]" if self.low else ""
-        start = f" from {list(self.start)}" if any(self.start) else ""
+        start = f" starting at {list(self.start)}" if any(self.start) else ""
         image = f" as a {self.layout} image up to {self.white:g}" if self.layout else ""
         return f"{self.kind}{list(self.labels or self.categories or self.shape)}{bounds}{start}{image}"
 

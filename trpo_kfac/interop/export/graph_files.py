@@ -8,7 +8,7 @@ import numpy as np
 
 from trpo_kfac.graph import tf
 from trpo_kfac.interop.export.frozen import Frozen
-from trpo_kfac.messages import InputError, import_if_installed, one_line, silenced
+from trpo_kfac.messages import InputError, how_to_install, import_if_installed, one_line, silenced
 
 Arrays = Dict[str, np.ndarray]
 ONNX_OPSET = 13
@@ -47,7 +47,7 @@ def _extra(name: str) -> Any:
     """Imports a module of the extra `onnx`, or says how to install it."""
     module = import_if_installed(name)
     if module is None:
-        raise InputError(f"ONNX export needs {name}. In the checkout, run: pip install '.[onnx]'")
+        raise InputError(f"ONNX export needs {name}. {how_to_install('onnx')}")
     return module
 
 

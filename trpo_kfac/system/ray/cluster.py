@@ -9,7 +9,7 @@ import socket
 import threading
 from typing import Any, Dict, Iterator, Optional
 
-from trpo_kfac.messages import InputError, import_if_installed, one_line, silenced
+from trpo_kfac.messages import InputError, how_to_install, import_if_installed, one_line, silenced
 from trpo_kfac.system.cores import thread_variables, usable_cores
 
 LOCAL = "local"
@@ -20,7 +20,7 @@ def import_ray() -> Any:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     ray = import_if_installed("ray")
     if ray is None:
-        raise InputError("Ray is not installed. Install the extra: pip install '.[ray]' in the checkout.")
+        raise InputError(f"Ray is not installed. {how_to_install('ray')}")
     return ray
 
 

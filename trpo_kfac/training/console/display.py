@@ -72,7 +72,7 @@ class Display:
     def end(
         self, result: RunResult, counters: Counters, how_to_resume: str, faults: Sequence[str], explanation: Explanation
     ) -> None:
-        """One paragraph, which ends with any command to go on with."""
+        """A line of steps and scores, and then one for each fault or remark, so that those stand out."""
         is_cut_short = result.reason in ("signal", "time_limit")
         ending = f"{_ENDINGS[result.reason]} after {counters.timesteps:,} steps in {counters.elapsed:,.1f} s."
         ending = " ".join([ending, *on_extra_steps(self.config, extra_steps(result.path))])
@@ -80,7 +80,7 @@ class Display:
             ending += how_to_resume
         else:
             ending = " ".join([ending, *explanation.baseline]) + _final_score(self.config, result) + _verdict(result)
-            ending = " ".join([ending, *faults, *explanation.remarks])
+            ending = "\n".join([ending, *faults, *explanation.remarks])
         if self.enabled and notebook.is_in_notebook():
             notebook.show_result(result.path / "curve.png", ending)
         else:
@@ -102,7 +102,7 @@ class Display:
             score = f"rating {_number(row['rating'], '.0f')}  against random {shares}"
         text = (
             f"{score}{self._evaluation}  {cost}"
-            f"expl.var {_number(row['explained_variance'], '.2f')}  KL {_number(row['kl'], '.4f')}  "
+            f"expl.var {_number(row['explained_variance'], '.2f')}  KL {_number(row['kl'], '.2g')}  "
             f"{speed:,.0f} steps/s  {tqdm.format_interval((total - done) / speed)} left"
         )
         if self._bar is not None:
@@ -128,7 +128,7 @@ def _final_score(config: Config, result: RunResult) -> str:
     cost = f" at a cost of {row['eval_cost_mean']:.4g}" if math.isfinite(row.get("eval_cost_mean", math.nan)) else ""
     episodes = "1 episode" if count == 1 else f"{count} episodes"
     if row["eval_capped"]:
-        episodes += f" ({row['eval_capped']:.0f} cut short)"
+        episodes += f" ({row['eval_capped']:.0f} cut short, so a longer one would score otherwise)"
     if count > 1:
         half = half_interval(row["eval_return_std"], count)
         episodes += f" (95 % interval {short_score(score - half)} to {short_score(score + half)})"

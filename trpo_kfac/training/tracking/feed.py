@@ -14,7 +14,7 @@ from typing import Any, Dict, Mapping, Optional
 
 from trpo_kfac.config.code.stored_paths import home_of
 from trpo_kfac.config.load import PROVENANCE, flatten
-from trpo_kfac.messages import InputError, say
+from trpo_kfac.messages import InputError, how_to_install, say
 from trpo_kfac.storage import folder, trial_records
 from trpo_kfac.storage.logs.table_readers import read_progress
 from trpo_kfac.training.tracking.state import read_state
@@ -26,7 +26,7 @@ LONGEST_WAIT_SECONDS = 30.0  # once the run has ended, for the tracker's next si
 
 def require_tracker(kind: str) -> None:
     if kind != "none" and importlib.util.find_spec(kind) is None:
-        raise InputError(f"tracker={kind} needs that package. Run pip install '.[{kind}]' in the checkout.")
+        raise InputError(f"tracker={kind} needs that package. {how_to_install(kind)}")
 
 
 class Feed:
