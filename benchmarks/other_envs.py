@@ -18,7 +18,7 @@ EXAMPLES = ROOT / "examples/envs"
 SELF_PLAY = {"selfplay.enabled": True}
 TASKS = {  # the settings, and the episodes of the final evaluation
     "tic-tac-toe": ({"env.id": f"{EXAMPLES}/board_games.py:tic_tac_toe", **SELF_PLAY, "steps": 200_000}, 2000),
-    "connect-four": ({"env.id": f"{EXAMPLES}/board_games.py:connect_four", **SELF_PLAY, "steps": 2_000_000}, 1000),
+    "connect-four": ({"env.id": f"{EXAMPLES}/board_games.py:connect_four", **SELF_PLAY, "steps": 500_000}, 1000),
     "bit-flipping": ({"env.id": f"{EXAMPLES}/bit_flipping.py:BitFlipping", "algo": "knac", "steps": 150_000}, 1000),
     "spread": ({"env.id": "mpe2.simple_spread_v4:parallel_env", "steps": 250_000}, 900),
     "spread-sb3": ({"steps": 600_000}, 900),
@@ -49,7 +49,7 @@ def peer(settings, episodes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=list(TASKS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[10, 11, 12])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[20, 21, 22])
     parser.add_argument("--steps", type=lambda text: int(float(text)))
     arguments = parser.parse_args()
     print(*COLUMNS, sep=",")
