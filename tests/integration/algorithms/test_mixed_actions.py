@@ -1,6 +1,7 @@
 """Dict and Tuple actions."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -127,7 +128,7 @@ def test_a_loaded_policy_gives_nested_actions(run):
 def test_an_export_has_an_output_for_each_part(run, tmp_path, capsys, kind):
     assert main(["export", str(run), "--format", kind, "--out", str(tmp_path / "policy")]) == 0
     compared = capsys.readouterr().out
-    assert all(f" in action_{name}" in compared for name in ["a", "b_0", "b_1", "b_2", "c"])
+    assert all(re.search(rf" in action_{name}[,)]", compared) for name in ["a", "b_0", "b_1", "b_2", "c"])
 
 
 def test_a_dataset_holds_the_actions_that_the_env_got_and_serves_cloning_and_gail(run, tmp_path):
