@@ -17,7 +17,7 @@ from trpo_kfac.nets.model import q_function
 from trpo_kfac.rollouts.episode_clock import FixedLength, StepEstimate
 from trpo_kfac.rollouts.normalizers import ObservationNormalizer, RewardNormalizer
 from trpo_kfac.rollouts.trajectory import IDLE, Inputs
-from trpo_kfac.system.cores import usable_cores
+from trpo_kfac.system.cores import thread_count
 
 
 class Agent:
@@ -31,7 +31,7 @@ class Agent:
         self.image = codec.image
         self.has_images = codec.image is not None
         # On the small matrices of a state task, more threads only spin on the cores that the simulator needs.
-        self.threads = (config.threads or usable_cores()) if self.has_images else 1
+        self.threads = thread_count(config.threads) if self.has_images else 1
         self.runtime = runtime = Runtime(self.threads, device=config.device)
         self.observations = ObservationNormalizer(config.inputs, codec.continuous, codec.category_counts)
         self.actions = ActionCodec.of(spaces.action, config.policy)

@@ -14,7 +14,7 @@ from trpo_kfac.envs.python.single import EnvFactory, find_factory
 from trpo_kfac.envs.vector import VectorEnv
 from trpo_kfac.envs.wrappers.corruption import corrupted
 from trpo_kfac.messages import InputError
-from trpo_kfac.system.cores import usable_cores
+from trpo_kfac.system.cores import thread_count
 
 
 def kind_of(config: EnvConfig) -> Optional[str]:
@@ -54,7 +54,7 @@ def require_known(config: EnvConfig) -> None:
 
 def make_envs(config: EnvConfig, seed: int, threads: int = 0, factory: Optional[EnvFactory] = None) -> VectorEnv:
     """`factory`, if given, stands in for `config.id`. `threads=0` means all cores."""
-    envs = _make_backend(config, seed, threads or usable_cores(), factory)
+    envs = _make_backend(config, seed, thread_count(threads), factory)
     if envs.backend in ("process", "ray") and (envs.spaces.agents or envs.spaces.copies):
         envs.close()
         raise InputError(

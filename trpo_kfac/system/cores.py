@@ -12,6 +12,11 @@ def usable_cores() -> int:
     return joblib.cpu_count()
 
 
+def thread_count(threads: int) -> int:
+    """What a setting of `threads` stands for: 0 is one for each usable core."""
+    return threads or usable_cores()
+
+
 def thread_variables(threads: int) -> Dict[str, str]:
     """Environment variables that limit a new process's threads, in all libraries that it will load."""
     libraries = ("OMP", "OPENBLAS", "MKL", "NUMEXPR")

@@ -17,7 +17,7 @@ from trpo_kfac.rollouts.trajectory import Trajectory
 from trpo_kfac.storage.logs.columns import Metrics
 from trpo_kfac.storage.logs.table_readers import last_row
 from trpo_kfac.storage.trial_records import has_its_target_return, reached_its_target
-from trpo_kfac.system.cores import usable_cores
+from trpo_kfac.system.cores import thread_count
 from trpo_kfac.training.callbacks.chain import CallbackChain
 from trpo_kfac.training.callbacks.features import open_stored_callbacks
 from trpo_kfac.training.callbacks.notices import check_first_batch
@@ -50,7 +50,7 @@ def run_training(start: Start, callbacks: Sequence[Callback], progress: bool) ->
         learner = _build_learner(config, start.learner_spaces(config, training.spaces))
         stack.callback(learner.close)
         stack.enter_context(
-            threadpoolctl.threadpool_limits({"blas": learner.agent.threads, "openmp": config.threads or usable_cores()})
+            threadpoolctl.threadpool_limits({"blas": learner.agent.threads, "openmp": thread_count(config.threads)})
         )
         state = RunState(learner, training, open_stored_callbacks(learner, envs, stack))
         changed = state.restore(start)

@@ -19,7 +19,7 @@ from trpo_kfac.datasets.steps import Demonstrations
 from trpo_kfac.envs.resolver import resolve
 from trpo_kfac.envs.seeding import generator
 from trpo_kfac.optim.arithmetic import without_float_warnings
-from trpo_kfac.system.cores import usable_cores
+from trpo_kfac.system.cores import thread_count
 
 SPLITS = 2  # of the logs into halves. Each half has a critic.
 BLOCKS = 100  # of consecutive steps, which stay together in a split and in the bootstrap
@@ -88,7 +88,7 @@ def estimates(agent: Agent, logs: Demonstrations, horizon: int, is_stochastic: b
         return results
 
     halves = _halves(blocks, rng)
-    with ThreadPoolExecutor(agent.config.threads or usable_cores()) as pool:
+    with ThreadPoolExecutor(thread_count(agent.config.threads)) as pool:
         by_half = list(pool.map(resamples, halves, rng.integers(2**63, size=len(halves))))
     return Estimates(*np.concatenate(by_half).T)
 

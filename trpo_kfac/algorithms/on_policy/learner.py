@@ -28,7 +28,7 @@ from trpo_kfac.rollouts.returns import RunningExplainedVariance
 from trpo_kfac.rollouts.trajectory import Trajectory, as_rows, as_sequences, input_width
 from trpo_kfac.rollouts.trend import Trend
 from trpo_kfac.storage.logs.columns import Metrics, with_own_columns
-from trpo_kfac.system.cores import usable_cores
+from trpo_kfac.system.cores import thread_count
 
 HEAD_START_STEPS = 20_000  # over which a new critic catches up with a clone
 MOST_NARROWING = 2.0  # of a clone's log standard deviation, below that of a new policy
@@ -49,7 +49,7 @@ class OnPolicyLearner(Learner):
         self._explained = RunningExplainedVariance()
         self._cost_critic: Optional[CostCritic] = None
         self._head_start = 0  # in steps of the env
-        self._helper = ThreadPoolExecutor(1) if (config.threads or usable_cores()) > agent.threads else None
+        self._helper = ThreadPoolExecutor(1) if thread_count(config.threads) > agent.threads else None
         with agent.runtime.graph.as_default():
             sequence_steps = min(config.rollout.sequence_steps, config.rollout.steps)
             self._models = models = over_sequences(agent.models, sequence_steps)

@@ -27,7 +27,7 @@ from trpo_kfac.optim.arithmetic import without_float_warnings
 from trpo_kfac.rollouts.parts import load_states, states_of
 from trpo_kfac.rollouts.returns import explained_variance
 from trpo_kfac.storage.logs.columns import Metrics
-from trpo_kfac.system.cores import usable_cores
+from trpo_kfac.system.cores import thread_count
 
 CRITIC_STEPS_PER_POLICY_STEP = 4
 IMAGE_PASSES = 2  # of the critics over encoded images: a pass costs little beside the encoder's
@@ -58,7 +58,7 @@ def generator_names(config: Config) -> List[str]:
 
 def helper_threads(config: Config) -> Optional[Executor]:
     """One thread may lead the rounds while the caller's plays the envs, and it hands work to the other two."""
-    return ThreadPoolExecutor(3) if (config.threads or usable_cores()) > 1 else None
+    return ThreadPoolExecutor(3) if thread_count(config.threads) > 1 else None
 
 
 def _summary(rounds: Sequence[Metrics]) -> Metrics:
@@ -97,9 +97,8 @@ class Rounds:
         if models.dynamics:
             played = models.dynamics.inputs
             model = networks.dynamics_model(config, agent.sensors, played, rngs["dynamics"])
-            average = networks.dynamics_model(
-                config, agent.sensors, played, np.random.default_rng(0)
-            )  # `begin` sets it
+            spare_rng = np.random.default_rng(0)  # `begin` overwrites the average's initial weights
+            average = networks.dynamics_model(config, agent.sensors, played, spare_rng)
             self.dynamics = DynamicsFit(config, model, average, models.dynamics, rngs["dynamics"])
         averages = [signal.averages for signal in self.signals]
         self.encoder = unrolled and EncoderFit(agent, unrolled, averages, rngs["encoder"])
@@ -140,13 +139,13 @@ class Rounds:
         next_round: Optional[Future[_Prepared]] = None
         for index in range(count):
             prepared = next_round.result() if next_round else self._prepare(draw)
+            drawn = prepared.drawn
             if self.dynamics:
                 self.dynamics.publish()
-            targets = self.targets(prepared.segments, prepared.drawn.costs, prepared.drawn.schedule)
+            targets = self.targets(prepared.segments, drawn.costs, drawn.schedule)
             minibatches, columns = self._fit_critics(prepared, targets)
             if self._helpers and not self.encoder and index + 1 < count:
                 next_round = self._helpers.submit(self._prepare, draw)
-            drawn = prepared.drawn
             columns.update(self._improve_policy(minibatches, drawn.multiplier, drawn.schedule))
             if self.encoder:
                 fit = self.encoder.fit(drawn.segments, targets, drawn.schedule.critic_share)
